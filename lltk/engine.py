@@ -38,7 +38,8 @@ class Engine:
     left out gets a default at the first task. `baselines` runs `alone` and `pooled` beside the
     model, as it does by default for tables. `bounds` lists the bounds to apply, by default all.
     `mode` says whether a table's certificates are about its own rows, the "pool", or about new
-    ones from its "population". A meta-updater may spread its work over `executor`.
+    ones from its "population". `scale` gives arrays a scale and an intercept, as tables get, even
+    if the meta-updater does not ask for it. A meta-updater may spread its work over `executor`.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Engine:
         baselines: bool | None = None,
         bounds: Iterable[object] | None = None,
         mode: certifying.Mode = "pool",
+        scale: bool = False,
         executor: Executor | None = None,
     ) -> None:
         if not isinstance(seed, Integral) or seed < 0:
@@ -64,6 +66,7 @@ class Engine:
             seed=int(seed),
             baselines=baselines,
             bounds=None if bounds is None else tuple(build("bound", bound) for bound in bounds),
+            scale=bool(scale),
         )
         self._executor: Executor | None = executor
         self._life: Life | None = None
@@ -154,7 +157,7 @@ class Engine:
 
     def check_saveable(self, task: Task | None = None) -> None:
         """Raise now if `save` would refuse later. A `task` lets a new engine try out its state."""
-        trial = Engine(**self.choices, bounds=self._settings.bounds)
+        trial = Engine(**self.choices, bounds=self._settings.bounds, scale=self._settings.scale)
         _check_saveable(trial)
         if task is not None and self._life is None and trial._settings.meta.learns:
             labelled_first = np.argsort(np.isnan(task.y), kind="stable")

@@ -10,7 +10,7 @@ from lltk.components import Bound, Step
 from lltk.context import Context
 from lltk.errors import UnmetNeed, cause
 from lltk.life import Life
-from lltk.records import Guarantee, Record
+from lltk.records import BOUND_FAILED, Guarantee, Record
 from lltk.registry import build, offers
 from lltk.tasks import Task
 
@@ -77,4 +77,4 @@ class Auditor:
 
 
 def _reason(error: Exception) -> str:
-    return str(error) if isinstance(error, UnmetNeed) else f"The bound failed: {cause(error)}"
+    return str(error) if isinstance(error, UnmetNeed) else f"{BOUND_FAILED}: {cause(error)}"

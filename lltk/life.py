@@ -33,6 +33,7 @@ class Settings:
     seed: int
     baselines: bool | None
     bounds: tuple[Bound, ...] | None = None
+    scale: bool = False
 
     def loss_for(self, schema: Schema | None) -> Loss:
         two_classes = schema is not None and schema.target.classes is not None
@@ -93,7 +94,7 @@ class Life:
         life = cls(
             seed=settings.seed,
             loss_name=loss.name,
-            encoder=Encoder.start(width, schema, loss, scale=meta.scales_arrays),
+            encoder=Encoder.start(width, schema, loss, scale=settings.scale or meta.scales_arrays),
             model=settings.model(meta, loss),
             bounds=settings.bounds,
         )

@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import Executor
+from typing import Any
 
 import attrs
 import numpy as np
@@ -58,10 +59,10 @@ def learn(
         scored=visit.labels - bool(start),
         loss=own.loss,
         baselines={name: attempt.loss for name, attempt in others.items()},
-        sorted_target=bool(others) and is_monotone(visit.y),
         span=span,
         facts=own.step.facts,
         observed=observed,
+        **(row_order(task) if others else {}),
     )
 
     life.model.commit(task.name, own.step)
@@ -113,7 +114,13 @@ def _checked(scores: Array | None, rows: int, model: Model) -> Array:
     raise LltkError(f"{model.meta} with {model.learner} returned {fault}. Nothing was learned.")
 
 
-def is_monotone(y: Array) -> bool:
-    """Whether the labels only rise, or only fall."""
-    steps = np.diff(y[~np.isnan(y)])
-    return bool((steps > 0).any() != (steps < 0).any())
+def row_order(task: Task) -> dict[str, Any]:
+    """The fields of a `Result` that say whether the rows are sorted, and by which columns."""
+    labelled = ~np.isnan(task.y)
+    steps = np.diff(task.y[labelled])
+    if (steps > 0).any() == (steps < 0).any():
+        return {}
+    steps = np.diff(task.X[labelled], axis=0)
+    strict = np.flatnonzero((steps > 0).all(axis=0) | (steps < 0).all(axis=0))
+    names = tuple(task.schema.columns[j].name if task.schema else f"x{j}" for j in strict)
+    return {"sorted_target": True, "sorted_columns": names}

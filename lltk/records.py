@@ -11,6 +11,9 @@ from lltk.arrays import Array
 from lltk.errors import UnmetNeed
 from lltk.state.types import state_type
 
+BOUND_FAILED = "The bound failed"
+"""How the reason begins of a bound that crashed, as against one whose assumptions do not hold."""
+
 
 @state_type("lltk.Certificate")
 @attrs.frozen(kw_only=True)
@@ -29,8 +32,9 @@ class Result:
     """One visit to a task. Results on record keep no `predictions`.
 
     `labels` counts the labels that the visit used, and `scored` those that `loss` and each of the
-    `baselines` average over. `span` is the first and last table row of the visit. `facts` are the
-    meta-updater's, and `observed` each bound's.
+    `baselines` average over. `sorted_target` says that the labels only rise or only fall, and
+    `sorted_columns` names the features that then do so too. `span` is the first and last table row
+    of the visit. `facts` are the meta-updater's, and `observed` each bound's.
     """
 
     name: str
@@ -42,6 +46,7 @@ class Result:
     baselines: Mapping[str, float | None] = attrs.field(factory=dict)
     certificate: Certificate | None = None
     sorted_target: bool = attrs.field(default=False, repr=False)
+    sorted_columns: tuple[str, ...] = attrs.field(default=(), repr=False)
     span: tuple[int, int] | None = attrs.field(default=None, repr=False)
     facts: Mapping[str, Any] = attrs.field(factory=dict, repr=False)
     observed: Mapping[str, Mapping[str, Any]] = attrs.field(factory=dict, repr=False)

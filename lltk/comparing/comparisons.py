@@ -13,9 +13,9 @@ from lltk.comparing.parcels import Parcel, registered_here
 from lltk.comparing.rankings import Comparison, ranked
 from lltk.comparing.workers import Submit, gather, on_executor, on_processes
 from lltk.errors import LltkError
-from lltk.life import Settings
+from lltk.life import BASELINES, Settings
 from lltk.losses import loss_named
-from lltk.predicting import is_monotone
+from lltk.predicting import row_order
 from lltk.records import Result
 from lltk.registry import build
 from lltk.reports.verdicts import in_table_order
@@ -45,11 +45,11 @@ def compare(
     `progress` wraps the list of runs, as `tqdm` does.
     """
     _check_options(seeds, jobs, scheduler, executor)
-    pairs = _pairs(metas, learners, ground)
     visits = tasks if isinstance(tasks, Sequence) else list(tasks)
     outlines = [_outline(visit) for visit in visits]
     if sum(outline.labels for outline in outlines) < 2:
         raise LltkError("There is nothing to compare on: the tasks hold fewer than two labels.")
+    pairs = _pairs(metas, learners, ground, table=visits[0].schema is not None)
     grid = _grid(visits, outlines, pairs, loss)
     runs = [Run(pair, seed) for pair in range(len(pairs)) for seed in range(seeds)]
     with closing(_outcomes(grid, runs, jobs, scheduler, executor)) as arriving:
@@ -75,8 +75,11 @@ def _check_options(seeds: int, jobs: int, scheduler: object, executor: object) -
         raise LltkError("Pass a Dask client as scheduler=, not as executor=.")
 
 
-def _pairs(metas: object, learners: object, ground: object) -> list[Pair]:
-    """The grid's pairs, each once. A misspelt component is refused here, before any run."""
+def _pairs(metas: object, learners: object, ground: object, *, table: bool) -> list[Pair]:
+    """The grid's pairs, each once. A misspelt component is refused here, before any run.
+
+    The baselines get the encoding of the models. Where those differ, `alone` runs under both.
+    """
 
     def distinct(kind: str, specs: Iterable[object]) -> list[Any]:
         built = [None if spec is None else build(kind, spec) for spec in specs]
@@ -84,9 +87,16 @@ def _pairs(metas: object, learners: object, ground: object) -> list[Pair]:
 
     chosen_ground = None if ground is None else build("ground", ground)
     chosen_learners = distinct("learner", _listed(learners) or [None])
+    chosen = distinct("meta", [*(_listed(metas) or DEFAULT_METAS), "alone"])
+    scaled = table or any(meta.scales_arrays for meta in chosen)
+    encoded = [
+        (meta, scaled if meta.name in BASELINES else table or meta.scales_arrays) for meta in chosen
+    ]
+    if any(scale != scaled for _, scale in encoded):
+        encoded.append((build("meta", "alone"), False))
     return [
-        Pair(meta, learner, chosen_ground)
-        for meta in distinct("meta", [*(_listed(metas) or DEFAULT_METAS), "alone"])
+        Pair(meta, learner, chosen_ground, scale)
+        for meta, scale in encoded
         for learner in chosen_learners
     ]
 
@@ -115,8 +125,8 @@ def _outline(task: Task) -> Result:
         name=task.name,
         rows=len(task.y),
         labels=int(np.count_nonzero(~np.isnan(task.y))),
-        sorted_target=is_monotone(task.y),
         span=None if task.rows is None else (int(task.rows.min()), int(task.rows.max())),
+        **row_order(task),
     )
 
 
@@ -133,7 +143,7 @@ def _grid(
         visits=visits,
         owners=np.array([numbers[outline.name] for outline in outlines]),
         loss=plain.loss_for(visits[0].schema).name,
-        pairs=[Parcel(pair, map(type, filter(None, pair))) for pair in pairs],
+        pairs=[Parcel(pair, map(type, filter(None, pair[:3]))) for pair in pairs],
         registered=[Parcel(cls, [cls]) for cls in registered_here()],
     )
 

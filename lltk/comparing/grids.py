@@ -19,11 +19,15 @@ from lltk.tasks import Task
 
 
 class Pair(NamedTuple):
-    """A meta-updater with its learner and ground class. None stands for the default."""
+    """A meta-updater with its learner and ground class. None stands for the default.
+
+    `scale` says whether the rows that it sees are scaled, and have an intercept.
+    """
 
     meta: MetaUpdater
     learner: Learner | None
     ground: GroundClass | None
+    scale: bool
 
 
 class Run(NamedTuple):

@@ -12,14 +12,19 @@ from lltk.comparing.grids import Outcome, Pair
 from lltk.records import Result
 from lltk.reports.intervals import Gain, paired_gain
 from lltk.reports.summaries import plain
-from lltk.reports.verdicts import ANSWERS, INTERLEAVED, Answer, is_interleaved, objection
+from lltk.reports.verdicts import ANSWERS, Answer, objection, order_cautions
+
+_TWO_ENCODINGS = (
+    "The ranked alone has the scaling and intercept that some of these meta-updaters add to "
+    "arrays. The gain of each that adds none is over alone on the bare arrays."
+)
 
 
 @attrs.frozen(kw_only=True)
 class Standing:
     """A pair that finished. Its `loss` is the mean over tasks of their mean over seeds.
 
-    `gain` and `answer` compare it with `alone` under the same choice of learner. Both are None
+    `gain` and `answer` compare it with `alone` under the same learner and encoding. Both are None
     for `alone` itself, and where `alone` did not finish.
     """
 
@@ -83,12 +88,20 @@ def ranked(
         else:
             finished.append((pair, str(own[0].learner), np.array([o.losses for o in own])))
     # Pairs share their learner objects, and so each finds its baseline by identity.
-    alone = {id(p.learner): _means(losses) for p, _, losses in finished if p.meta.name == "alone"}
+    alone = {
+        (id(pair.learner), pair.scale): _means(losses)
+        for pair, _, losses in finished
+        if pair.meta.name == "alone"
+    }
+    mixed = len({pair.scale for pair in pairs}) > 1
     tasks = len({visit.name for visit in visits if visit.labels})
     reason = objection(visits, tasks)
     ranking = []
     for pair, learner, losses in finished:
-        baseline = None if pair.meta.name == "alone" else alone.get(id(pair.learner))
+        is_alone = pair.meta.name == "alone"
+        if is_alone and mixed and not pair.scale:
+            continue
+        baseline = None if is_alone else alone.get((id(pair.learner), pair.scale))
         gain = None if baseline is None else paired_gain(_means(losses), baseline)
         ranking.append(
             Standing(
@@ -96,7 +109,7 @@ def ranked(
                 learner=learner,
                 loss=float(np.nanmean(_means(losses))),
                 seed_losses=tuple(np.nanmean(losses, axis=1).tolist()),
-                gain=attrs.evolve(gain, interval=None) if gain and reason else gain,
+                gain=attrs.evolve(gain, interval=None, capped=None) if gain and reason else gain,
                 answer=("withheld" if reason else ANSWERS[gain.direction]) if gain else None,
             )
         )
@@ -106,8 +119,8 @@ def ranked(
         tasks=tasks,
         seeds=len(outcomes[0]),
         ranking=tuple(sorted(ranking, key=lambda standing: standing.loss)),
-        failures=tuple(failures),
-        cautions=(*cautions, *[INTERLEAVED] * is_interleaved(visits)),
+        failures=tuple(dict.fromkeys(failures)),
+        cautions=(*cautions, *order_cautions(visits), *[_TWO_ENCODINGS] * mixed),
     )
 
 

@@ -7,6 +7,7 @@ from rich.console import Console
 from lltk.comparing.rankings import Comparison, Standing
 from lltk.reports.terminal import print_columns, print_paragraph
 from lltk.reports.text import counted, number, shortened
+from lltk.reports.verdicts import CAPPED
 
 
 def print_comparison(comparison: Comparison, console: Console) -> None:
@@ -47,6 +48,8 @@ def _print_ranking(ranking: Sequence[Standing], console: Console) -> None:
     console.print()
     if any(pair.gain for pair in ranking):
         print_paragraph(console, _LEGEND, style="dim")
+    if any(pair.gain and pair.gain.capped for pair in ranking):
+        print_paragraph(console, f"Gains are measured {CAPPED}.", style="dim")
 
 
 _LEGEND = (
@@ -59,5 +62,6 @@ def _gain_cells(pair: Standing) -> tuple[str, str, str]:
     gain = pair.gain
     if gain is None:
         return "", "", ""
+    gain = gain.capped or gain
     ends = " to ".join(map(gain.written, gain.interval or ()))
     return gain.written(gain.mean), ends, pair.answer or ""

@@ -11,6 +11,7 @@ from lltk.reports.text import number, percent
 
 FEWEST_TASKS = 10
 LEVEL = 0.95
+OUTSIZED = 3  # times the median task's loss
 
 Losses = Sequence[float | None] | np.ndarray
 
@@ -21,6 +22,9 @@ class Gain:
 
     `interval` is an approximate 95% interval for `mean`, or None with too few tasks. `baseline`
     is the baseline's mean loss, and `harmed` counts the `tasks` whose loss is above it.
+
+    Where some task's loss is over `OUTSIZED` times the median task's, `capped` is the same
+    comparison with each such task scaled down to the size of the rest, and sets `direction`.
     """
 
     mean: float
@@ -28,6 +32,7 @@ class Gain:
     baseline: float
     tasks: int
     harmed: int
+    capped: "Gain | None" = None
 
     @property
     def share(self) -> float | None:
@@ -37,7 +42,7 @@ class Gain:
     @property
     def direction(self) -> int:
         """1 if the whole interval lies above zero, -1 if it lies below, and otherwise 0."""
-        low, high = self.interval or (0.0, 0.0)
+        low, high = (self.capped or self).interval or (0.0, 0.0)
         return (low > 0) - (high < 0)
 
     def written(self, value: float) -> str:
@@ -55,6 +60,27 @@ def paired_gain(losses: Losses, baseline: Losses) -> Gain | None:
     if not known.any():
         return None
     own, other = own[known], other[known]
+    gain, weights = _gain(own, other), _capping_weights(own, other)
+    if (weights == 1).all():
+        return gain
+    return attrs.evolve(gain, capped=_gain(weights * own, weights * other))
+
+
+def _capping_weights(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Factors that bring each outsized task's loss and gain within those of the other tasks.
+
+    They treat both losses alike, so capping favours neither.
+    """
+    sizes, weights = own + other, np.ones(len(own))
+    outsized = sizes > OUTSIZED * np.median(sizes[sizes > 0] if sizes.any() else sizes)
+    for measure in (sizes, np.abs(other - own)):
+        limit = measure[~outsized].max()
+        beyond = measure > limit
+        weights[beyond] = np.minimum(weights[beyond], limit / measure[beyond])
+    return weights
+
+
+def _gain(own: np.ndarray, other: np.ndarray) -> Gain:
     gains = differences(own, other)
     return Gain(
         mean=float(gains.mean()),

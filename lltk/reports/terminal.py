@@ -6,8 +6,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from lltk.records import Guarantee, Report
-from lltk.reports.summaries import BASELINE_MEANINGS, extent, reasons
+from lltk.records import BOUND_FAILED, Guarantee, Report
+from lltk.reports.summaries import BASELINE_MEANINGS, extent
 from lltk.reports.text import counted, number, printable, shortened
 from lltk.reports.verdicts import verdict
 
@@ -39,7 +39,7 @@ def print_report(report: Report, console: Console) -> None:
 
 
 def print_bounds(bounds: Sequence[Guarantee], console: Console) -> None:
-    """Print each bound that applies beside its measured value, then why the others do not."""
+    """Print each bound that applies beside its measured value, and count the others."""
     if applying := [bound for bound in bounds if bound.applies]:
         console.print()
         print_paragraph(console, "Bounds, over all that the model has learned", style="bold")
@@ -52,12 +52,13 @@ def print_bounds(bounds: Sequence[Guarantee], console: Console) -> None:
             print_paragraph(console, f"Quantity: {bound.quantity}", indent=4, hang=2)
         for assumption in bound.assumptions:
             print_paragraph(console, f"Assumes: {assumption}", indent=4, hang=2)
-    if grouped := reasons(bounds):
+    if others := [bound for bound in bounds if not bound.applies]:
         console.print()
-        heading = "Bounds that do not apply" if applying else "No bound applies"
-        print_paragraph(console, heading, style="dim")
-    for reason, names in grouped.items():
-        print_paragraph(console, f"{', '.join(names)}: {reason}", indent=2, hang=2, style="dim")
+        count = counted(len(others), "other bound" if applying else "bound")
+        print_paragraph(console, f"{count} did not apply: --json gives the reasons.", style="dim")
+    for bound in others:
+        if (bound.reason or "").startswith(BOUND_FAILED):
+            print_paragraph(console, f"{bound.name}: {bound.reason}", indent=2, style="yellow")
 
 
 def print_paragraph(

@@ -1,5 +1,6 @@
 """Did transfer help? The answer, or the reason why this run cannot give one."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal
@@ -17,8 +18,16 @@ _OPENINGS = {1: "Transfer helped", 0: "Unclear whether transfer helped", -1: "Tr
 
 SORTED = (
     "the rows are sorted by the target, so each label gives the next one away and the losses "
-    "look better than they are. Run again with --shuffle (shuffle=True in read_tasks)."
+    "look better than they are. If that is not their order in time, run again with --shuffle "
+    "(shuffle=True in read_tasks). If it is, keep it, and add the time as a column."
 )
+TRENDING = (
+    "The target only rises or only falls along {!r} in many tasks, so the rows look to be in time "
+    "order. Keep that order: in any other, later rows would inform earlier ones. If the table was "
+    "sorted by the target instead, the losses look better than they are."
+)
+CAPPED = "with outsized tasks scaled down to the size of the rest"
+_CLOCK_SHARE = 0.9  # a column that is in order in this share of the sorted visits is their clock
 INTERLEAVED = (
     "The tasks' rows are interleaved in the table, and were grouped by task. If the table is in "
     "time order, one task's early rows were predicted after another's late rows were learned, "
@@ -51,7 +60,7 @@ def verdict(report: Report) -> Verdict:
     if gain.interval == (0, 0):
         same = "Transfer made no difference: the loss was the same as learning each task alone."
         return Verdict("unclear", same, gain, cautions)
-    sentence = f"{_OPENINGS[gain.direction]}: {described(gain)}."
+    sentence = f"{_OPENINGS[gain.direction]}: {described(gain)}.{_nearer_rival(tasks, gain)}"
     return Verdict(ANSWERS[gain.direction], sentence, gain, cautions)
 
 
@@ -69,7 +78,7 @@ def in_table_order(visits: Sequence[Result]) -> list[Result]:
 
 def objection(visits: Sequence[Result], tasks: int) -> str | None:
     """Why no comparison on these visits can be trusted, if there is such a reason."""
-    if is_sorted(visits):
+    if is_sorted(visits) and not _clock(visits):
         return SORTED
     if tasks < FEWEST_TASKS:
         return f"too few tasks. It takes {FEWEST_TASKS} to tell, and this run scored {tasks}."
@@ -90,7 +99,24 @@ def is_sorted(visits: Sequence[Result]) -> bool:
     return bool(scipy.special.bdtrc(found - 1, len(telling), expected / len(telling)) < 0.01)
 
 
-def is_interleaved(visits: Sequence[Result]) -> bool:
+def order_cautions(visits: Sequence[Result]) -> Iterator[str]:
+    """What a reader of the losses should know about the order of the table's rows."""
+    if is_sorted(visits) and (clock := _clock(visits)):
+        yield TRENDING.format(clock)
+    if _is_interleaved(visits):
+        yield INTERLEAVED
+
+
+def _clock(visits: Sequence[Result]) -> str | None:
+    """The column, such as an age or a date, that is in order wherever the target is."""
+    ordered = [visit for visit in visits if visit.sorted_target and visit.labels > 2]
+    counts = Counter(name for visit in ordered for name in visit.sorted_columns)
+    return next(
+        (name for name, n in counts.most_common() if n >= _CLOCK_SHARE * len(ordered)), None
+    )
+
+
+def _is_interleaved(visits: Sequence[Result]) -> bool:
     """Whether some task begins, in its table, among the rows of the task before it."""
     spans = [visit.span for visit in visits if visit.span]
     return any(first < begins < last for (first, last), (begins, _) in pairwise(spans))
@@ -98,20 +124,30 @@ def is_interleaved(visits: Sequence[Result]) -> bool:
 
 def described(gain: Gain) -> str:
     """A gain over `alone` and its interval, in words."""
-
-    def size(value: float) -> str:
-        return gain.written(value).removeprefix("-")
-
-    def side(value: float) -> str:
-        return "lower" if value >= 0 else "higher"
-
+    if gain.capped:
+        plain = f"By the plain mean, it was {_change(gain, gain.mean)}"
+        return f"{CAPPED}, {described(gain.capped)}. {plain}"
     assert gain.interval is not None
-    near, far = sorted(gain.interval, reverse=gain.mean < 0)
-    ends = [size(end) if gain.direction else f"{size(end)} {side(end)}" for end in (near, far)]
+    ends = sorted(gain.interval, reverse=gain.mean < 0)
+    near, far = (_change(gain, end, side=not gain.direction) for end in ends)
     return (
-        f"the loss was {size(gain.mean)} {side(gain.mean)} than learning each task alone "
-        f"(approximate 95% interval: {ends[0]} to {ends[1]})"
+        f"the loss was {_change(gain, gain.mean)} than learning each task alone "
+        f"(approximate 95% interval: {near} to {far})"
     )
+
+
+def _change(gain: Gain, value: float, *, side: bool = True) -> str:
+    size = gain.written(value).removeprefix("-")
+    return f"{size} {'lower' if value >= 0 else 'higher'}" if side else size
+
+
+def _nearer_rival(tasks: Sequence[Result], over_alone: Gain) -> str:
+    """A sentence on `pooled`, where that is the harder baseline to beat."""
+    gain = gain_over(tasks, "pooled")
+    if gain is None or gain.baseline >= over_alone.baseline or not gain.mean:
+        return ""
+    change = _change(gain, gain.mean)
+    return f" It was {change} than with one model for all tasks (pooled), the nearer rival."
 
 
 def _why_uncompared(report: Report) -> str:
@@ -125,8 +161,7 @@ def _why_uncompared(report: Report) -> str:
 
 
 def _cautions(visits: Sequence[Result], tasks: Sequence[Result]) -> Iterator[str]:
-    if is_interleaved(visits):
-        yield INTERLEAVED
+    yield from order_cautions(visits)
     pooled = gain_over(tasks, "pooled")
     if pooled and pooled.direction < 0 and not is_sorted(visits):
         yield "One model for all tasks (pooled) had a clearly lower loss than this run."

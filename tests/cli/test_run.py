@@ -38,8 +38,8 @@ def saved_predictions(path):
 def test_the_terminal_shows_columns_progress_losses_and_bounds(run):
     outcome = run(SHOPS, "--meta", "ewa-ll-dictionary")
     assert "10/10 tasks" in outcome.err
-    bounds = [bound["name"] for bound in summary(run(SHOPS, "--json"))["bounds"]]
-    for text in ("price", "day", "alone", "pooled", *bounds):
+    bounds = summary(run(SHOPS, "--json"))["bounds"]
+    for text in ("price", "day", "alone", "pooled", f"{len(bounds)} bounds did not apply"):
         assert text in outcome.out
 
 

@@ -33,6 +33,23 @@ def test_pairs_are_ranked_and_judged_against_alone_with_their_own_learner():
         assert pooled.gain.mean == pytest.approx(alone.loss - pooled.loss)
 
 
+def test_a_baseline_gets_the_encoding_of_the_model_that_it_is_held_against():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 20, 2))
+    y = (X @ rng.normal(size=(30, 2, 1)))[..., 0] + rng.normal(50, 5, (30, 1)) + X[..., 0] ** 2
+    arrays = [lltk.Task(t, X[t], y[t]) for t in range(30)]
+    frame = pl.DataFrame(np.vstack(X)).with_columns(t=np.arange(30).repeat(20), y=y.ravel())
+
+    def gains(tasks, *metas):
+        ranking = lltk.compare(tasks, metas, seeds=1).ranking
+        assert len(ranking) == len(metas) + 1
+        return {pair.meta: pair.gain.share for pair in ranking if pair.gain}
+
+    on_table = gains(lltk.read_tasks(frame, task="t", target="y"), "learned-prior", "pooled")
+    on_arrays = gains(arrays, "learned-prior", "pooled", Guess)
+    assert on_arrays == pytest.approx(on_table | gains(arrays, Guess), abs=1e-3)
+
+
 def test_a_seed_fixes_the_order_of_tasks_and_the_engines_randomness():
     tasks = related()
     for pair in lltk.compare(tasks, ["pooled", Guess], seeds=2).ranking:

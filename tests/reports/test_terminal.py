@@ -29,16 +29,25 @@ def test_the_verdict_comes_first_then_losses_then_bounds():
         "pooled     2.000",
         "tight: at most 0.2500, measured 0.1250\n    Quantity: regret\n    Assumes: i.i.d.",
         "loose: at most 40.00, measured -0.5000 (vacuous",
-        "first, second: It needs a vote.",
+        "2 other bounds did not apply: --json gives the reasons.",
     ]
     places = [text.index(part) for part in expected]
     assert places == sorted(places)
     assert places[0] == 0
 
 
+def test_bounds_that_do_not_apply_take_one_line_unless_they_crashed():
+    crashed = Guarantee(name="mine", value=None, reason="The bound failed: KeyError: 'x'")
+    text = printed(report_of([], [*BOUNDS[2:], crashed]))
+    assert text.splitlines()[-2:] == [
+        "3 bounds did not apply: --json gives the reasons.",
+        "  mine: The bound failed: KeyError: 'x'",
+    ]
+
+
 @pytest.mark.parametrize("width", [60, 80])
 def test_piped_lines_fit_and_have_no_padding(width):
-    wordy = Guarantee(name="wordy", value=None, reason="It needs more. " * 30)
+    wordy = Guarantee(name="wordy", value=None, reason="The bound failed. " * 30)
     lines = printed(predicted(noisy(0.2), bounds=[*BOUNDS, wordy]), width).splitlines()
     assert max(map(len, lines)) <= width
     assert lines == [line.rstrip() for line in lines]
@@ -46,7 +55,7 @@ def test_piped_lines_fit_and_have_no_padding(width):
 
 @pytest.mark.parametrize("text", HOSTILE)
 def test_users_text_is_printed_as_it_is_but_for_control_characters(text):
-    shown = printed(report_of([], [Guarantee(name="b", value=None, reason=text)]))
+    shown = printed(report_of([], [Guarantee(name="b", value=1.0, quantity=text)]))
     assert printable(text) in shown
     assert not set(shown) & set("\x1b\x07\r\u202e\udc80")
 

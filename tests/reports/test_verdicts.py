@@ -68,6 +68,48 @@ def test_shuffling_does_not_hide_that_neighbours_in_the_table_are_alike():
     assert verdict(shuffled).answer == "unclear"
 
 
+def with_one_large(gains, large_gain, size):
+    *small, last = predicted([*gains, large_gain]).visits
+    baselines = {name: size * loss for name, loss in last.baselines.items()}
+    return report_of([*small, attrs.evolve(last, loss=size * last.loss, baselines=baselines)])
+
+
+@pytest.mark.parametrize("size", [40, 1600, 1e12])
+@pytest.mark.parametrize(
+    ("usual", "large", "answer"),
+    [(0.1, 0.99, "helped"), (0.2, -0.5, "helped"), (-0.2, 0.5, "harmed")],
+)
+def test_one_large_task_does_not_decide(usual, large, answer, size):
+    report = with_one_large(noisy(usual, 39), large, size)
+    found = verdict(report)
+    assert found.answer == answer
+    assert found.gain.mean == pytest.approx(report.baselines["alone"] - report.loss)
+    assert "outsized tasks scaled down" in found.sentence
+    assert "By the plain mean" in found.sentence
+
+
+def test_capping_favours_neither_of_two_equal_methods():
+    rng = np.random.default_rng(0)
+    sizes = rng.lognormal(0, 3, (400, 1, 60))
+    directions = [paired_gain(*pair).direction for pair in sizes * rng.chisquare(2, (400, 2, 60))]
+    assert max(directions.count(1), directions.count(-1)) <= 0.045 * len(directions)
+
+
+def test_the_headline_names_pooled_where_it_is_the_nearer_rival():
+    assert "pooled" not in verdict(predicted(noisy(0.16))).sentence
+    visits = predicted(noisy(0.16)).visits
+    near = report_of(attrs.evolve(v, baselines={"alone": 1.0, "pooled": 0.859}) for v in visits)
+    assert re.search(r"16.0% lower than learning .* 2.2% lower .*pooled", verdict(near).sentence)
+
+
+def test_growth_curves_are_not_told_to_shuffle():
+    table = schools().with_columns(age=pl.int_range(pl.len()).over("school"))
+    found = judged(table.with_columns(y=5 * pl.col("age") + pl.col("school") + pl.col("x") / 10))
+    assert found.answer != "withheld"
+    assert "'age'" in found.cautions[0]
+    assert "shuffle" not in " ".join([found.sentence, *found.cautions])
+
+
 def test_ten_tasks_are_needed():
     assert verdict(predicted(noisy(0.5, 10))).answer == "helped"
     found = verdict(predicted(noisy(0.5, 9)))
