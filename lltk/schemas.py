@@ -14,6 +14,8 @@ class Column:
 
     A boolean is 0 or 1, a date is days since 1970, and a category is an index into `categories`.
     `notation` is how the file wrote numbers or dates. It settles a later file that is ambiguous.
+    `unit` is the unit, currency or percent sign of its numbers, which later files must keep. It is
+    "" for bare numbers, and None if it is not known.
     """
 
     name: str
@@ -21,6 +23,7 @@ class Column:
     categories: tuple[str, ...] = ()
     has_missing: bool = False
     notation: str = attrs.field(default="", eq=False)
+    unit: str | None = attrs.field(default=None, eq=False)
 
 
 @state_type("lltk.Target")
@@ -29,13 +32,15 @@ class Target:
     """The column to predict.
 
     `classes` holds the lesser and the greater value of a two-class target. Where the table
-    spells them in words, `words` holds those, and the classes are 0 and 1.
+    spells them in words, `words` holds those, and the classes are 0 and 1. `notation` and `unit`
+    are as in `Column`.
     """
 
     name: str
     classes: tuple[float, float] | None = None
     words: tuple[str, str] | None = None
     notation: str = attrs.field(default="", eq=False)
+    unit: str | None = attrs.field(default=None, eq=False)
 
 
 @state_type("lltk.Schema")

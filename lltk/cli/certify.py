@@ -61,6 +61,8 @@ def certify(
     mode: Annotated[Mode | None, _Mode] = None,
     budget: Annotated[int | None, _Budget] = None,
     drop: common.DropOption = None,
+    kind: common.KindOption = None,
+    encoding: common.EncodingOption = None,
     meta: Annotated[str | None, _Meta] = None,
     learner: common.LearnerOption = None,
     ground: common.GroundOption = None,
@@ -84,7 +86,15 @@ def certify(
     kept = state or table.with_name(f"{table.stem}.certify.lltk")
     state = kept if state or kept.exists() else None
     with opened(state, learner=learner, ground=ground, seed=seed) as engine:
-        tasks = read_tasks(table, task=task, target=target, drop=drop or (), like=engine.schema)
+        tasks = read_tasks(
+            table,
+            task=task,
+            target=target,
+            drop=drop or (),
+            kinds=common.parse_kinds(kind),
+            encoding=encoding,
+            like=engine.schema,
+        )
         terms = _Terms(meta, {"epsilon": epsilon, "delta": delta}, mode)
         if state and state.exists():
             terms.confirm(engine, state)

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
+from lltk.errors import LltkError
+
 TableArgument = Annotated[
     Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet or xlsx file.")
 ]
@@ -18,6 +20,16 @@ TargetOption = Annotated[
 ]
 DropOption = Annotated[
     list[str] | None, typer.Option("--drop", metavar="COL", help="Leave a column out. Repeatable.")
+]
+KindOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--kind", metavar="COL=KIND", help="Read a column as number, category or date. Repeatable."
+    ),
+]
+EncodingOption = Annotated[
+    str | None,
+    typer.Option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1251."),
 ]
 LearnerOption = Annotated[
     str | None, typer.Option("--learner", metavar="L", help="The within-task learner.")
@@ -43,6 +55,18 @@ ReportOption = Annotated[
     Path | None, typer.Option("--report", metavar="FILE.html", help="Write a one-page report.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
+
+
+def parse_kinds(options: list[str] | None) -> dict[str, str]:
+    """The `kinds=` of `read_tasks`, from each `--kind COL=KIND`."""
+    kinds: dict[str, str] = {}
+    for option in options or ():
+        name, _, kind = (part.strip() for part in option.rpartition("="))
+        if not name:
+            raise LltkError(f"--kind takes a column and its kind, as in zip=category: {option!r}.")
+        if kinds.setdefault(name, kind) != kind:
+            raise LltkError(f"--kind makes {name!r} both a {kinds[name]} and a {kind}.")
+    return kinds
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -8,13 +8,16 @@ import typer
 from lltk.cli.columns import print_notices, print_readings
 from lltk.cli.common import (
     DropOption,
+    EncodingOption,
     GroundOption,
     JsonOption,
+    KindOption,
     LossOption,
     TableArgument,
     TargetOption,
     TaskOption,
     console,
+    parse_kinds,
     print_json,
 )
 from lltk.cli.progress import tracked
@@ -26,6 +29,8 @@ def compare(
     task: TaskOption,
     target: TargetOption,
     drop: DropOption = None,
+    kind: KindOption = None,
+    encoding: EncodingOption = None,
     meta: Annotated[
         list[str] | None,
         typer.Option(
@@ -59,7 +64,15 @@ def compare(
     from lltk.comparing.terminal import print_comparison
     from lltk.tables import read_tasks
 
-    tasks = read_tasks(table, task=task, target=target, drop=drop or (), shuffle=shuffle)
+    tasks = read_tasks(
+        table,
+        task=task,
+        target=target,
+        drop=drop or (),
+        kinds=parse_kinds(kind),
+        encoding=encoding,
+        shuffle=shuffle,
+    )
     print_notices(tasks)
     print_readings(tasks, stderr=json)
     # Dask logs a traceback for a lost connection, which the comparison reports in a sentence.

@@ -18,6 +18,7 @@ def predict(
     state: Annotated[Path, typer.Argument(metavar="STATE", help="A state file from --state.")],
     table: common.TableArgument,
     predictions: common.PredictionsOption = None,
+    encoding: common.EncodingOption = None,
 ) -> None:
     """Predict a table's rows with a saved engine, which learns nothing from them."""
     from lltk.certifying.answers import Spelling
@@ -28,7 +29,7 @@ def predict(
     engine = Engine.load(state)
     if engine.schema is None or engine.schema.task is None:
         raise LltkError(f"{state} has learned from no table, so it knows no task column.")
-    tasks = read_tasks(table, like=engine.schema, drop=engine.schema.target.name)
+    tasks = read_tasks(table, like=engine.schema, drop=engine.schema.target.name, encoding=encoding)
     print_notices(tasks)
 
     collected, refusals = Predictions(tasks), []

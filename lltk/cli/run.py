@@ -38,6 +38,8 @@ def run(
     task: common.TaskOption,
     target: common.TargetOption,
     drop: common.DropOption = None,
+    kind: common.KindOption = None,
+    encoding: common.EncodingOption = None,
     meta: Annotated[
         str | None, typer.Option("--meta", metavar="M", help="The meta-updater. Default: auto.")
     ] = None,
@@ -69,6 +71,8 @@ def run(
             task=task,
             target=target,
             drop=drop or (),
+            kinds=common.parse_kinds(kind),
+            encoding=encoding,
             shuffle=shuffle,
             seed=engine.choices["seed"],
             like=expected_schema(engine),

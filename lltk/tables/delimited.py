@@ -4,9 +4,10 @@ The file is read in blocks, so that its text is never in memory all at once. pol
 that is strictly regular. Any other goes through the `csv` module, which can say what is wrong.
 """
 
-import codecs
 import csv
+import gzip
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -15,6 +16,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import polars as pl
+from bs4.dammit import UnicodeDammit
 
 from lltk.errors import LltkError
 from lltk.tables import limits
@@ -26,11 +28,7 @@ if TYPE_CHECKING:
 BLOCK = 1 << 23
 """The characters in a block."""
 _SEPARATORS = "\t;|,"
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # the last fits any bytes
 
 
 class Delimited(Page):
@@ -38,12 +36,24 @@ class Delimited(Page):
 
     separator: str
 
-    def __init__(self, label: str, file: io.BufferedReader, wanted: Collection[str]) -> None:
+    def __init__(
+        self,
+        label: str,
+        file: io.BufferedReader | gzip.GzipFile,
+        wanted: Collection[str],
+        encoding: str | None,
+    ) -> None:
         super().__init__(label)
-        encoding = _encoding(file.peek(4)[:4])
-        errors = "surrogateescape" if encoding == "utf-8-sig" else "strict"
-        self._file = io.TextIOWrapper(file, encoding, errors)
-        self._first = self._read_header(self._read(BLOCK), wanted)
+        self._encoding = encoding
+        try:
+            self._file = io.TextIOWrapper(
+                file,
+                encoding or json.detect_encoding(file.peek(4)),
+                "strict" if encoding else "surrogateescape",
+            )
+        except (LookupError, TypeError):
+            raise self.error(f"--encoding {encoding!r} is unknown. Try one like cp1251.") from None
+        self._first = self._read_header(self._read(BLOCK).removeprefix("\ufeff"), wanted)
 
     def frames(self) -> Iterator[pl.DataFrame]:
         schema = dict.fromkeys(map(str, range(len(self.names))), pl.String)
@@ -58,18 +68,26 @@ class Delimited(Page):
         try:
             text, rest = self._file.read(size), self._file.readline(limits.LINE)
         except UnicodeError:
-            raise self.error("its text is damaged or cut off. Save it again, as UTF-8.") from None
+            raise self.error(
+                f"it is not {self._file.encoding} text, or is damaged or cut off. "
+                "Name its encoding with --encoding, or save it again as UTF-8."
+            ) from None
         if len(rest) == limits.LINE:
             raise self.error(f"a line is longer than the limit of {limits.LINE:,} characters.")
         text += rest
         if text and not text.endswith("\n"):
             text += "\n"
-        if text.isascii() or not _UNDECODED.search(text):
-            return text
-        notice = f"{self.label}: it is not UTF-8, and is read as Windows-1252."
-        if notice not in self.notices:
-            self.notices.append(notice)
-        return "\n".join(map(_western, text.split("\n")))
+        return text if self._encoding or not text else self._decoded(text)
+
+    def _decoded(self, block: str) -> str:
+        """Decode a block whose encoding nobody named. Any block may be the first not in UTF-8."""
+        decoded = UnicodeDammit(block.encode(errors="surrogateescape"), _ENCODINGS)
+        for encoding in {self._file.encoding, decoded.original_encoding} - {"utf-8", "utf-8-sig"}:
+            self.note(
+                f"it is not UTF-8, and is read as {encoding}. "
+                "If its letters come out wrong, name its encoding with --encoding."
+            )
+        return decoded.unicode_markup or ""
 
     def _read_header(self, text: str, wanted: Collection[str]) -> str:
         """Find the separator and the header, and return the text below."""
@@ -145,23 +163,6 @@ class Delimited(Page):
         )
         counts = f"the header has {len(self.names)} cells, and this row {len(cells)}"
         return self.error(f"{counts}. {fix}", row=row)
-
-
-def _encoding(start: bytes) -> str:
-    for encoding, marks in _MARKS.items():
-        if start.startswith(marks):
-            return encoding
-    zeros = [byte == 0 for byte in start]
-    if zeros in ([False, True] * 2, [True, False] * 2):
-        return "utf-16-le" if zeros[1] else "utf-16-be"
-    return "utf-8-sig"
-
-
-def _western(line: str) -> str:
-    """A line that was not UTF-8, read as Windows-1252."""
-    if not _UNDECODED.search(line):
-        return line
-    return line.encode(errors="surrogateescape").decode("cp1252", errors="replace")
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -29,6 +29,8 @@ def read_tasks(
     shuffle: bool = False,
     seed: int = 0,
     like: Schema | None = None,
+    kinds: Mapping[str, str] | None = None,
+    encoding: str | None = None,
 ) -> Table:
     """Read a CSV, TSV, Parquet or xlsx file, or a pandas or polars dataframe, as tasks.
 
@@ -38,6 +40,9 @@ def read_tasks(
 
     With `like`, the schema of an earlier table, the columns are read as that table's were. `task`
     and `target` may then be left out, and if `target` is, the table need not have that column.
+
+    `kinds` maps a column's name to "number", "category" or "date", in place of lltk's guess.
+    `encoding` is that of a text file, such as "cp1251".
     """
     if not isinstance(seed, Integral) or seed < 0:
         raise LltkError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
@@ -47,11 +52,12 @@ def read_tasks(
         raise LltkError("Say which column to predict, with target=.")
     drop = [drop] if isinstance(drop, str) else list(() if drop is None else drop)
     wanted = [str(name) for name in (task, target) if name is not None]
-    with opened(source, wanted + _feature_names(like)) as sheet:
+    with opened(source, wanted + _feature_names(like), encoding) as sheet:
         roles = Roles(sheet, like)
         task_column = roles.assign(sheet.require(str(task)), "task")
         target_column = roles.assign_target(target, drop)
         roles.assign_features(drop)
+        roles.declare({} if kinds is None else kinds)
         roles.load(text=[task_column])
 
     names, codes = roles.tasks(task_column)
@@ -103,12 +109,14 @@ def read_frame(X: Any, y: Any = None, *, like: Schema | None = None) -> tuple[Ar
     return rows, y, like if like and schema == like else schema
 
 
-def read_cells(source: str | os.PathLike[str] | Any, *, having: Iterable[str] = ()) -> pl.DataFrame:
+def read_cells(
+    source: str | os.PathLike[str] | Any, *, having: Iterable[str] = (), encoding: str | None = None
+) -> pl.DataFrame:
     """A table's cells as the user wrote them. Data row n is the frame's row n - 1.
 
     `having` names columns that the header has, as `task` and `target` do for `read_tasks`.
     """
-    with opened(source, list(having)) as sheet:
+    with opened(source, list(having), encoding) as sheet:
         columns: dict[int, list[pl.Series]] = {j: [] for j in range(len(sheet.names))}
         for block in sheet.blocks(list(columns)):
             for j, cells in block.items():

@@ -1,13 +1,14 @@
 """Give each column of a sheet its role, and read it as that role asks."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import polars as pl
 
 from lltk.arrays import Array
+from lltk.errors import LltkError
 from lltk.schemas import Column, Schema, Target
-from lltk.tables import features, limits, targets
+from lltk.tables import features, kinds, limits, targets
 from lltk.tables.gathering import Numbers, Words, gather
 from lltk.tables.parsing import parse
 from lltk.tables.sheets import Sheet
@@ -28,6 +29,7 @@ class Roles:
         self.readings: dict[int, Reading] = {}
         self._roles: dict[int, Role] = {}
         self._earlier: dict[int, Column] = {}
+        self._declared: dict[int, Column] = {}
         self._cells: dict[int, Numbers | Words] = {}
 
     def assign(self, j: int, role: Role) -> int:
@@ -75,14 +77,28 @@ class Roles:
                 more = f" and {len(rest) - 10:,} more" if len(rest) > 10 else ""
                 sheet.note(f"left out, as not among the first table's features: {names}{more}.")
 
+    def declare(self, chosen: Mapping[str, str]) -> None:
+        """Take the user's word for these columns' kinds. Call it once every column has its role."""
+        if not isinstance(chosen, Mapping):
+            raise LltkError(f'kinds= is a dict such as {{"zip": "category"}}, not {chosen!r}.')
+        for name, kind in chosen.items():
+            absent = self.like and self.sheet.find(str(name)) is None
+            if absent and self.like and folded(str(name)) == folded(self.like.target.name):
+                continue  # a later table need not have the target
+            j = self.sheet.require(str(name))
+            column = kinds.declared(self.sheet, j, kind, self._roles[j], self.like)
+            if self._declared.setdefault(j, column) != column:
+                raise self.sheet.error("it is given two kinds.", j)
+
     def load(self, text: Collection[int] = ()) -> None:
         """Gather every column that has a role. Those in `text` are never numbers."""
-        text = {*text, *(j for j, old in self._earlier.items() if old.kind == "category")}
+        known = self._earlier if self.like else self._declared
+        text = {*text, *(j for j, column in known.items() if column.kind == "category")}
         if self.like and self.like.target.words and not targets.is_boolean(self.like.target):
             text |= {j for j, role in self._roles.items() if role == "target"}
         used = sorted(j for j, role in self._roles.items() if role != "left out")
         self._cells = gather(self.sheet, used, text)
-        earlier = {j: self._as_before(j) for j in used if j not in text and self.sheet.names[j]}
+        earlier = {j: self._known(j) for j in used if j not in text and self.sheet.names[j]}
         for j, cells in self._cells.items():
             if isinstance(cells, Words) and self._roles[j] == "target":
                 cells.declared = False  # a target's values alone say whether it has classes
@@ -110,7 +126,7 @@ class Roles:
 
     def target(self, j: int, *, whole: bool) -> tuple[Array, Target]:
         cells, old = self._cells.pop(j), self.like.target if self.like else None
-        y, target = targets.target(self.sheet, j, cells, old, whole=whole)
+        y, target = targets.target(self.sheet, j, cells, old, self._declared.get(j), whole=whole)
         self._describe(j, targets.describe(target, cells, y))
         return y, target
 
@@ -118,11 +134,16 @@ class Roles:
         """Leave out the columns that only tell rows apart, and those that have no name."""
         for j in list(self._cells):
             name, cells = self.sheet.names[j], self._cells[j]
-            if name and not features.identifies(name, cells, tasks):
+            if j in self._declared or (name and not features.identifies(name, cells, tasks)):
                 continue
             del self._cells[j]
             if name:
-                self.sheet.note("it looks like a row identifier, and is left out.", j)
+                keep = kinds.option(
+                    self.sheet, j, "category" if isinstance(cells, Words) else "number"
+                )
+                self.sheet.note(
+                    f"it looks like a row identifier, and is left out. {keep} keeps it.", j
+                )
                 self._leave_out(j, "looks like a row identifier")
             elif not (cells.gaps if isinstance(cells, Words) else np.isnan(cells.values)).all():
                 self.sheet.note("it has no name, like a row identifier, and is left out.", j)
@@ -134,7 +155,7 @@ class Roles:
         X, columns = np.empty((rows, len(order)), order="F"), []
         for index, j in enumerate(order):
             cells = self._cells.pop(j)
-            X[:, index], column = features.feature(self.sheet, j, cells, self._earlier.get(j))
+            X[:, index], column = features.feature(self.sheet, j, cells, self._known(j))
             self._describe(j, features.describe(column, cells, X[:, index]))
             columns.append(column)
         width = sum(len(c.categories) if c.kind == "category" else 1 for c in columns)
@@ -145,10 +166,12 @@ class Roles:
             )
         return X, tuple(columns)
 
-    def _as_before(self, j: int) -> Column | None:
+    def _known(self, j: int) -> Column | None:
+        """The column as the first table had it, or else as the user declared it."""
         if self.like and self._roles[j] == "target":
-            return Column(self.like.target.name, notation=self.like.target.notation)
-        return self._earlier.get(j)
+            target = self.like.target
+            return Column(target.name, notation=target.notation, unit=target.unit)
+        return self._earlier.get(j) or self._declared.get(j)
 
     def _leave_out(self, j: int, why: str) -> None:
         self._roles[j] = "left out"

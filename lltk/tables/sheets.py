@@ -85,7 +85,8 @@ class Sheet(ABC):
         return LltkError(f"{self.place(column, row)}: {message}")
 
     def note(self, message: str, column: int | None = None, row: int | None = None) -> None:
-        self.notices.append(f"{self.place(column, row)}: {message}")
+        if (notice := f"{self.place(column, row)}: {message}") not in self.notices:
+            self.notices.append(notice)
 
 
 class Page(Sheet):

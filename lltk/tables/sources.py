@@ -1,5 +1,6 @@
 """Open a dataframe or a local file. A file's format is told from its content, not its name."""
 
+import gzip
 import io
 import os
 import zlib
@@ -16,14 +17,20 @@ from lltk.tables.frames import Frame, Parquet
 from lltk.tables.sheets import Sheet
 from lltk.tasks import is_frame
 
-_FOREIGN = {
-    b"\x1f\x8b": "it is compressed. Unpack it first.",
-    b"\xd0\xcf\x11\xe0": "it is an old .xls workbook, or has a password. Save it as plain xlsx.",
-}
+_DAMAGE = (
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    BadZipFile,
+    gzip.BadGzipFile,
+    EOFError,
+    zlib.error,
+)
 
 
 @contextmanager
-def opened(source: object, wanted: Collection[str] = ()) -> Iterator[Sheet]:
+def opened(
+    source: object, wanted: Collection[str] = (), encoding: str | None = None
+) -> Iterator[Sheet]:
     """The sheet in `source`. The `wanted` column names help to find a header."""
     if isinstance(source, pl.LazyFrame) or is_frame(source):
         yield Frame(source, wanted)
@@ -33,15 +40,17 @@ def opened(source: object, wanted: Collection[str] = ()) -> Iterator[Sheet]:
     label = os.fsdecode(source)
     try:
         with Path(os.path.expanduser(label)).open("rb") as file:  # noqa: PTH111 (never raises)
-            yield _sheet(label, file, wanted)
+            yield _sheet(label, file, wanted, encoding)
+    except _DAMAGE as error:
+        raise LltkError(f"{label}: it is damaged or cut off ({_first_line(error)}).") from error
     except OSError as error:
         hint = " A table must be a local file." if "://" in label else ""
         raise LltkError(f"Cannot read {label}: {error.strerror or error}.{hint}") from None
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, BadZipFile) as error:
-        raise LltkError(f"{label}: it is damaged or cut off ({_first_line(error)}).") from error
 
 
-def _sheet(label: str, file: io.BufferedReader, wanted: Collection[str]) -> Sheet:
+def _sheet(
+    label: str, file: io.BufferedReader, wanted: Collection[str], encoding: str | None
+) -> Sheet:
     start = file.peek(4)
     if start.startswith(b"PAR1\x15") or label.lower().endswith(".parquet"):
         return Parquet(label, file if file.seekable() else io.BytesIO(file.read()))
@@ -52,12 +61,14 @@ def _sheet(label: str, file: io.BufferedReader, wanted: Collection[str]) -> Shee
 
         try:
             return Workbook(label, file.read(), wanted)
-        except (FastExcelError, zlib.error) as error:
+        except FastExcelError as error:
             raise LltkError(f"{label}: it is no xlsx workbook ({_first_line(error)}).") from error
-    for mark, complaint in _FOREIGN.items():
-        if start.startswith(mark):
-            raise LltkError(f"{label}: {complaint}")
-    return Delimited(label, file, wanted)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise LltkError(
+            f"{label}: it is an old .xls workbook, or has a password. Save it as plain xlsx."
+        )
+    unpacked = gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
+    return Delimited(label, unpacked, wanted, encoding)
 
 
 def _first_line(error: BaseException) -> str:

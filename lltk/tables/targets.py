@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from lltk.arrays import Array
-from lltk.schemas import Target
+from lltk.schemas import Column, Target
 from lltk.tables.features import finite, spelling
 from lltk.tables.gathering import Numbers, Words
 from lltk.tables.sheets import Sheet
@@ -21,18 +21,27 @@ _WORDS = 10_000  # enough to find the commonest, where a third is an error in an
 
 
 def target(
-    sheet: Sheet, j: int, cells: Numbers | Words, old: Target | None, *, whole: bool
+    sheet: Sheet,
+    j: int,
+    cells: Numbers | Words,
+    old: Target | None,
+    declared: Column | None,
+    *,
+    whole: bool,
 ) -> tuple[Array, Target]:
     """The labels and their description. `old` is the target as an earlier table had it.
 
     Unless this is a `whole` table, two values may be chance, and one word may be half the truth.
     """
+    numeric = declared is not None and declared.kind != "category"
     if isinstance(cells, Words):
+        if numeric:
+            old = old or Target(sheet.names[j])
         old = old or _word_classes(sheet, j, cells, whole=whole)
         return _word_labels(sheet, j, cells, old), old
     y = finite(sheet, j, cells.values)
     if old is None:
-        classes = _number_classes(sheet, j, y, whole=whole)
+        classes = None if numeric else _number_classes(sheet, j, y, whole=whole)
         return y, Target(sheet.names[j], classes, notation=cells.notation)
     if old.classes:
         strays = ~np.isnan(y) & (y != old.classes[0]) & (y != old.classes[1])

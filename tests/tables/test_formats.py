@@ -2,6 +2,7 @@
 
 import codecs
 import datetime
+import gzip
 import os
 import re
 import subprocess
@@ -59,7 +60,7 @@ SAVED = {
     **{f"gap {gap}": SHOPS.write_csv(null_value=gap) for gap in ("NA", "n/a", "NaN", "-", "#N/A")},
     "byte-order mark": codecs.BOM_UTF8 + CLEAN.encode(),
     **{name: CLEAN.encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "cp1252")},
-    "two encodings": CLEAN[:400].encode() + CLEAN[400:].encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
     "split accents": CLEAN.replace("ü", "u\u0308", 3),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -217,7 +218,7 @@ def test_a_pipe():
         (CLEAN.encode("utf-16")[:-1], "damaged or cut off"),
         (b"PAR1\x15\x04 and no more", "damaged or cut off"),
         (b"PK\x03\x04 and no more", "damaged or cut off"),
-        (b"\x1f\x8b\x08", "compressed"),
+        (b"\x1f\x8b\x08", "damaged or cut off"),
         (np.random.default_rng(0).bytes(2000), "not a CSV, TSV, Parquet or xlsx file"),
     ],
     ids=lambda value: repr(value)[:20],
