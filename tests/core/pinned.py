@@ -1,0 +1,108 @@
+"""Runs whose results are pinned, so that a change to any of them is a deliberate one.
+
+After such a change, write the new values with: python -m tests.core.pinned [NAME ...]
+"""
+
+import contextlib
+import io
+import json
+import shutil
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import polars as pl
+
+import lltk
+from lltk.cli import main
+from tests.certifying.people import answer
+from tests.core.released import COMMANDS, contents, oracle
+from tests.streams import online_predictions, related_tasks
+
+PINS = Path(__file__).with_name("fixtures") / "pinned.json"
+RELEASED = PINS.with_name("format-1")
+WAITING = 3  # the exit status of a run that waits for a person
+
+
+def _command(name):
+    """Run a released file's command to its end, as a person who answers every request."""
+    labels, status = pl.read_csv("shops.csv")["busy"].to_list(), WAITING
+    while status == WAITING:
+        for requests in Path().glob("*.requests.csv"):
+            answer(requests, labels, target="busy")
+        with (
+            patch.object(sys, "argv", ["lltk", *COMMANDS[name], "--state", f"{name}.lltk"]),
+            contextlib.redirect_stdout(io.StringIO()),
+        ):
+            try:
+                main()
+            except SystemExit as ended:
+                status = ended.code or 0
+    assert status == 0
+    return _numbers(name)
+
+
+def _numbers(name):
+    saved = contents(Path(f"{name}.lltk"))
+    return [saved["labels"], *saved["losses"], *saved["predictions"]]
+
+
+def _from_scratch(name):
+    for path in Path().glob(f"{name}.*"):
+        path.unlink()
+    return _command(name)
+
+
+def _resumed_oracle(name):
+    engine = lltk.Engine.load(f"{name}.lltk")
+    engine.learn(oracle("new"))
+    engine.save(f"{name}.lltk")
+    return _numbers(name)
+
+
+def _arrays(meta, **options):
+    """Every task comes twice, so that what it remembers counts too."""
+    tasks = related_tasks(8, 12, classes=options.get("loss") == "logistic")
+    engine = lltk.Engine(meta, **options)
+    predictions = online_predictions(engine, tasks * 2)[::16]
+    bounds = [bound.value for bound in engine.report().bounds if bound.applies]
+    return [*predictions.tolist(), *bounds]
+
+
+def _comparison():
+    ranking = lltk.compare(related_tasks(), ["auto", "pooled"], seeds=2).ranking
+    return [standing.loss for standing in ranking]
+
+
+RUNS = {
+    **{f"resumed {name}": partial(_command, name) for name in COMMANDS},
+    **{f"resumed {name}": partial(_resumed_oracle, name) for name in ("vote", "vote-sequential")},
+    **{
+        f"whole {name}": partial(_from_scratch, name)
+        for name in ("auto", "learned-prior", "ewa-ll", "prior-oga", "certify")
+    },
+    **{
+        f"arrays {meta} {loss}": partial(_arrays, meta, loss=loss)
+        for meta in ("auto", "learned-prior", "ewa-ll", "ewa-ll-dictionary")
+        for loss in ("square", "logistic")
+    },
+    "comparison": _comparison,
+}
+
+
+def result(name):
+    """A run's numbers. It runs in a copy of the folder of released files."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(shutil.copytree(RELEASED, Path(folder, "copy"))),
+    ):
+        return RUNS[name]()
+
+
+if __name__ == "__main__":
+    pins = json.loads(PINS.read_text()) if PINS.exists() else {}
+    pins |= {name: [float(f"{x:.9g}") for x in result(name)] for name in sys.argv[1:] or RUNS}
+    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(pins[name])}" for name in RUNS)
+    PINS.write_text(f"{{\n{lines}\n}}\n")
