@@ -14,6 +14,7 @@ from functools import partial
 import attrs
 import numpy as np
 
+from lltk import units
 from lltk.arrays import Array
 from lltk.errors import LltkError, suggest
 from lltk.schemas import Column, Schema
@@ -144,6 +145,8 @@ class Layout:
             j, column = sources[ours.name] = found
             if self._refuses(ours, column) and not np.isnan(X[:, j]).all():
                 raise LltkError(_changed_kind(ours, column))
+            if conflict := units.conflict(ours.unit, column.unit, X[:, j]):
+                raise LltkError(f"The column {ours.name!r}: {conflict}")
         return sources
 
     def _refuses(self, ours: Column, theirs: Column) -> bool:

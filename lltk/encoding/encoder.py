@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from lltk import units
 from lltk.arrays import Array, read_only
 from lltk.encoding.columns import Layout
 from lltk.encoding.scaling import Anchor, Moments
@@ -90,6 +91,9 @@ class Encoder:
         complete = not refuse_extremes(task.y, "y", allow_nan=True)
         y, target = task.y, self.target
         if task.schema:
+            unit = self.schema.target.unit if self.schema else None
+            if conflict := units.conflict(unit, task.schema.target.unit, y):
+                raise LltkError(f"The target: {conflict}")
             y, target = target.aligned(y, task.schema.target.words)
         labels = y if complete else y[~np.isnan(y)]
         target = target.meeting(labels)

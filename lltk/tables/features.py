@@ -4,12 +4,14 @@ import attrs
 import numpy as np
 import polars as pl
 
+from lltk import units
 from lltk.arrays import LARGEST, Array
 from lltk.encoding.columns import EMPTY
 from lltk.schemas import Column
 from lltk.tables import limits
 from lltk.tables.gathering import Numbers, Words
 from lltk.tables.identifiers import numbers_identify, text_identifies
+from lltk.tables.kinds import DECLARED
 from lltk.tables.notations import POINT
 from lltk.tables.sheets import Sheet
 from lltk.tables.words import boolean_words, lookalikes, quoted, truths
@@ -30,14 +32,16 @@ def identifies(name: str, column: Numbers | Words, tasks: int) -> bool:
 def feature(
     sheet: Sheet, j: int, cells: Numbers | Words, old: Column | None
 ) -> tuple[Array, Column]:
-    """A column's values and description. `old` is the column as an earlier table had it."""
+    """A column's values and description. `old` is the column as first read, or as declared."""
     name = sheet.names[j]
     if isinstance(cells, Numbers):
         values = finite(sheet, j, cells.values)
-        notation = EMPTY if np.isnan(values).all() else cells.notation
-        column = old or Column(name, cells.kind, notation=notation)
+        empty = np.isnan(values).all()
+        column = old or Column(name, cells.kind, notation=EMPTY if empty else "")
         if column.kind != cells.kind and column.notation != EMPTY:
             _refuse_change(sheet, j, values, cells.kind, column)
+        if not empty and (not old or old.notation == DECLARED):
+            column = attrs.evolve(column, notation=cells.notation, unit=cells.unit)
     elif old and old.notation == EMPTY and not boolean_words(cells.words):
         values, column = _categories(sheet, j, cells, attrs.evolve(old, kind="category"))
     elif old and old.kind != "category":
@@ -47,7 +51,8 @@ def feature(
     else:
         values, column = _categories(sheet, j, cells, old or Column(name, "category"))
     missing = column.has_missing or bool(np.isnan(values).any())
-    return values, attrs.evolve(column, has_missing=missing)
+    notation = "" if column.notation == DECLARED else column.notation
+    return values, attrs.evolve(column, has_missing=missing, notation=notation)
 
 
 def finite(sheet: Sheet, j: int, values: Array) -> Array:
@@ -92,7 +97,8 @@ def describe(column: Column, cells: Numbers | Words, values: Array) -> str:
 def spelling(cells: Numbers) -> str:
     """The kind of a numeric column, with whatever is unusual in how it was written."""
     notation = "" if cells.notation == POINT.name else cells.notation
-    unit = {"": "", "%": "1% read as 0.01"}.get(cells.unit, f"in {quoted(cells.unit)}")
+    unit = f"in {quoted(cells.unit)}" if cells.unit and cells.unit != units.CLOCK else ""
+    unit = "1% read as 0.01" if cells.unit == units.PERCENT else unit
     return ", ".join(filter(None, [cells.kind, notation, unit]))
 
 
@@ -101,7 +107,7 @@ def _refuse_change(sheet: Sheet, j: int, values: Array, kind: str, old: Column) 
     if (old.kind, kind) == ("boolean", "number"):
         changed &= (values != 0) & (values != 1)
     if changed.any():
-        message = f"this is a {kind}, where the first table had a {old.kind}."
+        message = f"this is a {kind}, where {_authority(old)} a {old.kind}."
         raise sheet.error(message, j, int(changed.argmax()))
 
 
@@ -113,7 +119,7 @@ def _without_words(sheet: Sheet, j: int, cells: Words, old: Column) -> Array:
         row = cells.first_row(strays)
         word = quoted(cells.at(row))
         if old.kind != "boolean":
-            message = f"{word} is not a {old.kind}, as in the first table. Correct or empty it."
+            message = f"{word} is not a {old.kind}, but {_authority(old)} one. Correct or empty it."
             raise sheet.error(message, j, row)
         others = _as_are(int(strays[cells.codes].sum()) - 1)
         message = f"the first table had yes or no here, so {word} is read as missing{others}."
@@ -136,6 +142,10 @@ def _categories(sheet: Sheet, j: int, cells: Words, old: Column) -> tuple[Array,
     note_lookalikes(sheet, j, cells, categories)
     codes = cells.words.cast(pl.Enum(categories), strict=False).to_physical().cast(pl.Float64)
     return codes.to_numpy()[cells.codes], attrs.evolve(old, categories=tuple(categories))
+
+
+def _authority(old: Column) -> str:
+    return "--kind asks for" if old.notation == DECLARED else "the first table had"
 
 
 def _as_are(others: int) -> str:

@@ -1,6 +1,9 @@
 """Sources whose columns have types already: Parquet files, and polars and pandas dataframes."""
 
+import os
+import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,13 +19,39 @@ class Parquet(Sheet):
     def __init__(self, label: str, file: BinaryIO) -> None:
         super().__init__(label)
         self._frame = pl.scan_parquet(file)
-        self.name_columns(self._frame.collect_schema().names())
+        with _any_time_zone():
+            self.name_columns(self._frame.collect_schema().names())
 
     def blocks(self, columns: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
-        step = max(1, _BLOCK // max(1, self._frame.select(pl.len()).collect().item()))
+        step = max(1, _BLOCK // max(1, self._collect(pl.len()).item()))
         for start in range(0, len(columns), step):
             some = columns[start : start + step]
-            yield dict(zip(some, self._frame.select(pl.nth(some)).collect(), strict=True))
+            yield dict(zip(some, map(_without_offset, self._collect(pl.nth(some))), strict=True))
+
+    def _collect(self, columns: pl.Expr) -> pl.DataFrame:
+        with _any_time_zone():
+            return self._frame.select(columns).collect()
+
+
+@contextmanager
+def _any_time_zone() -> Iterator[None]:
+    """Keep polars from panicking at a zone that is only an offset, like +05:30."""
+    switch = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+    was_unset = switch not in os.environ
+    os.environ.setdefault(switch, "1")
+    try:
+        yield
+    finally:
+        if was_unset:
+            os.environ.pop(switch, None)
+
+
+def _without_offset(cells: pl.Series) -> pl.Series:
+    """The same instants in UTC, if their zone is only an offset, which polars cannot print."""
+    dtype = cells.dtype
+    if isinstance(dtype, pl.Datetime) and re.search(r"[+-]\d\d:?\d\d", dtype.time_zone or ""):
+        return cells.to_physical().cast(pl.Datetime(dtype.time_unit))
+    return cells
 
 
 class Frame(Sheet):

@@ -35,7 +35,7 @@ class Numbers:
     values: Array
     kind: Literal["number", "date"] = "number"
     notation: str = ""
-    unit: str = ""
+    unit: str | None = ""
 
 
 @attrs.define(eq=False)
@@ -108,6 +108,8 @@ class _Gatherer:
         values = np.frombuffer(self.numbers)
         if self.dtype in (pl.Date, pl.Datetime):
             return Numbers(values, "date")
+        if self.dtype == pl.Duration:
+            return Numbers(values, unit=None)
         return Numbers(values, notation={".": POINT.name, ",": COMMA.name, "": ""}[self.mark])
 
     def _plain(self, cells: pl.Series) -> pl.Series | None:

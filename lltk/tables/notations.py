@@ -4,6 +4,7 @@ Most notations have a rival, since 1,234 and 01/02/2024 can each be read in two 
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Literal
@@ -13,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from lltk.arrays import Array
+from lltk.units import CURRENCIES, PERCENT, singular
 
 DAY = 86_400_000_000
 """A day in microseconds."""
@@ -20,8 +22,15 @@ _SLICE = 1 << 18  # the words that are parsed at once
 
 _SIGNS = {"−": "-", "–": "-", "∞": "inf", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
 _SIGNS |= {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,"}  # full-width forms
-_SYMBOL = re.compile("[$€£¥₹₩₽%]")
-_UNIT = re.compile(r"(?<=\d)(\s[^\W\d][^\s\d]{0,7}|\s?°[CF]?)$")
+_SYMBOL = re.compile(f"[{CURRENCIES}{PERCENT}]")
+_SUFFIX = re.compile(r"(?<=\d)(?:\s|(?=°))([^\W\d][^\s\d]{0,7}|°[CF]?)$")
+_JOINED_SUFFIX = re.compile(r"(?<=\d)\s?([^\W\d][^\s\d]{0,7}|°[CF]?)$")  # as in 5kg
+# Several of these in a column are mixed units. Other words may be names, as in 2020 Spring.
+_MEASURES = re.compile(
+    r"(?i)[kcmµ]?(g|m|l|s|w|wh|j|v|pa|hz|cal)|[kmgt]i?b|t|tonne|lb|oz|in|ft|yd|mi|mile|gal|mph|km/h"
+    r"|m/s|sec|second|min|minute|h|hr|hour|day|week|month|yr|year|°[cf]|usd|eur|gbp|jpy|chf|cad|aud"
+)
+_DOMINANT = 0.75  # a suffix on this share of the words is their unit, whatever the others have
 _CLOCK = (
     r"(?i)(?:^|[T ])([0-2]?[0-9]):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?\s?(?:([ap])m)?"
     r" ?(?:Z|UTC|GMT|([+-])([0-9]{2}):?([0-9]{2})?)?$"
@@ -57,18 +66,35 @@ class Notation:
         return np.concatenate([self._parse(_bare(some, unit)).to_numpy() for some in slices])
 
 
-def unit_of(words: list[str]) -> str:
-    """The currency or percent sign that some words have, or the one unit that most have."""
-    if symbol := _SYMBOL.search("".join(words)):
-        return symbol[0]
-    units = [unit[0] for word in words if (unit := _UNIT.search(word))]
-    return units[0] if len(set(units)) == 1 and 2 * len(units) > len(words) else ""
+def unit_of(words: list[str], expected: str | None = None, *, joined: bool = False) -> str:
+    """The commonest currency or percent sign of these words, or else the unit that most have.
+
+    The `expected` unit wins if any word has it. A `joined` unit needs no space before it.
+    """
+    symbols = Counter(_SYMBOL.findall("".join(words)))
+    suffixes = map((_JOINED_SUFFIX if joined else _SUFFIX).search, words)
+    counts = symbols or Counter(suffix[1] for suffix in suffixes if suffix)
+    units = set(map(singular, counts))
+    if expected and singular(expected) in units:
+        return expected
+    if not symbols and 2 * counts.total() <= len(words):
+        return ""
+    [(unit, count)] = counts.most_common(1)
+    mixed = len(units) > 1 and all(map(_MEASURES.fullmatch, units))
+    plain = symbols or joined or len(counts) == 1 or count >= _DOMINANT * len(words)
+    return unit if plain or mixed else ""
 
 
 def _bare(words: pl.Series, unit: str) -> pl.Series:
-    if unit == "%":  # divided as a decimal, which gives the very number that a workbook stores
+    if not unit:
+        return words
+    if unit == PERCENT:  # divided as a decimal, which gives the very number that a workbook stores
         return words.str.replace(r"\s*%", "e-2")
-    return words.str.replace(rf"\s*{pl.escape_regex(unit.strip())}\s*", "") if unit else words
+    sign = pl.escape_regex(singular(unit))
+    if unit in CURRENCIES:  # accountants write zero as a dash
+        words = words.str.replace(rf"^({sign}\s*[-–—]|[-–—]\s*{sign})$", "0")
+    plural = "s?" if singular(f"{singular(unit)}s") == singular(unit) else ""
+    return words.str.replace(rf"\s*{sign}{plural}\s*", "")
 
 
 def _numbers(words: pl.Series, *, decimal: str, thousands: str) -> pl.Series:
@@ -112,6 +138,16 @@ def _clock(words: pl.Series) -> pl.Series:
     return parts.select((1e6 * seconds).round().cast(pl.Int64)).to_series()
 
 
+def digit_dates(numbers: Array) -> Array:
+    """Days since 1970 for numbers like 20240131, 202401, 2024 or 20240131093000, or else NaN."""
+    unique, inverse = np.unique(numbers, return_inverse=True)
+    digits = pl.Series(unique).cast(pl.String).str.extract(r"^(\d{4}(?:\d\d){0,5})\.0$")
+    start_of_year = pl.lit("00000101000000")
+    full = pl.select(digits + start_of_year.str.slice(digits.str.len_chars())).to_series()
+    times = full.str.to_datetime("%Y%m%d%H%M%S", strict=False)
+    return in_days(times.dt.epoch("us")).to_numpy()[inverse]
+
+
 def in_days(microseconds: pl.Series) -> pl.Series:
     # NumPy divides exactly. polars multiplies by the reciprocal, so whole days would not be whole.
     return pl.Series(microseconds.to_numpy() / DAY)
@@ -122,6 +158,8 @@ COMMA = Notation("decimal comma", "number", partial(_numbers, decimal=",", thous
 DAY_FIRST = Notation("day first", "date", partial(_dates, order="%d %m"))
 MONTH_FIRST = Notation("month first", "date", partial(_dates, order="%m %d"))
 TIME = Notation("time of day", "number", _times)
+DIGITS = "digits only"
+"""The name of the notation that `digit_dates` reads."""
 
 RIVALS = {
     (POINT, COMMA): r"^[^\pL]*(?:[eE][+-]?[0-9]+|\s\D+|°.?)?$|(?i)^.?inf",

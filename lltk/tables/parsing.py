@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 import attrs
 import numpy as np
+import polars as pl
 
+from lltk import units
 from lltk.arrays import Array
 from lltk.schemas import Column
 from lltk.tables.gathering import Numbers, Words
 from lltk.tables.identifiers import is_key
-from lltk.tables.notations import COMMA, POINT, RIVALS, Notation, unit_of
+from lltk.tables.kinds import DECLARED, note_doubt, option
+from lltk.tables.notations import COMMA, DIGITS, POINT, RIVALS, TIME, Notation, digit_dates, unit_of
 from lltk.tables.sheets import Sheet
 from lltk.tables.table import Mask
 from lltk.tables.words import quoted, truths
@@ -17,6 +20,8 @@ from lltk.tables.words import quoted, truths
 _SAMPLE = 2_000  # the words that show whether a notation is worth trying on all
 _NOTABLE = 0.1  # the share of numbers among categories that deserves a notice
 _LEVELS = 20  # this many whole numbers may be the codes of categories, as in 1, 2, 3 and 4+
+_REPEATS = 3  # sizes like 500 ml and 1 l are categories if each fills this many cells, on average
+_FULL_DATE = 10_000_000  # the least number with the digits of yyyymmdd
 
 
 @attrs.frozen(eq=False)
@@ -40,7 +45,7 @@ def parse(
 ) -> None:
     """Among the columns in `earlier`, replace words by the numbers that they spell.
 
-    `earlier` gives each column as an earlier table had it, or None if it is new.
+    `earlier` gives each column as first read or as declared, or None if it is new.
     """
     parses = {}
     for j, old in earlier.items():
@@ -51,50 +56,133 @@ def parse(
             parses[j] = column, found
     proven = {column.notation for column in columns.values() if isinstance(column, Numbers)}
     proven |= {found.notation.name for _, found in parses.values() if len(found.values) == 1}
-    while parses:
-        j = next(iter(parses))
-        column, found = parses.pop(j)
-        notation = _settle(sheet, j, column, found, proven, earlier[j])
-        values = found.values[notation or found.notation][column.codes]
-        name = notation.name if notation else ""
-        columns[j] = Numbers(values, found.notation.kind, name, found.unit.strip())
+    for j, old in earlier.items():
+        written = numbers = columns[j]
+        if j in parses:
+            column, found = parses.pop(j)
+            notation = _settle(sheet, j, column, found, proven, old)
+            values = found.values[notation or found.notation][column.codes]
+            unit = units.CLOCK if notation is TIME else found.unit
+            numbers = Numbers(values, found.notation.kind, notation.name if notation else "", unit)
+        if isinstance(numbers, Numbers) and old:
+            numbers = _as_known(sheet, j, numbers, old)
+        elif isinstance(numbers, Numbers):
+            note_doubt(sheet, j, numbers, written)
+        columns[j] = numbers
+
+
+def _as_known(sheet: Sheet, j: int, numbers: Numbers, old: Column) -> Numbers:
+    """Hold numbers to the unit of their column, or read them as dates if it is one of dates."""
+    filled = ~np.isnan(numbers.values)
+    if numbers.kind == "date" or not filled.any():
+        return numbers
+    row = int(filled.argmax())
+    if old.kind == "date" or old.notation == DIGITS:
+        days = digit_dates(numbers.values)
+        if old.notation not in (DECLARED, DIGITS):
+            days[numbers.values < _FULL_DATE] = np.nan
+        if not (strays := filled & np.isnan(days)).any():
+            return Numbers(days, "date", DIGITS)
+        if old.notation in (DECLARED, DIGITS):
+            row = int(strays.argmax())
+            message = f"{numbers.values[row]:.15g} is not a date like 20240131 or 2024-01-31."
+            raise sheet.error(message, j, row)
+    elif conflict := units.conflict(old.unit, numbers.unit, numbers.values):
+        raise sheet.error(conflict, j, row)
+    elif units.changed(old.unit, numbers.unit):
+        unit = quoted(old.unit or numbers.unit or "")
+        where = "only the first table" if old.unit else "only this table"
+        sheet.note(f"{where} writes {unit}. The numbers are taken to be on the same scale.", j)
+    return numbers
 
 
 def _numeric(sheet: Sheet, j: int, column: Words, old: Column | None) -> _Parse | None:
     """The column's parse, or None if it holds text. A stray word among numbers is an error."""
     filled = ~column.gaps
-    found = None if column.declared and not old else _best_parse(column, filled)
+    found = None if column.declared and not old else _best_parse(column, filled, old)
     if found is None:
         return None
     strays = filled & ~found.read
     if not strays.any():
+        _check_bare_numbers(sheet, j, column, found)
         return found
     row = column.first_row(strays)
     word, kind = quoted(column.at(row)), found.notation.kind
     if not np.isnan(truths(column.words.filter(filled))).any():
         return None  # yes and no, among ones and zeros
-    if old is None and (is_key(sheet.names[j]) or _codes(column, found, strays)):
+    other = _other_unit(column.at(row), found.unit)
+    are_codes = _codes(column, found, strays) and (not other or _sizes(column, other))
+    if old is None and (is_key(sheet.names[j]) or are_codes):
         if found.read[column.codes].mean() >= _NOTABLE:
-            sheet.note(f"{word} is no {kind}, so the whole column is read as text.", j, row)
+            what = f"{kind} in {quoted(found.unit)}" if other else kind
+            sheet.note(
+                f"{word} is no {what}, so the whole column is read as text. "
+                f"If it is not, correct such cells: {option(sheet, j, kind)} points at them.",
+                j,
+                row,
+            )
         return None
+    like, fix = quoted(column.at(column.first_row(found.read))), "Correct the cell, or empty it."
+    if other:
+        like += f": it is in {quoted(other)}, not {quoted(found.unit)}"
+        fix = "Write the whole column in one unit."
+        fix += f" If it holds categories, say {option(sheet, j, 'category')}." * (old is None)
+    raise sheet.error(f"{word} is not a {kind} like {like}. {fix}", j, row)
+
+
+def _other_unit(word: str, unit: str) -> str:
+    """The word's unit, if it is a number in another than its column's."""
+    other = unit_of([word], joined=True) if unit else ""
+    if not other or not units.changed(unit, other):
+        return ""
+    values = [notation.read(pl.Series([word]), other) for notation in (POINT, COMMA)]
+    return "" if np.isnan(values).all() else other
+
+
+def _sizes(column: Words, unit: str) -> bool:
+    """Whether a column of mixed units is a short list of sizes, such as 500 ml and 1 l."""
+    levels = column.words.n_unique()
+    is_sign = unit in units.CURRENCIES + units.PERCENT
+    return not is_sign and levels <= _LEVELS and len(column.codes) >= _REPEATS * levels
+
+
+def _check_bare_numbers(sheet: Sheet, j: int, column: Words, found: _Parse) -> None:
+    """Point out numbers that lack the unit of the others. Among percentages, that is an error."""
+    if not found.unit:
+        return
+    has_unit = column.words.str.contains(units.singular(found.unit), literal=True).to_numpy()
+    bare = found.read & ~has_unit & (found.values[found.notation] != 0)
+    if not bare.any():
+        return
+    if found.unit != units.PERCENT:
+        row = column.first_row(bare)
+        message = f"{quoted(column.at(row))} has no unit, and is taken to be in {found.unit!r} too."
+        sheet.note(message, j, row)
+        return
+    rarer, usual = sorted((bare, has_unit), key=lambda words: words[column.codes].sum())
+    row, other = column.first_row(rarer), column.at(column.first_row(usual))
     raise sheet.error(
-        f"{word} is not a {kind} like {quoted(column.at(column.first_row(found.read)))}. "
-        "Correct the cell, or empty it.",
+        f"{quoted(column.at(row))} is not written like {quoted(other)}, and they may be on "
+        "different scales. Write % after every number of the column, or after none.",
         j,
         row,
     )
 
 
-def _best_parse(column: Words, filled: Mask) -> _Parse | None:
+def _best_parse(column: Words, filled: Mask, old: Column | None) -> _Parse | None:
+    expected = old.unit if old else None
+    joined = bool(old and (old.unit or old.notation == DECLARED))
     chosen = np.flatnonzero(filled)
     sample = column.words.gather(chosen[:: len(chosen) // _SAMPLE + 1])
     best, most = None, 0
     for rivals, screen in RIVALS.items():
-        likely = sample.filter(sample.str.contains(screen))
+        likely = (
+            sample if joined and POINT in rivals else sample.filter(sample.str.contains(screen))
+        )
         # A few among thousands of distinct words are chance, as among random identifiers.
         if len(likely) <= len(sample) // 100:
             continue
-        unit = unit_of(sample.to_list()) if POINT in rivals else ""
+        unit = unit_of(sample.to_list(), expected, joined=joined) if POINT in rivals else ""
         values = {notation: notation.read(column.words, unit) for notation in rivals}
         counts = {notation: int(np.sum(~np.isnan(v))) for notation, v in values.items()}
         if max(counts.values()) > most:

@@ -8,6 +8,7 @@ from lltk.arrays import Array
 from lltk.schemas import Column, Target
 from lltk.tables.features import finite, spelling
 from lltk.tables.gathering import Numbers, Words
+from lltk.tables.kinds import option
 from lltk.tables.sheets import Sheet
 from lltk.tables.words import are_no_and_yes, boolean_words, folded, quoted, truths
 
@@ -42,7 +43,10 @@ def target(
     y = finite(sheet, j, cells.values)
     if old is None:
         classes = None if numeric else _number_classes(sheet, j, y, whole=whole)
-        return y, Target(sheet.names[j], classes, notation=cells.notation)
+        if declared and declared.kind != cells.kind and not np.isnan(y).all():
+            raise sheet.error(f"it holds {cells.kind}s, where --kind asks for {declared.kind}s.", j)
+        unit = None if np.isnan(y).all() else cells.unit
+        return y, Target(sheet.names[j], classes, notation=cells.notation, unit=unit)
     if old.classes:
         strays = ~np.isnan(y) & (y != old.classes[0]) & (y != old.classes[1])
         if strays.any():
@@ -74,7 +78,8 @@ def _number_classes(sheet: Sheet, j: int, y: Array, *, whole: bool) -> tuple[flo
     if whole and len(values) == 3 and len(y) > 4:
         rarest = min(values[::-1], key=lambda value: np.count_nonzero(y == value))
         sheet.note(
-            f"{rarest:g} is a third value, so the target is read as a number, not as classes.",
+            f"{rarest:g} is a third value, so the target is read as a number, not as classes. "
+            f"Correct it, or confirm that with {option(sheet, j, 'number')}.",
             j,
             int(np.argmax(y == rarest)),
         )
