@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Mapping
+from difflib import get_close_matches
 
 import attrs
 import polars as pl
@@ -16,6 +18,7 @@ UNSURE = "?"
 _UNSURE = (UNSURE, "can't tell", "can’t tell", "cannot tell", "unsure")
 _NUMBER = re.compile(r"[+-]?(?:\d+|(?=[.,]\d))(?:[.,](\d*))?(e[+-]?\d+)?", re.ASCII)
 _FORMATTED = re.compile(r"[\W\d]*\d[\W\dtz]*(?:[ap]m|utc)?")  # dates, times, money, per cents
+_MOST_SLIPS = 3  # a word in more answers than this is taken to be meant
 
 
 @attrs.frozen
@@ -27,17 +30,31 @@ class Spelling:
     def adopt(self, target: Target) -> None:
         """Take the spelling of a table's own labels."""
         words = target.words or [f"{value:.15g}" for value in target.classes or ()]
-        self.words.update(zip((-1.0, 1.0), words, strict=True))
+        self.words.update(pair for pair in zip((-1.0, 1.0), words, strict=True) if pair[1])
 
     def of(self, label: float) -> str | None:
         """The text for a label: ±1, 0 for "cannot tell", or NaN for none."""
         return {-1.0: "0", 0.0: UNSURE, 1.0: "1", **self.words}.get(label)
 
     def choices(self) -> str:
+        """The two classes, for a message."""
+        if len(self.words) == 1 and not _truth(word := next(iter(self.words.values()))):
+            return f"{word} or a word for the other class"
         return f"{self.of(1.0)} or {self.of(-1.0)}"
 
     def read(self, answer: str) -> float:
-        """The label that an answer means."""
+        """The label that an answer means. The first answer for a class names it."""
+        label = self.meaning(answer)
+        if label is None:
+            raise LltkError(
+                f"{answer!r} is no label. Write {self.choices()}, or ? if you cannot tell."
+            )
+        if label:
+            self.words.setdefault(label, answer)
+        return label
+
+    def meaning(self, answer: str) -> float | None:
+        """The label that `read` would give, or None if the answer fits neither class."""
         if folded(answer) in _UNSURE:
             return 0.0
         for label, word in self.words.items():
@@ -45,15 +62,26 @@ class Spelling:
                 return label
         meant = _truth(answer)
         if meant and all(_truth(word) == label for label, word in self.words.items()):
-            self.words.setdefault(meant, answer)
             return meant
-        free = [label for label in (-1.0, 1.0) if label not in self.words]
-        if free and not any(
-            _truth(word) and word.isalpha() for word in (answer, *self.words.values())
-        ):
-            self.words[free[0]] = answer
-            return free[0]
-        raise LltkError(f"{answer!r} is no label. Write {self.choices()}, or ? if you cannot tell.")
+        if any(_truth(word) and word.isalpha() for word in (answer, *self.words.values())):
+            return None
+        return next((label for label in (-1.0, 1.0) if label not in self.words), None)
+
+    def make_room(self, word: str, count: int, earlier: Mapping[float, int]) -> float | None:
+        """Free the class whose name looks like a slip, if that lets `word` be read.
+
+        `word` is written `count` times. `earlier` counts the answers of each class whose name
+        stands in no file any more. A name looks like a slip if few answers have it, and it is
+        rarer than `word` or close to the other class's name. Returns the freed class, if any.
+        """
+        for label in sorted(earlier, key=earlier.__getitem__):
+            others = {other: name for other, name in self.words.items() if other != label}
+            close = get_close_matches(folded(self.words[label]), list(map(folded, others.values())))
+            doubtful = earlier[label] <= _MOST_SLIPS and (earlier[label] < count or close)
+            if doubtful and Spelling(others).meaning(word):
+                del self.words[label]
+                return label
+        return None
 
 
 def same_cell(written: str, returned: str) -> bool:

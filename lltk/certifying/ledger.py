@@ -49,9 +49,15 @@ class Account:
 
     def settle(self, answers: dict[int, float]) -> None:
         """Enter the labels of rows that a person was asked for."""
-        self.labels += sum(key in answers for key in self.asked)
+        self.labels += len(answers.keys() - self.paid.keys())
         self.paid.update(answers)
         self.asked = [key for key in self.asked if key not in answers]
+
+    def move(self, moves: dict[int, int]) -> None:
+        """Give rows new keys. `moves` maps old keys to new ones, and is a permutation."""
+        self.paid = {moves.get(key, key): label for key, label in self.paid.items()}
+        for keys in (self.asked, self.random, self.tested):
+            keys[:] = [moves.get(key, key) for key in keys]
 
 
 @state_type("lltk.Ledger")
@@ -74,6 +80,29 @@ class Ledger:
         return self.accounts.setdefault(name, Account(len(self.accounts) + 1))
 
 
+@state_type("lltk.Sighting")
+@attrs.frozen
+class Sighting:
+    """A requested row as the table last had it, so that it is told from rows of equal features.
+
+    Attributes
+    ----------
+    row
+        Its number in the table, from 1.
+    fingerprint
+        A hash of its features.
+    others
+        A hash of its cells that are left out of learning, such as an id or a file's name.
+    copies
+        How many of the task's rows had these features.
+    """
+
+    row: int
+    fingerprint: int
+    others: int
+    copies: int
+
+
 @state_type("lltk.Desk")
 @attrs.define(eq=False)
 class Desk:
@@ -81,11 +110,13 @@ class Desk:
 
     `requests` holds the task and row key of each request ever made, by its id. `spelling` is how
     the classes are written, and `file` where the requests go, if not in the usual place.
+    `sightings` describes each request's row, by the request's id.
     """
 
     requests: dict[str, tuple[str, int]] = attrs.field(factory=dict)
     spelling: dict[float, str] = attrs.field(factory=dict)
     file: str | None = None
+    sightings: dict[str, Sighting] = attrs.field(factory=dict)
 
 
 def open_ledger(ledgers: dict[str, Any], mode: Mode = "pool") -> Ledger:

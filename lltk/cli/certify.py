@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
@@ -79,14 +78,14 @@ def certify(
     Where labels are empty, it writes the rows that it needs to a file and exits with status 3.
     Fill them in, and run the same command again.
     """
+    from lltk.certifying.labelled import TableFile
     from lltk.certifying.sittings import Sitting
-    from lltk.tables import read_tasks
 
     # A person's labels are always kept: without --state, in a file beside the table.
     kept = state or table.with_name(f"{table.stem}.certify.lltk")
     state = kept if state or kept.exists() else None
     with opened(state, learner=learner, ground=ground, seed=seed) as engine:
-        tasks = read_tasks(
+        source = TableFile(
             table,
             task=task,
             target=target,
@@ -95,13 +94,14 @@ def certify(
             encoding=encoding,
             like=engine.schema,
         )
+        tasks = source.table
         terms = _Terms(meta, {"epsilon": epsilon, "delta": delta}, mode)
         if state and state.exists():
             terms.confirm(engine, state)
         else:
             engine = terms.begin(engine, len(tasks))
-        sitting = Sitting(engine, tasks, batch)
-        requests = _request_file(sitting, requests, kept)
+        sitting = Sitting(engine, source, kept, requests, batch)
+        requests = sitting.requests
         check_outputs([table], kept, requests, predictions, report)
         print_notices(tasks)
         print_readings(tasks, stderr=json)
@@ -110,15 +110,13 @@ def certify(
         if budget is not None:
             sitting.ledger.budget = budget
 
-        desk = sitting.collect(requests, table)
-        with stop_requests() if state else nullcontext(lambda: False) as stopping:
-            sitting.advance(tracked(tasks, "Certifying"), stopping)
-            asked = desk.issue()
+        def save(asked: int) -> None:
             if state or asked:
                 with nullcontext() if state else locked(kept):
                     engine.save(kept)
-            if asked:  # only now, for the state holds the answers that this writes over
-                desk.write()
+
+        with stop_requests() if state else nullcontext(lambda: False) as stopping:
+            asked = sitting.run(save, stopping, lambda tasks: tracked(tasks, "Certifying"))
             if stopping():
                 _tell("Interrupted. The work so far is saved: run the same command again to go on.")
                 raise typer.Exit(INTERRUPTED)
@@ -169,16 +167,6 @@ class _Terms:
             if value is not None and options.setdefault(key, value) != value:
                 raise LltkError(f"--{key} is {value}, but --meta sets it to {options[key]}.")
         return name, options
-
-
-def _request_file(sitting: Sitting, chosen: Path | None, state: Path) -> Path:
-    """The request file. The state remembers it, so that no answer is overlooked."""
-    if chosen and chosen.suffix.lower() != ".csv":
-        raise LltkError(f"Requests are written as CSV, so {chosen} must end in .csv.")
-    if chosen:
-        sitting.desk.file = os.path.relpath(chosen.resolve(), state.resolve().parent)
-        return chosen
-    return state.parent / (sitting.desk.file or f"{state.stem}.requests.csv")
 
 
 def _publish(

@@ -1,6 +1,20 @@
 """A stand-in for the person who fills in request files."""
 
 import csv
+import json
+
+import numpy as np
+
+X = np.random.default_rng(0).standard_normal((900, 2)).round(5)
+LABELS = np.where(X[:, 0] > 0.2, "yes", "no").tolist()
+NAMES = np.repeat(["007", "7", "=b"], 300)
+
+
+def lines(labels):
+    return [
+        {"task": name, "u": u, "v": v, "y": y}
+        for name, (u, v), y in zip(NAMES, X, labels, strict=True)
+    ]
 
 
 def read_lines(path):
@@ -20,3 +34,11 @@ def answer(path, labels, target="y"):
     lines = read_lines(path)
     write_lines(path, [line | {target: labels[int(line["row"]) - 1]} for line in lines])
     return [int(line["row"]) for line in lines]
+
+
+def finish(certify, requests, *more, labels=LABELS):
+    asked = []
+    while (outcome := certify("--json", *more)).status == 3:
+        asked += answer(requests, labels)
+    assert outcome.status == 0
+    return json.loads(outcome.out), asked

@@ -5,40 +5,7 @@ import pytest
 
 from lltk.certifying.answers import Spelling, same_cell
 from lltk.errors import LltkError
-from tests.certifying.people import answer, read_lines, write_lines
-
-X = np.random.default_rng(0).standard_normal((900, 2)).round(5)
-LABELS = np.where(X[:, 0] > 0.2, "yes", "no").tolist()
-NAMES = np.repeat(["007", "7", "=b"], 300)
-
-
-def lines(labels):
-    return [
-        {"task": name, "u": u, "v": v, "y": y}
-        for name, (u, v), y in zip(NAMES, X, labels, strict=True)
-    ]
-
-
-@pytest.fixture
-def certify(cli, tmp_path, monkeypatch):
-    """`lltk certify` on t.csv, whose labels are empty until a test writes others."""
-    monkeypatch.chdir(tmp_path)
-    write_lines(tmp_path / "t.csv", lines([""] * 900))
-    usual = "certify", "t.csv", "--task", "task", "--target", "y", "--epsilon", 0.2
-    return lambda *more: cli(*usual, *more)
-
-
-@pytest.fixture
-def requests(tmp_path):
-    return tmp_path / "t.certify.requests.csv"
-
-
-def finish(certify, requests, *more):
-    asked = []
-    while (outcome := certify("--json", *more)).status == 3:
-        asked += answer(requests, LABELS)
-    assert outcome.status == 0
-    return json.loads(outcome.out), asked
+from tests.certifying.people import LABELS, answer, finish, lines, read_lines, write_lines
 
 
 def test_a_full_table_needs_no_state(certify, tmp_path):
@@ -134,12 +101,8 @@ def test_a_spoilt_file_is_refused_and_left_as_it_is(certify, requests, edit, com
     assert "data row 1:" in outcome.err
 
 
-def test_a_table_may_be_sorted_and_filled_in_but_not_edited(certify, requests, tmp_path):
+def test_a_table_may_be_sorted_and_filled_in(certify, tmp_path):
     certify()
-    row, table = int(read_lines(requests)[0]["row"]) - 1, lines([""] * 900)
-    table[row]["u"] += 1
-    write_lines(tmp_path / "t.csv", table)
-    assert "edited or removed" in certify().err
     write_lines(tmp_path / "t.csv", lines(LABELS)[::-1])
     assert "Certified 3 of 3" in certify().out
 

@@ -1,0 +1,130 @@
+"""The table that a person labels: its tasks, its cells, and the words in its column of labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import polars as pl
+
+from lltk.certifying.answers import Spelling
+from lltk.errors import LltkError
+from lltk.schemas import Schema
+from lltk.tables import Reading, Table, read_cells, read_tasks
+from lltk.tables.words import folded, gaps, tidied
+
+
+class TableFile:
+    """A table's file, read with the options of `read_tasks`.
+
+    A first table's labels may not have shown both classes. So where they were words or empty,
+    a later table's labels are read as a person's answers are, and `table` is without them.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        target: str,
+        like: Schema | None,
+        drop: Iterable[str] = (),
+        encoding: str | None = None,
+        **options: Any,
+    ) -> None:
+        self.path, self.encoding, self._version = path, encoding, _version(path)
+        old = like.target if like else None
+        self._as_words = bool(old and old.classes == (0, 1) and folded(old.name) == folded(target))
+        self.table = read_tasks(
+            path,
+            target=None if self._as_words else target,
+            drop=[*drop, *[target] * self._as_words],
+            like=like,
+            encoding=encoding,
+            **options,
+        )
+        if self._as_words:
+            reading = Reading(self.target, "target", "two classes")
+            readings = (reading if r.name == self.target else r for r in self.table.readings)
+            self.table = attrs.evolve(self.table, readings=tuple(readings))
+
+    @cached_property
+    def cells(self) -> pl.DataFrame:
+        """Every cell as it is written. Row n of the table is the frame's row n - 1."""
+        having = [r.name for r in self.table.readings if r.role in ("task", "feature")]
+        cells = read_cells(self.path, having=having, encoding=self.encoding)
+        if _version(self.path) != self._version:
+            raise LltkError(f"{self.path} was saved while it was read. Run the same command again.")
+        return cells
+
+    @cached_property
+    def shown(self) -> dict[str, pl.Series]:
+        """The columns that an answer depends on, the task and the features, by folded title."""
+        names = {folded(r.name) for r in self.table.readings if r.role in ("task", "feature")}
+        return {folded(c.name): tidied(c) for c in self.cells if folded(c.name) in names}
+
+    @cached_property
+    def target(self) -> str:
+        """The title of the column of labels."""
+        name = self.table.schema.target.name
+        for reading in self.table.readings:
+            if folded(reading.name) == folded(name):
+                return reading.name
+        raise LltkError(f"{self.path}: there is no column {name!r}.")
+
+    @property
+    def names_classes(self) -> bool:
+        """Whether the schema tells how the classes are written."""
+        labelled = (not np.isnan(task.y).all() for task in self.table)
+        return bool(self.table.schema.target.words) or any(labelled)
+
+    def unused(self, title: str) -> str:
+        """A title for a column of ours that none of the table's has."""
+        while title in (folded(reading.name) for reading in self.table.readings):
+            title += "_"
+        return title
+
+    def others(self, rows: list[int]) -> list[str]:
+        """The text of the cells that are left out of learning, in these rows of `cells`."""
+        if not rows:
+            return []
+        frame = self.cells[rows].drop(self.target)
+        columns = [tidied(column) for column in frame if folded(column.name) not in self.shown]
+        return ["\t".join(cells) for cells in zip([""] * len(rows), *columns, strict=True)]
+
+    def words(self, spelling: Spelling) -> pl.Series:
+        """Each row's label as a word, or "" where it has none."""
+        rows = np.concatenate([task.rows for task in self.table]) - 1
+        if self._as_words:
+            words = tidied(self.cells[self.target]).gather(rows)
+            classes = words.str.to_lowercase().is_in(list(map(folded, spelling.words.values())))
+            words = words.set(pl.Series(gaps(words)) & ~classes, "")
+        else:
+            y = np.concatenate([task.y for task in self.table])
+            lesser, greater = self.table.schema.target.classes or (0, 1)
+            choices = pl.Series(["", spelling.of(-1.0), spelling.of(1.0)])
+            words = choices.gather((y == lesser) + 2 * (y == greater))
+        if (words == "").any():
+            _ = self.cells  # requests will show them, and the file may be saved before that
+        return pl.repeat("", int(rows.max()) + 1, eager=True).scatter(rows, words)
+
+    def counted(self, words: pl.Series) -> Iterable[tuple[str, int, int]]:
+        """Each of these words, how many rows have it, and the first of those rows."""
+        frame = words.to_frame("word").with_row_index(offset=1).filter(pl.col("word") != "")
+        groups = frame.group_by("word", maintain_order=True)
+        return groups.agg(pl.len(), pl.first("index")).iter_rows()
+
+    def labelled(self, words: pl.Series, labels: Mapping[str, float]) -> Table:
+        """The table with these words as its labels, given the ±1 or 0 that each means."""
+        if not self._as_words:
+            return self.table
+        classes = {"": np.nan} | {word: (label + 1) / 2 for word, label in labels.items() if label}
+        y = words.replace_strict(classes, default=np.nan, return_dtype=pl.Float64)
+        return attrs.evolve(self.table, y=y.to_numpy())
+
+
+def _version(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
