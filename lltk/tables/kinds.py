@@ -22,6 +22,8 @@ _CODE_NAME = re.compile(
 _ZERO_PADDED = r"^0[0-9]{2,}$"
 # The years 1900 to 2099, as yyyymm, yyyymmdd, and with hhmm or hhmmss.
 _DATE_RANGES = [(1900 * 10**digits, 2100 * 10**digits) for digits in (2, 4, 8, 10)]
+# A spreadsheet's day numbers from 1982 to 2064 are common values, so they need a name like this.
+_SERIAL_RANGE, _DATE_NAME = (30_000, 60_000), re.compile(r"(?i)(\b|_)(date|datum|day)(\b|_)")
 
 
 def declared(sheet: Sheet, j: int, kind: str, role: Role, like: Schema | None) -> Column:
@@ -58,7 +60,8 @@ def note_doubt(sheet: Sheet, j: int, numbers: Numbers, written: Numbers | Words)
         return
     low, high = np.nanmin(values), np.nanmax(values)
     padded = isinstance(written, Words) and written.words.str.contains(_ZERO_PADDED).any()
-    in_range = any(start <= low and high < stop for start, stop in _DATE_RANGES)
+    ranges = _DATE_RANGES + [_SERIAL_RANGE] * bool(_DATE_NAME.search(sheet.names[j]))
+    in_range = any(start <= low and high < stop for start, stop in ranges)
     kind: Kind
     if in_range and np.array_equal(np.isnan(digit_dates(values)), np.isnan(values)):
         kind, guess = "date", f"{low:.0f} could be a date"

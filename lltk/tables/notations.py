@@ -18,6 +18,7 @@ from lltk.units import CURRENCIES, PERCENT, singular
 
 DAY = 86_400_000_000
 """A day in microseconds."""
+_SERIAL_1970 = 25_569  # 1 January 1970, as a spreadsheet counts days
 _SLICE = 1 << 18  # the words that are parsed at once
 
 _SIGNS = {"−": "-", "–": "-", "∞": "inf", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
@@ -139,13 +140,18 @@ def _clock(words: pl.Series) -> pl.Series:
 
 
 def digit_dates(numbers: Array) -> Array:
-    """Days since 1970 for numbers like 20240131, 202401, 2024 or 20240131093000, or else NaN."""
+    """Days since 1970 for numbers like 20240131, 202401, 2024 or 20240131093000, or else NaN.
+
+    A number of five digits is a spreadsheet's count of days.
+    """
     unique, inverse = np.unique(numbers, return_inverse=True)
     digits = pl.Series(unique).cast(pl.String).str.extract(r"^(\d{4}(?:\d\d){0,5})\.0$")
     start_of_year = pl.lit("00000101000000")
     full = pl.select(digits + start_of_year.str.slice(digits.str.len_chars())).to_series()
     times = full.str.to_datetime("%Y%m%d%H%M%S", strict=False)
-    return in_days(times.dt.epoch("us")).to_numpy()[inverse]
+    is_serial = (unique >= 10_000) & (unique < 100_000)
+    days = np.where(is_serial, unique - _SERIAL_1970, in_days(times.dt.epoch("us")).to_numpy())
+    return days[inverse]
 
 
 def in_days(microseconds: pl.Series) -> pl.Series:
