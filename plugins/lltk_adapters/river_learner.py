@@ -1,6 +1,7 @@
 """Any river regressor, classifier or pipeline as a within-task learner."""
 
 from copy import deepcopy
+from inspect import signature
 from typing import Any, Self
 
 import attrs
@@ -132,13 +133,24 @@ def _classifies(model: Any) -> bool:
 
 def _seeded(value: Any, rng: np.random.Generator) -> Any:
     """A clone of a model, or of its nested parameters, with a number for each seed left unset."""
-    if isinstance(value, type):
-        return value
-    if hasattr(value, "_get_params"):
-        return value.clone(_seeded(value._get_params(), rng))
+    from river.base import Base
+
+    if isinstance(value, Base):
+        return value.clone(_seeded(_parameters(value), rng))
     if type(value) in (list, tuple):
         return type(value)(_seeded(item, rng) for item in value)
     if type(value) is dict:
         unset = {"seed": int(rng.integers(2**31))} if value.get("seed", 0) is None else {}
         return {key: _seeded(item, rng) for key, item in value.items()} | unset
     return value
+
+
+def _parameters(model: Any) -> dict[str, Any]:
+    """What `clone` can replace. river keeps each argument in an attribute of the same name."""
+    parameters = {}
+    for name, parameter in signature(type(model)).parameters.items():
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            parameters[name] = getattr(model, name)
+        elif isinstance(parts := getattr(model, name, None), dict):  # such as a pipeline's steps
+            parameters |= parts
+    return parameters

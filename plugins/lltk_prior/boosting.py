@@ -15,6 +15,7 @@ from lltk_prior.expansions import Expansion
 from lltk_prior.learned import LearnedPrior, Memory, State
 
 _FEWEST_ROWS = 40
+_LARGEST = 1e30  # scikit-learn's trees add up their inputs in single precision
 _GROWTH = 1.25  # the trees are grown again when the labelled rows have grown by this factor
 
 
@@ -32,15 +33,20 @@ class Forest(Representation):
     values: Array
 
     @classmethod
-    def of(cls, trees: list[Any]) -> Forest:
-        """From the node tables of scikit-learn's histogram trees."""
-        sizes = [len(tree) for tree in trees]
-        roots, nodes = np.cumsum([0, *sizes[:-1]]), np.concatenate(trees)
-        leaf, first = nodes["is_leaf"] > 0, np.repeat(roots, sizes)
-        column = np.where(leaf, -1, nodes["feature_idx"])
-        links = np.column_stack([column, first + nodes["left"], first + nodes["right"]])
-        values = np.where(leaf, nodes["value"], nodes["num_threshold"])
-        return cls(roots.astype(np.int32), links.astype(np.int32), values)
+    def of(cls, booster: Any) -> Forest:
+        """The trees of a fitted `GradientBoostingRegressor`, without its starting constant."""
+        roots, links, values = [0], [], []
+        for tree in (estimator.tree_ for estimator in booster.estimators_[:, 0]):
+            leaf = tree.children_left < 0
+            children = roots[-1] + np.column_stack([tree.children_left, tree.children_right])
+            links.append(np.column_stack([np.where(leaf, -1, tree.feature), children]))
+            values.append(
+                np.where(leaf, booster.learning_rate * tree.value.ravel(), tree.threshold)
+            )
+            roots.append(roots[-1] + tree.node_count)
+        return cls(
+            np.array(roots[:-1], np.int32), np.vstack(links, dtype=np.int32), np.hstack(values)
+        )
 
     def __call__(self, X: Array) -> tuple[Array, None]:
         return np.column_stack([X, _descend(self.roots, self.links, self.values, X)]), None
@@ -107,16 +113,20 @@ def _working_residuals(scores: Array, y: Array, classes: bool) -> tuple[Array, A
 
 
 def _grow(sample: Array) -> Forest:
-    from sklearn.ensemble import HistGradientBoostingRegressor
-    from threadpoolctl import threadpool_limits
+    """Boost on the residuals. scikit-learn's faster histogram booster keeps its trees private."""
+    from sklearn.ensemble import GradientBoostingRegressor
 
     X, residuals, weights = sample[:, :-2], sample[:, -2], sample[:, -1]
-    booster = HistGradientBoostingRegressor(
-        max_iter=60, max_leaf_nodes=12, min_samples_leaf=10, early_stopping=False, random_state=0
+    booster = GradientBoostingRegressor(
+        n_estimators=60,
+        max_depth=None,
+        max_leaf_nodes=12,
+        min_samples_leaf=10,
+        subsample=0.5,
+        random_state=0,
     )
-    with threadpool_limits(1, "openmp"):  # so that sums repeat exactly on any machine
-        booster.fit(X, residuals / (residuals.std() or 1.0), weights if np.ptp(weights) else None)
-    return Forest.of([tree.nodes for (tree,) in booster._predictors])
+    X = X.clip(-_LARGEST, _LARGEST)
+    return Forest.of(booster.fit(X, residuals / (residuals.std() or 1.0), weights))
 
 
 @attrs.frozen

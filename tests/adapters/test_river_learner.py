@@ -3,7 +3,18 @@ import sys
 
 import numpy as np
 import pytest
-from river import ensemble, facto, forest, linear_model, neighbors, optim, preprocessing, tree
+from river import (
+    compose,
+    ensemble,
+    facto,
+    feature_extraction,
+    forest,
+    linear_model,
+    neighbors,
+    optim,
+    preprocessing,
+    tree,
+)
 
 import lltk
 from tests.adapters.streams import alone, awkward, noisy
@@ -67,10 +78,11 @@ RANDOM = [
     preprocessing.StandardScaler() | forest.AMFRegressor(2),
     ensemble.EWARegressor([facto.FMRegressor(), facto.FMRegressor()]),
     preprocessing.PredClipper(forest.AMFRegressor(2), -9, 9),
+    (compose.Select("x0") + feature_extraction.RBFSampler(n_components=2)) | SCALED[-1],
 ]
 
 
-@pytest.mark.parametrize("model", RANDOM, ids=["in a pipeline", "in a list", "in a wrapper"])
+@pytest.mark.parametrize("model", RANDOM, ids=["pipeline", "list", "wrapper", "union"])
 def test_the_engines_seed_seeds_a_clone(model):
     before = pickle.dumps(model)
     first, again, other = (

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingRegressor
 
 from lltk_prior.beliefs import Prior
 from lltk_prior.boosting import Forest
@@ -91,6 +91,6 @@ def test_a_bend_is_a_hinge_less_its_best_line():
 def test_exported_trees_score_as_scikit_learn_does(rng):
     X = rng.standard_normal((200, 3)).round(1)
     y = X[:, 0] * X[:, 1]
-    booster = HistGradientBoostingRegressor(max_iter=5).fit(X, y)
-    rows, _ = Forest.of([tree.nodes for (tree,) in booster._predictors])(X)
+    booster = GradientBoostingRegressor(n_estimators=5, random_state=0).fit(X, y)
+    rows, _ = Forest.of(booster)(X)
     assert_allclose(rows[:, -1] + y.mean(), booster.predict(X), atol=1e-9)
