@@ -43,6 +43,8 @@ class Kernel(Generic[P, R]):
             compiled = numba.njit(cache=True, **options)(self.python)
         except RuntimeError:  # no writable folder for the cache
             compiled = numba.njit(**options)(self.python)
+        if compiled is not self.python:  # NUMBA_DISABLE_JIT leaves it as it is
+            _recompile_if_cache_is_damaged(compiled)
         return compiled
 
     @property
@@ -59,6 +61,25 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     Kernels that call each other belong in one file: the cache misses changes in other files.
     """
     return Kernel(function)
+
+
+def _recompile_if_cache_is_damaged(dispatcher: Any) -> None:
+    """numba unpickles its cache files unchecked, and a crash or a full disk can cut one short."""
+    from numba.core.errors import NumbaError
+
+    load_or_compile = dispatcher.compile
+
+    def compile(signature: object) -> object:
+        try:
+            return load_or_compile(signature)
+        except NumbaError:  # the function itself is at fault
+            raise
+        except Exception:
+            dispatcher.compile = load_or_compile  # a second failure is real
+            dispatcher.recompile()  # this empties the cache's index
+            return load_or_compile(signature)
+
+    dispatcher.compile = compile
 
 
 @cache

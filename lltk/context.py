@@ -12,7 +12,8 @@ import numpy as np
 
 from lltk.arrays import Array, read_only
 from lltk.components import GroundClass, Learner, MetaUpdater
-from lltk.errors import LltkError, UnmetNeed
+from lltk.components.base import one_per_row
+from lltk.errors import UnmetNeed
 from lltk.losses import Loss
 from lltk.registry import build
 from lltk.representations import Identity, Representation
@@ -162,6 +163,8 @@ class _View:
         self, ctx: Context, representation: Representation, X: Array, unit: float | None
     ) -> None:
         features, head_start = representation(X)
+        if isinstance(head_start, np.ndarray) and head_start.shape not in ((), (1,)):
+            head_start = one_per_row(head_start, len(X), "A representation", "offsets")
         self.Z, self.unit, self.learner = read_only(features), unit, ctx.learner
         self.offset = np.zeros(len(X))
         self.shift = None if ctx.loss.classes else head_start
@@ -176,11 +179,6 @@ class _View:
         return read_only(residuals if self.unit is None else residuals / self.unit)
 
     def scores(self, scores: Array) -> Array:
-        scores = np.asarray(scores, dtype=np.float64)
-        if scores.shape != self.offset.shape:
-            raise LltkError(
-                f"{self.learner.name} returned scores of shape {scores.shape} "
-                f"for {len(self.offset)} rows."
-            )
+        scores = one_per_row(scores, len(self.offset), self.learner.name)
         scaled = scores if self.unit is None else scores * self.unit
         return scaled if self.shift is None else scaled + self.shift

@@ -8,10 +8,11 @@ import attrs
 
 from lltk.components import Bound, Step
 from lltk.context import Context
-from lltk.errors import UnmetNeed, cause
+from lltk.errors import LltkError, UnmetNeed, cause
 from lltk.life import Life
 from lltk.records import BOUND_FAILED, Guarantee, Record
 from lltk.registry import build, offers
+from lltk.state.codec import encode
 from lltk.tasks import Task
 
 _KEY = 2**31 + 1  # bounds draw from a random stream apart from the meta-updater's
@@ -52,10 +53,20 @@ class Auditor:
                 continue
             try:
                 if facts := bound.observe(task, step, ctx.child(_KEY)):
-                    observed[name] = facts
+                    observed[name] = self._saveable(facts, bound)
             except Exception as error:
                 excused[name] = _reason(error)
         return observed, excused
+
+    def _saveable(self, facts: Mapping[str, Any], bound: Bound) -> dict[str, Any]:
+        """The facts for the record, unless they would stop the whole engine from being saved."""
+        facts = dict(facts)
+        if bound.saveable or self._life.bounds is None:
+            try:
+                encode(facts)
+            except LltkError as error:
+                raise UnmetNeed(f"{bound.name} cannot record its facts: {error}.") from None
+        return facts
 
     def evaluate(self) -> tuple[Guarantee, ...]:
         """Each bound's guarantee for the visits so far, or the reason why there is none."""
@@ -71,9 +82,9 @@ class Auditor:
             found = self._bounds[name].evaluate(Record(life.visits, name), ctx)
             if found.value is not None and not math.isfinite(found.value):
                 raise UnmetNeed("Its value is not finite for this run.")
+            return attrs.evolve(found, name=name)
         except Exception as error:
             return Guarantee(value=None, reason=_reason(error))
-        return found
 
 
 def _reason(error: Exception) -> str:

@@ -1,9 +1,11 @@
 """Build a component from its options, with an error a user can act on."""
 
+import inspect
 import math
+import sys
 from collections.abc import Mapping
-from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from types import NoneType, SimpleNamespace, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import attrs
 
@@ -32,7 +34,7 @@ def construct(cls: type[C], options: Mapping[str, Any]) -> C:
     for key, value in options.items():
         if key not in fields:
             raise LltkError(f"{cls.name} has no option {key!r}. {suggest(key, fields)}")
-        if fields[key].converter is None and (wanted := _mismatch(value, fields[key].type)):
+        if not fields[key].converter and (wanted := _mismatch(value, _type_of(fields[key], cls))):
             raise LltkError(f"{cls.name}: {key} must be {wanted}, not {value!r}.")
     for key, field in fields.items():
         if field.default is attrs.NOTHING and key not in options:
@@ -41,6 +43,21 @@ def construct(cls: type[C], options: Mapping[str, Any]) -> C:
         return cls(**options)
     except (TypeError, ValueError) as error:
         raise LltkError(f"{cls.name}: {error.args[0] if error.args else repr(error)}") from error
+
+
+def _type_of(field: "attrs.Attribute[Any]", cls: type) -> object:
+    """An option's annotation, evaluated if it is text, in the module of the class that wrote it.
+
+    Each is evaluated alone, so that a name imported only for type checkers hides no other.
+    """
+    if field.type is None:
+        return Any
+    author = next((c for c in cls.__mro__ if field.name in inspect.get_annotations(c)), cls)
+    names = getattr(sys.modules.get(author.__module__), "__dict__", {})
+    try:
+        return get_type_hints(SimpleNamespace(__annotations__={"type": field.type}), names)["type"]
+    except Exception:
+        return Any
 
 
 def _mismatch(value: object, annotation: object) -> str | None:

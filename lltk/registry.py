@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal, TypeVar, overload
 
 from lltk.components import Bound, Component, GroundClass, Learner, MetaUpdater
@@ -25,8 +25,11 @@ def plugins() -> list[Plugin]:
         if _installed is None:
             _installed = []  # a plugin that builds components as it loads sees the earlier ones
             points = entry_points(group="lltk")
-            for point in sorted(points, key=lambda p: (not p.module.startswith("lltk_"), p.name)):
-                _installed.append(load_plugin(point.name, point.load))
+            for point in sorted(points, key=_loading_order):
+                name = point.name
+                if point.dist and len(points.select(name=name)) > 1:
+                    name += f" ({point.dist.name})"  # only their packages tell these apart
+                _installed.append(load_plugin(name, point.load))
     return [*_installed, *_registered.values()]
 
 
@@ -114,6 +117,10 @@ def build(kind: str, spec: object) -> Any:
         if (wrapped := cls.wrap(spec)) is not None:
             return wrapped
     raise LltkError(f"A {KINDS[kind].title} is a name or an lltk.{base.__name__}, not {spec!r}.")
+
+
+def _loading_order(point: EntryPoint) -> tuple[bool, str, str]:
+    return not point.module.startswith("lltk_"), point.name, point.value
 
 
 def _plugin_name(plugin: object) -> str:

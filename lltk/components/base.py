@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
+import numpy as np
 
-from lltk.errors import UnmetNeed
+from lltk.arrays import Array
+from lltk.errors import LltkError, UnmetNeed
 from lltk.specs import format_spec
 
 if TYPE_CHECKING:
     from lltk.context import Context
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class Component:
     """A named set of options. The first line of a subclass's docstring is its help."""
 
@@ -33,6 +35,21 @@ class Component:
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__.lower()
+
+    @classmethod
+    def __attrs_init_subclass__(cls) -> None:
+        if "__eq__" not in vars(cls):  # with eq=False, a parent's would miss the new options
+            cls.__eq__ = Component.__eq__  # type: ignore[method-assign]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            same_option(getattr(self, field.name), getattr(other, field.name))
+            for field in attrs.fields(type(self))
+            if field.init
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))
 
     def __str__(self) -> str:
         changed = {
@@ -56,4 +73,25 @@ class Component:
 
 
 def _is_default(value: object, field: attrs.Attribute[object]) -> bool:
-    return type(value) is type(field.default) and value == field.default
+    return type(value) is type(field.default) and same_option(value, field.default)
+
+
+def same_option(first: Any, second: Any) -> bool:
+    """Equality of options, which may be arrays. Values that cannot be compared differ."""
+    if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+        return np.array_equal(first, second)
+    try:
+        return first is second or bool(first == second)
+    except ValueError:  # arrays inside a container
+        return False
+
+
+def one_per_row(values: Any, rows: int, source: str, what: str = "scores") -> Array:
+    """The values that `source` returned, as floats. Any shape but (rows,) is refused."""
+    array = np.asarray(values, dtype=np.float64)
+    if array.shape != (rows,):
+        raise LltkError(
+            f"{source} returned {what} of shape {array.shape} for {rows} rows. "
+            f"It must return one number for each row, in the shape ({rows},)."
+        )
+    return array

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from lltk.arrays import Array, read_only
-from lltk.components.base import Component
+from lltk.components.base import Component, one_per_row
 from lltk.errors import UnmetNeed
 from lltk.losses import Loss
 from lltk.state.types import state_type
@@ -90,7 +90,8 @@ class OnlineLearner(Learner):
         """
         scores = np.empty(len(y))
         for i, label in enumerate(y.tolist()):
-            scores[i] = self.predict(state, Z[i : i + 1], offset[i : i + 1], ctx)[0]
+            score = self.predict(state, Z[i : i + 1], offset[i : i + 1], ctx)
+            scores[i] = one_per_row(score, 1, self.name)[0]
             if label == label:
                 state = self.update(state, Z[i], label, float(offset[i]), ctx)
         return state, scores
@@ -108,7 +109,7 @@ class OnlineLearner(Learner):
             own = attrs.evolve(ctx, rows=len(labels))
             offset = read_only(np.zeros(len(labels)))
             _, scores = self.run(self.init(Z.shape[1], own), features, labels, offset, own)
-            losses[task] = ctx.loss.mean(scores, labels)
+            losses[task] = ctx.loss.mean(one_per_row(scores, len(labels), self.name), labels)
         return losses
 
     def fit(self, Z: Array, y: Array, offset: Array, ctx: Context) -> Any:
@@ -154,7 +155,9 @@ class _Refitting(OnlineLearner):
         return _Refits(np.empty((0, d)), np.empty(0), np.empty(0))
 
     def predict(self, state: _Refits, Z: Array, offset: Array, ctx: Context) -> Array:
-        return self.batch.predict(state.state, Z, offset, ctx) if state.fitted else offset.copy()
+        if not state.fitted:
+            return offset.copy()
+        return one_per_row(self.batch.predict(state.state, Z, offset, ctx), len(Z), self.batch.name)
 
     def update(self, state: _Refits, z: Array, y: float, offset: float, ctx: Context) -> _Refits:
         state = _extended(state, z[None], np.array([y]), np.array([offset]))

@@ -83,6 +83,19 @@ def test_a_shared_name_fails_only_when_used_and_names_both_owners(installed):
     assert "offered by lltk_basics and clashing" in ran.stderr
 
 
+def test_packages_that_share_an_entry_point_name_are_named(tmp_path, monkeypatch, cli):
+    for package in ("first", "second"):
+        (info := tmp_path / f"{package}-1.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1\n")
+        (info / "entry_points.txt").write_text(f"[lltk]\nsame = {package}_of_two\n")
+        (tmp_path / f"{package}_of_two.py").write_text(learner_plugin("zero"))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(lltk.registry, "_installed", None)
+    with pytest.raises(lltk.LltkError, match=r"same \(first\) and same \(second\)"):
+        lltk.build("learner", "zero")
+    assert "same (first) and same (second)" in cli("plugins").out
+
+
 def constant_learner(value):
     @attrs.frozen
     class Constant(lltk.BatchLearner):

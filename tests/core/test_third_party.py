@@ -1,0 +1,135 @@
+"""Components as other people write them: with other styles, and with slips."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import attrs
+import numpy as np
+import pytest
+
+import lltk
+from tests.streams import related_tasks
+from tests.testing import sound
+
+if TYPE_CHECKING:
+    from decimal import Decimal
+
+
+@pytest.fixture
+def register():
+    added = []
+    yield lambda cls: added.append(lltk.register(cls))
+    for cls in added:
+        lltk.unregister(cls)
+
+
+@attrs.frozen(eq=False)
+class Postponed(sound.Ridge):
+    exact: Decimal | None = None
+    rate: float = 0.1
+    steps: Annotated[int, "a count"] | None = None
+    style: Literal["a", "b"] = "a"
+    weights: np.ndarray = attrs.field(default=np.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("rate=banana", "a number"), ("steps=1.5", "a whole number or none"), ("style=c", "'a' or")],
+)
+def test_annotations_that_are_text_are_checked(register, option, message):
+    register(type("Heir", (Postponed,), {"__module__": "elsewhere"}))
+    with pytest.raises(lltk.LltkError, match=f"must be {message}"):
+        lltk.build("learner", f"heir:{option}")
+    assert lltk.build("learner", "heir:rate=2,steps=none,style=b,exact=1").rate == 2
+
+
+def test_components_without_their_own_equality_compare_by_options():
+    assert Postponed(rate=1) != Postponed(rate=2)
+    assert Postponed(weights=np.zeros(2)) != Postponed() == Postponed(weights=np.ones(2))
+    assert str(Postponed(rate=2)) == "postponed:rate=2"
+
+
+def misshapen(base, method, reshape):
+    def wrong(self, *arguments):
+        return reshape(getattr(base, method)(self, *arguments))
+
+    return type("Odd", (base,), {method: wrong})
+
+
+@pytest.mark.parametrize("reshape", [np.vstack, np.atleast_2d, np.mean])
+@pytest.mark.parametrize("base", [sound.Descent, sound.Ridge])
+def test_a_learners_scores_of_another_shape_are_refused(base, reshape):
+    engine = lltk.Engine("alone", learner=misshapen(base, "predict", reshape))
+    with pytest.raises(lltk.LltkError, match=r"odd returned scores of shape \(.*one number for"):
+        engine.learn(related_tasks()[0])
+
+
+@pytest.mark.parametrize("loss", ["square", "logistic"])
+def test_a_column_of_offsets_is_refused(loss):
+    class Column(sound.Separately):
+        def learn(self, state, memory, task, ctx):
+            return ctx.run(lambda X: (X, X[:, :1]), task.X, task.y)
+
+    with pytest.raises(lltk.LltkError, match=r"offsets of shape \(20, 1\)"):
+        lltk.Engine(Column, loss=loss).learn(related_tasks(classes=True)[0])
+
+
+@pytest.mark.parametrize("saveable", [True, False])
+@pytest.mark.parametrize("fact", [{1, 2}, [np.array([None])], {"f": len}])
+def test_a_bound_whose_facts_no_file_can_hold_spoils_only_itself(
+    register, fact, saveable, tmp_path
+):
+    def observe(self, task, step, ctx):
+        return {"fact": fact}
+
+    register(type("Hoarder", (sound.Worst,), {"observe": observe, "saveable": saveable}))
+    register(sound.Worst)
+    engine = lltk.Engine("alone")
+    engine.run(related_tasks(2))
+    engine.save(tmp_path / "state")
+    bounds = {bound.name: bound for bound in lltk.Engine.load(tmp_path / "state").report().bounds}
+    assert "hoarder cannot record its facts" in bounds["hoarder"].reason
+    assert bounds["worst"].applies
+
+
+def test_a_bound_that_is_asked_for_and_declared_unsaveable_records_anything():
+    class Private(sound.Worst):
+        saveable = False
+
+        def observe(self, task, step, ctx):
+            return {**super().observe(task, step, ctx), "names": {task.name}}
+
+    assert lltk.Engine("alone", bounds=[Private]).run(related_tasks(2)).bounds[0].applies
+
+
+KERNELS = """
+import lltk
+
+@lltk.kernel
+def inner(x): return x + 1
+
+@lltk.kernel
+def outer(x): return 2 * inner(x)
+
+print(outer(1))
+"""
+
+
+def test_a_damaged_cache_of_kernels_is_compiled_again(tmp_path):
+    (tmp_path / "loops.py").write_text(KERNELS)
+
+    def run():
+        command, env = [sys.executable, "loops.py"], os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
+
+    assert run() == "4\n"
+    [index], [data] = tmp_path.rglob("*outer*.nbi"), tmp_path.rglob("*inner*.nbc")
+    index.write_bytes(b"")
+    data.write_bytes(half := data.read_bytes()[:100])
+    assert run() == "4\n"
+    assert index.read_bytes()
+    assert data.read_bytes() != half
