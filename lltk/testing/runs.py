@@ -64,7 +64,10 @@ class Run:
             ground=self.ground,
             columns=tuple(f"x{j}" for j in range(X.shape[1])),
             rows=len(X),
-            key=(seed,),
+            key=(
+                seed,
+                0,
+            ),  # a first visit's, and so apart from the examples' default_rng(seed)
         )
 
 

@@ -217,3 +217,15 @@ class Hoeffding(lltk.Bound):
             measured=float(np.average(means, weights=rows)),
             assumptions=("Rows are independent, and the classes equally likely.",),
         )
+
+
+@attrs.frozen
+class RandomFeatures(lltk.BatchLearner):
+    """Keeps normal draws in the shape of the rows, from `ctx.rng` and from a common seed."""
+
+    def fit(self, Z, y, offset, ctx):
+        generators = (ctx.rng, np.random.default_rng(0))
+        return np.vstack([rng.standard_normal((8, Z.shape[1])) for rng in generators])
+
+    def predict(self, state, Z, offset, ctx):
+        return np.cos(Z @ state.T).mean(axis=1)

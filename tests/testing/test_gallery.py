@@ -56,6 +56,7 @@ def test_a_sound_component_raises_no_alarm(component):
         ("rows-independent", sound.RandomExpert),
         ("predicting-changes-nothing", sound.Unsaveable),
         ("keeps-no-rows", sound.Tree),
+        ("keeps-no-rows", sound.RandomFeatures),
         ("certificates-hold", sound.HoldOut),
         ("bound-covers-iid", sound.Hoeffding),
     ],

@@ -22,6 +22,7 @@ from lltk.testing.subjects import Subject
 from lltk.testing.trials import Stream, Trial, after, transcript
 
 _FEW_ROWS, _MANY_ROWS = 40, 200
+_ROW_SEED = 830_516_274_901  # one that no component will choose for random numbers of its own
 
 
 def _classes(run: Run) -> list[Any]:
@@ -83,7 +84,7 @@ def keeps_no_rows(subject: Subject) -> None:
 
 def _holds_no_row(run: Run) -> None:
     """Every value of a row turning up in the state is no coincidence, if there are a few."""
-    width, rng = run.widths[-1], np.random.default_rng(0)
+    width, rng = run.widths[-1], np.random.default_rng(_ROW_SEED)
     shown: list[Array] = []
     if run.form == "oracle":
         concept = Concept((1.0,) * width)
