@@ -12,6 +12,7 @@ from lltk.comparing.grids import Grid, Outcome, Pair, Run
 from lltk.comparing.parcels import Parcel, registered_here
 from lltk.comparing.rankings import Comparison, ranked
 from lltk.comparing.workers import Submit, gather, on_executor, on_processes
+from lltk.components.base import same_option
 from lltk.errors import LltkError
 from lltk.life import BASELINES, Settings
 from lltk.losses import loss_named
@@ -93,7 +94,7 @@ def _pairs(metas: object, learners: object, ground: object, *, table: bool) -> l
         (meta, scaled if meta.name in BASELINES else table or meta.scales_arrays) for meta in chosen
     ]
     if any(scale != scaled for _, scale in encoded):
-        encoded.append((build("meta", "alone"), False))
+        encoded.append((next(meta for meta in chosen if meta.name == "alone"), False))
     return [
         Pair(meta, learner, chosen_ground, scale)
         for meta, scale in encoded
@@ -108,11 +109,8 @@ def _listed(specs: object) -> list[object]:
 
 
 def _same(one: object, other: object) -> bool:
-    """Equality, for components whose options may be arrays."""
-    try:
-        return bool(one == other)
-    except ValueError:
-        return False
+    """Whether two components are the same. An option that `==` ignores still shows in the text."""
+    return str(one) == str(other) and same_option(one, other)
 
 
 def _outline(task: Task) -> Result:

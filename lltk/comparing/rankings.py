@@ -9,6 +9,7 @@ import numpy as np
 
 from lltk.arrays import Array
 from lltk.comparing.grids import Outcome, Pair
+from lltk.components import Component
 from lltk.records import Result
 from lltk.reports.intervals import Gain, paired_gain
 from lltk.reports.summaries import plain
@@ -81,12 +82,14 @@ def ranked(
 
     Seeds only reorder the same tasks, so they are averaged first, and the interval is over tasks.
     """
+    labels = _labels([p.meta for p in pairs]) | _labels([p.learner for p in pairs if p.learner])
     failures, finished = [], []
     for pair, own in zip(pairs, outcomes, strict=True):
-        if failure := _failure(pair, own):
+        if failure := _failure(pair, own, labels):
             failures.append(failure)
         else:
-            finished.append((pair, str(own[0].learner), np.array([o.losses for o in own])))
+            learner = labels.get(id(pair.learner), str(own[0].learner))
+            finished.append((pair, learner, np.array([o.losses for o in own])))
     # Pairs share their learner objects, and so each finds its baseline by identity.
     alone = {
         (id(pair.learner), pair.scale): _means(losses)
@@ -105,7 +108,7 @@ def ranked(
         gain = None if baseline is None else paired_gain(_means(losses), baseline)
         ranking.append(
             Standing(
-                meta=str(pair.meta),
+                meta=labels[id(pair.meta)],
                 learner=learner,
                 loss=float(np.nanmean(_means(losses))),
                 seed_losses=tuple(np.nanmean(losses, axis=1).tolist()),
@@ -124,14 +127,23 @@ def ranked(
     )
 
 
-def _failure(pair: Pair, outcomes: Sequence[Outcome]) -> Failure | None:
+def _labels(components: Sequence[Component]) -> dict[int, str]:
+    """Each component's text, by its `id`. Those that read alike, as lambdas do, are numbered."""
+    labels = {}
+    for text in set(map(str, components)):
+        alike = list(dict.fromkeys(id(part) for part in components if str(part) == text))
+        labels |= {key: f"{text} ({n})" if alike[1:] else text for n, key in enumerate(alike, 1)}
+    return labels
+
+
+def _failure(pair: Pair, outcomes: Sequence[Outcome], labels: dict[int, str]) -> Failure | None:
     failed = {seed: outcome for seed, outcome in enumerate(outcomes) if outcome.losses is None}
     if not failed:
         return None
     seed, first = min(failed.items())
     return Failure(
-        meta=str(pair.meta),
-        learner=None if pair.learner is None else str(pair.learner),
+        meta=labels[id(pair.meta)],
+        learner=labels.get(id(pair.learner)),
         refused=first.refused,
         reason=f"{first.reason}{'' if len(failed) == len(outcomes) else f' (seed {seed})'}",
     )

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import lltk
-from tests.comparing.parts import Broken, Guess, related
+from tests.comparing.parts import Broken, Guess, Steps, related
 
 
 @pytest.fixture
@@ -89,6 +89,34 @@ def test_every_pair_is_scored_by_the_same_loss():
 
     found = lltk.compare(related(), [Guess, Particular], seeds=1)
     assert found.ranking[1].loss == found.ranking[2].loss
+
+
+@pytest.mark.parametrize("class_eq", [True, False])
+def test_configurations_are_told_apart_however_their_class_compares(class_eq):
+    @attrs.frozen(eq=class_eq)
+    class Rated(Steps):
+        rate: object = attrs.field(eq=False)
+
+        def predict(self, state, Z, offset, ctx):
+            return self.rate * (Z @ state)
+
+    learners = [Rated(0.1), Rated(0.5), Rated(1.0), Rated(0.5)]
+    ranking = lltk.compare(related(), "alone", learners, seeds=1).ranking
+    assert [pair.learner for pair in ranking] == [f"rated:rate={r}" for r in (1.0, 0.5, 0.1)]
+
+
+def test_configurations_that_read_alike_are_numbered_in_the_order_given():
+    @attrs.frozen
+    class Linked(Steps):
+        link: object
+
+        def predict(self, state, Z, offset, ctx):
+            return self.link(Z @ state)
+
+    learners = [Linked(lambda s: -s), Linked(lambda s: s), Linked(lambda s: 1 / 0)]
+    found = lltk.compare(related(), "alone", learners, seeds=1)
+    labels = [pair.learner for pair in (*found.ranking, *found.failures)]
+    assert labels == [f"linked:link=<lambda> ({n})" for n in (2, 1, 3)]
 
 
 def test_repeats_one_row_tasks_and_unlabelled_tasks_are_handled():
