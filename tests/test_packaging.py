@@ -1,10 +1,13 @@
 """The distribution, as a user gets it."""
 
+import ast
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -45,6 +48,25 @@ def test_plugins_use_only_the_public_names_of_the_core():
         for module in (words[1] for words in lines if words[1:] and words[0] in ("from", "import")):
             assert module.partition(".")[0] not in packages - {owner}, f"{path}: {module}"
             assert top == "lltk" or not module.startswith("lltk."), f"{path}: {module}"
+
+
+def test_every_import_is_declared_with_a_floor():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = [project["optional-dependencies"][x] for x in ("testing", "river", "dask", "data")]
+    required = [*project["dependencies"], *(line for extra in extras for line in extra)]
+    assert [line for line in required if ">=" not in line] == []
+    declared = {re.match(r"[\w-]+", line)[0] for line in required}
+
+    imported = set()
+    for path in [*ROOT.glob("plugins/**/*.py"), *ROOT.glob("lltk/**/*.py")]:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module.partition(".")[0])
+    foreign = {name for name in imported - sys.stdlib_module_names if not name.startswith("lltk")}
+    packages = {"sklearn": "scikit-learn", "distributed": "dask", "bs4": "beautifulsoup4"}
+    assert {packages.get(name, name) for name in foreign} - declared == set()
 
 
 @pytest.fixture(scope="module")
