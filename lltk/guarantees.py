@@ -65,7 +65,7 @@ class Auditor:
             try:
                 encode(facts)
             except LltkError as error:
-                raise UnmetNeed(f"{bound.name} cannot record its facts: {error}.") from None
+                raise LltkError(f"{bound.name} cannot record its facts: {error}.") from None
         return facts
 
     def evaluate(self) -> tuple[Guarantee, ...]:

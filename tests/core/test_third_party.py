@@ -92,7 +92,7 @@ def test_a_bound_whose_facts_no_file_can_hold_spoils_only_itself(
     engine.run(related_tasks(2))
     engine.save(tmp_path / "state")
     bounds = {bound.name: bound for bound in lltk.Engine.load(tmp_path / "state").report().bounds}
-    assert "hoarder cannot record its facts" in bounds["hoarder"].reason
+    assert "The bound failed: hoarder cannot record its facts" in bounds["hoarder"].reason
     assert bounds["worst"].applies
 
 
