@@ -25,12 +25,13 @@ from lltk.errors import LltkError, UnmetNeed, cause, suggest
 from lltk.explanations import Explanation
 from lltk.hooks import hookimpl
 from lltk.losses import Loss, sign
+from lltk.names import task_name
 from lltk.records import Certificate, Guarantee, Record, Report, Result
 from lltk.registry import build, register, unregister
 from lltk.representations import Identity, Representation, Standardised
 from lltk.specs import parse_spec
 from lltk.state.types import state_type
-from lltk.tasks import OracleTask, Task
+from lltk.tasks import OracleTask, Task, check_aligned
 
 if TYPE_CHECKING:
     from lltk.comparing import compare
@@ -70,6 +71,7 @@ __all__ = [
     "UnmetNeed",
     "build",
     "cause",
+    "check_aligned",
     "compare",
     "discrepancy",
     "distance",
@@ -83,6 +85,7 @@ __all__ = [
     "sign",
     "state_type",
     "suggest",
+    "task_name",
     "unregister",
 ]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from numbers import Integral
 from pathlib import Path
@@ -21,12 +21,13 @@ from lltk.explanations import Explanation, explain
 from lltk.guarantees import Auditor
 from lltk.life import Life, Settings
 from lltk.losses import loss_named
+from lltk.names import NameFinder
 from lltk.records import Report, Result
 from lltk.registry import build
 from lltk.schemas import Schema
 from lltk.state.codec import encode
 from lltk.state.files import read_state, write_state
-from lltk.tasks import OracleTask, Task, as_rows, is_frame
+from lltk.tasks import OracleTask, Task, as_rows, is_frame, renamed
 
 _TRIAL_ROWS = 32
 
@@ -41,6 +42,8 @@ class Engine:
     ones from its "population". `scale` gives arrays a scale and an intercept, as tables get, even
     if the meta-updater does not ask for it. A meta-updater may spread its work over `executor`.
     """
+
+    _finder: NameFinder | None = None
 
     def __init__(
         self,
@@ -80,7 +83,7 @@ class Engine:
         return f"Engine(meta={str(self._settings.meta)!r}, tasks={len(self.tasks)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_executor": None}
+        return {**vars(self), "_executor": None, "_finder": None}
 
     @property
     def tasks(self) -> tuple[str, ...]:
@@ -132,7 +135,7 @@ class Engine:
 
     def predict(self, task: object, X: Any) -> Array:
         """Predict rows of a task, zero-shot if its name is unknown. Nothing is learned."""
-        return self._predict(str(task), *self._read(X))
+        return self._predict(self._name(task), *self._read(X))
 
     def encode(self, X: Any) -> Array:
         """Rows as the components see them."""
@@ -146,9 +149,10 @@ class Engine:
     def explain(self, task: object = None) -> Explanation:
         """What the tasks share and, given a task's name, that task's own coefficients."""
         state, memories, ctx = self.inspect()
-        if task is not None and str(task) not in memories:
-            raise LltkError(f"There is no task {str(task)!r}. {suggest(str(task), memories)}")
-        memory = None if task is None else memories[str(task)]
+        name = None if task is None else self._name(task)
+        if name is not None and name not in memories:
+            raise LltkError(f"There is no task {name!r}. {suggest(name, memories)}")
+        memory = None if name is None else memories[name]
         return explain(ctx.meta.explain(state, memory, ctx), self._begun().encoder)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -172,6 +176,20 @@ class Engine:
         engine._settings, engine._life = content["settings"], content["life"]
         engine._ledgers = content["ledgers"]
         return engine
+
+    def _known(self) -> Collection[str]:
+        """The names of the tasks that it has learned from, or paid labels for."""
+        if self._life and not self._settings.meta.learns:
+            return certifying.open_ledger(self._ledgers).accounts
+        return self._life.model.memories if self._life else ()
+
+    def _names(self) -> NameFinder:
+        self._finder = self._finder or NameFinder(self._known())
+        return self._finder
+
+    def _name(self, task: object) -> str:
+        columns = self.schema.task_columns if self.schema else ()
+        return self._names().of_argument(task, self._known(), columns)
 
     def _forget(self, task: str) -> None:
         """Free the memory of a task that will be neither visited nor predicted again."""
@@ -200,6 +218,8 @@ class Engine:
                 f"An engine learns an lltk.Task or OracleTask, not a {type(task).__name__}. "
                 "Read a table with lltk.read_tasks."
             )
+        peers = task.peers if isinstance(task, Task) else ()
+        task = renamed(task, self._names().of_task(task.name, peers, self._known()))
         life, auditor = self._life, self._auditor
         if life is None:
             life = Life.begin(self._settings, *certifying.shape_of(task))

@@ -99,7 +99,7 @@ def _attempt(
 
 def predict(life: Life, name: str, X: Array, schema: Schema | None) -> Array:
     """Predictions for a known task, or zero-shot for an unknown one. Nothing is learned."""
-    model, rows = life.model, life.encoder.rows(X, schema)
+    model, rows = life.model, life.encoder.rows(X, schema, name)
     if not len(rows):
         return np.empty(0)
     scores = model.meta.predict(model.state, model.memories.get(name), rows, life.context(model))

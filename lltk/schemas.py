@@ -46,8 +46,13 @@ class Target:
 @state_type("lltk.Schema")
 @attrs.frozen
 class Schema:
-    """A table's features, its target, and the name of the column that names each row's task."""
+    """A table's features, its target, and the column or columns that name each row's task."""
 
     columns: tuple[Column, ...]
     target: Target
-    task: str | None = None
+    task: str | tuple[str, ...] | None = None
+
+    @property
+    def task_columns(self) -> tuple[str, ...]:
+        """The names of the task columns: none, one, or those of a key of several."""
+        return (self.task,) if isinstance(self.task, str) else self.task or ()

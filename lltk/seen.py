@@ -24,12 +24,14 @@ class SeenRows:
     """The sorted hashes of each task's taught rows.
 
     While a file of new rows only is being taught, `appending` is its checksum and `appended` holds
-    its finished tasks, so that an interrupted run teaches none of them twice.
+    its finished tasks, so that an interrupted run teaches none of them twice. `unwritten` holds
+    the keys and predictions of the rows that such a run taught, until a run writes them.
     """
 
     hashes: dict[str, Hashes] = attrs.field(factory=dict)
     appending: str | None = None
     appended: dict[str, None] = attrs.field(factory=dict)
+    unwritten: dict[str, tuple[Hashes, Array]] = attrs.field(factory=dict)
 
     def expect(self, appending: str | None) -> None:
         """Begin a file of new rows only, by its checksum, or with None a whole export."""
@@ -49,6 +51,32 @@ class SeenRows:
         self.hashes[task.name] = np.sort(np.concatenate([known, hashes]))
         if self.appending:
             self.appended[task.name] = None
+
+    def taught_again(self, tasks: Iterable[Task]) -> int:
+        """How many known rows an appended file would teach again, or 0 if they may be chance.
+
+        They are no chance if they are all its rows, or any rows of a state with no equal rows.
+        """
+        rows = repeats = 0
+        for task in tasks:
+            if task.name not in self.appended:
+                rows += int(np.count_nonzero(~np.isnan(task.y)))
+                repeats += int(np.count_nonzero(self._repeats(task)))
+        distinct = all((known[1:] != known[:-1]).all() for known in self.hashes.values())
+        return repeats if repeats == rows or (distinct and repeats > 1) else 0
+
+    def hold(self, task: Task, predictions: Array) -> None:
+        """Keep the predictions for a whole task's taught rows. NaN marks a row that has none."""
+        if (taught := ~np.isnan(predictions + task.y)).any():
+            self.unwritten[task.name] = _row_keys(task)[taught], predictions[taught]
+
+    def release(self, task: Task) -> tuple[Task, Array] | None:
+        """The rows of a whole task whose predictions are held, and those predictions."""
+        if task.name not in self.unwritten:
+            return None
+        keys, predictions = self.unwritten.pop(task.name)
+        _, rows, held = np.intersect1d(_row_keys(task), keys, return_indices=True)
+        return (task.take(rows), predictions[held]) if len(rows) else None
 
     def _repeats(self, task: Task) -> NDArray[np.bool_]:
         if task.name not in self.hashes:
@@ -73,6 +101,12 @@ def row_hashes(task: Task) -> Hashes:
     for column, values in zip(task.schema.columns, task.X.T, strict=True):
         hashes += scrambled(_cells(column, values) ^ np.uint64(hashed(column.name.casefold())))
     return hashes
+
+
+def _row_keys(task: Task) -> Hashes:
+    """The rows' hashes, made to differ between equal rows."""
+    hashes = row_hashes(task)
+    return hashes + earlier_copies(hashes)
 
 
 def _cells(column: Column, values: Array) -> Hashes:

@@ -1,7 +1,9 @@
 """Tasks: rows with their labels, or a source of rows and an oracle that labels them."""
 
+import copy
+import logging
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
@@ -9,12 +11,33 @@ from numpy.typing import ArrayLike, NDArray
 
 from lltk.arrays import LARGEST, Array, read_only
 from lltk.errors import LltkError
+from lltk.names import task_name
 from lltk.schemas import Schema
+
+_log = logging.getLogger(__name__)
 
 
 def is_frame(X: object) -> bool:
     """Whether this is a pandas or polars dataframe, told without importing either."""
     return hasattr(type(X), "columns")
+
+
+def check_aligned(X: Any, y: Any) -> None:
+    """Refuse pandas rows `X` and labels `y` whose indexes would pair them otherwise than by place.
+
+    If one is only numbered from 0, and the other's labels are not those numbers, log a notice.
+    """
+    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or len(X) != len(y):
+        return
+    if X.index.equals(y.index):
+        return
+    numbers, ours, theirs = list(range(len(X))), X.index.tolist(), y.index.tolist()
+    if set(ours) == set(theirs) or numbers not in (ours, theirs):
+        raise LltkError(
+            "X and y have different indexes, so rows might get the wrong labels. "
+            "Pass y.loc[X.index] to pair them by index, or y.to_numpy() to pair them by position."
+        )
+    _log.warning("Note: X and y have different indexes, and are paired by position.")
 
 
 def as_rows(X: ArrayLike, what: str = "X") -> Array:
@@ -43,6 +66,8 @@ def refuse_extremes(values: Array, what: str, *, allow_nan: bool) -> bool:
 
 
 def _as_numbers(values: ArrayLike, what: str) -> Array:
+    if hasattr(values, "toarray"):
+        raise LltkError(f"{what} is a sparse matrix. Make it dense with .toarray().")
     try:
         array = np.asarray(values)
         if array.dtype.kind == "c":
@@ -58,8 +83,17 @@ def _as_numbers(values: ArrayLike, what: str) -> Array:
 class Task:
     """One visit's rows `X` and labels `y`, in the order in which they are learned.
 
-    `X` is a matrix or a dataframe. NaN in `y` marks a row that is only predicted. A task read
-    from a table also has that table's `schema`, and its own `rows` in it, counted from 1.
+    Parameters
+    ----------
+    name
+        Anything that `task_name` takes.
+    X
+        A matrix or a dataframe, of shape (rows, columns).
+    y
+        The labels, of shape (rows,). NaN marks a row that is only predicted.
+    schema, rows, peers
+        For a task of a table: the table's schema, the task's rows in it, counted from 1, and the
+        names of all its tasks. With `peers`, an engine recognises names that were spelt anew.
     """
 
     name: str
@@ -67,6 +101,7 @@ class Task:
     y: Array
     schema: Schema | None
     rows: NDArray[np.integer[Any]] | None
+    peers: tuple[str, ...] = attrs.field(default=(), repr=False)
 
     def __init__(
         self,
@@ -76,8 +111,9 @@ class Task:
         *,
         schema: Schema | None = None,
         rows: NDArray[np.integer[Any]] | None = None,
+        peers: tuple[str, ...] = (),
     ) -> None:
-        name = str(name)
+        name = str(name) if peers else task_name(name)
         if is_frame(X):
             from lltk.tables import read_frame
 
@@ -91,7 +127,7 @@ class Task:
             )
         if not len(X):
             raise LltkError(f"Task {name!r} has no rows.")
-        self.__attrs_init__(name, X, labels, schema, rows)
+        self.__attrs_init__(name, X, labels, schema, rows, peers)
 
     @classmethod
     def _of_checked(cls, name: str, X: Array, y: Array) -> "Task":
@@ -103,7 +139,8 @@ class Task:
     def take(self, index: NDArray[Any] | slice) -> "Task":
         """The same task with only some of its rows."""
         rows = None if self.rows is None else self.rows[index]
-        return Task(self.name, self.X[index], self.y[index], schema=self.schema, rows=rows)
+        X, y = self.X[index], self.y[index]
+        return Task(self.name, X, y, schema=self.schema, rows=rows, peers=self.peers)
 
 
 @attrs.frozen(eq=False)
@@ -113,6 +150,17 @@ class OracleTask:
     `sample(n, rng)` returns n fresh, independent rows, and `label(X)` returns ±1 for each row.
     """
 
-    name: str = attrs.field(converter=str)
+    name: str = attrs.field(converter=task_name)
     sample: Callable[[int, np.random.Generator], ArrayLike]
     label: Callable[[Array], ArrayLike]
+
+
+_AnyTask = TypeVar("_AnyTask", bound=Task | OracleTask)
+
+
+def renamed(task: _AnyTask, name: str) -> _AnyTask:
+    """The same task under exactly this name, which may be one that an old state holds."""
+    if name != task.name:
+        task = copy.copy(task)
+        object.__setattr__(task, "name", name)
+    return task

@@ -90,7 +90,7 @@ def predict(
     if not account.certified or account.encoder is None:
         reason = account.certificate.reason if account.certificate else "Its visit did not end."
         raise LltkError(f"Task {name!r} is not certified, so it has no predictions. {reason}")
-    model, rows = life.model, account.encoder.rows(X, schema)
+    model, rows = life.model, account.encoder.rows(X, schema, name)
     if not len(rows):
         return np.empty(0)
     ctx = life.context(model, account.encoder)

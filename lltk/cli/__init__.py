@@ -1,13 +1,15 @@
 """The `lltk` command. Each subcommand is a function in a module of the same name."""
 
+import copy
 import io
 import logging
 import sys
 import traceback
 from importlib import import_module, metadata
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from lltk.components import Component
 from lltk.errors import LltkError, cause
@@ -28,6 +30,28 @@ COMMANDS = (
 BAD_INPUT = 2
 
 
+class _Command(TyperCommand):
+    """A command that refuses two values for an option that takes one."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        collector = copy.copy(self)
+        collector.params = [copy.copy(parameter) for parameter in self.params]
+        single = [
+            option
+            for option in collector.params
+            if isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+        ]
+        for option in single:
+            option.multiple = True
+        given, _, _ = collector.make_parser(ctx).parse_args(list(args))
+        for option in single:
+            values = given.get(option.name or "")
+            if isinstance(values, list) and len(set(values)) > 1:
+                listed = " and ".join(map(repr, dict.fromkeys(values)))
+                raise LltkError(f"{option.opts[0]} takes one value, and was given {listed}.")
+        return super().parse_args(ctx, args)
+
+
 def application() -> typer.Typer:
     """The command line. A command imports what is slow to load only when it runs."""
     app = typer.Typer(
@@ -38,7 +62,7 @@ def application() -> typer.Typer:
         rich_markup_mode=None,
     )
     for name in COMMANDS:
-        app.command(name)(getattr(import_module(f"lltk.cli.{name}"), name))
+        app.command(name, cls=_Command)(getattr(import_module(f"lltk.cli.{name}"), name))
     app.callback()(_options)
     return app
 

@@ -13,7 +13,15 @@ TableArgument = Annotated[
     Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet or xlsx file.")
 ]
 TaskOption = Annotated[
-    str, typer.Option("--task", metavar="COL", help="The column that names each row's task.")
+    list[str],
+    typer.Option(
+        "--task",
+        metavar="COL",
+        help="The column that names each row's task. Repeat it for a key of several columns.",
+    ),
+]
+SkipMissingTaskOption = Annotated[
+    bool, typer.Option("--skip-missing-task", help="Leave out the rows that have no task.")
 ]
 TargetOption = Annotated[
     str, typer.Option("--target", metavar="COL", help="The column to predict.")

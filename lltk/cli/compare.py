@@ -13,6 +13,7 @@ from lltk.cli.common import (
     JsonOption,
     KindOption,
     LossOption,
+    SkipMissingTaskOption,
     TableArgument,
     TargetOption,
     TaskOption,
@@ -31,6 +32,7 @@ def compare(
     drop: DropOption = None,
     kind: KindOption = None,
     encoding: EncodingOption = None,
+    skip_missing_task: SkipMissingTaskOption = False,
     meta: Annotated[
         list[str] | None,
         typer.Option(
@@ -71,6 +73,7 @@ def compare(
         drop=drop or (),
         kinds=parse_kinds(kind),
         encoding=encoding,
+        skip_missing_task=skip_missing_task,
         shuffle=shuffle,
     )
     print_notices(tasks)

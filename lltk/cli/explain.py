@@ -8,20 +8,30 @@ import typer
 
 from lltk.cli import common
 from lltk.engine import Engine
+from lltk.errors import LltkError
 from lltk.losses import loss_named
+from lltk.names import task_name
 from lltk.reports.terminal import print_columns, print_paragraph
 
 
 def explain(
     state: Annotated[Path, typer.Argument(metavar="STATE", help="A state file from --state.")],
-    task: Annotated[
-        str | None, typer.Option("--task", metavar="NAME", help="Show this task's own effects too.")
+    key: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--task",
+            metavar="NAME",
+            help="Show this task's own effects too. Repeat it for a key of several columns.",
+        ),
     ] = None,
     json: common.JsonOption = False,
 ) -> None:
     """Show what a saved engine has learned, in the table's own names and units."""
     engine = Engine.load(state)
-    found = engine.explain(task)
+    if key and len(key) > max(1, len(engine.schema.task_columns) if engine.schema else 1):
+        raise LltkError(f"--task names one task, and was given {' and '.join(map(repr, key))}.")
+    task = task_name(tuple(key)) if key else None
+    found = engine.explain(key[0] if key and len(key) == 1 else task)
     if json:
         common.print_json(attrs.asdict(found))
         return

@@ -19,17 +19,26 @@ def predict(
     table: common.TableArgument,
     predictions: common.PredictionsOption = None,
     encoding: common.EncodingOption = None,
+    skip_missing_task: common.SkipMissingTaskOption = False,
 ) -> None:
     """Predict a table's rows with a saved engine, which learns nothing from them."""
     from lltk.certifying.answers import Spelling
     from lltk.tables import read_tasks
     from lltk.tables.predictions import Predictions
+    from lltk.tables.table import with_known_names
 
     check_outputs([state, table], predictions)
     engine = Engine.load(state)
     if engine.schema is None or engine.schema.task is None:
         raise LltkError(f"{state} has learned from no table, so it knows no task column.")
-    tasks = read_tasks(table, like=engine.schema, drop=engine.schema.target.name, encoding=encoding)
+    tasks = read_tasks(
+        table,
+        like=engine.schema,
+        drop=engine.schema.target.name,
+        encoding=encoding,
+        skip_missing_task=skip_missing_task,
+    )
+    tasks = with_known_names(tasks, engine._known())
     print_notices(tasks)
 
     collected, refusals = Predictions(tasks), []

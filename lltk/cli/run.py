@@ -31,6 +31,10 @@ _NONE_SKIPPED = (
     "Note: no row matched one that an earlier run taught, so all were learned as new. "
     "If the table holds new rows only, say so with --append."
 )
+_TAUGHT_AGAIN = (
+    "Warning: an earlier run already taught {} of this table, and --append teaches every row "
+    "again, which flatters the loss. Leave --append out to skip known rows."
+)
 
 
 def run(
@@ -40,6 +44,7 @@ def run(
     drop: common.DropOption = None,
     kind: common.KindOption = None,
     encoding: common.EncodingOption = None,
+    skip_missing_task: common.SkipMissingTaskOption = False,
     meta: Annotated[
         str | None, typer.Option("--meta", metavar="M", help="The meta-updater. Default: auto.")
     ] = None,
@@ -61,6 +66,7 @@ def run(
     """Learn a table's tasks in turn, and say whether transfer helped."""
     from lltk.tables import read_tasks
     from lltk.tables.predictions import Predictions
+    from lltk.tables.table import with_known_names
 
     check_outputs([table], state, predictions, report)
     with opened(state, meta=meta, learner=learner, ground=ground, loss=loss, seed=seed) as engine:
@@ -73,10 +79,12 @@ def run(
             drop=drop or (),
             kinds=common.parse_kinds(kind),
             encoding=encoding,
+            skip_missing_task=skip_missing_task,
             shuffle=shuffle,
             seed=engine.choices["seed"],
             like=expected_schema(engine),
         )
+        tasks = with_known_names(tasks, engine.tasks)
         print_notices(tasks)
         print_readings(tasks, stderr=json)
 
@@ -85,12 +93,18 @@ def run(
             engine.check_saveable(tasks[0])
             seen = engine._ledgers.setdefault("seen rows", SeenRows())
             seen.expect(checksum(tasks) if append else None)
+            if append and (again := seen.taught_again(tasks)):
+                warning = _TAUGHT_AGAIN.format(counted(again, "row"))
+                common.console(stderr=True).print(warning, soft_wrap=True)
         collected = Predictions(tasks) if predictions else None
         with stop_requests() if state else nullcontext(lambda: False) as stopping:
             outcome = _teach(engine, tasks, seen, collected, stopping)
             # The state goes last: once it is saved, these rows are never predicted again.
             if collected and outcome.complete:
                 collected.write(predictions, labels=_predicts_labels(outcome.report))
+            elif collected and seen:
+                for whole in tasks:
+                    seen.hold(whole, collected.of(whole))
             if report and outcome.complete:
                 _write_page(outcome.report, engine, tasks, table, report)
             if state:
@@ -119,6 +133,8 @@ def _teach(
     for whole in tracked(table):
         if stopping():
             return _Outcome(engine._report(visits), skipped, complete=False)
+        if seen and predictions and (held := seen.release(whole)):
+            predictions.add(*held, learned=True)
         task = seen.fresh(whole) if seen else whole
         skipped += len(whole.y) - (len(task.y) if task else 0)
         if task is None:
@@ -143,7 +159,9 @@ def _write_page(report: Report, engine: Engine, table: Table, source: Path, path
     if not report.labels:
         report = engine.report()
         notes.insert(0, "The table had no new labels, so this page covers all earlier runs.")
-    title = f"{table.schema.target.name} by {table.schema.task}, in {source.name}"
+    title = (
+        f"{table.schema.target.name} by {' and '.join(table.schema.task_columns)}, in {source.name}"
+    )
     reports.write_html(report, path, title=title, notes=notes)
 
 

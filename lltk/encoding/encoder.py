@@ -77,9 +77,11 @@ class Encoder:
         names = self.layout.names() if self.layout else [f"x{j}" for j in range(self.width)]
         return ("(intercept)", *names) if self.anchor else tuple(names)
 
-    def rows(self, X: Array, schema: Schema | None = None) -> Array:
-        """Encode rows, each by itself, and learn nothing from them."""
+    def rows(self, X: Array, schema: Schema | None = None, task: str | None = None) -> Array:
+        """Encode rows, and learn nothing. Given their `task`, log any value that is clamped."""
         matrix, _ = self._matrix(X, schema, learn=False)
+        if self.anchor and task is not None:
+            self._warn_of_strays(task, self.anchor.strays(matrix))
         return read_only(self.anchor.rows(matrix)) if self.anchor else matrix
 
     def standard(self) -> tuple[Representation, float | None]:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from lltk.tables.sheets import Sheet
-from lltk.tables.words import folded
+from lltk.tables.words import folded, quoted
 
 _BLOCK = 1 << 20  # the cells of a Parquet file to read at once, or else one column
 
@@ -55,7 +55,7 @@ def _without_offset(cells: pl.Series) -> pl.Series:
 
 
 class Frame(Sheet):
-    """A dataframe. A level of a pandas index counts as a column if its name is `wanted`."""
+    """A dataframe. A level of a pandas index is a column if `wanted`, and otherwise noted."""
 
     def __init__(self, frame: Any, wanted: Collection[str], label: str = "The dataframe") -> None:
         super().__init__(label)
@@ -65,9 +65,7 @@ class Frame(Sheet):
             columns = [(cells.name, cells) for cells in frame]
         elif hasattr(frame, "iloc"):
             columns = [(str(name), cells) for name, cells in frame.items()]
-            absent = set(map(folded, wanted)) - {folded(name) for name, _ in columns}
-            levels = [name for name in frame.index.names if folded(str(name)) in absent]
-            columns += [(str(name), frame.index.get_level_values(name)) for name in levels]
+            columns += self._levels(frame.index, wanted, {folded(name) for name, _ in columns})
         else:
             raise self.error(f"lltk reads pandas and polars frames, not {type(frame).__name__}.")
         self.rows = len(frame)
@@ -77,6 +75,19 @@ class Frame(Sheet):
     def blocks(self, columns: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
         for j in columns:
             yield {j: as_series(self._columns[j])}
+
+    def _levels(
+        self, index: Any, wanted: Collection[str], taken: Collection[str]
+    ) -> Iterator[tuple[str, Any]]:
+        for level, name in enumerate(index.names):
+            only_counts_rows = name is None and index.nlevels == 1 and index.dtype.kind in "iu"
+            if only_counts_rows or folded(str(name)) in taken:
+                continue
+            if name is not None and folded(str(name)) in map(folded, wanted):
+                yield str(name), index.get_level_values(level)
+            else:
+                title = f"level {level}" if name is None else quoted(str(name))
+                self.note(f"{title} of the index is left out. To use it, call reset_index().")
 
 
 def as_series(cells: Any) -> pl.Series:

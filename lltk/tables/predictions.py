@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from lltk.arrays import Array
+from lltk.names import split_key
 from lltk.schemas import Target
-from lltk.tables.table import Table
+from lltk.tables.table import Table, row_numbers
 from lltk.tables.writing import write_csv
 from lltk.tasks import Task
 
@@ -22,8 +23,9 @@ class Predictions:
 
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._values = np.full(table.rows, np.nan)
-        self._statuses = np.zeros(table.rows, dtype=np.uint8)
+        size = int(row_numbers(table)[-1])
+        self._values = np.full(size, np.nan)
+        self._statuses = np.zeros(size, dtype=np.uint8)
 
     def add(self, task: Task, predictions: Array, *, learned: bool) -> None:
         """Take the predictions for a task's rows, whose labels were then `learned` or not."""
@@ -31,26 +33,40 @@ class Predictions:
         self._values[task.rows - 1] = predictions
         self._statuses[task.rows - 1] = 1 + (learned & ~np.isnan(task.y))
 
+    def of(self, task: Task) -> Array:
+        """The predictions so far for a task's rows, with NaN where there is none."""
+        assert task.rows is not None
+        return self._values[task.rows - 1]
+
     def write(self, path: Path | None, *, labels: bool, words: Sequence[str | None] = ()) -> None:
         """Write the file, or standard output.
 
         Class `labels` are spelt as in the table, or by these `words` for the lesser and greater.
         """
-        table = self._table
-        tasks = np.empty(table.rows, dtype=np.uint32)
-        for number, task in enumerate(table):
-            assert task.rows is not None
-            tasks[task.rows - 1] = number
-        values = pl.Series(self._values, nan_to_null=True)
+        table, kept = self._table, row_numbers(self._table) - 1
+        values = pl.Series(self._values[kept], nan_to_null=True)
         if labels:
             values = _spelt(values, table.schema.target, words)
-        columns: dict[str, Iterable[Any]] = {
-            "row": np.arange(1, table.rows + 1),
-            "task": pl.Series(table.names, dtype=pl.Enum(table.names)).gather(tasks),
-            "prediction": values,
-            "status": pl.Series(_STATUSES, dtype=pl.Enum(_STATUSES)).gather(self._statuses),
-        }
-        write_csv(path, columns)
+        statuses = pl.Series(_STATUSES, dtype=pl.Enum(_STATUSES)).gather(self._statuses[kept])
+        write_csv(path, by_row(table, {"prediction": values, "status": statuses}))
+
+
+def by_row(table: Table, columns: dict[str, Iterable[Any]]) -> dict[str, Iterable[Any]]:
+    """Each row's number and task, these `columns`, and then the parts of a key that has several."""
+    rows = row_numbers(table)
+    tasks = np.empty(rows[-1], dtype=np.uint32)
+    for number, task in enumerate(table):
+        assert task.rows is not None
+        tasks[task.rows - 1] = number
+    tasks = tasks[rows - 1]
+    names = pl.Series(table.names, dtype=pl.Enum(table.names))
+    columns = {"row": rows, "task": names.gather(tasks), **columns}
+    if len(key := table.schema.task_columns) > 1:
+        for title, parts in zip(key, zip(*map(split_key, table.names), strict=True), strict=True):
+            while title in columns:
+                title += "_"
+            columns[title] = pl.Series(parts).gather(tasks)
+    return columns
 
 
 def _spelt(labels: pl.Series, target: Target, words: Sequence[str | None]) -> pl.Series:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -13,9 +13,11 @@ from lltk.arrays import Array
 from lltk.errors import LltkError
 from lltk.schemas import Schema, Target
 from lltk.tables.frames import Frame, as_series
+from lltk.tables.keys import find_key, key_names
 from lltk.tables.roles import Roles
 from lltk.tables.sources import opened
 from lltk.tables.table import Table, grouped
+from lltk.tasks import check_aligned, is_frame
 
 _log = logging.getLogger(__name__)
 
@@ -23,7 +25,7 @@ _log = logging.getLogger(__name__)
 def read_tasks(
     source: str | os.PathLike[str] | Any,
     *,
-    task: str | None = None,
+    task: str | Sequence[str] | None = None,
     target: str | None = None,
     drop: str | Iterable[str] = (),
     shuffle: bool = False,
@@ -31,12 +33,16 @@ def read_tasks(
     like: Schema | None = None,
     kinds: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    skip_missing_task: bool = False,
 ) -> Table:
     """Read a CSV, TSV, Parquet or xlsx file, or a pandas or polars dataframe, as tasks.
 
     The column `task` names each row's task, and `target` is the one to predict. The others are
     features, bar those in `drop` and row identifiers. Tasks come in order of first appearance and
     rows in file order, unless `shuffle` draws both orders from `seed`.
+
+    Several `task` columns give a task for each combination, named as in "north|7". Subtotals are
+    left out. A row with no task is an error, unless `skip_missing_task` leaves it out too.
 
     With `like`, the schema of an earlier table, the columns are read as that table's were. `task`
     and `target` may then be left out, and if `target` is, the table need not have that column.
@@ -46,32 +52,34 @@ def read_tasks(
     """
     if not isinstance(seed, Integral) or seed < 0:
         raise LltkError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
-    if task is None and (task := like.task if like else None) is None:
-        raise LltkError("Say which column names each row's task, with task=.")
+    key = key_names(task, like)
     if target is None and like is None:
         raise LltkError("Say which column to predict, with target=.")
     drop = [drop] if isinstance(drop, str) else list(() if drop is None else drop)
-    wanted = [str(name) for name in (task, target) if name is not None]
+    wanted = [str(name) for name in (*key, target) if name is not None]
+    if is_frame(source):  # any column that is named may be a level of a pandas index
+        wanted += map(str, [*drop, *(kinds if isinstance(kinds, Mapping) else ())])
     with opened(source, wanted + _feature_names(like), encoding) as sheet:
         roles = Roles(sheet, like)
-        task_column = roles.assign(sheet.require(str(task)), "task")
+        task_columns = [roles.assign(j, "task") for j in find_key(sheet, key, like)]
         target_column = roles.assign_target(target, drop)
         roles.assign_features(drop)
         roles.declare({} if kinds is None else kinds)
-        roles.load(text=[task_column])
+        roles.load(task_columns, skip_missing_task=skip_missing_task)
 
-    names, codes = roles.tasks(task_column)
+    names, codes = roles.tasks(task_columns)
     turns, order, spans = grouped(codes, np.random.default_rng(seed) if shuffle else None)
-    del codes
     if target_column is None:
         assert like is not None
         y, labels = np.full(len(order), np.nan), like.target
     else:
         y, labels = roles.target(target_column, whole=True)
     if like is None:
-        roles.leave_out_identifiers(len(names))
+        roles.leave_out_identifiers(codes)
+    del codes
     X, columns = roles.features(len(order))
-    schema = Schema(columns, labels, like.task if like and like.task else sheet.names[task_column])
+    key = (like.task_columns if like else ()) or tuple(sheet.names[j] for j in task_columns)
+    schema = Schema(columns, labels, key if len(key) > 1 else key[0])
     return Table(
         schema=like if like and schema == like else schema,
         notices=tuple(sheet.notices),
@@ -81,6 +89,7 @@ def read_tasks(
         y=y,
         order=order,
         spans=spans,
+        kept=sheet.kept,
     )
 
 
@@ -89,7 +98,10 @@ def read_frame(X: Any, y: Any = None, *, like: Schema | None = None) -> tuple[Ar
 
     Every column is a feature, but the labels' own. They are classes only if boolean or words.
     """
+    check_aligned(X, y)
     sheet = Frame(X, _feature_names(like))
+    if like:  # the features are settled, so the index goes unused like any other extra column
+        sheet.notices.clear()
     sheet.names = [name or sheet.title(j) for j, name in enumerate(sheet.names)]
     roles = Roles(sheet, like)
     given = None if y is None else _labels(y)

@@ -1,6 +1,6 @@
 """Give each column of a sheet its role, and read it as that role asks."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -8,8 +8,9 @@ import polars as pl
 from lltk.arrays import Array
 from lltk.errors import LltkError
 from lltk.schemas import Column, Schema, Target
-from lltk.tables import features, kinds, limits, targets
+from lltk.tables import features, keys, kinds, limits, targets
 from lltk.tables.gathering import Numbers, Words, gather
+from lltk.tables.identifiers import is_key, restates_tasks
 from lltk.tables.parsing import parse
 from lltk.tables.sheets import Sheet
 from lltk.tables.table import Indices, Reading, Role
@@ -90,14 +91,16 @@ class Roles:
             if self._declared.setdefault(j, column) != column:
                 raise self.sheet.error("it is given two kinds.", j)
 
-    def load(self, text: Collection[int] = ()) -> None:
-        """Gather every column that has a role. Those in `text` are never numbers."""
+    def load(self, key: Sequence[int] = (), *, skip_missing_task: bool = False) -> None:
+        """Gather every column that has a role, bar the rows that the `key` columns give no task."""
         known = self._earlier if self.like else self._declared
-        text = {*text, *(j for j, column in known.items() if column.kind == "category")}
+        text = {*key, *(j for j, column in known.items() if column.kind == "category")}
         if self.like and self.like.target.words and not targets.is_boolean(self.like.target):
             text |= {j for j, role in self._roles.items() if role == "target"}
         used = sorted(j for j, role in self._roles.items() if role != "left out")
         self._cells = gather(self.sheet, used, text)
+        if key:
+            self.sheet.kept = keys.name_rows(self.sheet, key, self._cells, skip_missing_task)
         earlier = {j: self._known(j) for j in used if j not in text and self.sheet.names[j]}
         for j, cells in self._cells.items():
             if isinstance(cells, Words) and self._roles[j] == "target":
@@ -107,22 +110,21 @@ class Roles:
             if isinstance(cells, Words):
                 cells.words = as_names(cells.words)
 
-    def tasks(self, j: int) -> tuple[pl.Series, Indices]:
+    def tasks(self, key: Sequence[int]) -> tuple[pl.Series, Indices]:
         """The tasks' names in order of first appearance, and the index of each row's task."""
-        cells = self._cells.pop(j)
-        assert isinstance(cells, Words)
-        if not len(cells.codes):
-            raise self.sheet.error("it has a header, but no rows.")
-        cells = cells.merged()
-        if (nameless := (cells.words == "").to_numpy()).any():
-            message = "the cell is empty. Every row needs the name of its task."
-            raise self.sheet.error(message, j, cells.first_row(nameless))
-        features.note_lookalikes(self.sheet, j, cells, cells.words)
-        count = len(cells.words)
-        if count == len(cells.codes) >= _MANY and self.like is None:
-            self.sheet.note("each row has a task of its own. Is this the right column?", j)
-        self._describe(j, f"{count:,} task{'s' * (count > 1)}")
-        return cells.words, cells.codes
+        parts = []
+        for j in key:
+            cells = self._cells.pop(j)
+            assert isinstance(cells, Words)
+            features.note_lookalikes(self.sheet, j, cells, cells.words)
+            parts.append(cells)
+        tasks = keys.joined(parts)
+        count = len(tasks.words)
+        if count == len(tasks.codes) >= _MANY and self.like is None:
+            self.sheet.note("each row has a task of its own. Is this the right column?", key[-1])
+        for j in key:
+            self._describe(j, f"{count:,} task{'s' * (count > 1)}")
+        return tasks.words, tasks.codes
 
     def target(self, j: int, *, whole: bool) -> tuple[Array, Target]:
         cells, old = self._cells.pop(j), self.like.target if self.like else None
@@ -130,21 +132,24 @@ class Roles:
         self._describe(j, targets.describe(target, cells, y))
         return y, target
 
-    def leave_out_identifiers(self, tasks: int) -> None:
-        """Leave out the columns that only tell rows apart, and those that have no name."""
-        for j in list(self._cells):
+    def leave_out_identifiers(self, tasks: Indices) -> None:
+        """Leave out the columns that have no name, or only tell the rows or their `tasks` apart."""
+        count = int(tasks.max()) + 1
+        for j in [j for j in self._cells if j not in self._declared]:
             name, cells = self.sheet.names[j], self._cells[j]
-            if j in self._declared or (name and not features.identifies(name, cells, tasks)):
+            if not name or features.identifies(name, cells, count):
+                why = "looks like a row identifier"
+            elif _restates(name, cells, tasks):
+                why = "only restates the task"
+            else:
                 continue
             del self._cells[j]
             if name:
                 keep = kinds.option(
                     self.sheet, j, "category" if isinstance(cells, Words) else "number"
                 )
-                self.sheet.note(
-                    f"it looks like a row identifier, and is left out. {keep} keeps it.", j
-                )
-                self._leave_out(j, "looks like a row identifier")
+                self.sheet.note(f"it {why}, and is left out. {keep} keeps it.", j)
+                self._leave_out(j, why)
             elif not (cells.gaps if isinstance(cells, Words) else np.isnan(cells.values)).all():
                 self.sheet.note("it has no name, like a row identifier, and is left out.", j)
                 self._leave_out(j, "has no name")
@@ -179,3 +184,15 @@ class Roles:
 
     def _describe(self, j: int, description: str) -> None:
         self.readings[j] = Reading(self.sheet.title(j), self._roles[j], description)
+
+
+def _restates(name: str, cells: Numbers | Words, tasks: Indices) -> bool:
+    """Whether a column is the task's name or id again. Other numbers may describe the task."""
+    if isinstance(cells, Words):
+        cells = cells.merged()
+        filled = ~cells.gaps[cells.codes]
+        return restates_tasks(name, cells.codes[filled], tasks[filled])
+    if cells.kind != "number" or not is_key(name):
+        return False
+    filled = ~np.isnan(cells.values)
+    return restates_tasks(name, cells.values[filled], tasks[filled])

@@ -12,6 +12,7 @@ import polars as pl
 
 from lltk.errors import LltkError, suggest
 from lltk.tables import limits
+from lltk.tables.table import Indices
 from lltk.tables.words import folded, quoted, tidied
 
 HEAD = 100
@@ -32,6 +33,7 @@ class Sheet(ABC):
         self.label = label
         self.names: list[str] = []
         self.notices: list[str] = []
+        self.kept: Indices | None = None  # once rows are left out, the index of each other row
 
     @abstractmethod
     def blocks(self, columns: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
@@ -74,6 +76,7 @@ class Sheet(ABC):
         """A cell or a column in words. `row` counts from 0, and is shown counted from 1."""
         parts = [self.label]
         if row is not None:
+            row = row if self.kept is None else int(self.kept[row])
             line = self.line(row)
             parts.append(f"row {row + 1}" + (f" (line {line})" if line else ""))
         if column is not None:

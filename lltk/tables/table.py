@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal, TypeAlias, overload
 
 import attrs
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lltk.arrays import Array
+from lltk.names import match_names
 from lltk.schemas import Schema
 from lltk.tasks import Task
 
@@ -45,6 +46,8 @@ class Table(Sequence[Task]):
     _y: Array
     _order: Indices  # row indices, with those of one task side by side
     _spans: Indices  # each task's start and stop in that order
+    _kept: Indices | None = None  # if rows were left out, the file's index of each other row
+    _peers: tuple[str, ...] = ()  # in a slice, the names of the whole table's tasks
 
     def __len__(self) -> int:
         return len(self.names)
@@ -61,15 +64,30 @@ class Table(Sequence[Task]):
     def __getitem__(self, index: slice) -> Table: ...
     def __getitem__(self, index: int | slice) -> Task | Table:
         if isinstance(index, slice):
-            return attrs.evolve(self, names=self.names[index], spans=self._spans[index])
+            names, spans = self.names[index], self._spans[index]
+            return attrs.evolve(self, names=names, spans=spans, peers=self._peers or self.names)
         name, (start, stop) = self.names[index], self._spans[index].tolist()
         rows = self._order[start:stop].astype(np.int64)
-        return Task(name, self._X[rows], self._y[rows], schema=self.schema, rows=rows + 1)
+        X, y = self._X[rows], self._y[rows]
+        numbers = (rows if self._kept is None else self._kept[rows]) + 1
+        return Task(name, X, y, schema=self.schema, rows=numbers, peers=self._peers or self.names)
 
     @property
     def rows(self) -> int:
         """The number of rows in all its tasks."""
         return int(np.diff(self._spans).sum())
+
+
+def with_known_names(table: Table, known: Collection[str]) -> Table:
+    """The table, with the known name for each task that it spells in another way."""
+    renamed, notices = match_names(table.names, set(known))
+    names = tuple(renamed.get(name, name) for name in table.names)
+    return attrs.evolve(table, names=names, notices=(*table.notices, *notices))
+
+
+def row_numbers(table: Table) -> Indices:
+    """The number in the file, counted from 1, of each row that was not left out."""
+    return (np.arange(len(table._y)) if table._kept is None else table._kept) + 1
 
 
 def grouped(tasks: Indices, rng: np.random.Generator | None) -> tuple[Indices, Indices, Indices]:

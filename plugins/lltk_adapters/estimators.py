@@ -3,6 +3,7 @@
 # mypy: disable-error-code="misc, untyped-decorator"
 # (scikit-learn's base classes and decorators have no types.)
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -14,8 +15,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lltk import Array, Engine, LltkError, Task, build, read_frame
-from lltk_adapters.task_column import split
+from lltk import Array, Engine, LltkError, Task, build, check_aligned, read_frame
+from lltk_adapters.task_column import key_columns, split, with_key_columns
 
 
 class _Lifelong(BaseEstimator):
@@ -25,7 +26,7 @@ class _Lifelong(BaseEstimator):
 
     def __init__(
         self,
-        task: str | int | None = None,
+        task: str | int | Sequence[str | int] | None = None,
         *,
         meta: object = "auto",
         learner: object = None,
@@ -61,10 +62,12 @@ class _Lifelong(BaseEstimator):
         check_consistent_length(features, y)
         matrix, _, schema = read_frame(features, like=engine.schema)
         target = attrs.evolve(schema.target, classes=(0.0, 1.0) if is_classifier(self) else None)
-        column = self.task if isinstance(self.task, str) else None
-        schema = attrs.evolve(schema, target=target, task=column)
+        key = tuple(key_columns(self.task))
+        named = key and all(isinstance(column, str) for column in key)
+        column = (key if len(key) > 1 else key[0]) if named else None
+        schema, peers = attrs.evolve(schema, target=target, task=column), tuple(tasks)
         for name, rows in tasks.items():
-            engine.learn(Task(name, matrix[rows], y[rows], schema=schema))
+            engine.learn(Task(name, matrix[rows], y[rows], schema=schema, peers=peers))
         self.engine_: Engine = engine
         return self
 
@@ -72,9 +75,11 @@ class _Lifelong(BaseEstimator):
         check_is_fitted(self)
         tasks, features = self._split(X, reset=False)
         matrix, _, schema = read_frame(features, like=self.engine_.schema)
-        predictions = np.full(len(matrix), np.nan)
+        predictions, peers = np.full(len(matrix), np.nan), tuple(tasks)
         for name, rows in tasks.items():  # a visit without labels predicts, and learns nothing
-            unlabelled = Task(name, matrix[rows], np.full(len(rows), np.nan), schema=schema)
+            unlabelled = Task(
+                name, matrix[rows], np.full(len(rows), np.nan), schema=schema, peers=peers
+            )
             predictions[rows] = self.engine_.learn(unlabelled).predictions
         return predictions
 
@@ -102,6 +107,7 @@ class _Lifelong(BaseEstimator):
             X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
         elif not len(X):
             raise LltkError("X has no rows.")
+        X = with_key_columns(X, self.task)
         validate_data(self, X, reset=reset, skip_check_array=True)
         names = getattr(self, "feature_names_in_", None)
         return split(X, self.task, None if names is None else list(names))
@@ -110,7 +116,8 @@ class _Lifelong(BaseEstimator):
 class LifelongRegressor(RegressorMixin, _Lifelong):
     """Predict a number for rows of many related tasks, each helped by the others.
 
-    `task` is the name or position of the column of X that names each row's task. With None, all
+    `task` is the name or position of the column of X that names each row's task, or a list
+    of those. With None, all
     rows are one task. `meta`, `learner`, `ground` and `loss` (square, or absolute) are the
     engine's, and `random_state` its seed. After fitting, `engine_` is that `lltk.Engine`.
     """
@@ -123,6 +130,7 @@ class LifelongRegressor(RegressorMixin, _Lifelong):
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Learn more rows, of new tasks or known ones."""
+        check_aligned(X, y)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
         return self._learn(X, y)
 
@@ -151,6 +159,7 @@ class LifelongClassifier(ClassifierMixin, _Lifelong):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn more rows. If the first call's y lacks one of the two `classes`, name them."""
+        check_aligned(X, y)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
         known = getattr(self, "classes_", None)

@@ -1,19 +1,32 @@
 """Split the X of a scikit-learn call into each task's rows, and a frame of features."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
 import polars as pl
 
-from lltk import LltkError, suggest
+from lltk import LltkError, suggest, task_name
 
 ONLY_TASK = "all"
 
 
-def split(
-    X: Any, task: str | int | None, names: Sequence[str] | None
-) -> tuple[dict[str, list[int]], Any]:
+def key_columns(task: object) -> list[Any]:
+    """The names or positions of the task columns."""
+    return list(task) if isinstance(task, list | tuple) else [] if task is None else [task]
+
+
+def with_key_columns(X: Any, task: object) -> Any:
+    """X, with the levels of a pandas index that name the task moved to its last columns."""
+    if not hasattr(X, "iloc"):
+        return X
+    names = [name for name in key_columns(task) if isinstance(name, str)]
+    levels = [name for name in names if name in X.index.names and name not in X.columns]
+    return X.assign(**{name: X.index.get_level_values(name) for name in levels}) if levels else X
+
+
+def split(X: Any, task: object, names: Sequence[str] | None) -> tuple[dict[str, list[int]], Any]:
     """The rows of each task, in order of first appearance, and a frame of the other columns.
 
     X is a pandas or polars frame, or a matrix whose columns have these `names`, if any.
@@ -25,21 +38,30 @@ def split(
         frame = X.set_axis(labels, axis=1)
     else:
         frame = pl.DataFrame({label: _series(X[:, j]) for j, label in enumerate(labels)})
-    if task is None:
+    key = [labels[_position(column, names, len(labels))] for column in key_columns(task)]
+    if not key:
         return {ONLY_TASK: list(range(len(frame)))}, frame
 
-    column = labels.pop(_position(task, names, len(labels)))
+    labels = [label for label in labels if label not in key]
     if not labels:
-        raise LltkError(f"X has 1 feature(s), the task column {task!r}, and needs another.")
+        raise LltkError(
+            f"X has {len(key)} feature(s), the task column {task!r}, and needs another."
+        )
     rows: dict[str, list[int]] = {}
-    for i, cell in enumerate(frame[column].to_list()):
-        if _is_missing(cell):
+    name_of = lru_cache(maxsize=None, typed=True)(lambda *cells: task_name(cells))
+    for i, cells in enumerate(zip(*(frame[label].to_list() for label in key), strict=True)):
+        if any(_is_missing(cell) or not name_of(cell) for cell in cells):
             raise LltkError(f"The task column {task!r} is empty in the row at index {i}.")
-        rows.setdefault(_name(cell), []).append(i)
-    return rows, frame[labels]
+        rows.setdefault(name_of(*cells), []).append(i)
+    features = frame[labels]
+    if hasattr(X, "iloc") and set(X.index.names) <= set(key):
+        return rows, features.reset_index(drop=True)
+    return rows, features
 
 
 def _position(task: object, names: Sequence[str] | None, width: int) -> int:
+    if hasattr(task, "shape") and not isinstance(task, Integral | str):
+        raise LltkError("task names a column of X, and holds no ids itself: add them to X.")
     if isinstance(task, str):
         if names is None:
             raise LltkError(
@@ -69,8 +91,3 @@ def _is_missing(cell: Any) -> bool:
         return cell is None or bool(cell != cell)
     except TypeError:  # pandas.NA is neither equal nor unequal to itself
         return True
-
-
-def _name(cell: object) -> str:
-    """7 and 7.0 name the same task: a matrix turns the one into the other."""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

@@ -111,6 +111,24 @@ def test_a_number_names_the_same_task_as_an_integer_or_a_float():
     assert model.score(numbered.astype({"shop": float}), Y) > 0.95
 
 
+def test_ids_that_lost_their_zeros_name_the_same_tasks():
+    model = LifelongRegressor("shop", meta="alone").fit(X, Y)
+    np.testing.assert_array_equal(model.predict(X.astype({"shop": int})), model.predict(X))
+
+
+def test_the_key_may_have_several_columns_and_stand_in_the_index():
+    key = ["shop", "weather"]
+    model = LifelongRegressor(key, meta="alone").fit(X, Y)
+    assert set(model.engine_.tasks) == set(X["shop"] + "|" + X["weather"])
+    indexed = LifelongRegressor(key, meta="alone").fit(X.set_index(key), Y)
+    np.testing.assert_array_equal(indexed.predict(X.set_index(key)), model.predict(X))
+
+
+def test_labels_in_another_order_are_refused():
+    with pytest.raises(lltk.LltkError, match="different indexes"):
+        LifelongRegressor("shop").fit(X, pd.Series(Y).sort_values())
+
+
 def test_a_target_of_two_numbers_is_still_regressed():
     y = np.where(Y > 0, 30.0, 10.0)
     assert LifelongRegressor("shop").fit(X, y).predict(X).mean() == pytest.approx(y.mean(), abs=1)

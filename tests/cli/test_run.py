@@ -135,6 +135,60 @@ def test_ctrl_c_keeps_the_finished_tasks_and_the_same_command_goes_on(run, monke
     assert saved_predictions("broken") == saved_predictions("whole")
 
 
+@pytest.mark.parametrize("flags", [(), ("--append",)])
+def test_ctrl_c_loses_no_prediction(run, monkeypatch, tmp_path, flags):
+    frame, learn = pl.concat([SHOPS, SHOPS[:3]]), lltk.Engine.learn
+    options = (*flags, "--meta", "alone", "--state", "s", "--predictions", "p.csv")
+
+    def interrupted(engine, task):
+        if task.name in ("s2", "s5"):
+            os.kill(os.getpid(), signal.SIGINT)
+        return learn(engine, task)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(lltk.Engine, "learn", interrupted)
+        assert [run(frame, *options).status for _ in range(3)] == [130, 130, 0]
+    run(frame, "--meta", "alone", "--predictions", "whole.csv")
+    assert (tmp_path / "p.csv").read_text() == (tmp_path / "whole.csv").read_text()
+
+
+def test_appending_rows_that_were_taught_gets_a_warning(run):
+    options = "--state", "s", "--append", "--meta", "alone"
+    assert "Warning" not in run(SHOPS[:40], *options).err + run(SHOPS[40:80], *options).err
+    assert "already taught 10 rows" in run(SHOPS[70:100], *options).err
+    assert "already taught 40 rows" in run(SHOPS[:40], *options).err
+
+
+def test_a_key_of_several_columns_is_remembered_and_written(run, cli):
+    frame = SHOPS[:60].with_columns(dept=pl.format("0{}", pl.int_range(pl.len()) % 2))
+    options = "--task", "dept", "--state", "s", "--json"
+    assert len(summary(run(frame, *options, "--predictions", "p.csv"))["tasks"]) == 6
+    rewritten = run(frame.cast({"dept": int}), *options)
+    assert summary(rewritten)["skipped"] == 60
+    assert "'s0|0' is taken for 's0|00'" in rewritten.err
+    predicted = cli("predict", "s", "shops.csv")
+    assert "zero-shot" not in predicted.err
+    for source in ("p.csv", predicted.out.encode()):
+        written = pl.read_csv(source, infer_schema=False)
+        assert written["shop", "dept"].equals(frame["shop", "dept"])
+    assert "task s1|01" in cli("explain", "s", "--task", "s1", "--task", "01").out
+
+
+def test_rows_with_no_task_are_skipped_on_request(run, cli):
+    frame = SHOPS[:40].with_columns(pl.when(pl.int_range(pl.len()) != 4).then("shop"))
+    assert "--skip-missing-task" in run(frame).err
+    run(frame, "--skip-missing-task", "--state", "s", "--predictions", "p.csv")
+    predicted = cli("predict", "s", "shops.csv", "--skip-missing-task").out.encode()
+    for source in ("p.csv", predicted):
+        assert pl.read_csv(source)["row"].to_list() == [1, 2, 3, 4, *range(6, 41)]
+
+
+def test_predict_says_when_it_clamps_a_feature(run, cli):
+    run(SHOPS[:20], "--state", "s", "--meta", "alone")
+    SHOPS[:1].with_columns(price=1e15).write_csv("new.csv")
+    assert "'price' lie far outside" in cli("predict", "s", "new.csv").err
+
+
 def test_a_state_file_in_use_is_refused(run, tmp_path):
     with locked(tmp_path / "s"):
         outcome = run(SHOPS, "--state", "s")
@@ -150,7 +204,9 @@ def test_a_state_file_in_use_is_refused(run, tmp_path):
         (("--learner", "ogaa"), "Did you mean 'oga'"),
         (("--predictions", "shops.csv"), "would overwrite"),
         (("--report", "nowhere/r.html"), "does not exist"),
-        (("--target", "price"), "sales"),
+        (("--target", "price"), "--target takes one value"),
+        (("--seed=0", "--seed", "2"), "--seed takes one value, and was given '0' and '2'"),
+        (("--task", "day"), "named by 'shop', not 'shop' and 'day'"),
     ],
 )
 def test_bad_options_leave_the_state_alone(run, tmp_path, options, message):
