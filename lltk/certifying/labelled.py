@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,12 @@ from lltk.certifying.answers import Spelling
 from lltk.errors import LltkError
 from lltk.schemas import Schema
 from lltk.tables import Reading, Table, read_cells, read_tasks
+from lltk.tables.table import row_numbers, with_known_names
 from lltk.tables.words import folded, gaps, tidied
 
 
 class TableFile:
-    """A table's file, read with the options of `read_tasks`.
+    """A table's file, read with the options of `read_tasks`, for a state with `known` tasks.
 
     A first table's labels may not have shown both classes. So where they were words or empty,
     a later table's labels are read as a person's answers are, and `table` is without them.
@@ -31,6 +32,7 @@ class TableFile:
         *,
         target: str,
         like: Schema | None,
+        known: Collection[str] = (),
         drop: Iterable[str] = (),
         encoding: str | None = None,
         **options: Any,
@@ -38,7 +40,7 @@ class TableFile:
         self.path, self.encoding, self._version = path, encoding, _version(path)
         old = like.target if like else None
         self._as_words = bool(old and old.classes == (0, 1) and folded(old.name) == folded(target))
-        self.table = read_tasks(
+        table = read_tasks(
             path,
             target=None if self._as_words else target,
             drop=[*drop, *[target] * self._as_words],
@@ -46,6 +48,7 @@ class TableFile:
             encoding=encoding,
             **options,
         )
+        self.table = with_known_names(table, known)
         if self._as_words:
             reading = Reading(self.target, "target", "two classes")
             readings = (reading if r.name == self.target else r for r in self.table.readings)
@@ -123,7 +126,7 @@ class TableFile:
             return self.table
         classes = {"": np.nan} | {word: (label + 1) / 2 for word, label in labels.items() if label}
         y = words.replace_strict(classes, default=np.nan, return_dtype=pl.Float64)
-        return attrs.evolve(self.table, y=y.to_numpy())
+        return attrs.evolve(self.table, y=y.to_numpy()[row_numbers(self.table) - 1])
 
 
 def _version(path: Path) -> tuple[int, int] | None:

@@ -21,6 +21,8 @@ from lltk.certifying.tracking import TaskRows, listed
 from lltk.engine import Engine
 from lltk.errors import LltkError
 from lltk.records import Certificate, Report, Result
+from lltk.tables.predictions import by_row
+from lltk.tables.table import row_numbers
 from lltk.tables.writing import write_csv
 from lltk.tasks import OracleTask, Task
 
@@ -121,13 +123,12 @@ class Sitting:
 
     def write_predictions(self, path: Path) -> None:
         """A line for each row: its certified task's prediction, and the label if there is one."""
-        names = np.empty(self.table.rows, dtype=object)
-        predictions, labels = np.full((2, self.table.rows), np.nan)
+        kept = row_numbers(self.table) - 1
+        predictions, labels = np.full((2, kept[-1] + 1), np.nan)
         greater = (self.table.schema.target.classes or (0, 1))[1]
         for task in self.table:
             assert task.rows is not None
             rows, account = task.rows - 1, self.ledger.accounts.get(task.name)
-            names[rows] = task.name
             if account:
                 labels[rows] = Sheet.of(task).paid(account)
             given = ~np.isnan(task.y)
@@ -137,12 +138,10 @@ class Sitting:
                 predictions[rows] = np.where(classes == greater, 1, -1)
         spelt = self.spelling.of
         columns: dict[str, Iterable[object]] = {
-            "row": np.arange(1, len(names) + 1),
-            "task": names.tolist(),
-            "prediction": list(map(spelt, predictions.tolist())),
-            "label": list(map(spelt, labels.tolist())),
+            "prediction": list(map(spelt, predictions[kept].tolist())),
+            "label": list(map(spelt, labels[kept].tolist())),
         }
-        write_csv(path, columns)
+        write_csv(path, by_row(self.table, columns))
 
     def _visit(self, task: Task | OracleTask) -> Result:
         assert isinstance(task, Task)

@@ -62,6 +62,7 @@ def certify(
     drop: common.DropOption = None,
     kind: common.KindOption = None,
     encoding: common.EncodingOption = None,
+    skip_missing_task: common.SkipMissingTaskOption = False,
     meta: Annotated[str | None, _Meta] = None,
     learner: common.LearnerOption = None,
     ground: common.GroundOption = None,
@@ -92,7 +93,9 @@ def certify(
             drop=drop or (),
             kinds=common.parse_kinds(kind),
             encoding=encoding,
+            skip_missing_task=skip_missing_task,
             like=engine.schema,
+            known=engine._known(),
         )
         tasks = source.table
         terms = _Terms(meta, {"epsilon": epsilon, "delta": delta}, mode)
@@ -177,9 +180,8 @@ def _publish(
         sitting.write_predictions(predictions)
     if page:
         schema = sitting.table.schema
-        reports.write_html(
-            report, page, title=f"Certificates for {schema.target.name}, by {schema.task}"
-        )
+        title = f"Certificates for {schema.target.name}, by {' and '.join(schema.task_columns)}"
+        reports.write_html(report, page, title=title)
     if json:
         own = {"mode": sitting.ledger.mode, "waiting": asked}
         common.print_json(certificates_as_json(report) | own)

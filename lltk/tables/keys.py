@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,7 +23,7 @@ _ROUNDED_ID = r"^\d[.,]\d+E\+\d\d$"  # what a spreadsheet makes of a barcode
 _SUM_TOLERANCE = 1e-3  # relative: the cells of a sum may have been rounded
 
 
-def key_names(task: object, like: Schema | None) -> tuple[str, ...]:
+def key_names(task: Any, like: Schema | None) -> tuple[str, ...]:
     """The names of the task columns, from the argument `task` or else the earlier table."""
     if task is None:
         task = like.task_columns if like else ()

@@ -53,7 +53,7 @@ def split(X: Any, task: object, names: Sequence[str] | None) -> tuple[dict[str, 
         if any(_is_missing(cell) or not name_of(cell) for cell in cells):
             raise LltkError(f"The task column {task!r} is empty in the row at index {i}.")
         rows.setdefault(name_of(*cells), []).append(i)
-    features = frame[labels]
+    features: Any = frame[labels]
     if hasattr(X, "iloc") and set(X.index.names) <= set(key):
         return rows, features.reset_index(drop=True)
     return rows, features

@@ -279,3 +279,20 @@ def test_a_crash_in_a_plugin_is_one_message_that_names_it(run):
 
 def test_the_version_is_the_distributions(cli):
     assert cli("--version").out == f"lltk {importlib.metadata.version('lltk-lifelong')}\n"
+
+
+def test_certify_and_compare_take_a_key_and_skip_rows_with_no_task(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    n = pl.int_range(600, eager=True)
+    frame = pl.DataFrame({"a": "007", "b": n % 2, "x": n - 299.5, "ok": n >= 300})
+    frame = frame.with_columns(pl.when(n != 4).then("a"))
+    frame.write_csv("t.csv")
+    table = "t.csv", "--task", "a", "--task", "b", "--target", "ok", "--skip-missing-task"
+    assert cli("compare", *table, "--meta", "pooled", "--seeds", "1").status == 0
+    assert cli("certify", *table, "--state", "s", "--predictions", "first.csv").status == 0
+    frame.cast({"a": int}).write_csv("t.csv")
+    later = cli("certify", *table, "--state", "s", "--predictions", "later.csv")
+    assert "'7|0' is taken for '007|0'" in later.err
+    written = pl.read_csv("later.csv", infer_schema=False)
+    assert written.equals(pl.read_csv("first.csv", infer_schema=False))
+    assert written.row(4) == ("6", "007|1", "false", "false", "007", "1")
