@@ -18,12 +18,18 @@ BOUND_FAILED = "The bound failed"
 @state_type("lltk.Certificate")
 @attrs.frozen(kw_only=True)
 class Certificate:
-    """How a task ended: certified by some `route`, with its `claim`, or not, for a `reason`."""
+    """How a task ended: certified by some `route`, with its `claim`, or not, for a `reason`.
+
+    `scope` names the rows that the claim is about. A `warning` says why a true claim may be of
+    little use.
+    """
 
     certified: bool
     route: str | None = None
     claim: str | None = None
     reason: str | None = None
+    scope: str | None = None
+    warning: str | None = None
 
 
 @state_type("lltk.Result")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import attrs
 import numpy as np
@@ -13,6 +14,7 @@ from lltk.arrays import Array, read_only
 from lltk.certifying.ledger import Account, Ledger
 from lltk.encoding import Encoder
 from lltk.errors import LltkError, cause
+from lltk.records import Certificate
 from lltk.tasks import OracleTask, as_rows
 
 Purpose = Literal["train", "test"]
@@ -20,6 +22,10 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _KEY = 2**31 + 2  # keeps the oracles' random streams apart from the components'
+_RARE_CLASS = (
+    "A constant answer may pass too: one class is about as rare as epsilon, or rarer, so the "
+    "predictor may miss all of it. An epsilon well below that class's share would help."
+)
 
 
 class OutOfLabels(LltkError):
@@ -59,6 +65,8 @@ class Oracle(ABC):
 
     waits: bool = False
     """Whether labels may have to wait for a person, so that few, large requests are best."""
+    scope: ClassVar[str] = "the rows that the oracle draws"
+    """The rows that its certificates are about."""
 
     def __init__(self, ledger: Ledger, account: Account, seed: int) -> None:
         self._ledger, self._account, self._seed = ledger, account, seed
@@ -110,6 +118,9 @@ class Oracle(ABC):
         """
         return False
 
+    def require(self, n: int) -> None:  # noqa: B027
+        """Raise `OutOfLabels`, saying how many rows it takes, unless n more can be tested on."""
+
     def draw(self, n: int, purpose: Purpose) -> Rows:
         """n fresh, independent rows, to "train" or to "test" on. They are free."""
         if purpose not in get_args(Purpose):
@@ -135,6 +146,26 @@ class Oracle(ABC):
     @abstractmethod
     def claim(self, epsilon: float) -> str:
         """What an error of at most ε on this oracle's draws means, as a sentence."""
+
+    def certificate(self, route: str, epsilon: float) -> Certificate:
+        """The certificate of a predictor whose error on this oracle's draws is at most ε.
+
+        It carries a warning if, within a standard error, the same holds of a constant answer on
+        the rows that were labelled at random.
+        """
+        y = self._random_labels()
+        mistakes = min(np.count_nonzero(y != 1), np.count_nonzero(y != -1))
+        rare = len(y) and mistakes <= epsilon * len(y) + math.sqrt(epsilon * (1 - epsilon) * len(y))
+        return Certificate(
+            certified=True,
+            route=route,
+            claim=self.claim(epsilon),
+            scope=self.scope,
+            warning=_RARE_CLASS if rare else None,
+        )
+
+    def _random_labels(self) -> Array:
+        return np.concatenate([[], *(y[random] for _, y, random in self._account.bought)])
 
     @abstractmethod
     def _draw(self, n: int, rng: np.random.Generator) -> Rows: ...
@@ -166,8 +197,12 @@ class Oracle(ABC):
 class Sampler(Oracle):
     """The oracle of an `OracleTask`."""
 
-    def __init__(self, task: OracleTask, encoder: Encoder, *books: Any) -> None:
-        super().__init__(*books)
+    scope = "new rows from each task's sampler"
+
+    def __init__(
+        self, task: OracleTask, encoder: Encoder, ledger: Ledger, account: Account, seed: int
+    ) -> None:
+        super().__init__(ledger, account, seed)
         self._task, self._encoder = task, encoder
         self._testing = self._training
         self._answers = np.empty(0)  # by row id, NaN until paid for

@@ -4,43 +4,65 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import attrs
 import numpy as np
 
 from lltk.arrays import Array, read_only
 from lltk.certifying.identities import fingerprints, mixed, row_keys
-from lltk.certifying.ledger import Account, Mode
+from lltk.certifying.ledger import Account, Ledger, Mode
 from lltk.certifying.oracles import Indices, Mask, Oracle, OutOfLabels, Rows
-from lltk.hashing import Hashes, hashed
+from lltk.hashing import Hashes, earlier_copies, hashed
 from lltk.tasks import Task
 
 MOST_REPEATS = 0.05
-"""The share of a task's rows that may repeat others, and still pass for copies of them."""
+"""The share of a task's rows that may repeat others by chance. More are suspected to be copies."""
+
+_REPEATS_TESTED_ONCE = "distinct rows"  # in a saved claim whose test gave repeats too little weight
 
 
 @attrs.frozen(eq=False)
 class Sheet:
-    """A task's rows by identity. Those `reserved` for tests stand in their order of use."""
+    """A task's rows by identity, and their split into `trainable` and `reserved` for tests.
+
+    Attributes
+    ----------
+    prints
+        A hash of each row's features.
+    ids, keys
+        Two names for each row, which tell rows of equal features apart by their order. The ledger
+        lists used rows by id, and an account lists its labels by key.
+    coins
+        A random number for each row, fixed by its id and the seed, and so the same in every task.
+        In population mode, the rows in the upper half are reserved, and tested in this order.
+    """
 
     prints: Hashes
+    ids: Hashes
     keys: Hashes
+    coins: Hashes
     by_key: Indices
     reserved: Indices
     trainable: Indices
-    distinct: int
 
     @classmethod
     def of(cls, task: Task, mode: Mode = "pool", seed: int = 0) -> Sheet:
-        """Half of a population is reserved, by a coin that only the features and the seed toss."""
         prints = fingerprints(task)
-        coins = mixed(prints, hashed(str(seed)))
+        ids, keys = prints + earlier_copies(prints), row_keys(prints)
+        coins = mixed(ids, hashed(str(seed)))
         heads = (coins >= 2**63) & (mode == "population")
-        _, first = np.unique(coins[heads], return_index=True)
-        reserved, trainable = np.flatnonzero(heads)[first], np.flatnonzero(~heads)
-        keys = row_keys(prints)
-        return cls(prints, keys, np.argsort(keys), reserved, trainable, len(np.unique(prints)))
+        reserved = np.flatnonzero(heads)[np.argsort(coins[heads])]
+        return cls(prints, ids, keys, coins, np.argsort(keys), reserved, np.flatnonzero(~heads))
+
+    @property
+    def repeats(self) -> int:
+        """How many rows have the features of an earlier one."""
+        return int(np.count_nonzero(self.ids != self.prints))
+
+    @property
+    def repeated(self) -> Mask:
+        """Whether each row shares its features with another."""
+        return np.isin(self.prints, self.prints[self.ids != self.prints])
 
     @property
     def digest(self) -> int:
@@ -73,7 +95,8 @@ class Sheet:
             rows = self.find(account.asked)
             account.asked = self.keys[rows[rows >= 0]].tolist()
         account.digest = self.digest
-        return same
+        claim = account.certificate.claim if account.certificate else None
+        return same and not (self.repeats and _REPEATS_TESTED_ONCE in (claim or ""))
 
     def _labels(self, keys: Iterable[int], y: Array) -> dict[int, float]:
         rows = self.find(keys)
@@ -84,8 +107,12 @@ class Sheet:
 class Pool(Oracle):
     """Draws come from all the rows, with replacement, so a claim is about those rows."""
 
-    def __init__(self, sheet: Sheet, X: Array, y: Array, *books: Any) -> None:
-        super().__init__(*books)
+    scope = "the rows of each task's own table, and no new ones"
+
+    def __init__(
+        self, sheet: Sheet, X: Array, y: Array, ledger: Ledger, account: Account, seed: int
+    ) -> None:
+        super().__init__(ledger, account, seed)
         self._sheet, self._X, self._y = sheet, X, y
         self.waits = bool(np.isnan(y).any())
         self._paid = sheet.paid(self._account)
@@ -100,7 +127,7 @@ class Pool(Oracle):
         return super().attempt()
 
     def resume(self, attempt: int) -> bool:
-        if attempt != self._account.attempts:
+        if attempt != self._account.attempts or not self._account.tested:
             return False
         self._attempt, self._again = attempt, self._sheet.find(self._account.tested)
         return True
@@ -141,6 +168,11 @@ class Pool(Oracle):
             claim += f": at most {share:g}% of the {rest:,} {whose}"
         return f"{claim}. Rows added later are not covered."
 
+    def _random_labels(self) -> Array:
+        rows = self._sheet.find(self._account.random)
+        labels = self._paid[rows[rows >= 0]]
+        return labels[~np.isnan(labels)]
+
     def _draw(self, n: int, rng: np.random.Generator) -> Rows:
         return self._rows(rng.integers(len(self._y), size=n))
 
@@ -164,43 +196,97 @@ class Pool(Oracle):
 
 
 class Population(Pool):
-    """Draws come from reserved rows, each used once by one task, so a claim is about new rows."""
+    """Draws come from reserved rows that no predictor has met, so a claim is about new rows.
+
+    The reserved rows are read in an order that ignores what they hold, so they are an independent
+    sample of the source. docs/majority-votes.md has the argument, and its assumptions.
+    """
+
+    scope = "new rows from each task's source"
+
+    def __init__(
+        self, sheet: Sheet, X: Array, y: Array, ledger: Ledger, account: Account, seed: int
+    ) -> None:
+        super().__init__(sheet, X, y, ledger, account, seed)
+        self._queue, _ = self._fresh_rows()
 
     @property
     def available(self) -> int:
-        return len(self._unused())
+        return len(self._queue)
+
+    def attempt(self) -> int:
+        self._queue, skipped = self._fresh_rows()
+        self._account.attempts += skipped
+        return super().attempt()
+
+    def resume(self, attempt: int) -> bool:
+        if not super().resume(attempt):
+            return False
+        # What other tasks have used since the predictor was frozen cannot have informed it.
+        rows, coins = self._unspent(), self._sheet.coins
+        self._queue = rows[coins[rows] > coins[self._again].max()]
+        return True
+
+    def require(self, n: int) -> None:
+        self._reserve(n - len(self._again))
 
     def unlabelled(self, n: int) -> Rows:
-        self._refuse_repeats()
+        self._reserve(0)
         return super().unlabelled(n)
 
     def claim(self, epsilon: float) -> str:
-        return (
+        claim = (
             f"The error on new rows from the same source is at most {epsilon:g}, "
-            "if the table's distinct rows are independent draws from it."
+            "if the table's rows are independent draws from it."
         )
+        if self._sheet.repeats:
+            claim += " Rows with equal features were taken for separate draws, not for copies."
+        return claim
 
     def _draw(self, n: int, rng: np.random.Generator) -> Rows:
-        self._refuse_repeats()
-        rows = self._unused()[:n]
-        if len(rows) < n:
-            raise OutOfLabels(
-                "The rows reserved for tests ran out. More rows would help, or a pool certificate."
-            )
-        self._ledger.used.extend(self._sheet.prints[rows].tolist())
+        self._reserve(n)
+        rows, self._queue = self._queue[:n], self._queue[n:]
+        self._ledger.used.extend(self._sheet.ids[rows].tolist())
         return self._rows(rows)
 
-    def _unused(self) -> Indices:
-        reserved = self._sheet.reserved
-        used = np.array(self._ledger.used, np.uint64)
-        return reserved[~np.isin(self._sheet.prints[reserved], used)]
+    def _unspent(self) -> Indices:
+        """The reserved rows, less those used by this task or by one with the very same rows.
 
-    def _refuse_repeats(self) -> None:
-        repeats = 1 - self._sheet.distinct / len(self._y)
-        if repeats > MOST_REPEATS:
+        Those were taken by their coins alone, so the rest are still a fair sample.
+        """
+        twins = [a for a in self._ledger.accounts.values() if a.digest == self._account.digest]
+        spent = [key for twin in twins for key in (*twin.paid, *twin.asked, *twin.tested)]
+        rows = self._sheet.reserved
+        return rows[~np.isin(self._sheet.keys[rows], np.array(spent, np.uint64))]
+
+    def _fresh_rows(self) -> tuple[Indices, int]:
+        """The rows that a new test may read, in order, and the attempts spent to reach them.
+
+        A task with other rows may have used just the hard ones of this task's. So a test begins
+        after the last row that such a task used, and each of those ends one attempt.
+        """
+        rows, sheet = self._unspent(), self._sheet
+        used = np.isin(sheet.ids[rows], np.array(self._ledger.used, np.uint64))
+        shared = np.flatnonzero(used & ~sheet.repeated[rows])
+        return rows[shared.max(initial=-1) + 1 :], len(shared)
+
+    def _reserve(self, n: int) -> None:
+        """Raise unless n more rows can be drawn, and the table looks free of copies."""
+        rows, left = len(self._y), len(self._queue)
+        if self._sheet.repeats > MOST_REPEATS * rows:
             raise OutOfLabels(
-                f"{repeats:.0%} of its rows repeat another's features, so those kept apart for "
-                "tests are no fair sample. Removing copies would help, or a pool certificate."
+                f"{self._sheet.repeats / rows:.0%} of its rows repeat another's features. If they "
+                "are copies, a test on them says nothing of new rows. Removing copies would help, "
+                "or a pool certificate."
+            )
+        if n > left:
+            expected = 2 * (n - left)  # half of the new rows will be reserved, give or take √n/2
+            more = expected + math.ceil(2 * math.sqrt(expected))
+            raise OutOfLabels(
+                f"The rows reserved for tests ran out: a test needs at least {n:,} more, and "
+                f"{left:,} are left. Half of all rows are reserved, so the task needs about "
+                f"{rows + more:,} rows, or more if its predictor makes mistakes. It has {rows:,}. "
+                "A pool certificate needs no more."
             )
 
 

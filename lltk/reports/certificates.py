@@ -1,6 +1,7 @@
 """A run that certified tasks, in the terminal and as JSON."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -51,6 +52,10 @@ def print_certificates(report: Report, console: Console, *, each: bool = True) -
         headline += ": " + ", ".join(f"{count:,} by a {route}" for route, count in routes.items())
     style = "bold green" if len(certified) == len(tasks) else "bold yellow"
     print_paragraph(console, f"{headline}.", style=style)
+    for scope in dict.fromkeys(filter(None, (_certificate(task).scope for task in certified))):
+        print_paragraph(console, f"The certificates are about {scope}.")
+    for warning in certificate_warnings(report):
+        print_paragraph(console, warning, style="yellow")
     if not each:
         return
     console.print()
@@ -64,6 +69,12 @@ def print_certificates(report: Report, console: Console, *, each: bool = True) -
     if certified:
         console.print()
         print_paragraph(console, _RESTARTS)
+
+
+def certificate_warnings(report: Report) -> list[str]:
+    """Each of the certificates' warnings once, with the tasks that it is about."""
+    said = [(task, _certificate(task).warning) for task in report.tasks]
+    return [f"Warning for {line}" for line in _grouped([pair for pair in said if pair[1]])]
 
 
 def _certificate(task: Result) -> Certificate:
@@ -81,14 +92,18 @@ def _outcome(task: Result) -> str:
 
 
 def _print_grouped(console: Console, title: str, said: list[tuple[Result, str | None]]) -> None:
-    """Print each sentence once, after the tasks that it is about."""
+    if said:
+        console.print()
+        print_paragraph(console, title, style="bold")
+    for line in _grouped(said):
+        print_paragraph(console, line, indent=2, hang=2)
+
+
+def _grouped(said: list[tuple[Result, str | None]]) -> Iterator[str]:
+    """Each sentence once, after the tasks that it is about."""
     grouped: dict[str, list[str]] = {}
     for task, sentence in said:
         grouped.setdefault(sentence or "", []).append(task.name)
-    if grouped:
-        console.print()
-        print_paragraph(console, title, style="bold")
     for sentence, names in grouped.items():
         more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-        line = f"{', '.join(names[:_NAMES_SHOWN])}{more}: {sentence}"
-        print_paragraph(console, line, indent=2, hang=2)
+        yield f"{', '.join(names[:_NAMES_SHOWN])}{more}: {sentence}"

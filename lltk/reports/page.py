@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from lltk.atomic import replacing
 from lltk.records import Report, Result
 from lltk.reports import summaries, text
+from lltk.reports.certificates import certificate_warnings
 from lltk.reports.plots import drawn
 from lltk.reports.verdicts import verdict
 
@@ -83,6 +84,7 @@ def _certificates(report: Report, tasks: tuple[Result, ...]) -> dict[str, Any] |
         "certified": sum(task.certified for task in tasks),
         "labels": labels,
         "claims": Counter(end.claim for _, end in ended if end.certified and end.claim),
+        "warnings": certificate_warnings(report),
         "uncertified": [task for task, end in ended if not end.certified],
         "bases": report.visits[-1].facts.get("bases"),
     }

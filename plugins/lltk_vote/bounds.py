@@ -31,9 +31,9 @@ class VoteError(_VoteBound):
             raise UnmetNeed("No task is certified.")
         return Guarantee(
             value=max(bounds),
-            quantity="largest true error of a certified task",
+            quantity=error_quantity(record),
             assumptions=(
-                "Each task's rows are drawn independently from one distribution.",
+                "Each task's training rows are independent draws from those.",
                 "The draws were not unlucky, which has probability at least 1 − delta.",
             ),
         )
@@ -84,6 +84,13 @@ class IsolationLabels(_VoteBound):
             quantity="labels to learn each task alone, to the same epsilon and delta",
             assumptions=("Each task's labels come from a member of the ground class.",),
         )
+
+
+def error_quantity(record: Record) -> str:
+    """What a bound on the certified tasks' errors is about, with the rows that it covers."""
+    ended = (visit.certificate for visit in record.visits if visit.certificate and visit.certified)
+    scopes = dict.fromkeys(end.scope or "the rows that its claim names" for end in ended)
+    return f"largest error of a certified task, on {' or '.join(scopes)}"
 
 
 def _bases(record: Record) -> int:

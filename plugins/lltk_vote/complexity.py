@@ -10,26 +10,29 @@ from math import e, log, sqrt
 from lltk import LltkError
 
 
-def deviation(vc_dimension: int, delta: float, rows: int, constant: float | None = None) -> float:
+def deviation(
+    vc_dimension: float, delta: float, rows: float, constant: float | None = None
+) -> float:
     """Δ = 4(G(2n) + ln(8/δ))/n: with probability 1 − δ, (1) and (2) hold for the whole class.
 
     With a `constant` C, it is instead equation (4) as printed, C(vc·ln n + ln(1/δ))/n. That is for
     comparison only: the paper gives no C, and C = 1 is false.
     """
-    _check(vc_dimension, delta, rows)
+    vc_dimension, delta, rows = _checked(vc_dimension, delta, rows)
     if constant is not None:
-        return constant * (vc_dimension * log(rows) - log(delta)) / rows
+        return float(constant) * (vc_dimension * log(rows) - log(delta)) / rows
     return 4 * (_log_growth(vc_dimension, 2 * rows) + log(8 / delta)) / rows
 
 
-def excess_deviation(vc_dimension: int, delta: float, rows: int) -> float:
+def excess_deviation(vc_dimension: float, delta: float, rows: float) -> float:
     """Δ = 12(G(2n) + ln(12/δ))/n, which also gives (3), for a minimiser of the training error."""
-    _check(vc_dimension, delta, rows)
+    vc_dimension, delta, rows = _checked(vc_dimension, delta, rows)
     return 12 * (_log_growth(vc_dimension, 2 * rows) + log(12 / delta)) / rows
 
 
 def error_bound(error: float, deviation: float) -> float:
     """L + √(LΔ) + Δ, the right-hand side of inequalities (1) to (3)."""
+    error, deviation = float(error), float(deviation)
     return error + sqrt(error * deviation) + deviation
 
 
@@ -42,7 +45,7 @@ def rows_needed(
         raise LltkError(f"The target must be above 0 and at most 1, not {target}.")
 
     def enough(rows: int) -> bool:
-        return deviation(vc_dimension, delta, rows, constant) <= target
+        return deviation(vc_dimension, delta, rows, constant) <= float(target)
 
     if not enough(limit := 2**62):
         raise LltkError(f"No feasible number of rows brings the deviation down to {target:g}.")
@@ -54,20 +57,22 @@ def votes_vc_dimension(voters: int, vc_dimension: int) -> float:
 
     This is for voters that range over H. Votes over k fixed voters have VC dimension k at most.
     """
-    size = max(voters, 3) * (max(vc_dimension, 3) + 1)
+    size = max(float(voters), 3) * (max(float(vc_dimension), 3) + 1)
     return size * (3 * log(size) + 2)
 
 
-def _log_growth(vc_dimension: int, points: int) -> float:
+def _log_growth(vc_dimension: float, points: float) -> float:
     """G(m): Sauer's bound on the logarithm of the number of labellings of m points."""
     if points <= vc_dimension:
         return points * log(2)
     return vc_dimension * log(e * points / vc_dimension)
 
 
-def _check(vc_dimension: int, delta: float, rows: int) -> None:
+def _checked(vc_dimension: float, delta: float, rows: float) -> tuple[float, float, float]:
+    """The arguments as Python's floats, since NumPy's scalars may overflow or round."""
     if not (vc_dimension >= 1 and rows >= 1 and 0 < delta < 1):
         raise LltkError(
             "The VC dimension and the rows must be 1 or more, and delta between 0 and 1, "
             f"not {vc_dimension}, {rows} and {delta}."
         )
+    return float(vc_dimension), float(delta), float(rows)

@@ -58,7 +58,7 @@ def effective_dimension(
     """
     if not gamma >= 0:
         raise LltkError(f"gamma must be 0 or more, not {gamma}.")
-    judge = _Judge(*_sequence(labels, weights), gamma + _ROUNDING)
+    judge = _Judge(*_sequence(labels, weights), float(gamma) + _ROUNDING)
     greedy: list[int] = []
     for task in range(len(judge.tasks)):
         greedy += [task] if judge.apart(task, greedy) else []
@@ -100,7 +100,7 @@ class _Judge:
         if gap.lower <= self.gamma < gap.upper and self.proof_work < _MOST_PROOF_WORK:
             self.proof_work += patterns**3
             gap = fit_vote(*problem)[1]
-        return None if gap.lower <= self.gamma < gap.upper else gap.lower > self.gamma
+        return None if gap.lower <= self.gamma < gap.upper else bool(gap.lower > self.gamma)
 
 
 def _signs(hypotheses: ArrayLike) -> Array:

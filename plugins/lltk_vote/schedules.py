@@ -39,15 +39,15 @@ class Schedule:
         with half this chance, so later attempts share the other half: Σ 1/(j(j − 1)) = 1.
         """
         if self.horizon and self.dimension:
-            first = self.delta / (2 * self.horizon)
+            first = self.delta / (2.0 * self.horizon)
         else:
             first = self.delta / (2 if task == 1 else 4 ** (_log2(task) + 1))
-        return first / max(1, attempt * (attempt - 1))
+        return first / max(1, int(attempt) * (int(attempt) - 1))
 
     def base_accuracy(self, base: int) -> float:
         """ε′: the deviation to which this base hypothesis is learned."""
         if self.horizon and self.dimension:
-            return self.epsilon / (8 * self.dimension)
+            return self.epsilon / (8.0 * self.dimension)
         return self.epsilon / (16 * 4.0 ** _log2(base))
 
     def vote_accuracy(self) -> float:
@@ -67,7 +67,7 @@ class Schedule:
         Those default to the horizon and the dimension. The counts hold wherever in the stream the
         bases come: votes are dearest when they come first, and bases when they come last.
         """
-        tasks, bases = tasks or self.horizon or 0, bases or self.dimension or 0
+        tasks, bases = int(tasks or self.horizon or 0), int(bases or self.dimension or 0)
         if tasks < 1 or bases < 1:
             raise LltkError("A plan needs tasks and bases, 1 or more, or a horizon and dimension.")
         bases = min(bases, tasks)

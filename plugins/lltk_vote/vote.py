@@ -128,9 +128,7 @@ class Vote(Schedule, MetaUpdater):
             "training_error": found.training_error,
             "error_bound": found.error_bound,
         }
-        certificate = Certificate(
-            certified=True, route=found.route, claim=oracle.claim(self.epsilon)
-        )
+        certificate = oracle.certificate(found.route, self.epsilon)
         return Step(found.bases, found.weights, facts=facts, certificate=certificate)
 
 
@@ -193,4 +191,4 @@ def _announce(oracle: Oracle, for_vote: int, for_base: int) -> None:
 def _shortage(oracle: Oracle, rows: int) -> str | None:
     if (available := oracle.available) is None or rows <= available:
         return None
-    return f"vote needs {rows:,} labelled rows, and the table has {available:,}. {_CHEAPER}"
+    return f"vote needs {rows:,} labelled rows, and the table has {available:,} to draw. {_CHEAPER}"

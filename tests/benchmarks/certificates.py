@@ -2,12 +2,13 @@
 
     python -m tests.benchmarks.certificates [PART ...]
 
-The parts are small, medium, wide, digits, truth and person. All of them take about 30 minutes.
+The parts are small, medium, wide, digits, truth, tables and person. All take about 45 minutes.
 """
 
 import contextlib
 import io
 import json
+import logging
 import math
 import sys
 import tempfile
@@ -23,6 +24,8 @@ from lltk.datasets.digits import digit_tasks
 from lltk_vote.sequential.wealth import SequentialTest
 from tests.certifying.people import answer
 from tests.vote.sequential.streams import TRAPS, audit, chance_of_passing, stream
+from tests.vote.tables import KINDS, SETTINGS
+from tests.vote.tables import audit as audit_table
 
 DELTA = 0.05
 
@@ -87,6 +90,31 @@ def truth(runs=300):
     print(f"The exact chance of a false pass is at most {worst:.3f} α")
 
 
+def tables(runs=40):
+    """The least error of the last task is just above ε, and then far enough below it to pass."""
+    logging.disable(logging.WARNING)
+    print(f"False certificates in {runs} runs at the boundary, and easy tasks certified")
+    for meta, epsilon, rows in (
+        (f"vote-sequential:epsilon=0.02,delta={DELTA},horizon=2", 0.02, 20_000),
+        (f"vote:epsilon=0.3,delta={DELTA},horizon=2,dimension=1", 0.3, 80_000),
+    ):
+        print(meta)
+        for kind in KINDS:
+            cells = []
+            for setting in SETTINGS:
+                outside, inside = (
+                    [audit_table(kind, setting, s, meta=meta, hard=hard, rows=rows) for s in seeds]
+                    for hard, seeds in (
+                        (2.1 * epsilon, range(runs)),
+                        (epsilon / 8, range(runs // 8)),
+                    )
+                )
+                false = sum(e is not None and e > epsilon for e in outside + inside)
+                passed = sum(e is not None for e in inside)
+                cells.append(f"{setting} {false} false, {passed}/{len(inside)} easy")
+            print(f"  {kind:<10}{'; '.join(cells)}", flush=True)
+
+
 def person():
     print("Digits as a table, through `lltk certify`")
     table = pl.concat(
@@ -127,6 +155,7 @@ PARTS = {
     "wide": lambda: synthetic(0.1, 500, 100, 5, seeds=3, other_seeds=1),
     "digits": digits,
     "truth": truth,
+    "tables": tables,
     "person": person,
 }
 

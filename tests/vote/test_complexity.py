@@ -1,5 +1,6 @@
 """Reference values were computed with mpmath at 50 digits, and rounded to 12."""
 
+import numpy as np
 import pytest
 import scipy
 
@@ -117,3 +118,19 @@ def test_a_constant_of_one_is_false():
 def test_bad_arguments_are_refused(call):
     with pytest.raises(lltk.LltkError):
         call()
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [
+        (deviation, (100, 0.25, 120)),
+        (excess_deviation, (100, 0.25, 120)),
+        (error_bound, (0.25, 0.125)),
+        (rows_needed.__wrapped__, (100, 0.25, 2**-20)),
+        (votes_vc_dimension, (100, 127)),
+        (lambda *options: Vote(*options).plan_labels(20).total, (0.25, 0.125, 127, 20)),
+    ],
+)
+def test_narrow_numpy_scalars_neither_overflow_nor_round(function, arguments):
+    narrow = [np.int8(value) if value >= 1 else np.float32(value) for value in arguments]
+    assert function(*narrow) == pytest.approx(function(*arguments), rel=1e-6)

@@ -98,3 +98,9 @@ def test_many_voters_give_bounds():
 def test_bad_arguments_are_refused(call):
     with pytest.raises(lltk.LltkError):
         call()
+
+
+@pytest.mark.parametrize("scalar", [np.float64, np.float32, np.array])
+def test_a_numpy_gamma_gives_what_a_python_one_does(scalar):
+    labels = [[1, 1, -1, -1], [1, -1, 1, -1]] * 3
+    assert effective_dimension(labels, scalar(0.25)) == Bracket(2, 2)

@@ -179,3 +179,15 @@ def test_classifiers_refuse_a_numeric_loss():
     X, y, _ = noisy(5, 2, 0.0)
     with pytest.raises(lltk.UnmetNeed, match="halfspaces needs the zero-one"):
         lltk.Engine("alone", ground="halfspaces").learn(lltk.Task("task", X, y))
+
+
+@pytest.mark.parametrize("status", ["kSolveError", "kUnknown", "kInfeasible"])
+def test_a_solver_that_fails_proves_nothing(monkeypatch, status):
+    import highspy
+
+    signs = np.array([[1, 1, 1], [1, -1, 1], [-1, 1, 1], [-1, -1, 1]])
+    parity = signs[:, 0] * signs[:, 1]
+    assert fit_vote(signs, parity)[1] == lltk.Bracket(1, 1)
+    failed = getattr(highspy.HighsModelStatus, status)
+    monkeypatch.setattr(highspy.Highs, "getModelStatus", lambda _: failed)
+    assert fit_vote(signs, parity)[1] == lltk.Bracket(0, 1)

@@ -78,4 +78,4 @@ def _search(sample: Sample, exhaustive: bool) -> tuple[Array, float]:
 
 def _bracket(lower: float, upper: float) -> Bracket:
     """Bounds that meet, if only the rounding of sums keeps them apart."""
-    return Bracket(upper if lower >= upper * (1 - 1e-10) else lower, upper)
+    return Bracket(upper if lower >= upper * (1 - 1e-10) else float(lower), upper)

@@ -14,6 +14,7 @@ from lltk_vote.fitting.sample import Sample
 _MOST_VOTERS = 11
 _MOST_WRONG = 32  # where a good vote gets more patterns wrong, no proof is within reach
 _NODE_ROWS = 100_000  # the most branch-and-bound nodes, times the rows
+_SOUND_ENDS = ("kOptimal", "kSolutionLimit")  # solved, or out of nodes: the dual bound holds
 _MOST_CORNERS = 5_000
 _CORNER_CELLS = 4 * 10**6
 
@@ -58,8 +59,10 @@ def _branch_and_bound(sample: Sample) -> tuple[Array, float]:
     excuses = (d * limit + 1) * np.eye(rows)
     require(highs, np.hstack([sample.X * sample.y[:, None], excuses]), (1 - sample.y) / 2)
     highs.run()
-    theta = np.round(highs.getSolution().col_value[:d])
-    return theta, max(0.0, highs.getInfo().mip_dual_bound * unit)
+    solution, lower = highs.getSolution(), highs.getInfo().mip_dual_bound * unit
+    theta = np.round(solution.col_value[:d]) if solution.value_valid else np.zeros(d)
+    proved = highs.getModelStatus().name in _SOUND_ENDS and np.isfinite(lower)
+    return theta, max(0.0, lower) if proved else 0.0
 
 
 def _try_corners(sample: Sample) -> tuple[Array, float]:

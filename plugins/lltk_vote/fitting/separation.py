@@ -65,7 +65,9 @@ class _WidestMargin:
         highs.setOptionValue("simplex_iteration_limit", min(10**6, self._cells_left // cells))
         highs.run()
         self._cells_left -= cells * highs.getInfo().simplex_iteration_count
+        if highs.getModelStatus().name != "kOptimal":
+            return None
         *theta, margin = highs.getSolution().col_value
-        if highs.getModelStatus().name != "kOptimal" or margin <= _THINNEST:
+        if margin <= _THINNEST:
             return None
         return np.where(self._live, theta, 0.0) / self._sizes

@@ -3,6 +3,7 @@
 import attrs
 
 from lltk import Bound, Context, Guarantee, Record, UnmetNeed
+from lltk_vote.bounds import error_quantity
 
 
 @attrs.frozen
@@ -19,9 +20,9 @@ class SequentialError(Bound):
             raise UnmetNeed("No task is certified.")
         return Guarantee(
             value=epsilon,
-            quantity="largest true error of a certified task",
+            quantity=error_quantity(record),
             assumptions=(
                 f"The tests were not unlucky, which has probability at least {1 - delta:.12g}.",
-                "Test rows are independent draws, labelled without sight of the predictions.",
+                "Test rows are independent draws of those, labelled blind to the predictions.",
             ),
         )

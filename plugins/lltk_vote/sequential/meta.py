@@ -97,8 +97,7 @@ class VoteSequential(MetaUpdater):
         search = Search(oracle, scout, self.epsilon, share, memory or Progress(), wary)
         try:
             state, route = self._searched(state, search)
-            claim = oracle.claim(self.epsilon)
-            certificate = Certificate(certified=True, route=route, claim=claim)
+            certificate = oracle.certificate(route, self.epsilon)
         except OutOfLabels as stop:
             certificate = Certificate(certified=False, reason=str(stop))
         facts: dict[str, object] = {

@@ -71,6 +71,7 @@ class Search:
         if trial and trial.passed is None and self.oracle.resume(trial.attempt):
             self._finish(trial)
         while not ((trial := self.progress.trial) and trial.passed):
+            self.oracle.require(self._next_test(0).fewest_draws())
             known = Known(*self.oracle.known())
             self._stop_if_unclear(known)
             pool = self._pool(known)
@@ -138,10 +139,14 @@ class Search:
         return self._finish(trial)
 
     def _finish(self, trial: Trial) -> bool:
+        wrong: list[bool] = []
+
         def mistakes(n: int) -> list[bool]:
+            self.oracle.require(trial.test.fewest_draws(len(wrong), sum(wrong)))
             rows = self.oracle.draw(n, "test")
             predictions = sign(trial.candidate.scores(rows.X, self.scout.ctx))
-            return list(predictions != self.oracle.label(rows))
+            wrong.extend(predictions != self.oracle.label(rows))
+            return wrong[-n:]
 
         passed = trial.test.run(mistakes, in_bulk=self.oracle.waits)
         failed = {} if passed else {**self.progress.failed, trial.kind: trial.effort}
@@ -153,12 +158,15 @@ class Search:
         patience = _PATIENCE * -math.log(alpha) / self.epsilon + extra
         return SequentialTest(self.epsilon, alpha, math.ceil(patience))
 
+    def _next_test(self, extra: float) -> SequentialTest:
+        last = self.progress.trial
+        return self._test(last.attempt + 1 if last else 1, extra)
+
     def _ripe(self, prospect: AnyProspect, known: Known) -> bool:
         """Whether more training would cost more labels than it would take off the test."""
         if known.effort < 1.2 * self.progress.failed.get(prospect.kind, 0):
             return False
-        last = self.progress.trial
-        test = self._test(last.attempt + 1 if last else 1, 2 * len(known))
+        test = self._next_test(2 * len(known))
         now = test.expected_draws(prospect.error)
         later = test.expected_draws(prospect.floor + 0.7 * prospect.excess)
         return now < 0.7 * test.patience and now - later < 1.5 * self._batch(known)

@@ -6,6 +6,7 @@ then reaches 1/α with probability at most α, however long the test runs and wh
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 
 import attrs
@@ -57,6 +58,14 @@ class SequentialTest:
         growth = error * math.log(error / self.epsilon)
         growth += (1 - error) * (math.log1p(-error) - math.log1p(-self.epsilon))
         return (self.goal + 1) / growth
+
+    def fewest_draws(self, draws: int = 0, errors: int = 0) -> int:
+        """How many more draws it takes to pass, if none of them is an error."""
+
+        def passes(more: int) -> bool:
+            return bool(self.log_wealth(draws + more, errors) >= self.goal)
+
+        return bisect_left(range(self.patience), True, key=passes)
 
     def run(self, mistakes: Callable[[int], ArrayLike], *, in_bulk: bool = False) -> bool:
         """Whether the predictor passes. `mistakes(n)` says which of n fresh rows it gets wrong.
