@@ -169,7 +169,7 @@ class Pool(Oracle):
         return f"{claim}. Rows added later are not covered."
 
     def _random_labels(self) -> Array:
-        rows = self._sheet.find(self._account.random)
+        rows = self._sheet.find({*self._account.random, *self._account.tested})
         labels = self._paid[rows[rows >= 0]]
         return labels[~np.isnan(labels)]
 

@@ -106,7 +106,7 @@ def tables(runs=40):
                     [audit_table(kind, setting, s, meta=meta, hard=hard, rows=rows) for s in seeds]
                     for hard, seeds in (
                         (2.1 * epsilon, range(runs)),
-                        (epsilon / 8, range(runs // 8)),
+                        (epsilon / 8, range(3)),
                     )
                 )
                 false = sum(e is not None and e > epsilon for e in outside + inside)

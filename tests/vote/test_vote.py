@@ -119,8 +119,11 @@ def test_a_label_that_nobody_could_tell_is_an_error(engine):
     def label(rows):
         return EAST.label(rows.X) * (np.arange(len(rows.X)) % 20 > 0)
 
+    def certificate(route, epsilon):
+        return lltk.Certificate(certified=True, route=route)
+
     oracle = SimpleNamespace(
-        number=2, available=None, attempt=lambda: 1, draw=draw, label=label, claim=str
+        number=2, available=None, attempt=lambda: 1, draw=draw, label=label, certificate=certificate
     )
     bases, _, ctx = engine.inspect()
     for state, route in [((), "base"), (bases, "vote")]:
