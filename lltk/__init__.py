@@ -3,10 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lltk import seen  # noqa: F401  (declares a type that state files hold)
-from lltk.arrays import Array
 from lltk.certifying import Oracle, OutOfLabels, Rows
-from lltk.compiling import kernel
 from lltk.components import (
     BatchLearner,
     Bound,
@@ -18,20 +15,23 @@ from lltk.components import (
     OnlineLearner,
     Step,
 )
-from lltk.context import Context, Predictor
+from lltk.components.context import Context, Predictor
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError, UnmetNeed, cause, suggest
+from lltk.core.kernels import kernel
+from lltk.core.losses import Loss, sign
+from lltk.core.names import task_name
+from lltk.core.records import Certificate, Guarantee, Record, Report, Result
+from lltk.core.representations import Identity, Representation, Standardised
+from lltk.core.specs import parse_spec
+from lltk.core.state_types import state_type
+from lltk.core.tasks import OracleTask, Task, check_aligned
 from lltk.distances import Bracket, discrepancy, distance, majority_votes
 from lltk.engine import Engine
-from lltk.errors import LltkError, UnmetNeed, cause, suggest
-from lltk.explanations import Explanation
-from lltk.hooks import hookimpl
-from lltk.losses import Loss, sign
-from lltk.names import task_name
-from lltk.records import Certificate, Guarantee, Record, Report, Result
-from lltk.registry import build, register, unregister
-from lltk.representations import Identity, Representation, Standardised
-from lltk.specs import parse_spec
-from lltk.state.types import state_type
-from lltk.tasks import OracleTask, Task, check_aligned
+from lltk.predicting.explanations import Explanation
+from lltk.registry.hooks import hookimpl
+from lltk.registry.lookup import build, register, unregister
+from lltk.workflows import deduplication  # noqa: F401  (declares a type that state files hold)
 
 if TYPE_CHECKING:
     from lltk.comparing import compare

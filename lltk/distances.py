@@ -12,13 +12,13 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lltk.arrays import Array, read_only
 from lltk.components import GroundClass
-from lltk.context import Context
-from lltk.errors import LltkError
-from lltk.losses import loss_named, sign
-from lltk.registry import build
-from lltk.tasks import as_rows
+from lltk.components.context import Context
+from lltk.core.arrays import Array, read_only
+from lltk.core.errors import LltkError
+from lltk.core.losses import loss_named, sign
+from lltk.core.tasks import as_rows
+from lltk.registry.lookup import build
 
 _BLOCK = 2**22  # the most pairs of hypotheses that are held in memory at once
 _FEW_POINTS = 10  # up to here, every labelling is tried on a ground class

@@ -13,21 +13,22 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk import certifying, predicting
-from lltk.arrays import Array
-from lltk.context import Context
-from lltk.errors import LltkError, suggest
-from lltk.explanations import Explanation, explain
-from lltk.guarantees import Auditor
-from lltk.life import Life, Settings
-from lltk.losses import loss_named
-from lltk.names import NameFinder
-from lltk.records import Report, Result
-from lltk.registry import build
-from lltk.schemas import Schema
+from lltk import certifying
+from lltk.components.context import Context
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError, suggest
+from lltk.core.losses import loss_named
+from lltk.core.names import NameFinder
+from lltk.core.records import Report, Result
+from lltk.core.schemas import Schema
+from lltk.core.tasks import OracleTask, Task, as_rows, is_frame, renamed
+from lltk.predicting import visits as predicting
+from lltk.predicting.explanations import Explanation, explain
+from lltk.registry.lookup import build
 from lltk.state.codec import encode
+from lltk.state.engine_state import EngineState, Settings
 from lltk.state.files import read_state, write_state
-from lltk.tasks import OracleTask, Task, as_rows, is_frame, renamed
+from lltk.state.monitor import BoundMonitor
 
 _TRIAL_ROWS = 32
 
@@ -72,8 +73,8 @@ class Engine:
             scale=bool(scale),
         )
         self._executor: Executor | None = executor
-        self._life: Life | None = None
-        self._auditor: Auditor | None = None
+        self._life: EngineState | None = None
+        self._monitor: BoundMonitor | None = None
         # Saved with the engine, for the layers around it: rows already taught, labels paid for.
         self._ledgers: dict[str, Any] = {}
         if self._settings.meta.certifies:
@@ -196,7 +197,7 @@ class Engine:
         for model in (self._life.model, *self._life.baselines.values()) if self._life else ():
             model.memories[task] = None
 
-    def _begun(self) -> Life:
+    def _begun(self) -> EngineState:
         if self._life is None:
             raise LltkError("The engine has learned nothing yet.")
         return self._life
@@ -220,17 +221,17 @@ class Engine:
             )
         peers = task.peers if isinstance(task, Task) else ()
         task = renamed(task, self._names().of_task(task.name, peers, self._known()))
-        life, auditor = self._life, self._auditor
+        life, monitor = self._life, self._monitor
         if life is None:
-            life = Life.begin(self._settings, *certifying.shape_of(task))
-        auditor = auditor or Auditor(life)
+            life = EngineState.begin(self._settings, *certifying.shape_of(task))
+        monitor = monitor or BoundMonitor(life)
         visited: tuple[Result, Array | None]
         if isinstance(task, Task) and life.model.meta.learns:
-            visited = predicting.learn(life, task, auditor, self._executor)
+            visited = predicting.learn(life, task, monitor, self._executor)
         else:
-            visited = certifying.learn(life, task, auditor, self._ledgers), None
+            visited = certifying.learn(life, task, monitor, self._ledgers), None
         if life.visits:
-            self._life, self._auditor = life, auditor
+            self._life, self._monitor = life, monitor
         return visited
 
     def _visit(self, tasks: Iterable[Task | OracleTask]) -> Iterator[tuple[Result, Array | None]]:
@@ -239,7 +240,7 @@ class Engine:
         return ((result, None) for result in certifying.run(self.learn, tasks))
 
     def _predict(self, name: str, X: Array, schema: Schema | None) -> Array:
-        life = self._life or Life.begin(self._settings, X.shape[1], schema)
+        life = self._life or EngineState.begin(self._settings, X.shape[1], schema)
         if life.model.meta.learns:
             return predicting.predict(life, name, X, schema)
         return certifying.predict(life, name, X, schema, self._ledgers)
@@ -251,7 +252,7 @@ class Engine:
             learner=str(life.model.learner if life else settings.learner or ""),
             loss_name=life.loss_name if life else settings.loss or "",
             visits=tuple(visits),
-            bounds=(self._auditor or Auditor(life)).evaluate() if life else (),
+            bounds=(self._monitor or BoundMonitor(life)).evaluate() if life else (),
         )
 
 

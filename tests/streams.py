@@ -46,7 +46,7 @@ def online_predictions(engine, tasks):
 
 def built_in(kind):
     """The names of the default plugins' components of one kind."""
-    offers = lltk.registry.offers(kind)
+    offers = lltk.registry.lookup.offers(kind)
     return [cls.name for plugin, cls in offers if plugin.name.startswith("lltk_")]
 
 

@@ -33,7 +33,7 @@ def exam():
 def test_the_examples_run(page, exam, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(lltk.registry, "_registered", {})
+    monkeypatch.setattr(lltk.registry.lookup, "_registered", {})
     module = ModuleType(f"docs_{page.stem}")
     monkeypatch.setitem(sys.modules, module.__name__, module)
     exam.write_csv("exam.csv")
@@ -62,7 +62,7 @@ def test_every_public_name_is_documented():
     packages = ["lltk", "lltk.testing", "lltk.reports"]
     packages += [path.name for path in (ROOT / "plugins").iterdir()]
     names = [name for package in packages for name in import_module(package).__all__]
-    names += [name for kind in lltk.plugins.KINDS for name in built_in(kind)]
+    names += [name for kind in lltk.registry.loading.KINDS for name in built_in(kind)]
     names += [f"lltk {command}" for command in COMMANDS]
     names += [name for name in vars(lltk.Engine) if not name.startswith("_")]
     code = " ".join(re.findall(r"`([^`\n]+)`", BLOCK.sub("", MANUAL)))

@@ -14,8 +14,8 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 import lltk
-from lltk.life import Life
-from lltk.registry import offers
+from lltk.registry.lookup import offers
+from lltk.state.engine_state import EngineState
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "mixing.md"
@@ -55,7 +55,9 @@ def refusal(meta, learner, target):
     """The need that the pair names before its first task, or None if it names none."""
     task = stream(target)[0]
     try:
-        Life.begin(lltk.Engine(meta, learner=learner)._settings, task.X.shape[1], task.schema)
+        EngineState.begin(
+            lltk.Engine(meta, learner=learner)._settings, task.X.shape[1], task.schema
+        )
     except lltk.UnmetNeed as need:
         return str(need)
     return None

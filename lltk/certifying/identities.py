@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lltk.hashing import Hashes, earlier_copies, hashed, scrambled
-from lltk.tasks import Task
+from lltk.core.hashing import Hashes, earlier_copies, hashed, scrambled
+from lltk.core.tasks import Task
 
 
 def fingerprints(task: Task) -> Hashes:

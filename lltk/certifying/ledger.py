@@ -6,11 +6,11 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk.arrays import Array
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError
+from lltk.core.records import Certificate
+from lltk.core.state_types import state_type
 from lltk.encoding import Encoder
-from lltk.errors import LltkError
-from lltk.records import Certificate
-from lltk.state.types import state_type
 
 Mode = Literal["pool", "population"]
 

@@ -10,12 +10,12 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk.arrays import Array, read_only
 from lltk.certifying.ledger import Account, Ledger
+from lltk.core.arrays import Array, read_only
+from lltk.core.errors import LltkError, cause
+from lltk.core.records import Certificate
+from lltk.core.tasks import OracleTask, as_rows
 from lltk.encoding import Encoder
-from lltk.errors import LltkError, cause
-from lltk.records import Certificate
-from lltk.tasks import OracleTask, as_rows
 
 Purpose = Literal["train", "test"]
 Indices = NDArray[np.intp]

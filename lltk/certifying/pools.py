@@ -8,12 +8,12 @@ from collections.abc import Iterable
 import attrs
 import numpy as np
 
-from lltk.arrays import Array, read_only
 from lltk.certifying.identities import fingerprints, mixed, row_keys
 from lltk.certifying.ledger import Account, Ledger, Mode
 from lltk.certifying.oracles import Indices, Mask, Oracle, OutOfLabels, Rows
-from lltk.hashing import Hashes, earlier_copies, hashed
-from lltk.tasks import Task
+from lltk.core.arrays import Array, read_only
+from lltk.core.hashing import Hashes, earlier_copies, hashed
+from lltk.core.tasks import Task
 
 MOST_REPEATS = 0.05
 """The share of a task's rows that may repeat others by chance. More are suspected to be copies."""

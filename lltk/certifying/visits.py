@@ -7,19 +7,19 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk.arrays import Array
 from lltk.certifying.ledger import Account, Ledger, open_ledger
 from lltk.certifying.oracles import Oracle, OutOfLabels, Sampler, sample
 from lltk.certifying.pools import Pool, Population, Sheet, waiting
 from lltk.components import Step
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError, UnmetNeed, suggest
+from lltk.core.losses import loss_named
+from lltk.core.records import Certificate, Result
+from lltk.core.schemas import Schema
+from lltk.core.tasks import OracleTask, Task
 from lltk.encoding import Encoder
-from lltk.errors import LltkError, UnmetNeed, suggest
-from lltk.guarantees import Auditor
-from lltk.life import Life
-from lltk.losses import loss_named
-from lltk.records import Certificate, Result
-from lltk.schemas import Schema
-from lltk.tasks import OracleTask, Task
+from lltk.state.engine_state import EngineState
+from lltk.state.monitor import BoundMonitor
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,9 @@ def shape_of(task: Task | OracleTask) -> tuple[int, Schema | None]:
     return sample(task, 1, np.random.default_rng(0)).shape[1], None
 
 
-def learn(life: Life, task: Task | OracleTask, auditor: Auditor, ledgers: dict[str, Any]) -> Result:
+def learn(
+    life: EngineState, task: Task | OracleTask, monitor: BoundMonitor, ledgers: dict[str, Any]
+) -> Result:
     """Certify a task. An unchanged table that is certified, or waits for a person, is left so.
 
     Nothing shows whether an oracle has changed, so one that comes back is always tested again.
@@ -50,7 +52,7 @@ def learn(life: Life, task: Task | OracleTask, auditor: Auditor, ledgers: dict[s
     new = task.name not in ledger.accounts
     account = ledger.account(task.name)
     try:
-        return _visit(life, task, auditor, ledger)
+        return _visit(life, task, monitor, ledger)
     except LltkError as error:
         raise type(error)(f"Task {task.name!r}: {error}") from error.__cause__
     finally:
@@ -77,7 +79,7 @@ def run(
 
 
 def predict(
-    life: Life, name: str, X: Array, schema: Schema | None, ledgers: dict[str, Any]
+    life: EngineState, name: str, X: Array, schema: Schema | None, ledgers: dict[str, Any]
 ) -> Array:
     """The class of each row, by the very predictor and encoder that were certified."""
     accounts = open_ledger(ledgers).accounts
@@ -98,7 +100,9 @@ def predict(
     return account.encoder.target.decode(scores, loss_named("zero-one"))
 
 
-def _visit(life: Life, task: Task | OracleTask, auditor: Auditor, ledger: Ledger) -> Result:
+def _visit(
+    life: EngineState, task: Task | OracleTask, monitor: BoundMonitor, ledger: Ledger
+) -> Result:
     model, account = life.model, ledger.account(task.name)
     if isinstance(task, Task):
         oracle, encoder = _open_table(life, task, ledger, account)
@@ -122,7 +126,7 @@ def _visit(life: Life, task: Task | OracleTask, auditor: Auditor, ledger: Ledger
         )
     if step.certificate is None:
         raise LltkError(f"{model.meta} returned no certificate and no reason. Nothing was learned.")
-    observed, excused = auditor.observe(None, step, ctx)
+    observed, excused = monitor.observe(None, step, ctx)
 
     model.commit(task.name, step)
     if account.encoder is None:
@@ -140,7 +144,7 @@ def _visit(life: Life, task: Task | OracleTask, auditor: Auditor, ledger: Ledger
 
 
 def _open_sampler(
-    life: Life, task: OracleTask, ledger: Ledger, account: Account
+    life: EngineState, task: OracleTask, ledger: Ledger, account: Account
 ) -> tuple[Oracle, Encoder]:
     encoder = account.encoder or life.encoder
     if account.encoder is None and encoder.anchor is not None:
@@ -149,7 +153,9 @@ def _open_sampler(
     return Sampler(task, encoder, ledger, account, life.seed), encoder
 
 
-def _open_table(life: Life, task: Task, ledger: Ledger, account: Account) -> tuple[Oracle, Encoder]:
+def _open_table(
+    life: EngineState, task: Task, ledger: Ledger, account: Account
+) -> tuple[Oracle, Encoder]:
     """A table's oracle. Changed rows or labels void the task's certificate, at once."""
     y, target = np.full(len(task.y), np.nan), life.encoder.target
     if (given := ~np.isnan(task.y)).any():
@@ -170,7 +176,7 @@ def _open_table(life: Life, task: Task, ledger: Ledger, account: Account) -> tup
     return kind(sheet, X, y, ledger, account, life.seed), encoder
 
 
-def void(life: Life, name: str, account: Account) -> None:
+def void(life: EngineState, name: str, account: Account) -> None:
     """Forget a task's certificate and predictor. Its labels and its count of attempts stay."""
     if account.certified:
         log.warning("Task %r has changed rows or labels, so its certificate is void.", name)

@@ -12,8 +12,8 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from lltk.components import Component
-from lltk.errors import LltkError, cause
-from lltk.plugins import KINDS
+from lltk.core.errors import LltkError, cause
+from lltk.registry.loading import KINDS
 from lltk.reports.terminal import printable
 
 COMMANDS = (

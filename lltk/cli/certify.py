@@ -17,17 +17,17 @@ from lltk.cli.columns import print_notices, print_readings
 from lltk.cli.progress import tracked
 from lltk.cli.resuming import INTERRUPTED, check_outputs, opened, stop_requests
 from lltk.components import MetaUpdater
+from lltk.core.errors import LltkError
+from lltk.core.specs import parse_spec
 from lltk.engine import Engine
-from lltk.errors import LltkError
-from lltk.options import construct, option_fields
-from lltk.registry import find
+from lltk.registry.lookup import find
+from lltk.registry.options import construct, option_fields
 from lltk.reports.certificates import certificates_as_json, print_certificates
 from lltk.reports.text import counted, printable
-from lltk.specs import parse_spec
 from lltk.state.files import locked
 
 if TYPE_CHECKING:
-    from lltk.certifying.sittings import Sitting
+    from lltk.workflows.labelling.sittings import Sitting
 
 WAITING = 3
 _DEFAULT_META = "vote-sequential"
@@ -79,8 +79,8 @@ def certify(
     Where labels are empty, it writes the rows that it needs to a file and exits with status 3.
     Fill them in, and run the same command again.
     """
-    from lltk.certifying.labelled import TableFile
-    from lltk.certifying.sittings import Sitting
+    from lltk.workflows.labelling.labelled import TableFile
+    from lltk.workflows.labelling.sittings import Sitting
 
     # A person's labels are always kept: without --state, in a file beside the table.
     kept = state or table.with_name(f"{table.stem}.certify.lltk")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lltk.cli.common import JsonOption, SeedOption, console, print_json
-from lltk.errors import LltkError
+from lltk.core.errors import LltkError
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "dim", "exempt": "yellow"}
 _FIELDS = ("subject", "check", "status", "rule", "detail", "example")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from lltk.errors import LltkError
+from lltk.core.errors import LltkError
 
 TableArgument = Annotated[
     Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet or xlsx file.")

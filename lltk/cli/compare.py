@@ -22,7 +22,7 @@ from lltk.cli.common import (
     print_json,
 )
 from lltk.cli.progress import tracked
-from lltk.errors import LltkError
+from lltk.core.errors import LltkError
 
 
 def compare(

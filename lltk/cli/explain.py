@@ -7,10 +7,10 @@ import attrs
 import typer
 
 from lltk.cli import common
+from lltk.core.errors import LltkError
+from lltk.core.losses import loss_named
+from lltk.core.names import task_name
 from lltk.engine import Engine
-from lltk.errors import LltkError
-from lltk.losses import loss_named
-from lltk.names import task_name
 from lltk.reports.terminal import print_columns, print_paragraph
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import attrs
 
-from lltk import registry
 from lltk.cli.common import JsonOption, console, print_json
 from lltk.components import Component
-from lltk.options import option_fields
-from lltk.plugins import KINDS
-from lltk.specs import format_value
+from lltk.core.specs import format_value
+from lltk.registry import lookup as registry
+from lltk.registry.loading import KINDS
+from lltk.registry.options import option_fields
 
 
 def plugins(json: JsonOption = False) -> None:

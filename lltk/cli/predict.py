@@ -8,9 +8,9 @@ import typer
 from lltk.cli import common
 from lltk.cli.columns import print_notices
 from lltk.cli.resuming import check_outputs
+from lltk.core.errors import LltkError
+from lltk.core.losses import loss_named
 from lltk.engine import Engine
-from lltk.errors import LltkError
-from lltk.losses import loss_named
 from lltk.reports.terminal import printable
 
 
@@ -22,10 +22,10 @@ def predict(
     skip_missing_task: common.SkipMissingTaskOption = False,
 ) -> None:
     """Predict a table's rows with a saved engine, which learns nothing from them."""
-    from lltk.certifying.answers import Spelling
     from lltk.tables import read_tasks
     from lltk.tables.predictions import Predictions
     from lltk.tables.table import with_known_names
+    from lltk.workflows.labelling.answers import Spelling
 
     check_outputs([state, table], predictions)
     engine = Engine.load(state)

@@ -7,12 +7,12 @@ import numpy as np
 import typer
 from rich.table import Table
 
-from lltk.atomic import replacing
 from lltk.cli import common
 from lltk.cli.progress import tracked
+from lltk.core.atomic import replacing
+from lltk.core.errors import LltkError
 from lltk.datasets.reproduction import ORACLE, SETTLED, figures, simulated_losses
 from lltk.datasets.simulation import PAPER_LEARNER
-from lltk.errors import LltkError
 
 
 def reproduce(

@@ -10,10 +10,10 @@ from typing import Any
 import attrs
 
 from lltk.cli.common import console
+from lltk.core.errors import LltkError
+from lltk.core.losses import loss_named
+from lltk.core.schemas import Schema
 from lltk.engine import Engine
-from lltk.errors import LltkError
-from lltk.losses import loss_named
-from lltk.schemas import Schema
 from lltk.state.files import locked
 
 INTERRUPTED = 130

@@ -15,13 +15,13 @@ from lltk.cli import common
 from lltk.cli.columns import print_notices, print_readings
 from lltk.cli.progress import tracked
 from lltk.cli.resuming import INTERRUPTED, check_outputs, expected_schema, opened, stop_requests
+from lltk.core.errors import LltkError
+from lltk.core.losses import loss_named
+from lltk.core.records import Report, Result
 from lltk.engine import Engine
-from lltk.errors import LltkError
-from lltk.losses import loss_named
-from lltk.records import Report, Result
 from lltk.reports.terminal import print_report
 from lltk.reports.text import counted
-from lltk.seen import SeenRows, checksum
+from lltk.workflows.deduplication import SeenRows, checksum
 
 if TYPE_CHECKING:
     from lltk.tables import Table

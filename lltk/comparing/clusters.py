@@ -12,7 +12,7 @@ from distributed.comm.addressing import resolve_address
 
 from lltk.comparing.grids import Grid, Outcome, Run
 from lltk.comparing.workers import Submit, hold, packed, release, run_held
-from lltk.errors import LltkError, cause
+from lltk.core.errors import LltkError, cause
 
 log = logging.getLogger(__name__)
 

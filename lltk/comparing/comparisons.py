@@ -13,14 +13,14 @@ from lltk.comparing.parcels import Parcel, registered_here
 from lltk.comparing.rankings import Comparison, ranked
 from lltk.comparing.workers import Submit, gather, on_executor, on_processes
 from lltk.components.base import same_option
-from lltk.errors import LltkError
-from lltk.life import BASELINES, Settings
-from lltk.losses import loss_named
-from lltk.predicting import row_order
-from lltk.records import Result
-from lltk.registry import build
+from lltk.core.errors import LltkError
+from lltk.core.losses import loss_named
+from lltk.core.records import BASELINES, Result
+from lltk.core.tasks import Task
+from lltk.predicting.visits import row_order
+from lltk.registry.lookup import build
 from lltk.reports.verdicts import in_table_order
-from lltk.tasks import Task
+from lltk.state.engine_state import Settings
 
 DEFAULT_METAS = ("auto", "learned-prior", "pooled")
 

@@ -10,12 +10,12 @@ import numpy as np
 import scipy.linalg  # noqa: F401 (its BLAS must be loaded before its threads can be limited)
 from threadpoolctl import threadpool_limits
 
-from lltk.arrays import Array
 from lltk.comparing.parcels import Parcel
 from lltk.components import Component, GroundClass, Learner, MetaUpdater
+from lltk.core.arrays import Array
+from lltk.core.errors import UnmetNeed, cause
+from lltk.core.tasks import Task
 from lltk.engine import Engine
-from lltk.errors import UnmetNeed, cause
-from lltk.tasks import Task
 
 
 class Pair(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
-from lltk import registry
 from lltk.components import Component
-from lltk.errors import LltkError, cause
+from lltk.core.errors import LltkError, cause
+from lltk.registry import lookup as registry
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk.arrays import Array
 from lltk.comparing.grids import Outcome, Pair
 from lltk.components import Component
-from lltk.records import Result
+from lltk.core.arrays import Array
+from lltk.core.records import Result
 from lltk.reports.intervals import Gain, paired_gain
 from lltk.reports.summaries import plain
 from lltk.reports.verdicts import ANSWERS, Answer, objection, order_cautions

@@ -14,7 +14,7 @@ from joblib.externals import loky
 
 from lltk.comparing.grids import Grid, Outcome, Run
 from lltk.comparing.parcels import adopt
-from lltk.errors import LltkError, cause
+from lltk.core.errors import LltkError, cause
 
 T = TypeVar("T")
 Submit = Callable[[Run], Future[Outcome]]

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import attrs
 import numpy as np
 
-from lltk.arrays import Array
-from lltk.errors import LltkError, UnmetNeed
-from lltk.specs import format_spec
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError, UnmetNeed
+from lltk.core.specs import format_spec
 
 if TYPE_CHECKING:
-    from lltk.context import Context
+    from lltk.components.context import Context
 
 
 @attrs.frozen(eq=False)

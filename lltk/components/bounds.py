@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from lltk.components.base import Component
 from lltk.components.metas import Step
-from lltk.records import Guarantee, Record
-from lltk.tasks import Task
+from lltk.core.records import Guarantee, Record
+from lltk.core.tasks import Task
 
 if TYPE_CHECKING:
-    from lltk.context import Context
+    from lltk.components.context import Context
 
 
 class Bound(Component, ABC):

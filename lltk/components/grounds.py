@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import attrs
 import numpy as np
 
-from lltk.arrays import Array
 from lltk.components.base import Component
+from lltk.core.arrays import Array
 
 if TYPE_CHECKING:
-    from lltk.context import Context
+    from lltk.components.context import Context
 
 
 @attrs.frozen(eq=False)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import attrs
 import numpy as np
 
-from lltk.arrays import Array, read_only
 from lltk.components.base import Component, one_per_row
-from lltk.errors import UnmetNeed
-from lltk.losses import Loss
-from lltk.state.types import state_type
+from lltk.core.arrays import Array, read_only
+from lltk.core.errors import UnmetNeed
+from lltk.core.losses import Loss
+from lltk.core.state_types import state_type
 
 if TYPE_CHECKING:
-    from lltk.context import Context
+    from lltk.components.context import Context
 
 
 class Learner(Component, ABC):

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
-from lltk.arrays import Array
 from lltk.components.base import Component
-from lltk.errors import UnmetNeed
-from lltk.records import Certificate
-from lltk.tasks import Task
+from lltk.core.arrays import Array
+from lltk.core.errors import UnmetNeed
+from lltk.core.records import Certificate
+from lltk.core.tasks import Task
 
 if TYPE_CHECKING:
     from lltk.certifying import Oracle
-    from lltk.context import Context
+    from lltk.components.context import Context
 
 
 @attrs.frozen(eq=False)

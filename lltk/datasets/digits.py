@@ -6,7 +6,7 @@ Handwritten Digits", by E. Alpaydin and C. Kaynak, from the UCI Machine Learning
 
 import numpy as np
 
-from lltk.tasks import Task
+from lltk.core.tasks import Task
 
 _COMPONENTS = 40
 _TASKS = 40

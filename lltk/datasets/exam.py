@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from lltk.errors import LltkError
+from lltk.core.errors import LltkError
 
 if TYPE_CHECKING:
     import polars as pl

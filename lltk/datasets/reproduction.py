@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lltk.arrays import Array
+from lltk.core.arrays import Array
+from lltk.core.records import Result
 from lltk.datasets.simulation import simulate
 from lltk.engine import Engine
-from lltk.records import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

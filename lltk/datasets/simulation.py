@@ -5,11 +5,11 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from lltk.arrays import Array
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError
+from lltk.core.records import Report, Result
+from lltk.core.tasks import Task
 from lltk.engine import Engine
-from lltk.errors import LltkError
-from lltk.records import Report, Result
-from lltk.tasks import Task
 
 PAPER_LEARNER = "oga:step_size=0.1"
 """The within-task learner of the paper's figures."""

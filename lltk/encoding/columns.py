@@ -14,15 +14,14 @@ from functools import partial
 import attrs
 import numpy as np
 
-from lltk import units
-from lltk.arrays import Array
-from lltk.errors import LltkError, suggest
-from lltk.schemas import Column, Schema
-from lltk.state.types import state_type
+from lltk.core import units
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError, suggest
+from lltk.core.schemas import EMPTY, Column, Schema
+from lltk.core.state_types import state_type
 
 log = logging.getLogger(__name__)
 
-EMPTY = "empty"  # the notation of a column that had no value to show its kind
 _MISSING = ""  # the category of an empty cell
 _LATE_SLOTS = 8
 

@@ -8,17 +8,17 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk import units
-from lltk.arrays import Array, read_only
+from lltk.core import units
+from lltk.core.arrays import Array, read_only
+from lltk.core.errors import LltkError
+from lltk.core.losses import Loss
+from lltk.core.representations import Identity, Representation, Standardised
+from lltk.core.schemas import Schema
+from lltk.core.state_types import state_type
+from lltk.core.tasks import Task, refuse_extremes
 from lltk.encoding.columns import Layout
 from lltk.encoding.scaling import Anchor, Moments
 from lltk.encoding.targets import LEAST_UNIT, Classes, Numbers
-from lltk.errors import LltkError
-from lltk.losses import Loss
-from lltk.representations import Identity, Representation, Standardised
-from lltk.schemas import Schema
-from lltk.state.types import state_type
-from lltk.tasks import Task, refuse_extremes
 
 log = logging.getLogger(__name__)
 

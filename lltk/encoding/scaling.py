@@ -11,9 +11,9 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk.arrays import LARGEST, Array
-from lltk.compiling import kernel
-from lltk.state.types import state_type
+from lltk.core.arrays import LARGEST, Array
+from lltk.core.kernels import kernel
+from lltk.core.state_types import state_type
 
 FENCE = 100.0
 """A value this many times the usual range beyond it is taken for an error, and put at its edge."""

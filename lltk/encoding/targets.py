@@ -7,10 +7,10 @@ import math
 import attrs
 import numpy as np
 
-from lltk.arrays import Array
-from lltk.errors import LltkError
-from lltk.losses import Loss
-from lltk.state.types import state_type
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError
+from lltk.core.losses import Loss
+from lltk.core.state_types import state_type
 
 LEAST_UNIT = 1e-40
 """Labels closer than this count as equal: a later one, in so small a unit, could overflow."""

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 from rich.console import Console
 
-from lltk.records import Certificate, Report, Result
+from lltk.core.records import Certificate, Report, Result
 from lltk.reports.summaries import plain
 from lltk.reports.terminal import print_bounds, print_columns, print_paragraph
 from lltk.reports.text import counted

@@ -15,8 +15,8 @@ import matplotlib.style
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from lltk.atomic import replacing
-from lltk.records import Report, Result
+from lltk.core.atomic import replacing
+from lltk.core.records import Report, Result
 from lltk.reports import summaries, text
 from lltk.reports.certificates import certificate_warnings
 from lltk.reports.plots import drawn

@@ -14,7 +14,7 @@ from matplotlib.ticker import (
     PercentFormatter,
 )
 
-from lltk.records import Report, Result
+from lltk.core.records import Report, Result
 from lltk.reports import canvas as c
 from lltk.reports.summaries import NOT_CERTIFIED, route_of, task_gains
 from lltk.reports.text import number, shortened

@@ -6,8 +6,7 @@ from typing import Any
 
 import attrs
 
-from lltk.life import BASELINES
-from lltk.records import Guarantee, Report, Result
+from lltk.core.records import BASELINES, Guarantee, Report, Result
 from lltk.reports.intervals import differences
 from lltk.reports.text import counted
 from lltk.reports.verdicts import verdict

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from lltk.records import BOUND_FAILED, Guarantee, Report
+from lltk.core.records import BOUND_FAILED, Guarantee, Report
 from lltk.reports.summaries import BASELINE_MEANINGS, extent
 from lltk.reports.text import counted, number, printable, shortened
 from lltk.reports.verdicts import verdict

@@ -8,7 +8,7 @@ from typing import Literal
 import attrs
 import scipy
 
-from lltk.records import Report, Result
+from lltk.core.records import Report, Result
 from lltk.reports.intervals import FEWEST_TASKS, Gain, paired_gain
 
 Answer = Literal["helped", "harmed", "unclear", "withheld"]

@@ -1,1 +1,1 @@
-"""Saving an engine: declared types, their encoding, and the file that holds them."""
+"""What an engine has learned, the bounds that watch it, and the file that holds it."""

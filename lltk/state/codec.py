@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from lltk.components import Component
-from lltk.errors import LltkError
-from lltk.plugins import KINDS
-from lltk.registry import find, offers, plugins
-from lltk.state.types import BY_CLASS, BY_NAME, init_arguments
+from lltk.core.errors import LltkError
+from lltk.core.state_types import BY_CLASS, BY_NAME, init_arguments
+from lltk.registry.loading import KINDS
+from lltk.registry.lookup import find, offers, plugins
 
 _ARRAY_KINDS = "biufUS"  # booleans, numbers and text: nothing that holds a Python object
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lltk.atomic import replacing
-from lltk.errors import LltkError, cause
+from lltk.core.atomic import replacing
+from lltk.core.errors import LltkError, cause
 from lltk.state.codec import decode, encode
 
 FORMAT = 1

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 from bs4.dammit import UnicodeDammit
 
-from lltk.errors import LltkError
+from lltk.core.errors import LltkError
 from lltk.tables import limits
 from lltk.tables.sheets import HEAD, Page, filled, find_header, holds
 

@@ -4,10 +4,9 @@ import attrs
 import numpy as np
 import polars as pl
 
-from lltk import units
-from lltk.arrays import LARGEST, Array
-from lltk.encoding.columns import EMPTY
-from lltk.schemas import Column
+from lltk.core import units
+from lltk.core.arrays import LARGEST, Array
+from lltk.core.schemas import EMPTY, Column
 from lltk.tables import limits
 from lltk.tables.gathering import Numbers, Words
 from lltk.tables.identifiers import numbers_identify, text_identifies

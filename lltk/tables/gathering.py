@@ -15,7 +15,7 @@ import attrs
 import numpy as np
 import polars as pl
 
-from lltk.arrays import Array
+from lltk.core.arrays import Array
 from lltk.tables import limits
 from lltk.tables.notations import COMMA, POINT, in_days
 from lltk.tables.sheets import Sheet

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from lltk.arrays import Array
+from lltk.core.arrays import Array
 from lltk.tables.table import Indices
 
 _ENOUGH = 20  # the rows it takes to judge a column by its cells alone

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lltk.arrays import Array
-from lltk.errors import LltkError
-from lltk.names import join_key, task_name
-from lltk.schemas import Schema
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError
+from lltk.core.names import join_key, task_name
+from lltk.core.schemas import Schema
 from lltk.tables.gathering import Numbers, Words
 from lltk.tables.sheets import Sheet
 from lltk.tables.table import Indices, Mask

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from lltk.schemas import Column, Schema
+from lltk.core.schemas import Column, Schema
 from lltk.tables.gathering import Numbers, Words
 from lltk.tables.notations import digit_dates
 from lltk.tables.sheets import Sheet

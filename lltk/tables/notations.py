@@ -13,8 +13,8 @@ import attrs
 import numpy as np
 import polars as pl
 
-from lltk.arrays import Array
-from lltk.units import CURRENCIES, PERCENT, singular
+from lltk.core.arrays import Array
+from lltk.core.units import CURRENCIES, PERCENT, singular
 
 DAY = 86_400_000_000
 """A day in microseconds."""

@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 import polars as pl
 
-from lltk import units
-from lltk.arrays import Array
-from lltk.schemas import Column
+from lltk.core import units
+from lltk.core.arrays import Array
+from lltk.core.schemas import Column
 from lltk.tables.gathering import Numbers, Words
 from lltk.tables.identifiers import is_key
 from lltk.tables.kinds import DECLARED, note_doubt, option

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lltk.arrays import Array
-from lltk.names import split_key
-from lltk.schemas import Target
+from lltk.core.arrays import Array
+from lltk.core.names import split_key
+from lltk.core.schemas import Target
+from lltk.core.tasks import Task
 from lltk.tables.table import Table, row_numbers
 from lltk.tables.writing import write_csv
-from lltk.tasks import Task
 
 # What became of a row. One that was taught in an earlier run is skipped, and has no prediction.
 _STATUSES = ("skipped", "predicted", "learned")

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lltk.arrays import Array
-from lltk.errors import LltkError
-from lltk.schemas import Schema, Target
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError
+from lltk.core.schemas import Schema, Target
+from lltk.core.tasks import check_aligned, is_frame
 from lltk.tables.frames import Frame, as_series
 from lltk.tables.keys import find_key, key_names
 from lltk.tables.roles import Roles
 from lltk.tables.sources import opened
 from lltk.tables.table import Table, grouped
-from lltk.tasks import check_aligned, is_frame
 
 _log = logging.getLogger(__name__)
 

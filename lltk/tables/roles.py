@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from lltk.arrays import Array
-from lltk.errors import LltkError
-from lltk.schemas import Column, Schema, Target
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError
+from lltk.core.schemas import Column, Schema, Target
 from lltk.tables import features, keys, kinds, limits, targets
 from lltk.tables.gathering import Numbers, Words, gather
 from lltk.tables.identifiers import is_key, restates_tasks

@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 import numpy as np
 import polars as pl
 
-from lltk.errors import LltkError, suggest
+from lltk.core.errors import LltkError, suggest
 from lltk.tables import limits
 from lltk.tables.table import Indices
 from lltk.tables.words import folded, quoted, tidied

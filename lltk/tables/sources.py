@@ -11,11 +11,11 @@ from zipfile import BadZipFile
 
 import polars as pl
 
-from lltk.errors import LltkError
+from lltk.core.errors import LltkError
+from lltk.core.tasks import is_frame
 from lltk.tables.delimited import Delimited
 from lltk.tables.frames import Frame, Parquet
 from lltk.tables.sheets import Sheet
-from lltk.tasks import is_frame
 
 _DAMAGE = (
     pl.exceptions.PolarsError,

@@ -9,10 +9,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk.arrays import Array
-from lltk.names import match_names
-from lltk.schemas import Schema
-from lltk.tasks import Task
+from lltk.core.arrays import Array
+from lltk.core.names import match_names
+from lltk.core.schemas import Schema
+from lltk.core.tasks import Task
 
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]

@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from lltk.arrays import Array
-from lltk.schemas import Column, Target
+from lltk.core.arrays import Array
+from lltk.core.schemas import Column, Target
 from lltk.tables.features import finite, spelling
 from lltk.tables.gathering import Numbers, Words
 from lltk.tables.kinds import option

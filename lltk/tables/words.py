@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from lltk.arrays import Array
+from lltk.core.arrays import Array
 from lltk.tables.table import Indices, Mask
 
 _GAPS = (

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from lltk.atomic import replacing
+from lltk.core.atomic import replacing
 
 # A spreadsheet takes text that starts with one of these signs for a formula.
 _FORMULA = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r\n])"

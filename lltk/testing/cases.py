@@ -10,7 +10,7 @@ from typing import Literal
 
 import attrs
 
-from lltk.errors import LltkError, suggest
+from lltk.core.errors import LltkError, suggest
 from lltk.testing.examples import shown
 from lltk.testing.faults import Moot, described
 from lltk.testing.partners import Wish

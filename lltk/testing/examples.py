@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from lltk.losses import sign
-from lltk.tasks import OracleTask, Task
+from lltk.core.losses import sign
+from lltk.core.tasks import OracleTask, Task
 from lltk.testing import strategies
 from lltk.testing.runs import Run
 from lltk.testing.strategies import Concept, within_unit_ball

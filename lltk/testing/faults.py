@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lltk.errors import cause
+from lltk.core.errors import cause
 
 ROUNDING = 1e-9
 """A relative difference that the order of a sum can explain."""

@@ -8,10 +8,10 @@ import attrs
 import numpy as np
 
 from lltk.components import Bound, Learner
-from lltk.errors import LltkError, UnmetNeed, suggest
-from lltk.life import Life, Settings
-from lltk.losses import LOSSES, Loss, loss_named
-from lltk.registry import build, offers
+from lltk.core.errors import LltkError, UnmetNeed, suggest
+from lltk.core.losses import LOSSES, Loss, loss_named
+from lltk.registry.lookup import build, offers
+from lltk.state.engine_state import EngineState, Settings
 from lltk.testing.examples import iid_stream
 from lltk.testing.faults import Broken
 from lltk.testing.runs import BestFit, Form, Run
@@ -149,7 +149,7 @@ def _with_widths(run: Run, columns: int | None) -> Run:
         accepted = []
         for width in widths:
             try:
-                Life.begin(settings, width, run.schema(width))
+                EngineState.begin(settings, width, run.schema(width))
                 accepted.append(width)
             except UnmetNeed as need:
                 refusals.append(need)

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 from hypothesis import strategies as st
 
-from lltk.errors import cause
+from lltk.core.errors import cause
 from lltk.testing.faults import Broken, Moot
 from lltk.testing.runs import Run
 from lltk.testing.searching import Effort, Example, search

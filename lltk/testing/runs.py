@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 import attrs
 
-from lltk import registry
-from lltk.arrays import Array
 from lltk.components import BatchLearner, Bound, Component, GroundClass, Learner, MetaUpdater
-from lltk.context import Context
+from lltk.components.context import Context
+from lltk.core.arrays import Array
+from lltk.core.losses import Loss
+from lltk.core.records import Guarantee
+from lltk.core.schemas import Column, Schema, Target
 from lltk.engine import Engine
-from lltk.losses import Loss
-from lltk.records import Guarantee
-from lltk.schemas import Column, Schema, Target
+from lltk.registry import lookup as registry
 
 Form = Literal["arrays", "table", "oracle"]
 

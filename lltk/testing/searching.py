@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
 
-from lltk.errors import LltkError, UnmetNeed
+from lltk.core.errors import LltkError, UnmetNeed
 from lltk.testing.faults import Broken, Moot
 
 Example = dict[str, Any]

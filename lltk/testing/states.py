@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from lltk.arrays import Array
-from lltk.context import Predictor
-from lltk.errors import LltkError
+from lltk.components.context import Predictor
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError
 from lltk.state.codec import encode
 
 

@@ -9,10 +9,10 @@ import attrs
 import numpy as np
 from hypothesis import strategies as st
 
-from lltk.arrays import Array, read_only
-from lltk.losses import sign
-from lltk.registry import build
-from lltk.tasks import OracleTask, Task
+from lltk.core.arrays import Array, read_only
+from lltk.core.losses import sign
+from lltk.core.tasks import OracleTask, Task
+from lltk.registry.lookup import build
 
 __all__ = [
     "distributions",

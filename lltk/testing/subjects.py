@@ -7,11 +7,11 @@ from functools import cached_property
 import attrs
 
 from lltk.components import Component
-from lltk.errors import LltkError, UnmetNeed, suggest
-from lltk.options import option_fields
-from lltk.plugins import KINDS, Plugin, component_fault, load_plugin
-from lltk.registry import build, find, offers, plugins
-from lltk.specs import parse_spec
+from lltk.core.errors import LltkError, UnmetNeed, suggest
+from lltk.core.specs import parse_spec
+from lltk.registry.loading import KINDS, Plugin, component_fault, load_plugin
+from lltk.registry.lookup import build, find, offers, plugins
+from lltk.registry.options import option_fields
 from lltk.testing.faults import require
 from lltk.testing.partners import Wish, runs_for, runs_of_others
 from lltk.testing.runs import Run

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lltk.arrays import Array, read_only
 from lltk.certifying import shape_of
 from lltk.components import Bound, Step
-from lltk.context import Context
+from lltk.components.context import Context
+from lltk.core.arrays import Array, read_only
+from lltk.core.errors import UnmetNeed
+from lltk.core.records import Guarantee, Record, Result
+from lltk.core.tasks import OracleTask, Task
 from lltk.engine import Engine
-from lltk.errors import UnmetNeed
-from lltk.guarantees import Auditor
-from lltk.life import Life
-from lltk.records import Guarantee, Record, Result
-from lltk.tasks import OracleTask, Task
+from lltk.state.engine_state import EngineState
+from lltk.state.monitor import BoundMonitor
 from lltk.testing.faults import Broken, described, require
 from lltk.testing.runs import Run
 
@@ -28,13 +28,13 @@ class Abandoned(Exception):
     """Ends a visit just before the engine would commit it."""
 
 
-class Witness(Auditor):
+class Witness(BoundMonitor):
     """Sees each visit, in place of all installed bounds. Only the bound under test is called.
 
     An engine excuses a bound that fails. Here, that is a fault.
     """
 
-    def __init__(self, life: Life, bound: Bound | None) -> None:
+    def __init__(self, life: EngineState, bound: Bound | None) -> None:
         self._life, self._bound = life, bound
         self.abandon = False
         self.task: Task | None = None
@@ -86,14 +86,14 @@ class Trial:
         self.run, self.width = run, shape_of(like)[0]
         self.schema = run.schema(self.width)
         engine = run.engine(seed)
-        engine._life = Life.begin(engine._settings, self.width, self.schema)
+        engine._life = EngineState.begin(engine._settings, self.width, self.schema)
         self.adopt(engine)
 
     def adopt(self, engine: Engine) -> None:
         """Go on with this engine."""
         assert engine._life
         self.engine, self.life = engine, engine._life
-        self.witness = engine._auditor = Witness(self.life, self.run.bound)
+        self.witness = engine._monitor = Witness(self.life, self.run.bound)
 
     def learn(self, task: Task | OracleTask) -> Result:
         if self.schema and isinstance(task, Task):

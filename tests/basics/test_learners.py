@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import lltk
-from lltk.arrays import read_only
-from lltk.losses import LOSSES
+from lltk.core.arrays import read_only
+from lltk.core.losses import LOSSES
 from lltk_basics import Finite, regrets
 from tests.streams import related_tasks
 

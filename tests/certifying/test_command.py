@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from lltk.certifying.answers import Spelling, same_cell
-from lltk.errors import LltkError
+from lltk.core.errors import LltkError
+from lltk.workflows.labelling.answers import Spelling, same_cell
 from tests.certifying.people import LABELS, answer, finish, lines, read_lines, write_lines
 
 

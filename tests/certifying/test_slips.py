@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lltk
-from lltk.certifying.requests import RequestFile
+from lltk.workflows.labelling.requests import RequestFile
 from tests.certifying.people import LABELS, answer, finish, lines, read_lines, write_lines
 
 TABLE = Path("t.csv")

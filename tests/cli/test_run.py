@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import lltk
-from lltk.seen import checksum
 from lltk.state.files import locked
+from lltk.workflows.deduplication import checksum
 from tests.streams import read_shops, shop_table
 
 SHOPS = shop_table()

@@ -9,8 +9,8 @@ import pytest
 from distributed import Client
 
 import lltk
-from lltk import registry
 from lltk.comparing import clusters, workers
+from lltk.registry import lookup as registry
 from tests.comparing.parts import Guess, Watched, related
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import lltk
-from lltk.arrays import read_only
+from lltk.core.arrays import read_only
 from lltk.encoding.scaling import FENCE, Anchor, Moments
 from tests.streams import online_predictions, predicting_metas, read_shops, shop_table
 

@@ -14,7 +14,7 @@ from scipy import sparse
 
 import lltk
 from lltk import names
-from lltk.tasks import renamed
+from lltk.core.tasks import renamed
 
 X = np.arange(4.0)[:, None]
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import lltk
-from lltk.plugins import load_plugin
+from lltk.registry.loading import load_plugin
 from tests.streams import related_tasks
 
 LEARNER = """
@@ -90,7 +90,7 @@ def test_packages_that_share_an_entry_point_name_are_named(tmp_path, monkeypatch
         (info / "entry_points.txt").write_text(f"[lltk]\nsame = {package}_of_two\n")
         (tmp_path / f"{package}_of_two.py").write_text(learner_plugin("zero"))
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(lltk.registry, "_installed", None)
+    monkeypatch.setattr(lltk.registry.lookup, "_installed", None)
     with pytest.raises(lltk.LltkError, match=r"same \(first\) and same \(second\)"):
         lltk.build("learner", "zero")
     assert "same (first) and same (second)" in cli("plugins").out
@@ -149,8 +149,8 @@ def test_threads_that_start_together_all_find_the_plugins(monkeypatch):
         time.sleep(0.01)
         return load_plugin(name, load)
 
-    monkeypatch.setattr(lltk.registry, "_installed", None)
-    monkeypatch.setattr(lltk.registry, "load_plugin", slowly)
+    monkeypatch.setattr(lltk.registry.lookup, "_installed", None)
+    monkeypatch.setattr(lltk.registry.lookup, "load_plugin", slowly)
     with ThreadPoolExecutor(4) as pool:
         names = set(pool.map(lambda _: lltk.build("learner", "bayes").name, range(4)))
     assert names == {"bayes"}

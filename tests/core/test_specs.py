@@ -1,7 +1,7 @@
 import pytest
 
 import lltk
-from lltk.specs import parse_spec
+from lltk.core.specs import parse_spec
 
 
 def test_lists_and_nested_components():

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lltk
+from lltk.core.losses import LOSSES
 from lltk.datasets.simulation import simulate
-from lltk.losses import LOSSES
 from lltk_ewa import EwaLLDictionary, history, theorems
 from lltk_ewa.history import History, Page
 from lltk_ewa.metropolis import Chain

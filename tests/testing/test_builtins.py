@@ -2,7 +2,7 @@
 
 import pytest
 
-from lltk.registry import plugins
+from lltk.registry.lookup import plugins
 from lltk.testing.cases import cases_of
 from lltk.testing.rules import APPLIES
 from lltk.testing.searching import Effort

@@ -21,7 +21,7 @@ from tests.testing import gallery, sound
 @pytest.fixture(autouse=True)
 def _empty_folder_and_registry(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(lltk.registry, "_registered", {})
+    monkeypatch.setattr(lltk.registry.lookup, "_registered", {})
 
 
 def outcomes(subject, exempt=None):
@@ -115,7 +115,7 @@ def test_a_required_option_comes_from_a_named_run():
         run_checks(Needy)
     Needy.example_runs = ({"learner": "needy:penalty=2", "loss": "hinge", "columns": 9},)
     assert outcomes(Needy)("resumes").status == "passed"
-    assert lltk.registry._registered == {}
+    assert lltk.registry.lookup._registered == {}
 
 
 def test_a_module_with_hooks_needs_no_installing():

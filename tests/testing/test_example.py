@@ -37,7 +37,7 @@ def installed(site, monkeypatch, tmp_path):
     """This process, as if it had started with the example installed."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(site)
-    monkeypatch.setattr(lltk.registry, "_installed", None)
+    monkeypatch.setattr(lltk.registry.lookup, "_installed", None)
     invalidate_caches()
 
 

@@ -4,8 +4,8 @@ import math
 
 from hypothesis import strategies as st
 
-from lltk.records import Guarantee
-from lltk.tasks import Task
+from lltk.core.records import Guarantee
+from lltk.core.tasks import Task
 from lltk.testing.chances import DEFAULT_RISK, too_often
 from lltk.testing.examples import any_seed, any_stream, iid_stream
 from lltk.testing.faults import ROUNDING, Broken, Moot, require

@@ -4,9 +4,9 @@ import inspect
 
 import attrs
 
-from lltk.errors import UnmetNeed, suggest
-from lltk.losses import LOSSES
-from lltk.plugins import KINDS
+from lltk.core.errors import UnmetNeed, suggest
+from lltk.core.losses import LOSSES
+from lltk.registry.loading import KINDS
 from lltk.testing.faults import Broken, Moot, require
 from lltk.testing.rules import EVERY_KIND, inspection
 from lltk.testing.subjects import Subject

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from lltk.arrays import Array, read_only
+from lltk.core.arrays import Array, read_only
+from lltk.core.losses import sign
+from lltk.core.tasks import Task
 from lltk.distances import distance, majority_votes
-from lltk.losses import sign
-from lltk.tasks import Task
 from lltk.testing import strategies
 from lltk.testing.examples import any_seed, any_task
 from lltk.testing.faults import ROUNDING, Broken, Moot, difference, require

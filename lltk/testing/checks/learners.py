@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from lltk.arrays import Array, read_only
 from lltk.components import OnlineLearner
-from lltk.losses import sign
-from lltk.tasks import Task
+from lltk.core.arrays import Array, read_only
+from lltk.core.losses import sign
+from lltk.core.tasks import Task
 from lltk.testing.checks.grounds import rivals
 from lltk.testing.examples import any_seed, any_stream, any_task
 from lltk.testing.faults import ROUNDING, Broken, Moot, difference, require

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from lltk.components import MetaUpdater
-from lltk.tasks import OracleTask
+from lltk.core.tasks import OracleTask
 from lltk.testing import strategies
 from lltk.testing.chances import DEFAULT_RISK, too_often
 from lltk.testing.examples import any_stream

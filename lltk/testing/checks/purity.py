@@ -7,9 +7,9 @@ from functools import partial
 import attrs
 import numpy as np
 
-from lltk.arrays import Array
-from lltk.state.types import init_arguments
-from lltk.tasks import OracleTask, Task
+from lltk.core.arrays import Array
+from lltk.core.state_types import init_arguments
+from lltk.core.tasks import OracleTask, Task
 from lltk.testing.examples import any_seed, any_stream, any_task
 from lltk.testing.faults import Broken, Moot, described, difference, require, require_same
 from lltk.testing.rules import APPLIES, EVERY_KIND, ON_ARRAYS, ON_ROWS, REPEATS, WORKS, for_all

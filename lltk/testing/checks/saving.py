@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lltk.arrays import Array
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError
+from lltk.core.losses import sign
+from lltk.core.tasks import OracleTask, Task
 from lltk.engine import Engine
-from lltk.errors import LltkError
-from lltk.losses import sign
 from lltk.state.codec import encode
-from lltk.tasks import OracleTask, Task
 from lltk.testing.examples import any_stream
 from lltk.testing.faults import Broken, Moot, require, require_same
 from lltk.testing.rules import APPLIES, EVERY_KIND, REPEATS, Where, for_all, inspection

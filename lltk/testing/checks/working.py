@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from hypothesis import strategies as st
 
-from lltk.tasks import Task
+from lltk.core.tasks import Task
 from lltk.testing.examples import any_stream
 from lltk.testing.faults import require
 from lltk.testing.rules import APPLIES, ON_ROWS, for_all

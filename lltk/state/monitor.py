@@ -7,21 +7,21 @@ from typing import Any
 import attrs
 
 from lltk.components import Bound, Step
-from lltk.context import Context
-from lltk.errors import LltkError, UnmetNeed, cause
-from lltk.life import Life
-from lltk.records import BOUND_FAILED, Guarantee, Record
-from lltk.registry import build, offers
+from lltk.components.context import Context
+from lltk.core.errors import LltkError, UnmetNeed, cause
+from lltk.core.records import BOUND_FAILED, Guarantee, Record
+from lltk.core.tasks import Task
+from lltk.registry.lookup import build, offers
 from lltk.state.codec import encode
-from lltk.tasks import Task
+from lltk.state.engine_state import EngineState
 
 _KEY = 2**31 + 1  # bounds draw from a random stream apart from the meta-updater's
 
 
-class Auditor:
+class BoundMonitor:
     """The bounds that watch one life."""
 
-    def __init__(self, life: Life) -> None:
+    def __init__(self, life: EngineState) -> None:
         self._life = life
         specs: dict[str, object] = {cls.name: cls.name for _, cls in offers("bound")}
         if life.bounds is not None:

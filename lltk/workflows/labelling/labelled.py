@@ -11,12 +11,12 @@ import attrs
 import numpy as np
 import polars as pl
 
-from lltk.certifying.answers import Spelling
-from lltk.errors import LltkError
-from lltk.schemas import Schema
+from lltk.core.errors import LltkError
+from lltk.core.schemas import Schema
 from lltk.tables import Reading, Table, read_cells, read_tasks
 from lltk.tables.table import row_numbers, with_known_names
 from lltk.tables.words import folded, gaps, tidied
+from lltk.workflows.labelling.answers import Spelling
 
 
 class TableFile:

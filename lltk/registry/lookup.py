@@ -6,10 +6,10 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal, TypeVar, overload
 
 from lltk.components import Bound, Component, GroundClass, Learner, MetaUpdater
-from lltk.errors import LltkError, suggest
-from lltk.options import construct
-from lltk.plugins import KINDS, Plugin, component_fault, load_plugin
-from lltk.specs import parse_spec
+from lltk.core.errors import LltkError, suggest
+from lltk.core.specs import parse_spec
+from lltk.registry.loading import KINDS, Plugin, component_fault, load_plugin
+from lltk.registry.options import construct
 
 T = TypeVar("T")
 

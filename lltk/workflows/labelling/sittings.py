@@ -12,19 +12,19 @@ import attrs
 import numpy as np
 
 from lltk.certifying import visits
-from lltk.certifying.answers import Spelling
-from lltk.certifying.labelled import TableFile
 from lltk.certifying.ledger import Desk, open_ledger
 from lltk.certifying.pools import Sheet
-from lltk.certifying.requests import RequestFile
-from lltk.certifying.tracking import TaskRows, listed
+from lltk.core.errors import LltkError
+from lltk.core.records import Certificate, Report, Result
+from lltk.core.tasks import OracleTask, Task
 from lltk.engine import Engine
-from lltk.errors import LltkError
-from lltk.records import Certificate, Report, Result
 from lltk.tables.predictions import by_row
 from lltk.tables.table import row_numbers
 from lltk.tables.writing import write_csv
-from lltk.tasks import OracleTask, Task
+from lltk.workflows.labelling.answers import Spelling
+from lltk.workflows.labelling.labelled import TableFile
+from lltk.workflows.labelling.requests import RequestFile
+from lltk.workflows.labelling.tracking import TaskRows, listed
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
-from lltk.certifying.answers import same_cell
-from lltk.certifying.labelled import TableFile
-from lltk.errors import LltkError
+from lltk.core.errors import LltkError
 from lltk.tables import read_cells
 from lltk.tables.words import folded, tidied
 from lltk.tables.writing import write_csv
+from lltk.workflows.labelling.answers import same_cell
+from lltk.workflows.labelling.labelled import TableFile
 
 log = logging.getLogger(__name__)
 

@@ -8,17 +8,15 @@ from typing import Any
 import attrs
 
 from lltk.components import Bound, GroundClass, Learner, MetaUpdater, Step
-from lltk.context import Context
+from lltk.components.context import Context
+from lltk.core.errors import UnmetNeed
+from lltk.core.losses import LOSSES, Loss, loss_named
+from lltk.core.records import BASELINES, Result
+from lltk.core.representations import Representation
+from lltk.core.schemas import Schema
+from lltk.core.state_types import state_type
 from lltk.encoding import Encoder
-from lltk.errors import UnmetNeed
-from lltk.losses import LOSSES, Loss, loss_named
-from lltk.records import Result
-from lltk.registry import build
-from lltk.representations import Representation
-from lltk.schemas import Schema
-from lltk.state.types import state_type
-
-BASELINES = ("alone", "pooled")
+from lltk.registry.lookup import build
 
 
 @state_type("lltk.Settings")
@@ -70,7 +68,7 @@ class Model:
 
 @state_type("lltk.Life")
 @attrs.define(eq=False, kw_only=True)
-class Life:
+class EngineState:
     """An engine from its first task on.
 
     `visits` are those that it learned from. `excused` holds the reason of each bound that
@@ -88,7 +86,7 @@ class Life:
     _columns: tuple[object, tuple[str, ...]] | None = attrs.field(default=None, init=False)
 
     @classmethod
-    def begin(cls, settings: Settings, width: int, schema: Schema | None) -> Life:
+    def begin(cls, settings: Settings, width: int, schema: Schema | None) -> EngineState:
         """Fill in the defaults for this kind of data, and refuse components that do not fit."""
         meta, loss = settings.meta, settings.loss_for(schema)
         life = cls(

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 
 import attrs
 
-from lltk.arrays import Array
-from lltk.state.types import state_type
+from lltk.core.arrays import Array
+from lltk.core.state_types import state_type
 
 
 class Representation(ABC):

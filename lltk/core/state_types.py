@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from lltk.errors import LltkError
+from lltk.core.errors import LltkError
 
 T = TypeVar("T")
 

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from lltk.certifying.identities import mixed
-from lltk.certifying.labelled import TableFile
 from lltk.certifying.ledger import Account, Desk, Sighting
 from lltk.certifying.pools import Sheet
-from lltk.hashing import hashed
-from lltk.tasks import Task
+from lltk.core.hashing import hashed
+from lltk.core.tasks import Task
+from lltk.workflows.labelling.labelled import TableFile
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lltk.arrays import LARGEST, Array, read_only
-from lltk.errors import LltkError
-from lltk.names import task_name
-from lltk.schemas import Schema
+from lltk.core.arrays import LARGEST, Array, read_only
+from lltk.core.errors import LltkError
+from lltk.core.names import task_name
+from lltk.core.schemas import Schema
 
 _log = logging.getLogger(__name__)
 

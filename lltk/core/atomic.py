@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from lltk.errors import LltkError
+from lltk.core.errors import LltkError
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from lltk.errors import LltkError
+from lltk.core.errors import LltkError
 
 _log = logging.getLogger(__name__)
 

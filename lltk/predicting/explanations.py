@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
-from lltk.arrays import Array
 from lltk.components import Knowledge
+from lltk.core.arrays import Array
 from lltk.encoding import Encoder
 from lltk.encoding.targets import Numbers
 

@@ -10,8 +10,8 @@ from difflib import get_close_matches
 import attrs
 import polars as pl
 
-from lltk.errors import LltkError
-from lltk.schemas import Target
+from lltk.core.errors import LltkError
+from lltk.core.schemas import Target
 from lltk.tables.words import folded, gaps, truths
 
 UNSURE = "?"

@@ -10,12 +10,11 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk.arrays import Array
-from lltk.encoding.columns import EMPTY
-from lltk.hashing import Hashes, earlier_copies, hashed, scrambled
-from lltk.schemas import Column
-from lltk.state.types import state_type
-from lltk.tasks import Task
+from lltk.core.arrays import Array
+from lltk.core.hashing import Hashes, earlier_copies, hashed, scrambled
+from lltk.core.schemas import EMPTY, Column
+from lltk.core.state_types import state_type
+from lltk.core.tasks import Task
 
 
 @state_type("lltk.SeenRows")

@@ -7,9 +7,12 @@ from typing import Any
 
 import attrs
 
-from lltk.arrays import Array
-from lltk.errors import UnmetNeed
-from lltk.state.types import state_type
+from lltk.core.arrays import Array
+from lltk.core.errors import UnmetNeed
+from lltk.core.state_types import state_type
+
+BASELINES = ("alone", "pooled")
+"""The meta-updaters that a run is compared with."""
 
 BOUND_FAILED = "The bound failed"
 """How the reason begins of a bound that crashed, as against one whose assumptions do not hold."""

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 import attrs
 
 from lltk.components import Component
-from lltk.errors import LltkError, suggest
+from lltk.core.errors import LltkError, suggest
 
 C = TypeVar("C", bound=Component)
 

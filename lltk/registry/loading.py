@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 import attrs
 import pluggy
 
-from lltk import hooks
 from lltk.components import Bound, Component, GroundClass, Learner, MetaUpdater
-from lltk.errors import cause, suggest
+from lltk.core.errors import cause, suggest
+from lltk.registry import hooks
 
 
 @attrs.frozen

@@ -4,7 +4,9 @@ from typing import Literal
 
 import attrs
 
-from lltk.state.types import state_type
+from lltk.core.state_types import state_type
+
+EMPTY = "empty"  # the notation of a column that had no value to show its kind
 
 
 @state_type("lltk.Column")

@@ -7,20 +7,20 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk.arrays import Array, read_only
 from lltk.components import Step
-from lltk.context import Context
+from lltk.components.context import Context
+from lltk.core.arrays import Array, read_only
+from lltk.core.errors import LltkError
+from lltk.core.records import Result
+from lltk.core.schemas import Schema
+from lltk.core.tasks import Task
 from lltk.encoding import Encoded
-from lltk.errors import LltkError
-from lltk.guarantees import Auditor
-from lltk.life import Life, Model
-from lltk.records import Result
-from lltk.schemas import Schema
-from lltk.tasks import Task
+from lltk.state.engine_state import EngineState, Model
+from lltk.state.monitor import BoundMonitor
 
 
 def learn(
-    life: Life, task: Task, auditor: Auditor, executor: Executor | None
+    life: EngineState, task: Task, monitor: BoundMonitor, executor: Executor | None
 ) -> tuple[Result, Array]:
     """Run the model and its baselines on a task, and commit once all have succeeded.
 
@@ -48,7 +48,7 @@ def learn(
         name: _attempt(life, model, seen, visit, start, executor)
         for name, model in life.baselines.items()
     }
-    observed, excused = auditor.observe(seen, own.step, own.ctx)
+    observed, excused = monitor.observe(seen, own.step, own.ctx)
     predictions = visit.encoder.target.decode(own.scores, own.ctx.loss)
     if visit.blind:
         predictions[:start] = 0.0
@@ -83,7 +83,12 @@ class _Attempt:
 
 
 def _attempt(
-    life: Life, model: Model, task: Task, visit: Encoded, start: int, executor: Executor | None
+    life: EngineState,
+    model: Model,
+    task: Task,
+    visit: Encoded,
+    start: int,
+    executor: Executor | None,
 ) -> _Attempt:
     """One model's visit, scored from row `start` on, and not yet committed."""
     ctx = life.context(model, visit.encoder, (visit.standard, visit.unit), visit.labels, executor)
@@ -97,7 +102,7 @@ def _attempt(
     return _Attempt(ctx, step, scores, loss)
 
 
-def predict(life: Life, name: str, X: Array, schema: Schema | None) -> Array:
+def predict(life: EngineState, name: str, X: Array, schema: Schema | None) -> Array:
     """Predictions for a known task, or zero-shot for an unknown one. Nothing is learned."""
     model, rows = life.model, life.encoder.rows(X, schema, name)
     if not len(rows):

@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 import attrs
 import numpy as np
 
-from lltk.arrays import Array, read_only
 from lltk.components import GroundClass, Learner, MetaUpdater
 from lltk.components.base import one_per_row
-from lltk.errors import UnmetNeed
-from lltk.losses import Loss
-from lltk.registry import build
-from lltk.representations import Identity, Representation
-from lltk.state.types import state_type
+from lltk.core.arrays import Array, read_only
+from lltk.core.errors import UnmetNeed
+from lltk.core.losses import Loss
+from lltk.core.representations import Identity, Representation
+from lltk.core.state_types import state_type
+from lltk.registry.lookup import build
 
 T = TypeVar("T")
 

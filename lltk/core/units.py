@@ -8,7 +8,7 @@ import re
 
 import numpy as np
 
-from lltk.arrays import Array
+from lltk.core.arrays import Array
 
 CURRENCIES = "$€£¥₹₩₽"
 PERCENT = "%"

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from lltk.arrays import Array
-from lltk.errors import LltkError, suggest
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError, suggest
 
 
 def sign(scores: Array) -> Array:

@@ -1,0 +1,1 @@
+"""The values that every layer exchanges: tasks, schemas, losses, representations and records."""

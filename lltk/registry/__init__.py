@@ -1,0 +1,1 @@
+"""From a name to a component: the hooks, loading plugins, and checking options."""

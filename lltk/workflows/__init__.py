@@ -1,0 +1,1 @@
+"""Work that spans several runs of an engine: nightly resuming, and labelling by a person."""

@@ -1,0 +1,1 @@
+"""Certify a table over several sittings, with a person answering the requests."""
