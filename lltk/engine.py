@@ -8,12 +8,13 @@ from concurrent.futures import Executor
 from numbers import Integral
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 
 from lltk import certifying
+from lltk.certifying.visits import void
 from lltk.components.context import Context
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
@@ -29,22 +30,45 @@ from lltk.state.codec import encode
 from lltk.state.engine_state import EngineState, Settings
 from lltk.state.files import read_state, write_state
 from lltk.state.monitor import BoundMonitor
+from lltk.state.pickles import from_pickle, to_pickle
 
-_TRIAL_ROWS = 32
+T = TypeVar("T")
+
+_TRIAL_ROWS = 32  # enough for `check_saveable` to see the kind of state that a run builds
 
 
 class Engine:
     """Learns a stream of tasks, with one meta-updater and one within-task learner.
 
-    `meta`, `learner` and `ground` are components, or text such as `oga:step_size=0.1`. What is
-    left out gets a default at the first task. `baselines` runs `alone` and `pooled` beside the
-    model, as it does by default for tables. `bounds` lists the bounds to apply, by default all.
-    `mode` says whether a table's certificates are about its own rows, the "pool", or about new
-    ones from its "population". `scale` gives arrays a scale and an intercept, as tables get, even
-    if the meta-updater does not ask for it. A meta-updater may spread its work over `executor`.
-    """
+    Parameters
+    ----------
+    meta, learner, ground
+        Components, or text such as `oga:step_size=0.1`. The first task decides any default.
+    loss
+        The name of the loss. By default, square for numbers and logistic for two classes.
+    seed
+        The source of all randomness.
+    baselines
+        Whether `alone` and `pooled` run beside the model. By default, they do for tables.
+    bounds
+        The bounds to apply. By default, all that are registered.
+    mode
+        Whether a table's certificates are about its own rows, the "pool", or about new ones from
+        its "population".
+    scale
+        Whether arrays get a scale and an intercept, as tables do, under any meta-updater.
+    executor
+        Where a meta-updater may spread its work.
 
-    _finder: NameFinder | None = None
+    Examples
+    --------
+    >>> engine = Engine()
+    >>> X = np.linspace(0, 1, 20).reshape(-1, 1)
+    >>> for level in (5.0, 6.0, 7.0):
+    ...     result = engine.learn(Task(f"store {level:g}", X, level + 2 * X[:, 0]))
+    >>> engine.predict("store 7", [[0.5]]).round()
+    array([8.])
+    """
 
     def __init__(
         self,
@@ -62,7 +86,7 @@ class Engine:
     ) -> None:
         if not isinstance(seed, Integral) or seed < 0:
             raise LltkError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
-        self._settings: Settings = Settings(
+        settings = Settings(
             meta=build("meta", meta),
             learner=None if learner is None else build("learner", learner),
             ground=None if ground is None else build("ground", ground),
@@ -72,40 +96,33 @@ class Engine:
             bounds=None if bounds is None else tuple(build("bound", bound) for bound in bounds),
             scale=bool(scale),
         )
-        self._executor: Executor | None = executor
-        self._life: EngineState | None = None
-        self._monitor: BoundMonitor | None = None
-        # Saved with the engine, for the layers around it: rows already taught, labels paid for.
-        self._ledgers: dict[str, Any] = {}
-        if self._settings.meta.certifies:
-            certifying.open_ledger(self._ledgers, mode)
+        self._adopt({"settings": settings, "life": None, "ledgers": {}}, executor)
+        if settings.meta.certifies:
+            certifying.open_ledger(self._attachments, mode)
 
     def __repr__(self) -> str:
         return f"Engine(meta={str(self._settings.meta)!r}, tasks={len(self.tasks)})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_executor": None, "_finder": None}
-
     @property
     def tasks(self) -> tuple[str, ...]:
         """The names of the tasks that it has learned from."""
-        return tuple(self._life.model.memories) if self._life else ()
+        return tuple(self._state.model.memories) if self._state else ()
 
     @property
     def schema(self) -> Schema | None:
         """The schema of the first table that it learned from, if any."""
-        return self._life.encoder.schema if self._life else None
+        return self._state.encoder.schema if self._state else None
 
     @property
     def choices(self) -> dict[str, Any]:
         """Its meta, learner, ground, loss and seed, with the defaults that the first task chose."""
-        settings, life = self._settings, self._life
-        parts = life.model if life else settings
+        settings, state = self._settings, self._state
+        parts = state.model if state else settings
         return {
             "meta": parts.meta,
             "learner": parts.learner,
             "ground": parts.ground,
-            "loss": life.loss_name if life else settings.loss,
+            "loss": state.loss_name if state else settings.loss,
             "seed": settings.seed,
         }
 
@@ -113,6 +130,11 @@ class Engine:
         """Visit one task. One that comes back goes on from what it had learned.
 
         If the visit fails, the engine is as it was before.
+
+        Returns
+        -------
+        Result
+            With `predictions` of shape (rows,), each made before its row's label was seen.
         """
         return _with_predictions(*self._learn(task))
 
@@ -121,40 +143,110 @@ class Engine:
     ) -> Report:
         """Visit every task, and report on those visits.
 
-        The report keeps no predictions. `each` is called with every result, which has them.
+        Parameters
+        ----------
+        tasks
+            The tasks in order, such as `read_tasks` gives.
+        each
+            Called with every result. Those have the predictions, which the report does not keep.
         """
         visits = []
         for result, predictions in self._visit(tasks):
             visits.append(result)
             if each:
                 each(_with_predictions(result, predictions))
-        return self._report(visits)
+        return self.report(visits)
 
-    def report(self) -> Report:
-        """A report on every visit that the engine has learned from, in any process."""
-        return self._report(self._life.visits if self._life else [])
+    def report(self, visits: Iterable[Result] | None = None) -> Report:
+        """A report on these `visits`, by default all that it has learned from, in any process."""
+        state, settings = self._state, self._settings
+        return Report(
+            meta=str(settings.meta),
+            learner=str(state.model.learner if state else settings.learner or ""),
+            loss_name=state.loss_name if state else settings.loss or "",
+            visits=tuple((state.visits if state else ()) if visits is None else visits),
+            bounds=(self._monitor or BoundMonitor(state)).evaluate() if state else (),
+        )
 
-    def predict(self, task: object, X: Any) -> Array:
-        """Predict rows of a task, zero-shot if its name is unknown. Nothing is learned."""
-        return self._predict(self._name(task), *self._read(X))
+    def predict(self, task: object, X: Any = None) -> Array:
+        """Predict rows of a task, zero-shot if it is unknown. Nothing is learned.
+
+        Parameters
+        ----------
+        task
+            The task's name; or a `Task`, whose rows are predicted and whose labels are ignored.
+        X
+            With a name, a matrix or a dataframe of shape (rows, columns).
+
+        Returns
+        -------
+        Array
+            Of shape (rows,): a number, the probability of the greater class, or a class.
+        """
+        if isinstance(task, Task) == (X is not None):
+            raise LltkError("Give predict a task's name and its rows X, or one lltk.Task.")
+        name, (rows, schema) = self.name_of(task), self._read(task if X is None else X)
+        state = self._state or EngineState.begin(self._settings, rows.shape[1], schema)
+        if state.model.meta.learns:
+            return predicting.predict(state, name, rows, schema)
+        return certifying.predict(state, name, rows, schema, self._attachments)
 
     def encode(self, X: Any) -> Array:
-        """Rows as the components see them."""
+        """The rows of a matrix or a dataframe as components see them: (rows, encoded columns)."""
         return self._begun().encoder.rows(*self._read(X))
 
     def inspect(self) -> tuple[Any, Mapping[str, Any], Context]:
         """The meta-updater's state, its memory of each task, and their context. Only read them."""
-        life = self._begun()
-        return life.model.state, MappingProxyType(life.model.memories), life.context(life.model)
+        state = self._begun()
+        return state.model.state, MappingProxyType(state.model.memories), state.context(state.model)
 
     def explain(self, task: object = None) -> Explanation:
-        """What the tasks share and, given a task's name, that task's own coefficients."""
+        """What the tasks share and, given a `task`'s name, that task's own coefficients."""
         state, memories, ctx = self.inspect()
-        name = None if task is None else self._name(task)
+        name = None if task is None else self.name_of(task)
         if name is not None and name not in memories:
             raise LltkError(f"There is no task {name!r}. {suggest(name, memories)}")
         memory = None if name is None else memories[name]
         return explain(ctx.meta.explain(state, memory, ctx), self._begun().encoder)
+
+    def name_of(self, task: object) -> str:
+        """The name that a task, or a value that names one, has or would get in this engine.
+
+        A known task keeps its name when a later table spells it anew, as 7 for 007.
+        """
+        known = self._known()
+        self._finder = self._finder or NameFinder(known)
+        if isinstance(task, Task | OracleTask):
+            return self._finder.of_task(task.name, getattr(task, "peers", ()), known)
+        return self._finder.of_argument(
+            task, known, self.schema.task_columns if self.schema else ()
+        )
+
+    def forget(self, task: object) -> None:
+        """Free what was learned of one `task` alone. What it taught the others stays."""
+        name = self.name_of(task)
+        if self._state is None or name not in self._known():
+            return
+        if not self._settings.meta.learns:
+            void(self._state, name, certifying.open_ledger(self._attachments).accounts[name])
+            return
+        for model in (self._state.model, *self._state.baselines.values()):
+            model.memories[name] = None
+
+    def attachment(self, key: str, factory: Callable[[], T]) -> T:
+        """A mutable value that is saved with the engine, such as the rows already taught.
+
+        Parameters
+        ----------
+        key
+            The name that it is saved under.
+        factory
+            Makes it on first use. It may hold whatever a component's state may.
+        """
+        if key not in self._attachments:
+            self._attachments[key] = factory()
+        value: T = self._attachments[key]
+        return value
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the engine to one file. A failure at any moment leaves the old file whole."""
@@ -163,46 +255,51 @@ class Engine:
     def check_saveable(self, task: Task | None = None) -> None:
         """Raise now if `save` would refuse later. A `task` lets a new engine try out its state."""
         trial = Engine(**self.choices, bounds=self._settings.bounds, scale=self._settings.scale)
-        _check_saveable(trial)
-        if task is not None and self._life is None and trial._settings.meta.learns:
+        _check_saveable(trial._content())
+        if task is not None and self._state is None and self._settings.meta.learns:
             labelled_first = np.argsort(np.isnan(task.y), kind="stable")
             trial.learn(task.take(labelled_first[:_TRIAL_ROWS]))
-            _check_saveable(trial)
+            _check_saveable(trial._content())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, executor: Executor | None = None) -> Engine:
-        """Read an engine that `save` wrote. No code in the file is run."""
-        content = read_state(Path(path))
-        engine = cls(content["settings"].meta, executor=executor)
-        engine._settings, engine._life = content["settings"], content["life"]
-        engine._ledgers = content["ledgers"]
+        """Read the engine that `save` wrote to `path`. No code in the file is run."""
+        engine = cls.__new__(cls)
+        engine._adopt(read_state(Path(path)), executor)
         return engine
+
+    def __getstate__(self) -> dict[str, Any]:
+        return to_pickle(self._content())
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        self._adopt(from_pickle(pickled), None)
+
+    def _content(self) -> dict[str, Any]:
+        """What a state file holds. The keys are part of its format."""
+        return {"settings": self._settings, "life": self._state, "ledgers": self._attachments}
+
+    def _adopt(self, content: dict[str, Any], executor: Executor | None) -> None:
+        self._settings: Settings = content["settings"]
+        self._state: EngineState | None = content["life"]
+        self._attachments: dict[str, Any] = content["ledgers"]
+        self._executor = executor
+        self._monitor: BoundMonitor | None = None
+        self._finder: NameFinder | None = None
 
     def _known(self) -> Collection[str]:
         """The names of the tasks that it has learned from, or paid labels for."""
-        if self._life and not self._settings.meta.learns:
-            return certifying.open_ledger(self._ledgers).accounts
-        return self._life.model.memories if self._life else ()
-
-    def _names(self) -> NameFinder:
-        self._finder = self._finder or NameFinder(self._known())
-        return self._finder
-
-    def _name(self, task: object) -> str:
-        columns = self.schema.task_columns if self.schema else ()
-        return self._names().of_argument(task, self._known(), columns)
-
-    def _forget(self, task: str) -> None:
-        """Free the memory of a task that will be neither visited nor predicted again."""
-        for model in (self._life.model, *self._life.baselines.values()) if self._life else ():
-            model.memories[task] = None
+        if self._state and not self._settings.meta.learns:
+            return certifying.open_ledger(self._attachments).accounts
+        return self._state.model.memories if self._state else ()
 
     def _begun(self) -> EngineState:
-        if self._life is None:
+        if self._state is None:
             raise LltkError("The engine has learned nothing yet.")
-        return self._life
+        return self._state
 
     def _read(self, X: Any) -> tuple[Array, Schema | None]:
+        if isinstance(X, Task):
+            return X.X, X.schema
         if not is_frame(X):
             return as_rows(X), None
         from lltk.tables import read_frame
@@ -210,28 +307,22 @@ class Engine:
         rows, _, schema = read_frame(X, like=self.schema)
         return as_rows(rows), schema
 
-    def _content(self) -> dict[str, Any]:
-        return {"settings": self._settings, "life": self._life, "ledgers": self._ledgers}
-
     def _learn(self, task: Task | OracleTask) -> tuple[Result, Array | None]:
         if not isinstance(task, Task | OracleTask):
             raise LltkError(
                 f"An engine learns an lltk.Task or OracleTask, not a {type(task).__name__}. "
                 "Read a table with lltk.read_tasks."
             )
-        peers = task.peers if isinstance(task, Task) else ()
-        task = renamed(task, self._names().of_task(task.name, peers, self._known()))
-        life, monitor = self._life, self._monitor
-        if life is None:
-            life = EngineState.begin(self._settings, *certifying.shape_of(task))
-        monitor = monitor or BoundMonitor(life)
+        task = renamed(task, self.name_of(task))
+        state = self._state or EngineState.begin(self._settings, *certifying.shape_of(task))
+        monitor = self._monitor or BoundMonitor(state)
         visited: tuple[Result, Array | None]
-        if isinstance(task, Task) and life.model.meta.learns:
-            visited = predicting.learn(life, task, monitor, self._executor)
+        if isinstance(task, Task) and state.model.meta.learns:
+            visited = predicting.learn(state, task, monitor, self._executor)
         else:
-            visited = certifying.learn(life, task, monitor, self._ledgers), None
-        if life.visits:
-            self._life, self._monitor = life, monitor
+            visited = certifying.learn(state, task, monitor, self._attachments), None
+        if state.visits:
+            self._state, self._monitor = state, monitor
         return visited
 
     def _visit(self, tasks: Iterable[Task | OracleTask]) -> Iterator[tuple[Result, Array | None]]:
@@ -239,26 +330,10 @@ class Engine:
             return map(self._learn, tasks)
         return ((result, None) for result in certifying.run(self.learn, tasks))
 
-    def _predict(self, name: str, X: Array, schema: Schema | None) -> Array:
-        life = self._life or EngineState.begin(self._settings, X.shape[1], schema)
-        if life.model.meta.learns:
-            return predicting.predict(life, name, X, schema)
-        return certifying.predict(life, name, X, schema, self._ledgers)
 
-    def _report(self, visits: Iterable[Result]) -> Report:
-        life, settings = self._life, self._settings
-        return Report(
-            meta=str(settings.meta),
-            learner=str(life.model.learner if life else settings.learner or ""),
-            loss_name=life.loss_name if life else settings.loss or "",
-            visits=tuple(visits),
-            bounds=(self._monitor or BoundMonitor(life)).evaluate() if life else (),
-        )
-
-
-def _check_saveable(engine: Engine) -> None:
+def _check_saveable(content: dict[str, Any]) -> None:
     try:
-        encode(engine._content())
+        encode(content)
     except LltkError as error:
         raise LltkError(f"This run could not be saved: {error}.") from None
 

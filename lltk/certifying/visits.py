@@ -34,25 +34,25 @@ def shape_of(task: Task | OracleTask) -> tuple[int, Schema | None]:
 
 
 def learn(
-    life: EngineState, task: Task | OracleTask, monitor: BoundMonitor, ledgers: dict[str, Any]
+    state: EngineState, task: Task | OracleTask, monitor: BoundMonitor, ledgers: dict[str, Any]
 ) -> Result:
     """Certify a task. An unchanged table that is certified, or waits for a person, is left so.
 
     Nothing shows whether an oracle has changed, so one that comes back is always tested again.
     """
-    meta = life.model.meta
+    meta = state.model.meta
     if not meta.certifies:
         raise UnmetNeed(
             f"{meta.name} needs labelled rows: it cannot ask an oracle for labels. "
             "Give it an lltk.Task, or choose a meta-updater that certifies."
         )
-    if not life.loss.classes:
-        raise UnmetNeed(f"Certificates are for two classes, not for the {life.loss_name} loss.")
+    if not state.loss.classes:
+        raise UnmetNeed(f"Certificates are for two classes, not for the {state.loss_name} loss.")
     ledger = open_ledger(ledgers)
     new = task.name not in ledger.accounts
     account = ledger.account(task.name)
     try:
-        return _visit(life, task, monitor, ledger)
+        return _visit(state, task, monitor, ledger)
     except LltkError as error:
         raise type(error)(f"Task {task.name!r}: {error}") from error.__cause__
     finally:
@@ -79,42 +79,42 @@ def run(
 
 
 def predict(
-    life: EngineState, name: str, X: Array, schema: Schema | None, ledgers: dict[str, Any]
+    state: EngineState, name: str, X: Array, schema: Schema | None, ledgers: dict[str, Any]
 ) -> Array:
     """The class of each row, by the very predictor and encoder that were certified."""
     accounts = open_ledger(ledgers).accounts
     account = accounts.get(name)
     if account is None:
         raise LltkError(
-            f"There is no task {name!r}, and {life.model.meta.name} predicts only for tasks that "
+            f"There is no task {name!r}, and {state.model.meta.name} predicts only for tasks that "
             f"it has certified. {suggest(name, accounts)}"
         )
     if not account.certified or account.encoder is None:
         reason = account.certificate.reason if account.certificate else "Its visit did not end."
         raise LltkError(f"Task {name!r} is not certified, so it has no predictions. {reason}")
-    model, rows = life.model, account.encoder.rows(X, schema, name)
+    model, rows = state.model, account.encoder.rows(X, schema, name)
     if not len(rows):
         return np.empty(0)
-    ctx = life.context(model, account.encoder)
+    ctx = state.context(model, account.encoder)
     scores = model.meta.predict(model.state, model.memories[name], rows, ctx)
     return account.encoder.target.decode(scores, loss_named("zero-one"))
 
 
 def _visit(
-    life: EngineState, task: Task | OracleTask, monitor: BoundMonitor, ledger: Ledger
+    state: EngineState, task: Task | OracleTask, monitor: BoundMonitor, ledger: Ledger
 ) -> Result:
-    model, account = life.model, ledger.account(task.name)
+    model, account = state.model, ledger.account(task.name)
     if isinstance(task, Task):
-        oracle, encoder = _open_table(life, task, ledger, account)
+        oracle, encoder = _open_table(state, task, ledger, account)
     else:
-        oracle, encoder = _open_sampler(life, task, ledger, account)
+        oracle, encoder = _open_sampler(state, task, ledger, account)
     if account.asked or (account.certified and isinstance(task, Task)):
         if account.asked:
             account.certificate = Certificate(certified=False, reason=waiting(account))
-        before = life.visits[-1].facts if life.visits else {}
+        before = state.visits[-1].facts if state.visits else {}
         return _result(task, account, 0, {key: before[key] for key in before.keys() & {"bases"}})
 
-    ctx, memory = life.context(model, encoder), model.memories.get(task.name)
+    ctx, memory = state.context(model, encoder), model.memories.get(task.name)
     try:
         step = model.meta.certify(model.state, memory, oracle, ctx)
     except OutOfLabels as error:
@@ -130,58 +130,58 @@ def _visit(
 
     model.commit(task.name, step)
     if account.encoder is None:
-        life.encoder = encoder
+        state.encoder = encoder
     account.encoder, account.certificate = encoder, step.certificate
     if isinstance(task, OracleTask):
         account.digest = None
     if account.certified:
         account.bought, account.random, account.tested = [], [], []
-    life.excused.update(excused)
+    state.excused.update(excused)
     # This counts the labels of earlier visits that failed, and a person's answers, too.
     labels, account.reported = account.labels - account.reported, account.labels
-    life.visits.append(attrs.evolve(_result(task, account, labels, step.facts), observed=observed))
-    return life.visits[-1]
+    state.visits.append(attrs.evolve(_result(task, account, labels, step.facts), observed=observed))
+    return state.visits[-1]
 
 
 def _open_sampler(
-    life: EngineState, task: OracleTask, ledger: Ledger, account: Account
+    state: EngineState, task: OracleTask, ledger: Ledger, account: Account
 ) -> tuple[Oracle, Encoder]:
-    encoder = account.encoder or life.encoder
+    encoder = account.encoder or state.encoder
     if account.encoder is None and encoder.anchor is not None:
-        rows = sample(task, _SCALING_ROWS, life.context(life.model).child(_SCALING_ROWS).rng)
+        rows = sample(task, _SCALING_ROWS, state.context(state.model).child(_SCALING_ROWS).rng)
         encoder = _meeting(encoder, rows, None)
-    return Sampler(task, encoder, ledger, account, life.seed), encoder
+    return Sampler(task, encoder, ledger, account, state.seed), encoder
 
 
 def _open_table(
-    life: EngineState, task: Task, ledger: Ledger, account: Account
+    state: EngineState, task: Task, ledger: Ledger, account: Account
 ) -> tuple[Oracle, Encoder]:
     """A table's oracle. Changed rows or labels void the task's certificate, at once."""
-    y, target = np.full(len(task.y), np.nan), life.encoder.target
+    y, target = np.full(len(task.y), np.nan), state.encoder.target
     if (given := ~np.isnan(task.y)).any():
-        met = life.encoder.meeting(Task("", task.X[given], task.y[given], schema=task.schema))
+        met = state.encoder.visit(Task("", task.X[given], task.y[given], schema=task.schema))
         y[given], target = met.y, met.encoder.target
-    life.encoder.rows(task.X, task.schema)  # bad rows are refused before anything is entered
+    state.encoder.rows(task.X, task.schema)  # bad rows are refused before anything is entered
 
-    sheet = Sheet.of(task, ledger.mode, life.seed)
+    sheet = Sheet.of(task, ledger.mode, state.seed)
     sampled = account.certified and account.digest is None
     if not sheet.reconcile(account, y, ledger.mode) or sampled:
-        void(life, task.name, account)
+        void(state, task.name, account)
     encoder = account.encoder
     if encoder is None:  # no row that is reserved for tests may inform the scale
-        encoder = _meeting(life.encoder, task.X[sheet.trainable], task.schema)
+        encoder = _meeting(state.encoder, task.X[sheet.trainable], task.schema)
     encoder = attrs.evolve(encoder, target=target)  # how the classes are spelt may show late
     kind = Population if ledger.mode == "population" else Pool
     X = encoder.rows(task.X, task.schema)
-    return kind(sheet, X, y, ledger, account, life.seed), encoder
+    return kind(sheet, X, y, ledger, account, state.seed), encoder
 
 
-def void(life: EngineState, name: str, account: Account) -> None:
+def void(state: EngineState, name: str, account: Account) -> None:
     """Forget a task's certificate and predictor. Its labels and its count of attempts stay."""
     if account.certified:
         log.warning("Task %r has changed rows or labels, so its certificate is void.", name)
     account.certificate = account.encoder = None
-    life.model.memories.pop(name, None)
+    state.model.memories.pop(name, None)
 
 
 def _meeting(encoder: Encoder, X: Array, schema: Schema | None) -> Encoder:
@@ -189,7 +189,7 @@ def _meeting(encoder: Encoder, X: Array, schema: Schema | None) -> Encoder:
     if not len(X):
         return encoder
     stand_ins = np.full(len(X), getattr(encoder.target, "greater", 1.0))
-    return encoder.meeting(Task("", X, stand_ins, schema=schema)).encoder
+    return encoder.visit(Task("", X, stand_ins, schema=schema)).encoder
 
 
 def _result(

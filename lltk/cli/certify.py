@@ -156,7 +156,7 @@ class _Terms:
         if not saved.certifies:
             raise LltkError(f"{state} was made with {saved.name}, which does not certify tasks.")
         name, options = self._spec(saved.name)
-        fixed = {"meta": saved.name, "mode": open_ledger(engine._ledgers).mode}
+        fixed = {"meta": saved.name, "mode": open_ledger(engine._attachments).mode}
         for key, value in {"meta": name, "mode": self.mode or fixed["mode"], **options}.items():
             if value != (old := fixed.get(key, getattr(saved, key, None))):
                 raise LltkError(

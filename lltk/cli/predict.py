@@ -44,14 +44,16 @@ def predict(
     collected, refusals = Predictions(tasks), []
     for task in tasks:
         try:
-            collected.add(task, engine._predict(task.name, task.X, task.schema), learned=False)
+            collected.add(task, engine.predict(task), learned=False)
         except LltkError as refusal:
             if engine.choices["meta"].learns:
                 raise
             refusals.append(refusal)  # a vote serves its certified tasks, and no others
     if len(refusals) == len(tasks):
         raise refusals[0]
-    desk = engine._ledgers.get("requests")  # of `lltk certify`, where answers may name the classes
+    desk = engine._attachments.get(
+        "requests"
+    )  # of `lltk certify`, where answers may name the classes
     words = [Spelling(desk.spelling).of(label) for label in (-1.0, 1.0)] if desk else []
     labels = loss_named(engine.choices["loss"]).predicts_labels
     collected.write(predictions, labels=labels, words=words)

@@ -91,7 +91,7 @@ def run(
         seen, resumed = None, bool(engine.tasks)
         if state:
             engine.check_saveable(tasks[0])
-            seen = engine._ledgers.setdefault("seen rows", SeenRows())
+            seen = engine._attachments.setdefault("seen rows", SeenRows())
             seen.expect(checksum(tasks) if append else None)
             if append and (again := seen.taught_again(tasks)):
                 warning = _TAUGHT_AGAIN.format(counted(again, "row"))
@@ -132,7 +132,7 @@ def _teach(
     skipped = 0
     for whole in tracked(table):
         if stopping():
-            return _Outcome(engine._report(visits), skipped, complete=False)
+            return _Outcome(engine.report(visits), skipped, complete=False)
         if seen and predictions and (held := seen.release(whole)):
             predictions.add(*held, learned=True)
         task = seen.fresh(whole) if seen else whole
@@ -143,7 +143,7 @@ def _teach(
         if seen:
             seen.add(task)
         else:  # with no state file, no task comes back
-            engine._forget(task.name)
+            engine.forget(task.name)
         if predictions and result.predictions is not None:
             predictions.add(task, result.predictions, learned=True)
         visits.append(attrs.evolve(result, predictions=None))
@@ -151,7 +151,7 @@ def _teach(
         raise LltkError(f"No row has a value in {table.schema.target.name!r}: nothing to learn.")
     if seen:
         seen.expect(None)
-    return _Outcome(engine._report(visits), skipped, complete=True)
+    return _Outcome(engine.report(visits), skipped, complete=True)
 
 
 def _write_page(report: Report, engine: Engine, table: Table, source: Path, path: Path) -> None:

@@ -25,9 +25,12 @@ BY_CLASS: dict[type, StateType] = {}
 
 
 def init_arguments(instance: Any) -> dict[str, Any]:
-    """The arguments that would build this attrs instance again."""
-    fields = attrs.fields(type(instance))
-    return {field.alias: getattr(instance, field.name) for field in fields if field.init}
+    """The arguments that would build this attrs instance again.
+
+    One from an old pickle lacks the fields that were added since, which then get their defaults.
+    """
+    fields = (f for f in attrs.fields(type(instance)) if f.init and hasattr(instance, f.name))
+    return {field.alias: getattr(instance, field.name) for field in fields}
 
 
 def state_type(

@@ -38,7 +38,7 @@ class Slots:
     def for_count(cls, count: int, block: int) -> Slots:
         return cls((count // block + 1) * block)
 
-    def meeting(self, keys: list[str]) -> Slots:
+    def updated(self, keys: list[str]) -> Slots:
         return Slots(self.size, tuple(dict.fromkeys([*self.keys, *keys]))[: self.size + 1])
 
     def find(self, keys: list[str]) -> list[int]:
@@ -108,7 +108,7 @@ class Layout:
 
         missing = np.isnan(matrix[:, : len(names)])
         gaps = np.flatnonzero(missing.any(axis=0)).tolist()
-        flags = self.flags.meeting([names[j] for j in gaps]) if learn else self.flags
+        flags = self.flags.updated([names[j] for j in gaps]) if learn else self.flags
         for j, flag in zip(gaps, flags.find([names[j] for j in gaps]), strict=True):
             if flag >= 0:
                 matrix[missing[:, j], start + flag] = 1.0
@@ -165,7 +165,7 @@ def _indicate(
     """Set each row's indicator, if its cell has a key. Return the slots after meeting the keys."""
     codes, first, inverse = np.unique(cells, return_index=True, return_inverse=True)
     keys = {i: word for i in np.argsort(first).tolist() if (word := key(codes[i])) is not None}
-    met = slots.meeting(list(keys.values())) if learn else slots
+    met = slots.updated(list(keys.values())) if learn else slots
     if len(slots.keys) <= slots.size < len(met.keys):
         log.warning(
             "Note: %r has more new categories than the first table left room for. "

@@ -18,7 +18,7 @@ from lltk.core.state_types import state_type
 from lltk.core.tasks import Task, refuse_extremes
 from lltk.encoding.columns import Layout
 from lltk.encoding.scaling import Anchor, Moments
-from lltk.encoding.targets import LEAST_UNIT, Classes, Numbers
+from lltk.encoding.targets import LEAST_UNIT, BinaryTarget, RealTarget
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _IDENTITY = Identity()
 class Encoded:
     """A visit as components see it, and the `encoder` to keep if the visit succeeds.
 
-    The first `blind` rows came before the labels had a spread. The origin and unit come from
+    The first `unscaled` rows came before the labels had a spread. The origin and unit come from
     those rows' own labels, so no component's score for them may be used.
     """
 
@@ -38,7 +38,7 @@ class Encoded:
     labels: int
     standard: Representation
     unit: float | None
-    blind: int
+    unscaled: int
     encoder: Encoder
 
 
@@ -48,7 +48,7 @@ class Encoder:
     """Tables have a `layout`. Tables and scaled arrays have an `anchor` and `moments`."""
 
     width: int
-    target: Classes | Numbers
+    target: BinaryTarget | RealTarget
     layout: Layout | None = None
     anchor: Anchor | None = None
     moments: Moments | None = None
@@ -58,15 +58,17 @@ class Encoder:
         """An encoder for rows of this width that has met none. Tables are always scaled."""
         layout = Layout.of(schema) if schema else None
         scale = scale or layout is not None
-        target: Classes | Numbers = Numbers(scale, words=schema.target.words if schema else None)
+        target: BinaryTarget | RealTarget = RealTarget(
+            scale, words=schema.target.words if schema else None
+        )
         if loss.classes:
-            target = Classes()
+            target = BinaryTarget()
             if schema and schema.target.classes:
-                target = Classes(*schema.target.classes, schema.target.words)
+                target = BinaryTarget(*schema.target.classes, schema.target.words)
         if not scale:
             return cls(width, target)
         d = len(layout.names()) if layout else width
-        return cls(width, target, layout, Anchor.blank(d), Moments.blank(d + 1))
+        return cls(width, target, layout, Anchor.empty(d), Moments.empty(d + 1))
 
     @property
     def schema(self) -> Schema | None:
@@ -81,14 +83,14 @@ class Encoder:
         """Encode rows, and learn nothing. Given their `task`, log any value that is clamped."""
         matrix, _ = self._matrix(X, schema, learn=False)
         if self.anchor and task is not None:
-            self._warn_of_strays(task, self.anchor.strays(matrix))
+            self._warn_of_outliers(task, self.anchor.outliers(matrix))
         return read_only(self.anchor.rows(matrix)) if self.anchor else matrix
 
     def standard(self) -> tuple[Representation, float | None]:
         """The representation and unit that a new task would start from."""
         return self._standard(self.moments), self._spread()
 
-    def meeting(self, task: Task) -> Encoded:
+    def visit(self, task: Task) -> Encoded:
         """Encode a visit that has a label. Its features count toward the scale, its labels not."""
         complete = not refuse_extremes(task.y, "y", allow_nan=True)
         y, target = task.y, self.target
@@ -98,42 +100,42 @@ class Encoder:
                 raise LltkError(f"The target: {conflict}")
             y, target = target.aligned(y, task.schema.target.words)
         labels = y if complete else y[~np.isnan(y)]
-        target = target.meeting(labels)
+        target = target.updated(labels)
         y = read_only(target.encode(y))
 
         X, layout = self._matrix(task.X, task.schema, learn=True)
         if self.anchor is None or self.moments is None:
             after = self if target is self.target else Encoder(self.width, target)
             return Encoded(X, y, len(labels), _IDENTITY, None, 0, after)
-        anchor = self.anchor.meeting(X)
+        anchor = self.anchor.updated(X)
         if anchor.factor is not self.anchor.factor:  # only unusual rows touch the factors
-            self._warn_of_strays(task.name, anchor.strays(X))
+            self._warn_of_outliers(task.name, anchor.outliers(X))
         X = read_only(anchor.rows(X))
-        moments = self.moments.meeting(X)
-        kept = moments if complete else self.moments.meeting(read_only(X[~np.isnan(y)]))
-        unit, blind = self._spread(), 0
-        if unit is None and isinstance(target, Numbers):
+        moments = self.moments.updated(X)
+        kept = moments if complete else self.moments.updated(read_only(X[~np.isnan(y)]))
+        unit, unscaled = self._spread(), 0
+        if unit is None and isinstance(target, RealTarget):
             differing = np.flatnonzero(np.abs(y) > LEAST_UNIT)
-            blind = int(differing[0]) + 1 if len(differing) else len(y)
-            unit = abs(float(y[blind - 1])) if len(differing) else None
+            unscaled = int(differing[0]) + 1 if len(differing) else len(y)
+            unit = abs(float(y[unscaled - 1])) if len(differing) else None
         after = Encoder(self.width, target, layout, anchor, kept)
-        return Encoded(X, y, len(labels), self._standard(moments), unit, blind, after)
+        return Encoded(X, y, len(labels), self._standard(moments), unit, unscaled, after)
 
-    def _warn_of_strays(self, task: str, strays: NDArray[np.bool_]) -> None:
-        for j in np.flatnonzero(strays.any(axis=0)).tolist():
+    def _warn_of_outliers(self, task: str, outliers: NDArray[np.bool_]) -> None:
+        for j in np.flatnonzero(outliers.any(axis=0)).tolist():
             log.warning(
                 "Note: in task %r, %d value(s) of %r lie far outside that column's usual range, "
                 "and were put at its edge.",
-                *(task, strays[:, j].sum(), self.columns()[j + 1]),
+                *(task, outliers[:, j].sum(), self.columns()[j + 1]),
             )
 
     def _spread(self) -> float | None:
-        return self.target.spread if isinstance(self.target, Numbers) else None
+        return self.target.spread if isinstance(self.target, RealTarget) else None
 
     def _standard(self, moments: Moments | None) -> Representation:
         if moments is None:
             return _IDENTITY
-        offset = self.target.mean if isinstance(self.target, Numbers) else None
+        offset = self.target.mean if isinstance(self.target, RealTarget) else None
         return Standardised(*moments.standardiser(), offset)
 
     def _matrix(

@@ -35,10 +35,10 @@ class Anchor:
     high: Array
 
     @classmethod
-    def blank(cls, d: int) -> Anchor:
+    def empty(cls, d: int) -> Anchor:
         return cls(np.full(d, np.nan), np.zeros(d), np.full(d, np.inf), np.full(d, -np.inf))
 
-    def meeting(self, X: Array) -> Anchor:
+    def updated(self, X: Array) -> Anchor:
         """The anchor after a visit with these rows."""
         low, high, ordinary = _ranges(X, self.low, self.high)
         if ordinary:
@@ -48,7 +48,7 @@ class Anchor:
         parts[:, seen] = _settled(X[:, seen], *parts[:, seen])
         return Anchor(*(part.copy() for part in parts))
 
-    def strays(self, X: Array) -> NDArray[np.bool_]:
+    def outliers(self, X: Array) -> NDArray[np.bool_]:
         """Which of these values lie beyond the fence."""
         return _beyond(X, self.low, self.high)
 
@@ -117,10 +117,10 @@ class Moments:
     squares: Array
 
     @classmethod
-    def blank(cls, d: int) -> Moments:
+    def empty(cls, d: int) -> Moments:
         return cls(0, np.zeros(d), np.zeros(d))
 
-    def meeting(self, rows: Array) -> Moments:
+    def updated(self, rows: Array) -> Moments:
         return Moments(self.count + len(rows), *_merged(rows, self.count, self.mean, self.squares))
 
     def standardiser(self) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ LEAST_UNIT = 1e-40
 
 @state_type("lltk.Classes")
 @attrs.frozen
-class Classes:
+class BinaryTarget:
     """Two classes, which components see as ±1. Arrays show their lesser label when it comes.
 
     `words` spell the classes 0 and 1 of a table. An empty word is a class not yet seen.
@@ -28,23 +28,23 @@ class Classes:
     greater: float = 1.0
     words: tuple[str, ...] | None = None
 
-    def aligned(self, y: Array, words: tuple[str, str] | None) -> tuple[Array, Classes]:
+    def aligned(self, y: Array, words: tuple[str, str] | None) -> tuple[Array, BinaryTarget]:
         """Labels that another table numbered by its own words, numbered by ours."""
         if words is None or words == self.words:
             return y, self
         y, ours = _aligned(y, words, self.words, one_is_yes=self.greater == 1)
         return np.where(y == 0, self.lesser or 0.0, y), attrs.evolve(self, words=ours)
 
-    def meeting(self, labels: Array) -> Classes:
+    def updated(self, labels: Array) -> BinaryTarget:
         others = labels[labels != self.greater]
         if not len(others):
             return self
         lesser = self.lesser
         if lesser is None:
             lesser = 0.0 if others[0] == 0 else -1.0
-        if (strays := others[others != lesser]).size:
+        if (outliers := others[others != lesser]).size:
             raise LltkError(
-                f"the label {strays[0]:g} is neither of the two classes, {lesser:g} and "
+                f"the label {outliers[0]:g} is neither of the two classes, {lesser:g} and "
                 f"{self.greater:g}. lltk predicts a number, or one of two classes."
             )
         return self if lesser == self.lesser else attrs.evolve(self, lesser=lesser)
@@ -60,7 +60,7 @@ class Classes:
 
 @state_type("lltk.Numbers")
 @attrs.frozen
-class Numbers:
+class RealTarget:
     """A numeric target. If `scaled`, components see it less its `origin`, the very first label.
 
     That shift changes no loss, so every rate and bound stays in the target's own units.
@@ -80,14 +80,14 @@ class Numbers:
         spread = math.sqrt(self.squares / max(self.count, 1))
         return spread if spread > LEAST_UNIT else None
 
-    def aligned(self, y: Array, words: tuple[str, str] | None) -> tuple[Array, Numbers]:
+    def aligned(self, y: Array, words: tuple[str, str] | None) -> tuple[Array, RealTarget]:
         """Labels that another table numbered by its own words, numbered by ours."""
         if words is None or words == self.words:
             return y, self
         y, ours = _aligned(y, words, self.words, one_is_yes=True)
         return y, attrs.evolve(self, words=ours)
 
-    def meeting(self, labels: Array) -> Numbers:
+    def updated(self, labels: Array) -> RealTarget:
         if not self.scaled:
             return self
         origin = float(labels[0]) if self.origin is None else self.origin
@@ -96,7 +96,7 @@ class Numbers:
         total = float(np.add.reduce(deviations))
         squares = self.squares + float(deviations.dot(deviations)) - total * total / count
         mean = self.mean + total / count
-        return Numbers(True, origin, count, mean, max(squares, 0.0), self.words)
+        return RealTarget(True, origin, count, mean, max(squares, 0.0), self.words)
 
     def encode(self, y: Array) -> Array:
         return y - self.origin if self.origin else y

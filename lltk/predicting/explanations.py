@@ -8,7 +8,7 @@ import numpy as np
 from lltk.components import Knowledge
 from lltk.core.arrays import Array
 from lltk.encoding import Encoder
-from lltk.encoding.targets import Numbers
+from lltk.encoding.targets import RealTarget
 
 
 @attrs.frozen(kw_only=True)
@@ -32,7 +32,7 @@ def explain(knowledge: Knowledge, encoder: Encoder) -> Explanation:
     if anchor := encoder.anchor:
         to_raw[1:, 1:] = np.diag(anchor.factor)
         to_raw[0, 1:] = -np.nan_to_num(anchor.centre) * anchor.factor
-        if isinstance(encoder.target, Numbers):
+        if isinstance(encoder.target, RealTarget):
             shift[0] = encoder.target.origin or 0.0
 
     def named(values: Array) -> dict[str, float]:

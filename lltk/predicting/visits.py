@@ -20,7 +20,7 @@ from lltk.state.monitor import BoundMonitor
 
 
 def learn(
-    life: EngineState, task: Task, monitor: BoundMonitor, executor: Executor | None
+    state: EngineState, task: Task, monitor: BoundMonitor, executor: Executor | None
 ) -> tuple[Result, Array]:
     """Run the model and its baselines on a task, and commit once all have succeeded.
 
@@ -29,28 +29,28 @@ def learn(
     rows = len(task.y)
     span = None if task.rows is None else (int(task.rows.min()), int(task.rows.max()))
     if math.isnan(task.y[0]) and np.isnan(task.y).all():
-        predictions = predict(life, task.name, task.X, task.schema)
+        predictions = predict(state, task.name, task.X, task.schema)
         return Result(name=task.name, rows=rows, labels=0, span=span), predictions
 
     try:
-        visit = life.encoder.meeting(task)
+        visit = state.encoder.visit(task)
     except LltkError as error:
         raise LltkError(f"Task {task.name!r}: {error}") from None
     X, y = visit.X, visit.y
-    if life.model.meta.retains_rows or life.model.learner.retains_rows:
+    if state.model.meta.retains_rows or state.model.learner.retains_rows:
         X, y = read_only(X.copy()), read_only(y.copy())  # the caller may refill its arrays
     seen = Task._of_checked(task.name, X, y)
     # Nothing can predict the stream's very first label, not knowing even its units.
-    start = 0 if life.visits else int(np.argmax(~np.isnan(task.y))) + 1
+    start = 0 if state.visits else int(np.argmax(~np.isnan(task.y))) + 1
 
-    own = _attempt(life, life.model, seen, visit, start, executor)
+    own = _attempt(state, state.model, seen, visit, start, executor)
     others = {
-        name: _attempt(life, model, seen, visit, start, executor)
-        for name, model in life.baselines.items()
+        name: _attempt(state, model, seen, visit, start, executor)
+        for name, model in state.baselines.items()
     }
     observed, excused = monitor.observe(seen, own.step, own.ctx)
     predictions = visit.encoder.target.decode(own.scores, own.ctx.loss)
-    if visit.blind:
+    if visit.unscaled:
         predictions[:start] = 0.0
     result = Result(
         name=task.name,
@@ -65,12 +65,12 @@ def learn(
         **(row_order(task) if others else {}),
     )
 
-    life.model.commit(task.name, own.step)
+    state.model.commit(task.name, own.step)
     for name, attempt in others.items():
-        life.baselines[name].commit(task.name, attempt.step)
-    life.encoder = visit.encoder
-    life.excused.update(excused)
-    life.visits.append(result)
+        state.baselines[name].commit(task.name, attempt.step)
+    state.encoder = visit.encoder
+    state.excused.update(excused)
+    state.visits.append(result)
     return result, predictions
 
 
@@ -83,7 +83,7 @@ class _Attempt:
 
 
 def _attempt(
-    life: EngineState,
+    state: EngineState,
     model: Model,
     task: Task,
     visit: Encoded,
@@ -91,24 +91,24 @@ def _attempt(
     executor: Executor | None,
 ) -> _Attempt:
     """One model's visit, scored from row `start` on, and not yet committed."""
-    ctx = life.context(model, visit.encoder, (visit.standard, visit.unit), visit.labels, executor)
+    ctx = state.context(model, visit.encoder, (visit.standard, visit.unit), visit.labels, executor)
     step = model.meta.learn(model.state, model.memories.get(task.name), task, ctx)
     scores = _checked(step.scores, len(task.y), model)
-    if visit.blind:  # the one label so far stands in for scores that would betray a later one
-        scores = np.concatenate([np.zeros(visit.blind), scores[visit.blind :]])
+    if visit.unscaled:  # the one label so far stands in for scores that would betray a later one
+        scores = np.concatenate([np.zeros(visit.unscaled), scores[visit.unscaled :]])
     if not start:
         return _Attempt(ctx, step, scores, ctx.loss.mean(scores, task.y))
     loss = ctx.loss.mean(scores[start:], task.y[start:]) if visit.labels > 1 else None
     return _Attempt(ctx, step, scores, loss)
 
 
-def predict(life: EngineState, name: str, X: Array, schema: Schema | None) -> Array:
+def predict(state: EngineState, name: str, X: Array, schema: Schema | None) -> Array:
     """Predictions for a known task, or zero-shot for an unknown one. Nothing is learned."""
-    model, rows = life.model, life.encoder.rows(X, schema, name)
+    model, rows = state.model, state.encoder.rows(X, schema, name)
     if not len(rows):
         return np.empty(0)
-    scores = model.meta.predict(model.state, model.memories.get(name), rows, life.context(model))
-    return life.encoder.target.decode(_checked(scores, len(rows), model), life.loss)
+    scores = model.meta.predict(model.state, model.memories.get(name), rows, state.context(model))
+    return state.encoder.target.decode(_checked(scores, len(rows), model), state.loss)
 
 
 def _checked(scores: Array | None, rows: int, model: Model) -> Array:

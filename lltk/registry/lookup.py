@@ -33,6 +33,13 @@ def plugins() -> list[Plugin]:
     return [*_installed, *_registered.values()]
 
 
+def installed_packages() -> set[str]:
+    """The top-level packages whose types any process declares: lltk, and the installed plugins."""
+    installed = (plugin for plugin in plugins() if plugin.name not in _registered)
+    modules = (cls.__module__ for plugin in installed for cls in plugin.components)
+    return {"lltk", *(module.partition(".")[0] for module in modules)}
+
+
 def offers(kind: str) -> Iterator[tuple[Plugin, type[Component]]]:
     """Each component of one kind, with the plugin that first offered it."""
     seen = set()

@@ -13,29 +13,35 @@ from lltk.components import Component
 from lltk.core.errors import LltkError
 from lltk.core.state_types import BY_CLASS, BY_NAME, init_arguments
 from lltk.registry.loading import KINDS
-from lltk.registry.lookup import find, offers, plugins
+from lltk.registry.lookup import find, installed_packages, offers, plugins
 
 _ARRAY_KINDS = "biufUS"  # booleans, numbers and text: nothing that holds a Python object
 
 
-def encode(value: Any) -> tuple[dict[str, Any], list[memoryview]]:
-    """A JSON document, and the bytes of the arrays that it describes, in order."""
-    writer = _Writer()
+def encode(value: Any, foreign: list[Any] | None = None) -> tuple[dict[str, Any], list[memoryview]]:
+    """A JSON document, and the bytes of the arrays that it describes, in order.
+
+    Given a list `foreign`, any object that lltk and the installed plugins do not declare is put
+    there, for the caller to keep. Without one, an object that cannot be saved is refused.
+    """
+    writer = _Writer(foreign)
     root = writer.value(value)
     return {"table": writer.table, "root": root}, writer.buffers
 
 
-def decode(document: dict[str, Any], data: memoryview) -> Any:
+def decode(document: dict[str, Any], data: memoryview, foreign: list[Any] | None = None) -> Any:
     """The value that `encode` was given."""
     plugins()  # importing the plugins declares their types
-    reader = _Reader(data)
+    reader = _Reader(data, foreign)
     for entry in document["table"]:
         reader.table.append(reader.entry(entry))
     return reader.value(document["root"])
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, foreign: list[Any] | None) -> None:
+        self._foreign = foreign
+        self._installed = installed_packages() if foreign is not None else set()
         self.table: list[dict[str, Any]] = []
         self.buffers: list[memoryview] = []
         self._places: dict[int, tuple[int, object]] = {}  # holds each object, so ids stay unique
@@ -67,6 +73,9 @@ class _Writer:
             order: Any = "F" if value.flags.fnc else "C"
             self.buffers.append(value.ravel(order).view(np.uint8).data)
             return {"array": value.dtype.str, "shape": value.shape, "order": order}
+        if self._foreign is not None and not self._has_lasting_name(type(value)):
+            self._foreign.append(value)
+            return {"foreign": len(self._foreign) - 1}
         if declared := BY_CLASS.get(type(value)):
             return {"type": declared.name, "fields": self.value(declared.dump(value))}
         if isinstance(value, Component):
@@ -76,9 +85,15 @@ class _Writer:
             "and options may hold arrays, JSON values and classes declared with lltk.state_type"
         )
 
+    def _has_lasting_name(self, cls: type) -> bool:
+        if cls.__module__.partition(".")[0] not in self._installed:
+            return False
+        offered = issubclass(cls, Component) and any(cls is other for _, other in offers(cls.kind))
+        return offered or cls in BY_CLASS
+
     def _component(self, component: Component) -> dict[str, Any]:
         title = f"the {KINDS[component.kind].title} {component.name}"
-        if not component.saveable:
+        if not component.saveable and self._foreign is None:
             raise LltkError(f"{title} cannot be saved safely, as arrays and JSON alone")
         owners = [plugin.name for plugin, cls in offers(component.kind) if cls is type(component)]
         if not owners:
@@ -92,7 +107,8 @@ class _Writer:
 
 
 class _Reader:
-    def __init__(self, data: memoryview) -> None:
+    def __init__(self, data: memoryview, foreign: list[Any] | None) -> None:
+        self._foreign = foreign
         self.table: list[Any] = []
         self._data, self._offset = data, 0
 
@@ -114,6 +130,8 @@ class _Reader:
             return tuple(self.value(entry["tuple"]))
         if "array" in entry:
             return self._array(np.dtype(entry["array"]), entry["shape"], entry["order"])
+        if "foreign" in entry and self._foreign is not None:
+            return self._foreign[entry["foreign"]]
         if "component" in entry:
             return self._component(entry)
         if entry["type"] not in BY_NAME:
@@ -133,6 +151,6 @@ class _Reader:
         if not any(cls.name == name for _, cls in offers(kind)):
             raise LltkError(f"it needs {title} of the plugin {entry['plugin']}, which is missing")
         cls = find(kind, name)
-        if not cls.saveable:
+        if not cls.saveable and self._foreign is None:
             raise LltkError(f"it names {title}, which is never built from a file")
         return cls(**self.value(entry["options"]))

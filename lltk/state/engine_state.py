@@ -89,7 +89,7 @@ class EngineState:
     def begin(cls, settings: Settings, width: int, schema: Schema | None) -> EngineState:
         """Fill in the defaults for this kind of data, and refuse components that do not fit."""
         meta, loss = settings.meta, settings.loss_for(schema)
-        life = cls(
+        state = cls(
             seed=settings.seed,
             loss_name=loss.name,
             encoder=Encoder.start(width, schema, loss, scale=settings.scale or meta.scales_arrays),
@@ -98,12 +98,14 @@ class EngineState:
         )
         compared = schema is not None if settings.baselines is None else settings.baselines
         if compared and meta.learns:
-            life.baselines = {name: settings.model(build("meta", name), loss) for name in BASELINES}
-        for model in (life.model, *life.baselines.values()):
-            ctx = life.context(model)
+            state.baselines = {
+                name: settings.model(build("meta", name), loss) for name in BASELINES
+            }
+        for model in (state.model, *state.baselines.values()):
+            ctx = state.context(model)
             ctx.check()
             model.state = model.meta.init(ctx.child(_INIT))
-        return life
+        return state
 
     @property
     def loss(self) -> Loss:

@@ -1,4 +1,4 @@
-"""Apply every registered bound to an engine's life. A broken bound spoils only itself."""
+"""Apply every registered bound to an engine's state. A broken bound spoils only itself."""
 
 import math
 from collections.abc import Mapping
@@ -19,17 +19,17 @@ _KEY = 2**31 + 1  # bounds draw from a random stream apart from the meta-updater
 
 
 class BoundMonitor:
-    """The bounds that watch one life."""
+    """The bounds that watch one state."""
 
-    def __init__(self, life: EngineState) -> None:
-        self._life = life
+    def __init__(self, state: EngineState) -> None:
+        self._state = state
         specs: dict[str, object] = {cls.name: cls.name for _, cls in offers("bound")}
-        if life.bounds is not None:
-            specs = {bound.name: bound for bound in life.bounds}
+        if state.bounds is not None:
+            specs = {bound.name: bound for bound in state.bounds}
         self._names = list(specs)
         self._bounds: dict[str, Bound] = {}
         self._unusable: dict[str, str] = {}
-        ctx = life.context(life.model)
+        ctx = state.context(state.model)
         for name, spec in specs.items():
             try:
                 bound = build("bound", spec)
@@ -49,7 +49,7 @@ class BoundMonitor:
         """Each bound's facts about a visit, and the reason of each that now stops applying."""
         observed, excused = {}, {}
         for name, bound in self._observers:
-            if name in self._life.excused:
+            if name in self._state.excused:
                 continue
             try:
                 if facts := bound.observe(task, step, ctx.child(_KEY)):
@@ -61,7 +61,7 @@ class BoundMonitor:
     def _saveable(self, facts: Mapping[str, Any], bound: Bound) -> dict[str, Any]:
         """The facts for the record, unless they would stop the whole engine from being saved."""
         facts = dict(facts)
-        if bound.saveable or self._life.bounds is None:
+        if bound.saveable or self._state.bounds is None:
             try:
                 encode(facts)
             except LltkError as error:
@@ -73,13 +73,13 @@ class BoundMonitor:
         return tuple(attrs.evolve(self._guarantee(name), name=name) for name in self._names)
 
     def _guarantee(self, name: str) -> Guarantee:
-        life = self._life
-        reason = self._unusable.get(name) or life.excused.get(name)
-        if reason or not life.visits:
+        state = self._state
+        reason = self._unusable.get(name) or state.excused.get(name)
+        if reason or not state.visits:
             return Guarantee(value=None, reason=reason or "No labels have been learned yet.")
         try:
-            ctx = life.context(life.model).child(_KEY)
-            found = self._bounds[name].evaluate(Record(life.visits, name), ctx)
+            ctx = state.context(state.model).child(_KEY)
+            found = self._bounds[name].evaluate(Record(state.visits, name), ctx)
             if found.value is not None and not math.isfinite(found.value):
                 raise UnmetNeed("Its value is not finite for this run.")
             return attrs.evolve(found, name=name)

@@ -86,13 +86,13 @@ class Trial:
         self.run, self.width = run, shape_of(like)[0]
         self.schema = run.schema(self.width)
         engine = run.engine(seed)
-        engine._life = EngineState.begin(engine._settings, self.width, self.schema)
+        engine._state = EngineState.begin(engine._settings, self.width, self.schema)
         self.adopt(engine)
 
     def adopt(self, engine: Engine) -> None:
         """Go on with this engine."""
-        assert engine._life
-        self.engine, self.life = engine, engine._life
+        assert engine._state
+        self.engine, self.life = engine, engine._state
         self.witness = engine._monitor = Witness(self.life, self.run.bound)
 
     def learn(self, task: Task | OracleTask) -> Result:

@@ -135,7 +135,7 @@ values = st.integers(-1000, 1000).map(lambda n: n / 8)
 
 @given(arrays(float, (12, 3), elements=values), st.integers(1, 11))
 def test_compiled_moments_equal_numpys(rows, split):
-    moments = Moments.blank(3).meeting(read_only(rows[:split])).meeting(read_only(rows[split:]))
+    moments = Moments.empty(3).updated(read_only(rows[:split])).updated(read_only(rows[split:]))
     centre, factor = moments.standardiser()
     spread = rows.std(axis=0)
     np.testing.assert_allclose(centre[1:], rows.mean(axis=0)[1:], atol=1e-9)
@@ -147,7 +147,7 @@ def test_compiled_moments_equal_numpys(rows, split):
     arrays(float, (4, 2), elements=values),
 )
 def test_compiled_anchoring_equals_numpys(rows, later):
-    anchor = Anchor.blank(2).meeting(read_only(rows[:6])).meeting(read_only(rows[6:]))
+    anchor = Anchor.empty(2).updated(read_only(rows[:6])).updated(read_only(rows[6:]))
     X = np.vstack([rows, later * 1e4])
     with np.errstate(invalid="ignore"):
         margin = FENCE * (anchor.high - anchor.low)

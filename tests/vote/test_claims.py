@@ -79,16 +79,16 @@ def test_a_saved_claim_that_tested_repeats_once_is_tested_again():
     engine, task = population(), lltk.Task("a", X, lltk.sign(X[:, 0]))
     engine.learn(task)
     assert engine.learn(task).labels == 0
-    account = engine._ledgers["labels"].accounts["a"]
+    account = engine._attachments["labels"].accounts["a"]
     account.certificate = attrs.evolve(account.certificate, claim="if the table's distinct rows")
     assert engine.learn(task).labels > 0
 
 
 def test_a_test_begun_on_a_sampler_is_not_resumed_on_a_table():
     engine = lltk.Engine("vote-sequential")
-    engine._ledgers["labels"].budget = 60
+    engine._attachments["labels"].budget = 60
     assert engine.learn(gaussian_task("a", halfspace(np.array([1, 0])), 2)).facts["attempts"] == 1
-    engine._ledgers["labels"].budget = None
+    engine._attachments["labels"].budget = None
     assert engine.learn(lltk.Task("a", ROWS, LABELS)).facts["attempts"] == 2
 
 

@@ -45,8 +45,8 @@ class Sitting:
             raise LltkError(f"Certificates are for two classes, and {target.name!r} has more.")
         if (old := engine.schema) and old.target.name.casefold() != target.name.casefold():
             raise LltkError(f"The state certifies {old.target.name!r}, not {target.name!r}.")
-        self.ledger = open_ledger(engine._ledgers)
-        self.desk: Desk = engine._ledgers.setdefault("requests", Desk())
+        self.ledger = open_ledger(engine._attachments)
+        self.desk: Desk = engine._attachments.setdefault("requests", Desk())
         if not self.desk.spelling and source.names_classes:
             self.spelling.adopt(target)
 
@@ -134,7 +134,7 @@ class Sitting:
             given = ~np.isnan(task.y)
             labels[rows[given]] = np.where(task.y[given] == greater, 1, -1)
             if account and account.certified:
-                classes = self.engine._predict(task.name, task.X, task.schema)
+                classes = self.engine.predict(task)
                 predictions[rows] = np.where(classes == greater, 1, -1)
         spelt = self.spelling.of
         columns: dict[str, Iterable[object]] = {
