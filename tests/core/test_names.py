@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import lltk
-from lltk import names
+from lltk.core import names
 from lltk.core.tasks import renamed
 
 X = np.arange(4.0)[:, None]
