@@ -37,7 +37,7 @@ def test_the_command_line_helps_and_refuses(cli):
     assert [cli(*bad).status for bad in (["run"], ["run", "--tsak"], ["rnu"])] == [2, 2, 2]
 
 
-PIPELINE = "[river.preprocessing.StandardScaler,river.linear_model.PARegressor]"
+PIPELINE = "[river.preprocessing.StandardScaler,river.linear_model.BayesianLinearRegression]"
 
 
 @pytest.mark.parametrize(
@@ -47,6 +47,13 @@ PIPELINE = "[river.preprocessing.StandardScaler,river.linear_model.PARegressor]"
 def test_other_libraries_models_learn(meta, learner):
     tasks = related_tasks(3, rows=30)
     assert lltk.Engine(meta, learner=learner).run(tasks).loss < np.var([task.y for task in tasks])
+
+
+def test_the_estimator_finds_its_task_column_in_a_polars_frame():
+    from lltk_adapters import LifelongRegressor
+
+    X, y = shop_table().select("shop", "price"), shop_table()["sales"]
+    assert len(LifelongRegressor("shop", meta="pooled").fit(X, y).engine_.tasks) == 10
 
 
 def test_the_solver_fits_a_halfspace():
