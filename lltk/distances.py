@@ -44,7 +44,19 @@ def distance(first: ArrayLike, second: ArrayLike, weights: ArrayLike | None = No
     """The most weight on which a member of `first` disagrees with its nearest in `second`.
 
     This is equation (6) for two hypotheses, (7) for a hypothesis and a set, and (8) for two sets.
-    It is exact. Weights default to equal ones. The distance to an empty set is infinite.
+    It is exact. The distance to an empty set is infinite.
+
+    Parameters
+    ----------
+    first, second
+        A hypothesis, of shape (points,), or a set, of shape (hypotheses, points).
+    weights
+        The distribution, of shape (points,). By default it is uniform.
+
+    Examples
+    --------
+    >>> distance([1, 1, -1, -1], [[1, 1, 1, -1], [-1, -1, 1, 1]])
+    0.25
     """
     ours, theirs = _signs(first), _signs(second)
     if not len(ours):
@@ -67,10 +79,23 @@ def discrepancy(
 ) -> Bracket:
     """Equation (9): the most that two distributions differ on the distance of two hypotheses.
 
-    `first` and `second` weigh the same points. `hypotheses` is a set, or a ground class, for which
-    `X` holds the points. The result is exact for a set, for a finite class, and on up to 10
-    points for a class whose fits are exact. Otherwise sampled members give the lower bound, and
-    the total variation distance the upper.
+    The result is exact for a set, for a finite class, and on up to 10 points for a class whose
+    fits are exact. Otherwise sampled members give the lower bound, and the total variation
+    distance the upper.
+
+    Parameters
+    ----------
+    hypotheses
+        A set, of shape (hypotheses, points), or a ground class.
+    first, second
+        The two distributions, each of shape (points,).
+    X
+        For a ground class, the points, of shape (points, d).
+
+    Examples
+    --------
+    >>> discrepancy([[1, 1], [1, -1]], [0.5, 0.5], [0.25, 0.75])
+    Bracket(lower=0.25, upper=0.25)
     """
     if isinstance(hypotheses, GroundClass | str):
         if X is None:
@@ -86,7 +111,13 @@ def discrepancy(
 
 
 def majority_votes(voters: ArrayLike) -> Array:
-    """MV(h₁, …, hₖ): every labelling sign(Σ wᵢhᵢ) with real weights, for up to five voters."""
+    """MV(h₁, …, hₖ): every labelling sign(Σ wᵢhᵢ) with real weights.
+
+    Parameters
+    ----------
+    voters
+        Up to five hypotheses, of shape (k, points). The result has shape (labellings, points).
+    """
     signs = _signs(voters)
     if not len(signs):
         return signs

@@ -4,6 +4,8 @@ A page's `python` blocks run in order in one namespace, and so does each `lltk` 
 blocks, in a folder that holds exam.csv. A block with a `title` is a file that the page creates.
 """
 
+import doctest
+import json
 import re
 import shlex
 import sys
@@ -22,6 +24,12 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
 MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in PAGES if page.exists())
+EXAMPLES = [
+    ".".join(path.relative_to(folder).with_suffix("").parts).removesuffix(".__init__")
+    for folder, pattern in ((ROOT, "lltk/**/*.py"), (ROOT / "plugins", "**/*.py"))
+    for path in sorted(folder.glob(pattern))
+    if ">>> " in path.read_text(encoding="utf-8")
+]
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +64,21 @@ def test_links_lead_to_files(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_docstrings_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(lltk.registry.lookup, "_registered", {})
+    failed, attempted = doctest.testmod(import_module(name))
+    assert attempted
+    assert not failed
+
+
+def test_the_names_of_the_first_release_are_where_they_were():
+    released = json.loads((ROOT / "tests/core/fixtures/public-names-1.json").read_text())
+    for module, names in released.items():
+        assert [name for name in names if not hasattr(import_module(module), name)] == []
 
 
 def test_every_public_name_is_documented():

@@ -19,7 +19,7 @@ class Bound(Component, ABC):
     """Turns a run's record into a guarantee.
 
     Where an assumption fails, raise `UnmetNeed` with the reason, from `check`, `observe` or
-    `evaluate`. After the first two, the bound is not called again in that engine's life.
+    `evaluate`. After the first two, the bound is never called again by that engine.
     """
 
     kind = "bound"

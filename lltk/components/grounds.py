@@ -35,11 +35,17 @@ class GroundClass(Component, ABC):
 
     @abstractmethod
     def fit(self, X: Array, y: Array, ctx: Context) -> Fit:
-        """The member with the least mean `ctx.loss` on these labelled rows, or a good one."""
+        """The member with the least mean `ctx.loss` on labelled rows, or a good one.
+
+        Parameters
+        ----------
+        X, y
+            The rows, of shape (rows, d), and their labels, of shape (rows,). Classes are ±1.
+        """
 
     @abstractmethod
     def predict(self, params: Any, X: Array) -> Array:
-        """One member's score for each row. Its sign is the class."""
+        """The scores, of shape (rows,), of the member `params` on X. A sign is a class."""
 
     @abstractmethod
     def sample(self, d: int, rng: np.random.Generator) -> Any:

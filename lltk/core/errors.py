@@ -13,7 +13,13 @@ class UnmetNeed(LltkError):
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid names nearest to `word`, or all when none is near."""
+    """A sentence that offers the `valid` names nearest to `word`, or all when none is near.
+
+    Examples
+    --------
+    >>> suggest("sqare", ["square", "hinge"])
+    "Did you mean 'square'?"
+    """
     by_folded = {name.casefold(): name for name in valid}
     near = get_close_matches(word.casefold(), by_folded, n=3, cutoff=0.5)
     if near:

@@ -38,12 +38,26 @@ class Certificate:
 @state_type("lltk.Result")
 @attrs.frozen(eq=False, kw_only=True)
 class Result:
-    """One visit to a task. Results on record keep no `predictions`.
+    """One visit to a task.
 
-    `labels` counts the labels that the visit used, and `scored` those that `loss` and each of the
-    `baselines` average over. `sorted_target` says that the labels only rise or only fall, and
-    `sorted_columns` names the features that then do so too. `span` is the first and last table row
-    of the visit. `facts` are the meta-updater's, and `observed` each bound's.
+    Attributes
+    ----------
+    name, rows
+        The task's name, and the number of rows in this visit.
+    labels, scored
+        How many labels the visit used, and how many of those `loss` averages over.
+    loss, baselines
+        The model's mean loss, and each baseline's on the same rows.
+    predictions
+        Of shape (rows,). A result on record has none.
+    certificate
+        How a certifying visit ended.
+    sorted_target, sorted_columns
+        Whether the labels only rise or only fall, and the features that then do so too.
+    span
+        The first and last table row of the visit.
+    facts, observed
+        What the meta-updater, and each bound, put on record.
     """
 
     name: str
@@ -76,7 +90,12 @@ class Record:
     def facts(self, key: str, otherwise: str | None = None) -> list[Any]:
         """One fact from every visit: the bound's own observation, or else the meta-updater's.
 
-        If any visit lacks it, the bound does not apply, for the reason `otherwise`.
+        Parameters
+        ----------
+        key
+            The fact's name.
+        otherwise
+            The reason to give, as an `UnmetNeed`, if any visit lacks the fact.
         """
         found = []
         for visit in self.visits:
@@ -89,10 +108,22 @@ class Record:
 
 @attrs.frozen(kw_only=True)
 class Guarantee:
-    """A bound: the `quantity` is at most `value`, and in this run it was `measured`.
+    """What a bound says of a run: the `quantity` is at most `value`.
 
-    `assumptions` are those that data cannot show. A `vacuous` bound is true, but says no more
-    than was known without it. Where a bound does not apply, there is a `reason` and no value.
+    Attributes
+    ----------
+    value, measured
+        The bound, or None where it does not apply; and the same quantity as this run had it.
+    quantity
+        What is bounded, in words.
+    assumptions
+        Those that the data cannot show.
+    vacuous
+        Whether the bound, though true, says no more than was known without it.
+    reason
+        Why it does not apply.
+    name
+        The bound's name, which the engine fills in.
     """
 
     value: float | None

@@ -13,7 +13,13 @@ _CLOSERS = {"[": "]", "(": ")"}
 
 
 def parse_spec(text: str) -> tuple[str, dict[str, Any]]:
-    """A component's name and options. A nested component stays text, for its owner to build."""
+    """A component's name and options. A nested component stays text, for its owner to build.
+
+    Examples
+    --------
+    >>> parse_spec("auto:candidates=[alone,(ewa-ll:learning_rate=5)],boosted=true")
+    ('auto', {'candidates': ('alone', 'ewa-ll:learning_rate=5'), 'boosted': True})
+    """
     name, _, rest = text.partition(":")
     options: dict[str, Any] = {}
     for item in _split(rest, text):

@@ -39,10 +39,23 @@ def state_type(
     dump: Callable[[Any], Any] | None = None,
     restore: Callable[[Any], Any] | None = None,
 ) -> Callable[[type[T]], type[T]]:
-    """Decorate a class to let state files hold its instances, under a name that never changes.
+    """Decorate a class so that state files can hold its instances.
 
-    An attrs class needs nothing more. Any other needs `dump`, which turns an instance into
-    arrays and JSON values, and `restore`, which turns those back.
+    Parameters
+    ----------
+    name
+        What the files call it, for ever. The class itself may then be renamed or moved.
+    dump, restore
+        For a class that is not an attrs class: how an instance becomes arrays and JSON values,
+        and how those become an instance again.
+
+    Examples
+    --------
+    >>> @state_type("example.RunningMean")
+    ... @attrs.frozen
+    ... class RunningMean:
+    ...     total: float = 0.0
+    ...     count: int = 0
     """
 
     def declare(cls: type[T]) -> type[T]:

@@ -137,7 +137,7 @@ class Task:
         return task
 
     def take(self, index: NDArray[Any] | slice) -> "Task":
-        """The same task with only some of its rows."""
+        """The same task with only the rows that `index`, a slice, mask or positions, selects."""
         rows = None if self.rows is None else self.rows[index]
         X, y = self.X[index], self.y[index]
         return Task(self.name, X, y, schema=self.schema, rows=rows, peers=self.peers)
@@ -147,7 +147,14 @@ class Task:
 class OracleTask:
     """A task whose rows are free and whose labels are counted.
 
-    `sample(n, rng)` returns n fresh, independent rows, and `label(X)` returns ±1 for each row.
+    Parameters
+    ----------
+    name
+        Anything that `task_name` takes.
+    sample
+        `sample(n, rng)` returns n fresh, independent rows, of shape (n, columns).
+    label
+        `label(X)` returns ±1 for each row, in the shape (rows,).
     """
 
     name: str = attrs.field(converter=task_name)

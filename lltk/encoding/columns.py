@@ -23,7 +23,8 @@ from lltk.core.state_types import state_type
 log = logging.getLogger(__name__)
 
 _MISSING = ""  # the category of an empty cell
-_LATE_SLOTS = 8
+_LATE_SLOTS = 8  # room for the categories of columns that the first table left empty
+_CATEGORY_BLOCK, _FLAG_BLOCK = 4, 2  # slots come in multiples of these, with at least one spare
 
 
 @state_type("lltk.Slots")
@@ -70,13 +71,15 @@ class Layout:
     @classmethod
     def of(cls, schema: Schema) -> Layout:
         categories = {
-            column.name: Slots.for_count(len(column.categories) + column.has_missing, block=4)
+            column.name: Slots.for_count(
+                len(column.categories) + column.has_missing, _CATEGORY_BLOCK
+            )
             for column in schema.columns
             if column.kind == "category"
         }
         gaps = sum(column.has_missing for column in schema.columns if column.kind != "category")
         late = _LATE_SLOTS * any(column.notation == EMPTY for column in schema.columns)
-        return cls(schema, categories, Slots.for_count(gaps, block=2), Slots(late))
+        return cls(schema, categories, Slots.for_count(gaps, _FLAG_BLOCK), Slots(late))
 
     @property
     def numeric(self) -> list[str]:
@@ -92,7 +95,7 @@ class Layout:
         return names + [key or "" for key in self.late.names()]
 
     def matrix(self, X: Array, schema: Schema | None, *, learn: bool) -> tuple[Array, Layout]:
-        """The rows as numbers, with NaN where one is missing, and the layout after meeting them."""
+        """The rows as numbers, with NaN where one is missing, and the layout updated with them."""
         sources = self._sources(X, schema)
         names = self.numeric
         blocks = (*self.categories.values(), self.flags, self.late)
@@ -162,21 +165,21 @@ def _indicate(
     key: Callable[[float], str | None],
     learn: bool,
 ) -> Slots:
-    """Set each row's indicator, if its cell has a key. Return the slots after meeting the keys."""
+    """Set each row's indicator, if its cell has a key. Return the slots, updated with the keys."""
     codes, first, inverse = np.unique(cells, return_index=True, return_inverse=True)
     keys = {i: word for i in np.argsort(first).tolist() if (word := key(codes[i])) is not None}
-    met = slots.updated(list(keys.values())) if learn else slots
-    if len(slots.keys) <= slots.size < len(met.keys):
+    updated = slots.updated(list(keys.values())) if learn else slots
+    if len(slots.keys) <= slots.size < len(updated.keys):
         log.warning(
             "Note: %r has more new categories than the first table left room for. "
             "%r, %r and any later ones are learned as one.",
-            *(name, *(word or "(missing)" for word in met.keys[-2:])),
+            *(name, *(word or "(missing)" for word in updated.keys[-2:])),
         )
     places = np.full(len(codes), -1)
-    places[list(keys)] = met.find(list(keys.values()))
+    places[list(keys)] = updated.find(list(keys.values()))
     slot = places[inverse]
     block[np.flatnonzero(slot >= 0), slot[slot >= 0]] = 1.0
-    return met
+    return updated
 
 
 def _changed_kind(ours: Column, theirs: Column) -> str:

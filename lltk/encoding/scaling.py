@@ -19,6 +19,8 @@ FENCE = 100.0
 """A value this many times the usual range beyond it is taken for an error, and put at its edge."""
 _FARTHEST = 1e30  # in anchored units, which a first visit of tiny values can make tiny too
 _ROUNDING = 1e-12  # a relative difference this small is no variation
+_BULK = (0.1, 0.9)  # a visit's values between these quantiles are never outliers
+_LEAST_SPREAD = 0.25  # of the range, as a value that is rare now may be common later
 
 
 @state_type("lltk.Anchor")
@@ -58,18 +60,18 @@ class Anchor:
 
 
 def _settled(X: Array, centre: Array, factor: Array, low: Array, high: Array) -> list[Array]:
-    """An anchor's parts after rows with a first value, a first variation or a stray."""
+    """An anchor's parts after rows with a first value, a first variation or an outlier."""
     # Most of a visit's rows count as usual, so a task may sit far from all earlier ones.
-    bulk = np.nanquantile(X, [0.1, 0.9], axis=0, method="nearest")
+    bulk = np.nanquantile(X, _BULK, axis=0, method="nearest")
     low, high = np.minimum(low, bulk[0]), np.maximum(high, bulk[1])
-    # A stray doubles the range, so values that keep coming are soon believed.
+    # An outlier doubles the range, so values that keep coming are soon believed.
     X = np.where(_beyond(X, low, high), np.clip(X, 2 * low - high, 2 * high - low), X)
     low, high = np.minimum(low, np.nanmin(X, axis=0)), np.maximum(high, np.nanmax(X, axis=0))
 
     varies = high - low > _ROUNDING * np.maximum(np.abs(low), np.abs(high))
     centre = np.where(np.isnan(centre), np.where(varies, np.nanmean(X, axis=0), low), centre)
     spread = np.sqrt(np.nanmean(np.square(X - centre), axis=0))
-    spread = np.maximum(spread, (high - low) / 4)  # a value rare now may be common later
+    spread = np.maximum(spread, (high - low) * _LEAST_SPREAD)
     settles = varies & (factor == 0) & (spread > 1 / LARGEST)
     return [centre, np.divide(1, spread, out=factor, where=settles), low, high]
 
@@ -121,6 +123,7 @@ class Moments:
         return cls(0, np.zeros(d), np.zeros(d))
 
     def updated(self, rows: Array) -> Moments:
+        """The moments with these rows too."""
         return Moments(self.count + len(rows), *_merged(rows, self.count, self.mean, self.squares))
 
     def standardiser(self) -> tuple[Array, Array]:

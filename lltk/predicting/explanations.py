@@ -15,8 +15,16 @@ from lltk.encoding.targets import RealTarget
 class Explanation:
     """Linear effects by column name, in target units (or log-odds) per unit of the column.
 
-    `shared` is the effect in a typical task, `spread` its standard deviation between tasks, and
-    `own` the effect in one task. `weights` are the candidates'. Any of them may be empty.
+    Attributes
+    ----------
+    shared, spread
+        The effect in a typical task, and its standard deviation between tasks.
+    own
+        The effect in one task, if one was named.
+    weights
+        Each candidate's share in the predictions.
+
+    Any of them may be empty.
     """
 
     shared: Mapping[str, float]

@@ -1,4 +1,4 @@
-"""Apply every registered bound to an engine's state. A broken bound spoils only itself."""
+"""Apply every registered bound to an engine's visits. A broken bound spoils only itself."""
 
 import math
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ _KEY = 2**31 + 1  # bounds draw from a random stream apart from the meta-updater
 
 
 class BoundMonitor:
-    """The bounds that watch one state."""
+    """The bounds that watch one engine: it shows them each visit, and asks for their guarantees."""
 
     def __init__(self, state: EngineState) -> None:
         self._state = state
