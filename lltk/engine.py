@@ -328,7 +328,7 @@ class Engine:
     def _visit(self, tasks: Iterable[Task | OracleTask]) -> Iterator[tuple[Result, Array | None]]:
         if self._settings.meta.learns:
             return map(self._learn, tasks)
-        return ((result, None) for result in certifying.run(self.learn, tasks))
+        return ((result, None) for result in certifying.run(self.learn, tasks, self.inspect))
 
 
 def _check_saveable(content: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
-"""What has been spent on each task: labels, attempts and test rows. No error takes it back."""
+"""What has been spent on each task: labels, attempts and test rows. A failed visit undoes none."""
 
+from enum import Enum, auto
 from typing import Any, Literal, get_args
 
 import attrs
@@ -15,18 +16,38 @@ from lltk.encoding import Encoder
 Mode = Literal["pool", "population"]
 
 
+class Status(Enum):
+    """Where a task stands."""
+
+    OPEN = auto()  # it has not been visited, its certificate is void, or its last visit failed
+    WAITING = auto()  # a person has been asked for labels
+    CERTIFIED_ON_TABLE = auto()
+    CERTIFIED_ON_SAMPLER = auto()
+
+
 @state_type("lltk.Account")
 @attrs.define(eq=False)
 class Account:
-    """One task's entries. `number` is its place in the stream, from 1.
+    """What one task has cost, and where it stands. A table's rows are listed by their keys.
 
-    Of its `labels`, some have been `reported` in a result. A table's rows go by their keys: those
-    `paid` for, with their labels, those `asked` of a person, those taken at `random` and not
-    picked, and those `tested` in the latest attempt. `digest` stands for all its rows. An oracle's
-    rows and labels are `bought` in batches, and kept until the task is certified.
-
-    `encoder` is the one that the task's predictor was tested under, and `certificate` how its
-    last visit ended.
+    Attributes
+    ----------
+    number
+        The task's place in the stream, from 1.
+    visits, attempts
+        How many visits and tests it has begun. Each has a random stream of its own.
+    labels, reported
+        How many labels were paid for, and how many of those a `Result` has counted.
+    paid
+        The label of each row that was paid for: ±1, or 0 for "cannot tell".
+    asked, random, tested
+        The rows that a person must label, those taken at random, and those of the latest test.
+    digest
+        A hash of all the table's rows, or None if the last visit was to a sampler.
+    bought
+        A sampler's rows, labels and whether each was random, by batch, until it is certified.
+    encoder, certificate
+        The encoder that the predictor was tested under, and how the last visit ended.
     """
 
     number: int
@@ -46,6 +67,24 @@ class Account:
     @property
     def certified(self) -> bool:
         return self.certificate is not None and self.certificate.certified
+
+    @property
+    def status(self) -> Status:
+        if self.asked:
+            return Status.WAITING
+        if not self.certified:
+            return Status.OPEN
+        return Status.CERTIFIED_ON_SAMPLER if self.digest is None else Status.CERTIFIED_ON_TABLE
+
+    def conclude(self, certificate: Certificate, encoder: Encoder, *, sampled: bool) -> int:
+        """Enter how a visit ended. Return the labels that no earlier result has counted."""
+        self.certificate, self.encoder = certificate, encoder
+        if sampled:
+            self.digest = None
+        if self.certified:
+            self.bought, self.random, self.tested = [], [], []
+        labels, self.reported = self.labels - self.reported, self.labels
+        return labels
 
     def settle(self, answers: dict[int, float]) -> None:
         """Enter the labels of rows that a person was asked for."""
@@ -120,7 +159,7 @@ class Desk:
 
 
 def open_ledger(ledgers: dict[str, Any], mode: Mode = "pool") -> Ledger:
-    """The ledger of paid labels among an engine's ledgers. A new one gets this mode."""
+    """The `Ledger` among an engine's attachments, `ledgers`. A new one gets this `mode`."""
     if mode not in get_args(Mode):
         raise LltkError(f"The mode must be 'pool' or 'population', not {mode!r}.")
     ledger: Ledger = ledgers.setdefault("labels", Ledger(mode))

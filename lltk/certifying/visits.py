@@ -1,4 +1,4 @@
-"""A visit that ends with a certificate or a reason. If it fails, only its spending remains."""
+"""A visit that ends with a certificate or a reason. If it fails, only what it spent is kept."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -7,10 +7,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk.certifying.ledger import Account, Ledger, open_ledger
+from lltk.certifying.ledger import Account, Ledger, Status, open_ledger
 from lltk.certifying.oracles import Oracle, OutOfLabels, Sampler, sample
 from lltk.certifying.pools import Pool, Population, Sheet, waiting
-from lltk.components import Step
+from lltk.components import MetaUpdater, Step
+from lltk.components.context import Context
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed, suggest
 from lltk.core.losses import loss_named
@@ -18,6 +19,7 @@ from lltk.core.records import Certificate, Result
 from lltk.core.schemas import Schema
 from lltk.core.tasks import OracleTask, Task
 from lltk.encoding import Encoder
+from lltk.predicting import visits as predicting
 from lltk.state.engine_state import EngineState
 from lltk.state.monitor import BoundMonitor
 
@@ -36,9 +38,19 @@ def shape_of(task: Task | OracleTask) -> tuple[int, Schema | None]:
 def learn(
     state: EngineState, task: Task | OracleTask, monitor: BoundMonitor, ledgers: dict[str, Any]
 ) -> Result:
-    """Certify a task. An unchanged table that is certified, or waits for a person, is left so.
+    """Certify a task, and commit the visit to `state`. `Engine.learn` is the usual way to it.
 
-    Nothing shows whether an oracle has changed, so one that comes back is always tested again.
+    A table's task that is unchanged, and certified or waiting for a person, is left as it is.
+    Nothing shows whether an `OracleTask` has changed, so one that comes back is tested again.
+
+    Parameters
+    ----------
+    state, monitor
+        What the engine has learned, and the watcher of its bounds.
+    task
+        The source of rows and labels.
+    ledgers
+        The engine's attachments, among which is the `Ledger`.
     """
     meta = state.model.meta
     if not meta.certifies:
@@ -61,21 +73,38 @@ def learn(
 
 
 def run(
-    visit: Callable[[Task | OracleTask], Result], tasks: Iterable[Task | OracleTask]
+    visit: Callable[[Task | OracleTask], Result],
+    tasks: Iterable[Task | OracleTask],
+    inspect: Callable[[], tuple[Any, Any, Context]] | None = None,
 ) -> Iterator[Result]:
-    """Visit each task, and then once more each that ended uncertified before the base grew."""
-    failed: dict[str, tuple[Task | OracleTask, int]] = {}
-    bases = 0
+    """Visit each task, and then once more each that failed with fewer resources than there are.
+
+    Parameters
+    ----------
+    visit
+        Visits one task, as `Engine.learn` does.
+    tasks
+        The tasks in order.
+    inspect
+        `Engine.inspect`, for the meta-updater's `resources`. Without it, the default ones count.
+    """
+    failed: dict[str, tuple[Task | OracleTask, dict[str, int]]] = {}
+    resources: dict[str, int] = {}
+
+    def counted(task: Task | OracleTask) -> Result:
+        result = visit(task)
+        shared, _, ctx = inspect() if inspect else (None, None, None)
+        resources.update((ctx.meta if ctx else MetaUpdater).resources(shared, result.facts))
+        return result
+
     for task in tasks:
-        yield (result := visit(task))
-        bases = result.facts.get("bases", bases)
+        yield (result := counted(task))
         failed.pop(task.name, None)
         if not result.certified and not result.facts.get("waiting"):
-            failed[task.name] = task, bases
+            failed[task.name] = task, dict(resources)
     for task, then in failed.values():
-        if bases > then:
-            yield (result := visit(task))
-            bases = result.facts.get("bases", bases)
+        if any(count > then.get(name, 0) for name, count in resources.items()):
+            yield counted(task)
 
 
 def predict(
@@ -92,88 +121,7 @@ def predict(
     if not account.certified or account.encoder is None:
         reason = account.certificate.reason if account.certificate else "Its visit did not end."
         raise LltkError(f"Task {name!r} is not certified, so it has no predictions. {reason}")
-    model, rows = state.model, account.encoder.rows(X, schema, name)
-    if not len(rows):
-        return np.empty(0)
-    ctx = state.context(model, account.encoder)
-    scores = model.meta.predict(model.state, model.memories[name], rows, ctx)
-    return account.encoder.target.decode(scores, loss_named("zero-one"))
-
-
-def _visit(
-    state: EngineState, task: Task | OracleTask, monitor: BoundMonitor, ledger: Ledger
-) -> Result:
-    model, account = state.model, ledger.account(task.name)
-    if isinstance(task, Task):
-        oracle, encoder = _open_table(state, task, ledger, account)
-    else:
-        oracle, encoder = _open_sampler(state, task, ledger, account)
-    if account.asked or (account.certified and isinstance(task, Task)):
-        if account.asked:
-            account.certificate = Certificate(certified=False, reason=waiting(account))
-        before = state.visits[-1].facts if state.visits else {}
-        return _result(task, account, 0, {key: before[key] for key in before.keys() & {"bases"}})
-
-    ctx, memory = state.context(model, encoder), model.memories.get(task.name)
-    try:
-        step = model.meta.certify(model.state, memory, oracle, ctx)
-    except OutOfLabels as error:
-        if account.asked:
-            ledger.charged, account.asked = ledger.charged - len(account.asked), []
-            raise UnmetNeed(f"{model.meta.name} cannot wait for labels that are empty.") from None
-        step = Step(
-            model.state, memory, certificate=Certificate(certified=False, reason=str(error))
-        )
-    if step.certificate is None:
-        raise LltkError(f"{model.meta} returned no certificate and no reason. Nothing was learned.")
-    observed, excused = monitor.observe(None, step, ctx)
-
-    model.commit(task.name, step)
-    if account.encoder is None:
-        state.encoder = encoder
-    account.encoder, account.certificate = encoder, step.certificate
-    if isinstance(task, OracleTask):
-        account.digest = None
-    if account.certified:
-        account.bought, account.random, account.tested = [], [], []
-    state.excused.update(excused)
-    # This counts the labels of earlier visits that failed, and a person's answers, too.
-    labels, account.reported = account.labels - account.reported, account.labels
-    state.visits.append(attrs.evolve(_result(task, account, labels, step.facts), observed=observed))
-    return state.visits[-1]
-
-
-def _open_sampler(
-    state: EngineState, task: OracleTask, ledger: Ledger, account: Account
-) -> tuple[Oracle, Encoder]:
-    encoder = account.encoder or state.encoder
-    if account.encoder is None and encoder.anchor is not None:
-        rows = sample(task, _SCALING_ROWS, state.context(state.model).child(_SCALING_ROWS).rng)
-        encoder = _meeting(encoder, rows, None)
-    return Sampler(task, encoder, ledger, account, state.seed), encoder
-
-
-def _open_table(
-    state: EngineState, task: Task, ledger: Ledger, account: Account
-) -> tuple[Oracle, Encoder]:
-    """A table's oracle. Changed rows or labels void the task's certificate, at once."""
-    y, target = np.full(len(task.y), np.nan), state.encoder.target
-    if (given := ~np.isnan(task.y)).any():
-        met = state.encoder.visit(Task("", task.X[given], task.y[given], schema=task.schema))
-        y[given], target = met.y, met.encoder.target
-    state.encoder.rows(task.X, task.schema)  # bad rows are refused before anything is entered
-
-    sheet = Sheet.of(task, ledger.mode, state.seed)
-    sampled = account.certified and account.digest is None
-    if not sheet.reconcile(account, y, ledger.mode) or sampled:
-        void(state, task.name, account)
-    encoder = account.encoder
-    if encoder is None:  # no row that is reserved for tests may inform the scale
-        encoder = _meeting(state.encoder, task.X[sheet.trainable], task.schema)
-    encoder = attrs.evolve(encoder, target=target)  # how the classes are spelt may show late
-    kind = Population if ledger.mode == "population" else Pool
-    X = encoder.rows(task.X, task.schema)
-    return kind(sheet, X, y, ledger, account, state.seed), encoder
+    return predicting.predict(state, name, X, schema, account.encoder, loss_named("zero-one"))
 
 
 def void(state: EngineState, name: str, account: Account) -> None:
@@ -184,12 +132,69 @@ def void(state: EngineState, name: str, account: Account) -> None:
     state.model.memories.pop(name, None)
 
 
-def _meeting(encoder: Encoder, X: Array, schema: Schema | None) -> Encoder:
-    """The encoder after meeting these features, and no labels."""
-    if not len(X):
-        return encoder
-    stand_ins = np.full(len(X), getattr(encoder.target, "greater", 1.0))
-    return encoder.visit(Task("", X, stand_ins, schema=schema)).encoder
+def _visit(
+    state: EngineState, task: Task | OracleTask, monitor: BoundMonitor, ledger: Ledger
+) -> Result:
+    model, account = state.model, ledger.account(task.name)
+    if isinstance(task, Task):
+        oracle, encoder = _open_table(state, task, ledger, account)
+    else:
+        oracle, encoder = _open_sampler(state, task, ledger, account)
+    if account.status is Status.WAITING:
+        account.certificate = Certificate(certified=False, reason=waiting(account))
+    if account.status is Status.WAITING or (account.certified and isinstance(task, Task)):
+        latest = state.visits[-1].facts if state.visits else {}
+        return _result(task, account, 0, model.meta.resources(model.state, latest))
+
+    ctx, memory = state.context(model, encoder), model.memories.get(task.name)
+    try:
+        step = model.meta.certify(model.state, memory, oracle, ctx)
+    except OutOfLabels as error:
+        if account.status is Status.WAITING:
+            ledger.charged, account.asked = ledger.charged - len(account.asked), []
+            raise UnmetNeed(f"{model.meta.name} cannot wait for labels that are empty.") from None
+        certificate = Certificate(certified=False, reason=str(error))
+        step = Step(model.state, memory, certificate=certificate)
+    if step.certificate is None:
+        raise LltkError(f"{model.meta} returned no certificate and no reason. Nothing was learned.")
+    observed, excused = monitor.observe(None, step, ctx)
+
+    shared = state.encoder if account.encoder else encoder  # a task's rows scale later ones once
+    labels = account.conclude(step.certificate, encoder, sampled=isinstance(task, OracleTask))
+    result = attrs.evolve(_result(task, account, labels, step.facts), observed=observed)
+    state.commit(result, step, shared, excused)
+    return result
+
+
+def _open_sampler(
+    state: EngineState, task: OracleTask, ledger: Ledger, account: Account
+) -> tuple[Oracle, Encoder]:
+    encoder = account.encoder or state.encoder
+    if account.encoder is None and encoder.anchor is not None:
+        rows = sample(task, _SCALING_ROWS, state.context(state.model).child(_SCALING_ROWS).rng)
+        encoder = encoder.updated(rows, None, task.name)
+    return Sampler(task, encoder, ledger, account, state.seed), encoder
+
+
+def _open_table(
+    state: EngineState, task: Task, ledger: Ledger, account: Account
+) -> tuple[Oracle, Encoder]:
+    """A table's oracle. Changed rows or labels void the task's certificate, at once."""
+    y, target, _ = state.encoder.labels(task)
+    state.encoder.rows(task.X, task.schema)  # bad rows are refused before anything is entered
+
+    sheet = Sheet.of(task, ledger.mode, state.seed)
+    sampled = account.status is Status.CERTIFIED_ON_SAMPLER
+    if not sheet.reconcile(account, y, ledger.mode) or sampled:
+        void(state, task.name, account)
+    # No row that is reserved for tests may inform the scale.
+    encoder = account.encoder or state.encoder.updated(
+        task.X[sheet.trainable], task.schema, task.name
+    )
+    encoder = attrs.evolve(encoder, target=target)  # how the classes are spelt may show late
+    kind = Population if ledger.mode == "population" else Pool
+    X = encoder.rows(task.X, task.schema)
+    return kind(sheet, X, y, ledger, account, state.seed), encoder
 
 
 def _result(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
 
@@ -66,21 +66,22 @@ class MetaUpdater(Component, ABC):
     """Whether arrays are scaled and given an intercept, as tables always are."""
     needs_offset: ClassVar[bool] = False
     """Whether its representations have offsets that the learner must take."""
+    learns: ClassVar[bool] = False
+    """Whether it predicts rows in order. Defining `learn` sets this, unless it is declared."""
+    certifies: ClassVar[bool] = False
+    """Whether it certifies tasks. Defining `certify` sets this, unless it is declared."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for flag, method in (("learns", "learn"), ("certifies", "certify")):
+            nearest = next(vars(c) for c in cls.__mro__ if flag in vars(c) or method in vars(c))
+            if flag not in nearest:
+                setattr(cls, flag, True)
 
     @property
     def retains_rows(self) -> bool:
         """Whether it keeps raw rows, beyond any that its learner keeps."""
         return False
-
-    @property
-    def learns(self) -> bool:
-        """Whether it implements `learn`."""
-        return type(self).learn is not MetaUpdater.learn
-
-    @property
-    def certifies(self) -> bool:
-        """Whether it implements `certify`."""
-        return type(self).certify is not MetaUpdater.certify
 
     def check(self, ctx: Context) -> None:
         super().check(ctx)
@@ -94,9 +95,19 @@ class MetaUpdater(Component, ABC):
         """The shared state before any task."""
         return None
 
+    def for_tasks(self, count: int) -> Self:
+        """Itself, with any default that depends on knowing that `count` tasks will come.
+
+        `lltk certify` calls this once, with the number of tasks in the first table.
+        """
+        return self
+
     @abstractmethod
     def predict(self, state: Any, memory: Any, X: Array, ctx: Context) -> Array:
-        """A score for each row, of a known task or, where `memory` is None, of a new one."""
+        """Scores of shape (rows,) for the encoded rows `X`, of shape (rows, columns).
+
+        They are of a known task or, where `memory` is None, of a new one.
+        """
 
     def learn(self, state: Any, memory: Any, task: Task, ctx: Context) -> Step:
         """Score the task's rows in order, and learn from them. At least one has a label."""
@@ -105,6 +116,22 @@ class MetaUpdater(Component, ABC):
     def certify(self, state: Any, memory: Any, oracle: Oracle, ctx: Context) -> Step:
         """Ask the oracle for labels until the task is certified, or say why it is not."""
         raise UnmetNeed(f"{self.name} needs labelled rows: it cannot ask an oracle for labels.")
+
+    @staticmethod
+    def resources(state: Any, facts: Mapping[str, Any]) -> Mapping[str, int]:
+        """Counts of what `certify` can draw on, such as base hypotheses.
+
+        A run visits an uncertified task once more if any count has grown since it failed. The
+        counts are also the facts of a visit that had nothing to do.
+
+        Parameters
+        ----------
+        state
+            The shared state after a visit.
+        facts
+            That visit's facts. By default, the one count is the fact "bases", if there is one.
+        """
+        return {"bases": facts["bases"]} if "bases" in facts else {}
 
     def explain(self, state: Any, memory: Any, ctx: Context) -> Knowledge:
         """What it has learned, for people to read."""

@@ -92,24 +92,13 @@ class Encoder:
 
     def visit(self, task: Task) -> Encoded:
         """Encode a visit that has a label. Its features count toward the scale, its labels not."""
-        complete = not refuse_extremes(task.y, "y", allow_nan=True)
-        y, target = task.y, self.target
-        if task.schema:
-            unit = self.schema.target.unit if self.schema else None
-            if conflict := units.conflict(unit, task.schema.target.unit, y):
-                raise LltkError(f"The target: {conflict}")
-            y, target = target.aligned(y, task.schema.target.words)
-        labels = y if complete else y[~np.isnan(y)]
-        target = target.updated(labels)
-        y = read_only(target.encode(y))
-
+        y, target, labels = self.labels(task)
+        complete = labels == len(y)
         X, layout = self._matrix(task.X, task.schema, learn=True)
         if self.anchor is None or self.moments is None:
             after = self if target is self.target else Encoder(self.width, target)
-            return Encoded(X, y, len(labels), _IDENTITY, None, 0, after)
-        anchor = self.anchor.updated(X)
-        if anchor.factor is not self.anchor.factor:  # only unusual rows touch the factors
-            self._warn_of_outliers(task.name, anchor.outliers(X))
+            return Encoded(X, y, labels, _IDENTITY, None, 0, after)
+        anchor = self._anchored(self.anchor, X, task.name)
         X = read_only(anchor.rows(X))
         moments = self.moments.updated(X)
         kept = moments if complete else self.moments.updated(read_only(X[~np.isnan(y)]))
@@ -119,7 +108,35 @@ class Encoder:
             unscaled = int(differing[0]) + 1 if len(differing) else len(y)
             unit = abs(float(y[unscaled - 1])) if len(differing) else None
         after = Encoder(self.width, target, layout, anchor, kept)
-        return Encoded(X, y, len(labels), self._standard(moments), unit, unscaled, after)
+        return Encoded(X, y, labels, self._standard(moments), unit, unscaled, after)
+
+    def labels(self, task: Task) -> tuple[Array, BinaryTarget | RealTarget, int]:
+        """A task's labels as components see them, the target after them, and their number."""
+        complete = not refuse_extremes(task.y, "y", allow_nan=True)
+        y, target = task.y, self.target
+        if task.schema:
+            unit = self.schema.target.unit if self.schema else None
+            if conflict := units.conflict(unit, task.schema.target.unit, y):
+                raise LltkError(f"The target: {conflict}")
+            y, target = target.aligned(y, task.schema.target.words)
+        labels = y if complete else y[~np.isnan(y)]
+        target = target.updated(labels)
+        return read_only(target.encode(y)), target, len(labels)
+
+    def updated(self, X: Array, schema: Schema | None, task: str) -> Encoder:
+        """The encoder once these rows of a `task` count toward the scale. It needs no labels."""
+        if not len(X) or self.anchor is None or self.moments is None:
+            return self
+        X, layout = self._matrix(X, schema, learn=True)
+        anchor = self._anchored(self.anchor, X, task)
+        moments = self.moments.updated(read_only(anchor.rows(X)))
+        return Encoder(self.width, self.target, layout, anchor, moments)
+
+    def _anchored(self, anchor: Anchor, X: Array, task: str) -> Anchor:
+        updated = anchor.updated(X)
+        if updated.factor is not anchor.factor:  # only unusual rows touch the factors
+            self._warn_of_outliers(task, updated.outliers(X))
+        return updated
 
     def _warn_of_outliers(self, task: str, outliers: NDArray[np.bool_]) -> None:
         for j in np.flatnonzero(outliers.any(axis=0)).tolist():

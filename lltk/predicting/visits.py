@@ -11,10 +11,11 @@ from lltk.components import Step
 from lltk.components.context import Context
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import LltkError
+from lltk.core.losses import Loss
 from lltk.core.records import Result
 from lltk.core.schemas import Schema
 from lltk.core.tasks import Task
-from lltk.encoding import Encoded
+from lltk.encoding import Encoded, Encoder
 from lltk.state.engine_state import EngineState, Model
 from lltk.state.monitor import BoundMonitor
 
@@ -65,12 +66,9 @@ def learn(
         **(row_order(task) if others else {}),
     )
 
-    state.model.commit(task.name, own.step)
+    state.commit(result, own.step, visit.encoder, excused)
     for name, attempt in others.items():
         state.baselines[name].commit(task.name, attempt.step)
-    state.encoder = visit.encoder
-    state.excused.update(excused)
-    state.visits.append(result)
     return result, predictions
 
 
@@ -102,13 +100,25 @@ def _attempt(
     return _Attempt(ctx, step, scores, loss)
 
 
-def predict(state: EngineState, name: str, X: Array, schema: Schema | None) -> Array:
-    """Predictions for a known task, or zero-shot for an unknown one. Nothing is learned."""
-    model, rows = state.model, state.encoder.rows(X, schema, name)
+def predict(
+    state: EngineState,
+    name: str,
+    X: Array,
+    schema: Schema | None,
+    encoder: Encoder | None = None,
+    loss: Loss | None = None,
+) -> Array:
+    """Predictions for a known task, or zero-shot for an unknown one. Nothing is learned.
+
+    The `encoder`, and the `loss` that decides the form of a prediction, default to the state's.
+    """
+    model, encoder = state.model, encoder or state.encoder
+    rows = encoder.rows(X, schema, name)
     if not len(rows):
         return np.empty(0)
-    scores = model.meta.predict(model.state, model.memories.get(name), rows, state.context(model))
-    return state.encoder.target.decode(_checked(scores, len(rows), model), state.loss)
+    ctx = state.context(model, encoder)
+    scores = model.meta.predict(model.state, model.memories.get(name), rows, ctx)
+    return encoder.target.decode(_checked(scores, len(rows), model), loss or state.loss)
 
 
 def _checked(scores: Array | None, rows: int, model: Model) -> Array:

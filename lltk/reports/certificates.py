@@ -62,7 +62,7 @@ def print_certificates(report: Report, console: Console, *, each: bool = True) -
     rows = [(task.name, f"{task.rows:,}", f"{task.labels:,}", _outcome(task)) for task in tasks]
     print_columns(console, [("task", "rows", "labels", "outcome"), *rows], "<>><", header=True)
     _print_grouped(console, "What is claimed", [(t, _certificate(t).claim) for t in certified])
-    stopped = [task for task in tasks if not task.certified and not task.facts.get("waiting")]
+    stopped = [task for task in tasks if not task.certified and not _waits(task)]
     _print_grouped(console, "Not certified", [(t, _certificate(t).reason) for t in stopped])
     if applying := [bound for bound in report.bounds if bound.applies]:
         print_bounds(applying, console)
@@ -88,7 +88,11 @@ def _bases(report: Report) -> int:
 def _outcome(task: Result) -> str:
     if task.certified:
         return f"certified by a {_certificate(task).route}"
-    return "waiting for labels" if task.facts.get("waiting") else "not certified"
+    return "waiting for labels" if _waits(task) else "not certified"
+
+
+def _waits(task: Result) -> bool:
+    return bool(task.facts.get("waiting") or task.facts.get("queued"))
 
 
 def _print_grouped(console: Console, title: str, said: list[tuple[Result, str | None]]) -> None:

@@ -111,6 +111,13 @@ class EngineState:
     def loss(self) -> Loss:
         return LOSSES[self.loss_name]
 
+    def commit(self, result: Result, step: Step, encoder: Encoder, excused: dict[str, str]) -> None:
+        """Keep a visit that succeeded, with the bounds that it has `excused`. It cannot fail."""
+        self.model.commit(result.name, step)
+        self.encoder = encoder
+        self.excused.update(excused)
+        self.visits.append(result)
+
     def context(
         self,
         model: Model,

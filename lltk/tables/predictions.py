@@ -38,17 +38,26 @@ class Predictions:
         assert task.rows is not None
         return self._values[task.rows - 1]
 
-    def write(self, path: Path | None, *, labels: bool, words: Sequence[str | None] = ()) -> None:
+    def write(
+        self,
+        path: Path | None,
+        *,
+        labels: bool,
+        words: Sequence[str | None] = (),
+        answers: pl.Series | None = None,
+    ) -> None:
         """Write the file, or standard output.
 
         Class `labels` are spelt as in the table, or by these `words` for the lesser and greater.
+        `answers` has a text for each row of the file, and takes the place of the statuses.
         """
         table, kept = self._table, row_numbers(self._table) - 1
         values = pl.Series(self._values[kept], nan_to_null=True)
         if labels:
             values = _spelt(values, table.schema.target, words)
         statuses = pl.Series(_STATUSES, dtype=pl.Enum(_STATUSES)).gather(self._statuses[kept])
-        write_csv(path, by_row(table, {"prediction": values, "status": statuses}))
+        last = {"status": statuses} if answers is None else {"label": answers.gather(kept)}
+        write_csv(path, by_row(table, {"prediction": values, **last}))
 
 
 def by_row(table: Table, columns: dict[str, Iterable[Any]]) -> dict[str, Iterable[Any]]:
