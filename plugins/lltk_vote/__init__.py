@@ -3,6 +3,7 @@
 import lltk
 from lltk_vote.bounds import IsolationLabels, VoteCapacity, VoteError, VoteLabels
 from lltk_vote.complexity import (
+    LabelPlan,
     deviation,
     error_bound,
     excess_deviation,
@@ -10,11 +11,9 @@ from lltk_vote.complexity import (
     votes_vc_dimension,
 )
 from lltk_vote.diversity import distance_to_votes, effective_dimension, separation
-from lltk_vote.erm import Erm
 from lltk_vote.fitting import fewest_errors, fit_vote
-from lltk_vote.grounds import Halfspaces, Stumps
+from lltk_vote.grounds import Erm, Halfspaces, Stumps
 from lltk_vote.networks import Network, network
-from lltk_vote.schedules import LabelPlan
 from lltk_vote.sequential import KernelLogistic, Logistic, SequentialError, VoteSequential
 from lltk_vote.vote import Vote
 

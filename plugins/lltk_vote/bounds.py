@@ -1,11 +1,17 @@
-"""What Theorems 1 to 3 and equation (5) say of a run. None of them observes a visit."""
+"""What Theorems 1 to 3, equation (5) and Ville's inequality say of a run."""
+
+from typing import Protocol, runtime_checkable
 
 import attrs
 
 from lltk import Bound, Context, Guarantee, Record, UnmetNeed
-from lltk_vote.complexity import votes_vc_dimension
-from lltk_vote.schedules import LabelPlan
+from lltk_vote.complexity import LabelPlan, votes_vc_dimension
 from lltk_vote.vote import ground_dimension
+
+
+@runtime_checkable
+class _PlansLabels(Protocol):
+    def plan_labels(self, vc_dimension: int, *, tasks: int, bases: int) -> LabelPlan: ...
 
 
 class _VoteBound(Bound):
@@ -15,8 +21,7 @@ class _VoteBound(Bound):
 
     def check(self, ctx: Context) -> None:
         super().check(ctx)
-        if not hasattr(ctx.meta, "plan_labels"):
-            raise UnmetNeed(f"{ctx.meta.name} does not certify tasks by a VC bound, as vote does.")
+        _planner(ctx)
 
 
 @attrs.frozen
@@ -26,12 +31,9 @@ class VoteError(_VoteBound):
     name = "vote-error"
 
     def evaluate(self, record: Record, ctx: Context) -> Guarantee:
-        bounds = [visit.facts["error_bound"] for visit in record.visits if visit.certified]
-        if not bounds:
-            raise UnmetNeed("No task is certified.")
         return Guarantee(
-            value=max(bounds),
-            quantity=error_quantity(record),
+            quantity=_error_quantity(record),
+            value=max(visit.facts["error_bound"] for visit in record.visits if visit.certified),
             assumptions=(
                 "Each task's training rows are independent draws from those.",
                 "The draws were not unlucky, which has probability at least 1 − delta.",
@@ -47,10 +49,8 @@ class VoteCapacity(_VoteBound):
 
     def evaluate(self, record: Record, ctx: Context) -> Guarantee:
         bases = _bases(record)
-        return Guarantee(
-            value=votes_vc_dimension(bases, ground_dimension(ctx)),
-            quantity=f"VC dimension of the votes of any k = {bases} {ctx.ground.name}",
-        )
+        quantity = f"VC dimension of the votes of any k = {bases} {ctx.ground.name}"
+        return Guarantee(value=votes_vc_dimension(bases, ground_dimension(ctx)), quantity=quantity)
 
 
 @attrs.frozen
@@ -86,10 +86,32 @@ class IsolationLabels(_VoteBound):
         )
 
 
-def error_quantity(record: Record) -> str:
+@attrs.frozen
+class SequentialError(Bound):
+    """The error of every task that a sequential test certified (Ville's inequality)."""
+
+    name = "sequential-error"
+    example_runs = ({"meta": "vote-sequential:epsilon=0.3"},)
+
+    def evaluate(self, record: Record, ctx: Context) -> Guarantee:
+        untested = f"{ctx.meta.name} does not certify tasks by a sequential test."
+        epsilon, delta = record.facts("tested_at", untested)[0]
+        return Guarantee(
+            value=epsilon,
+            quantity=_error_quantity(record),
+            assumptions=(
+                f"The tests were not unlucky, which has probability at least {1 - delta:.12g}.",
+                "Test rows are independent draws of those, labelled blind to the predictions.",
+            ),
+        )
+
+
+def _error_quantity(record: Record) -> str:
     """What a bound on the certified tasks' errors is about, with the rows that it covers."""
     ended = (visit.certificate for visit in record.visits if visit.certificate and visit.certified)
     scopes = dict.fromkeys(end.scope or "the rows that its claim names" for end in ended)
+    if not scopes:
+        raise UnmetNeed("No task is certified.")
     return f"largest error of a certified task, on {' or '.join(scopes)}"
 
 
@@ -101,6 +123,10 @@ def _bases(record: Record) -> int:
 
 def _plan(record: Record, ctx: Context) -> LabelPlan:
     tasks = len({visit.name for visit in record.visits})
-    plan_labels = getattr(ctx.meta, "plan_labels")  # noqa: B009
-    plan: LabelPlan = plan_labels(ground_dimension(ctx), tasks=tasks, bases=_bases(record))
-    return plan
+    return _planner(ctx).plan_labels(ground_dimension(ctx), tasks=tasks, bases=_bases(record))
+
+
+def _planner(ctx: Context) -> _PlansLabels:
+    if not isinstance(ctx.meta, _PlansLabels):
+        raise UnmetNeed(f"{ctx.meta.name} does not certify tasks by a VC bound, as vote does.")
+    return ctx.meta

@@ -1,8 +1,6 @@
 """Definitions 1 and 2: how diverse a sequence of tasks is.
 
-Tasks share n points. `labels` has a row of n labels for each task, in order, and `weights` is one
-distribution over the points for all tasks, or a row for each. As in the paper, a vote has no
-constant voter, and a tie goes to +1.
+The tasks share n points. As in the paper, a vote has no constant voter, and a tie goes to +1.
 """
 
 from math import inf
@@ -28,6 +26,18 @@ def distance_to_votes(
 
     It is exact for a few voters or a few points. Beyond that, the upper bound is the distance of
     the best vote found.
+
+    Parameters
+    ----------
+    hypothesis, voters
+        Scores on the n points, of shapes (n,) and (k, n). Only their signs count.
+    weights
+        The points' probabilities, of shape (n,). By default they are equal.
+
+    Examples
+    --------
+    >>> distance_to_votes([1, 1, 1, -1], [[1, 1, -1, -1]])
+    Bracket(lower=0.25, upper=0.25)
     """
     if distance(hypothesis, voters, weights) == inf:  # this also checks the arguments
         return Bracket(inf, inf)
@@ -42,6 +52,18 @@ def separation(labels: ArrayLike, weights: ArrayLike | None = None) -> Bracket:
     """The least distance from a task to the votes over the earlier ones.
 
     The sequence is γ-separated (Definition 1) for every γ below this, and for no other.
+
+    Parameters
+    ----------
+    labels
+        Each task's labels, in the order of the tasks, of shape (tasks, n).
+    weights
+        The points' probabilities, of shape (n,) or (tasks, n). By default they are equal.
+
+    Examples
+    --------
+    >>> separation([[1, 1, -1, -1], [1, -1, 1, -1]])
+    Bracket(lower=0.5, upper=0.5)
     """
     tasks, masses = _sequence(labels, weights)
     gaps = [distance_to_votes(tasks[i], tasks[:i], masses[i]) for i in range(len(tasks))]
@@ -55,23 +77,35 @@ def effective_dimension(
 
     It is exact for up to 12 tasks on 10 points, and often beyond. Otherwise the lower bound is the
     longest subsequence that a bounded search proved separated, and the upper what it left open.
+
+    Parameters
+    ----------
+    labels, weights
+        As in `separation`.
+    gamma
+        Each task of the subsequence must be more than γ from all votes of those before it.
+
+    Examples
+    --------
+    >>> effective_dimension([[1, 1, -1, -1], [1, -1, 1, -1]] * 3, gamma=0.1)
+    Bracket(lower=2, upper=2)
     """
     if not gamma >= 0:
         raise LltkError(f"gamma must be 0 or more, not {gamma}.")
-    judge = _Judge(*_sequence(labels, weights), float(gamma) + _ROUNDING)
+    test = _SeparationTest(*_sequence(labels, weights), float(gamma) + _ROUNDING)
     greedy: list[int] = []
-    for task in range(len(judge.tasks)):
-        greedy += [task] if judge.apart(task, greedy) else []
+    for task in range(len(test.tasks)):
+        greedy += [task] if test.separated(task, greedy) else []
     # Each entry is a subsequence, whether it is proved separated, and the tasks that may follow.
     # A task near the votes of a subsequence is near those of any longer one, so it stays out.
-    stack: list[tuple[list[int], bool, list[int]]] = [([], True, list(range(len(judge.tasks))))]
+    stack: list[tuple[list[int], bool, list[int]]] = [([], True, list(range(len(test.tasks))))]
     proved = possible = len(greedy)
-    while stack and judge.fit_work < _MOST_FIT_WORK:
+    while stack and test.fit_work < _MOST_FIT_WORK:
         chosen, sure, following = stack.pop()
         proved, possible = max(proved, len(chosen) * sure), max(possible, len(chosen))
         if len(chosen) + len(following) <= (proved if sure else possible):
             continue
-        verdicts = {task: judge.apart(task, chosen) for task in following}
+        verdicts = {task: test.separated(task, chosen) for task in following}
         following = [task for task in following if verdicts[task] is not False]
         for place, task in reversed(list(enumerate(following))):
             stack.append(([*chosen, task], sure and bool(verdicts[task]), following[place + 1 :]))
@@ -80,7 +114,7 @@ def effective_dimension(
 
 
 @attrs.define(eq=False)
-class _Judge:
+class _SeparationTest:
     """Says whether a task is more than γ from the votes of others, and counts what that costs."""
 
     tasks: Array
@@ -89,7 +123,7 @@ class _Judge:
     fit_work: int = 0
     proof_work: int = 0
 
-    def apart(self, task: int, earlier: list[int]) -> bool | None:
+    def separated(self, task: int, earlier: list[int]) -> bool | None:
         """True or False where it is proved, or else None."""
         if not earlier:
             return True

@@ -1,15 +1,16 @@
-"""The ground classes `halfspaces` and `stumps`."""
+"""The ground classes `halfspaces` and `stumps`, and `erm`, which fits any ground class."""
 
 from itertools import count
 from math import inf, log
+from typing import Any
 
 import attrs
 import numpy as np
 
-from lltk import Array, Context, Fit, GroundClass, state_type
+from lltk import Array, BatchLearner, Context, Fit, GroundClass, Loss, state_type
 from lltk_vote.fitting import fewest_errors, logistic_fit
 
-_CLASS_LOSSES = ("zero-one", "logistic", "hinge")
+CLASS_LOSSES = ("zero-one", "logistic", "hinge")
 
 
 @attrs.frozen
@@ -23,7 +24,7 @@ class Halfspaces(GroundClass):
 
     linear = True
     default_learner = "erm"
-    losses = _CLASS_LOSSES
+    losses = CLASS_LOSSES
 
     def fit(self, X: Array, y: Array, ctx: Context) -> Fit:
         if ctx.loss.name != "zero-one":
@@ -60,7 +61,7 @@ class Stumps(GroundClass):
     """
 
     default_learner = "erm"
-    losses = _CLASS_LOSSES
+    losses = CLASS_LOSSES
 
     def fit(self, X: Array, y: Array, ctx: Context) -> Fit:
         splits = (_best_split(X[:, column], y, column) for column in range(X.shape[1]))
@@ -93,3 +94,26 @@ def _best_split(values: Array, y: Array, column: int) -> tuple[int, Stump]:
     middle = (low + high) / 2  # between neighbouring floats, this may round up to `high`
     stump = Stump(column, middle if middle < high else low, 1.0 if agreement[best] >= 0 else -1.0)
     return int(len(y) - abs(agreement[best])) // 2, stump
+
+
+@attrs.frozen
+class Erm(BatchLearner):
+    """The member of the ground class with the least loss on the rows so far.
+
+    The search is the ground class's own `fit`, and is exact where that says so. The state is the
+    member's params.
+    """
+
+    proper = True
+
+    def default_ground(self, loss: Loss) -> str:
+        return "halfspaces" if loss.name in ("zero-one", "logistic") else "linear"
+
+    def fit(self, Z: Array, y: Array, offset: Array, ctx: Context) -> Any:
+        return ctx.ground.fit(Z, y, ctx).params
+
+    def predict(self, state: Any, Z: Array, offset: Array, ctx: Context) -> Array:
+        return ctx.ground.predict(state, Z)
+
+    def hypothesis(self, state: Any, ctx: Context) -> Any:
+        return state

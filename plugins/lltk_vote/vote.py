@@ -7,27 +7,16 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk import (
-    Array,
-    Certificate,
-    Context,
-    Identity,
-    MetaUpdater,
-    Oracle,
-    Step,
-    UnmetNeed,
-    sign,
-)
-from lltk_vote.complexity import deviation, error_bound, rows_needed
+from lltk import Array, Certificate, Context, Identity, MetaUpdater, Oracle, Step, UnmetNeed, sign
+from lltk_vote.complexity import Schedule, deviation, error_bound, rows_needed
 from lltk_vote.fitting import fit_vote
 from lltk_vote.networks import Network
-from lltk_vote.schedules import Schedule
 
 log = logging.getLogger("lltk.vote")
 
 _CHEAPER = "vote-sequential needs far fewer, and a larger epsilon would help too."
 
-Bases = tuple[Any, ...]
+BaseParams = tuple[Any, ...]
 """The params of the base hypotheses, in the order in which they were learned."""
 
 
@@ -36,7 +25,7 @@ class _Estimate:
     """A vote with these `weights` over these `bases`, and inequality (1)'s bound on its error."""
 
     route: str
-    bases: Bases
+    bases: BaseParams
     weights: Array
     training_error: float
     error_bound: float
@@ -46,10 +35,18 @@ class _Estimate:
 class Vote(Schedule, MetaUpdater):
     """Certify each task by a majority vote, with the paper's sample sizes (Algorithms 1 and 2).
 
-    With probability 1 − `delta`, every certified task has error at most `epsilon`. It is
-    Algorithm 1 when `horizon` (n) and `dimension` (k) are both given. No task past a horizon is
-    certified. The state is the base hypotheses, and a task's memory is its vote's weights: one for
-    each base hypothesis of its time, and then one for a constant voter.
+    The state is the base hypotheses. A task's memory is its vote's weights: one for each base
+    hypothesis of its time, and then one for a constant voter.
+
+    Parameters
+    ----------
+    epsilon, delta
+        With probability 1 − δ, every certified task has an error of at most ε.
+    horizon
+        The number of tasks, n. No later one is certified.
+    dimension
+        A guess at the number of base hypotheses, k. Given n and k it runs Algorithm 1, and
+        otherwise Algorithm 2.
     """
 
     default_learner = "erm"
@@ -69,10 +66,12 @@ class Vote(Schedule, MetaUpdater):
             )
         ground_dimension(ctx)
 
-    def init(self, ctx: Context) -> Bases:
+    def init(self, ctx: Context) -> BaseParams:
         return ()
 
-    def certify(self, state: Bases, memory: Array | None, oracle: Oracle, ctx: Context) -> Step:
+    def certify(
+        self, state: BaseParams, memory: Array | None, oracle: Oracle, ctx: Context
+    ) -> Step:
         if self.horizon and oracle.number > self.horizon:
             return _uncertified(
                 state,
@@ -92,8 +91,10 @@ class Vote(Schedule, MetaUpdater):
             vote, facts["exact_vote"] = _learn_vote(state, for_vote, delta, oracle, ctx)
             if vote.error_bound <= self.epsilon:
                 return self._certified(vote, facts, oracle)
-            if lack := _shortage(oracle, for_base):
-                return _uncertified(state, f"No vote was good enough. For a base, {lack}", facts)
+            if shortage := _shortage(oracle, for_base):
+                return _uncertified(
+                    state, f"No vote was good enough. For a base, {shortage}", facts
+                )
         base = _learn_base(state, for_base, delta, oracle, ctx)
         if base.error_bound <= self.epsilon:
             return self._certified(base, facts, oracle)
@@ -105,12 +106,14 @@ class Vote(Schedule, MetaUpdater):
             facts,
         )
 
-    def predict(self, state: Bases, memory: Array | None, X: Array, ctx: Context) -> Array:
+    def predict(self, state: BaseParams, memory: Array | None, X: Array, ctx: Context) -> Array:
         if memory is None:
             raise UnmetNeed("vote has no prediction for a task that it has not certified.")
         return _voters(state[: len(memory) - 1], X, ctx) @ memory
 
-    def network(self, state: Bases, memories: Mapping[str, Array | None], ctx: Context) -> Network:
+    def network(
+        self, state: BaseParams, memories: Mapping[str, Array | None], ctx: Context
+    ) -> Network:
         """The base hypotheses as a hidden layer, and each certified task's vote as an output."""
         if not ctx.ground.linear:
             raise UnmetNeed(f"Only halfspaces make a network, and the bases are {ctx.ground.name}.")
@@ -121,26 +124,22 @@ class Vote(Schedule, MetaUpdater):
         }
         return Network(np.reshape(state, (len(state), len(ctx.columns))), outputs)
 
-    def _certified(self, found: _Estimate, facts: Mapping[str, Any], oracle: Oracle) -> Step:
-        facts = {
-            **facts,
-            "bases": len(found.bases),
-            "training_error": found.training_error,
-            "error_bound": found.error_bound,
-        }
-        certificate = oracle.certificate(found.route, self.epsilon)
-        return Step(found.bases, found.weights, facts=facts, certificate=certificate)
+    def _certified(self, estimate: _Estimate, facts: Mapping[str, Any], oracle: Oracle) -> Step:
+        errors = {"training_error": estimate.training_error, "error_bound": estimate.error_bound}
+        facts = {**facts, "bases": len(estimate.bases), **errors}
+        certificate = oracle.certificate(estimate.route, self.epsilon)
+        return Step(estimate.bases, estimate.weights, facts=facts, certificate=certificate)
 
 
-def _uncertified(bases: Bases, reason: str, facts: Mapping[str, Any] | None = None) -> Step:
+def _uncertified(bases: BaseParams, reason: str, facts: Mapping[str, Any] | None = None) -> Step:
     certificate = Certificate(certified=False, reason=reason)
     return Step(bases, None, facts={**(facts or {}), "bases": len(bases)}, certificate=certificate)
 
 
 def _learn_vote(
-    bases: Bases, rows: int, delta: float, oracle: Oracle, ctx: Context
+    bases: BaseParams, rows: int, delta: float, oracle: Oracle, ctx: Context
 ) -> tuple[_Estimate, bool]:
-    """Lines 7 and 8 of Algorithm 1, and whether no other vote has a lower training error."""
+    """Lines 7 and 8 of Algorithm 1. Also whether the vote is proved to have the fewest errors."""
     X, y = _training_set(oracle, rows)
     signs = _voters(bases, X, ctx)
     weights, errors = fit_vote(signs, y)
@@ -149,7 +148,9 @@ def _learn_vote(
     return _Estimate("vote", bases, weights, error, bound), errors.exact
 
 
-def _learn_base(bases: Bases, rows: int, delta: float, oracle: Oracle, ctx: Context) -> _Estimate:
+def _learn_base(
+    bases: BaseParams, rows: int, delta: float, oracle: Oracle, ctx: Context
+) -> _Estimate:
     """Lines 10 to 12. The paper trusts this fit, but inequality (1) checks it at no cost."""
     X, y = _training_set(oracle, rows)
     base = ctx.learner.hypothesis(ctx.fit(Identity(), X, y).state, ctx)
@@ -168,7 +169,7 @@ def _training_set(oracle: Oracle, rows: int) -> tuple[Array, Array]:
     return (drawn.X, y) if y.all() else (drawn.X[y != 0], y[y != 0])
 
 
-def _voters(bases: Bases, X: Array, ctx: Context) -> Array:
+def _voters(bases: BaseParams, X: Array, ctx: Context) -> Array:
     """(h₁(x), …, hₖ(x), 1) for each row: the paper's hidden layer, and a constant voter."""
     return np.column_stack([*(sign(ctx.ground.predict(h, X)) for h in bases), np.ones(len(X))])
 
@@ -182,8 +183,8 @@ def ground_dimension(ctx: Context) -> int:
 
 def _announce(oracle: Oracle, for_vote: int, for_base: int) -> None:
     """Say what the task will cost, or refuse it if even its first training set cannot be had."""
-    if lack := _shortage(oracle, for_vote or for_base):
-        raise UnmetNeed(lack)
+    if shortage := _shortage(oracle, for_vote or for_base):
+        raise UnmetNeed(shortage)
     first = f"{for_vote:,} labels for a vote and, if that fails, " if for_vote else ""
     log.info(f"Task {oracle.number:,} needs {first}{for_base:,} labels for a base.")
 

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 import lltk
 from lltk import sign
 from lltk_vote import Halfspaces, Stumps, fewest_errors, fit_vote
-from lltk_vote.fitting import separation
+from lltk_vote.fitting import exact
 
 LABELS = st.sampled_from([-1.0, 1.0])
 
@@ -63,7 +63,7 @@ def test_noisy_rows_get_a_good_repeatable_fit_that_claims_nothing():
 
 
 def test_a_program_that_runs_out_of_work_claims_nothing(monkeypatch):
-    monkeypatch.setattr(separation, "_CELLS", 0)
+    monkeypatch.setattr(exact, "_SIMPLEX_CELLS", 0)
     X, y, _ = noisy(30_000, 30, 0.0)
     theta, bounds = fewest_errors(X, y)
     assert 0 == bounds.lower < bounds.upper == errors(theta, X, y) < 100

@@ -1,38 +1,38 @@
 """The meta-updater `vote-sequential`."""
 
 from collections.abc import Mapping
+from typing import Self
 
 import attrs
 from attrs.validators import ge, gt, lt, optional
 
-from lltk import (
-    Array,
-    Certificate,
-    Context,
-    LltkError,
-    MetaUpdater,
-    Oracle,
-    OutOfLabels,
-    Step,
-    state_type,
-)
-from lltk_vote.sequential.logistic import CLASS_LOSSES
-from lltk_vote.sequential.prospects import Scout
-from lltk_vote.sequential.search import Progress, Search
+import lltk
+from lltk import Array, Certificate, Context, MetaUpdater, Oracle, OutOfLabels, Step
+from lltk_vote.grounds import CLASS_LOSSES
+from lltk_vote.sequential.candidates import CandidateFitter
+from lltk_vote.sequential.search import ClassifierSearch, GaveUp, SearchState
 from lltk_vote.sequential.votes import Voter
 
-_USUAL_PLAN = 20
+_USUAL_PLAN = 20  # tasks, where neither a horizon nor a plan is given
 _PLANNED_SHARE = 0.8  # of δ; the rest lasts for any number of later tasks
-_DROUGHT = 10  # after this many bases in a row, the tasks are taken to be unrelated
+_UNRELATED_AFTER = 10  # bases with no cheap vote between them: votes are then distrusted
 
 
-@state_type("lltk_vote.Electorate")
+@lltk.state_type("lltk_vote.Electorate")
 @attrs.frozen(eq=False)
-class Electorate:
-    """The base hypotheses, and how many tasks each kind of vote has won.
+class Bases:
+    """What all tasks share.
 
-    `effort` is what the latest base took to train, and `drought` counts the bases added since a
-    vote last took less than half of that.
+    Attributes
+    ----------
+    voters
+        The base hypotheses.
+    wins
+        The number of tasks that each kind of vote has certified.
+    effort
+        The effective size of the latest base's training set.
+    drought
+        The number of bases added since a vote last took less than half of that effort.
     """
 
     voters: tuple[Voter, ...] = ()
@@ -46,12 +46,20 @@ class VoteSequential(MetaUpdater):
     """Certify each task with few labels: by a vote of earlier tasks, or else by a new base.
 
     The loop is Pentina and Urner's, but a sequential test on fresh labels gives the certificate,
-    so it holds for any learner. With probability 1 − `delta`, every certified task has an error
-    of at most `epsilon`.
+    so it holds for any learner.
 
-    No task past a `horizon` is certified. Without one the stream may go on for ever, and the
-    first `planned` tasks are the cheapest. `budget` limits the labels of all tasks together, and
-    `task_budget` those of each. Without `transfer`, each task is learned alone.
+    Parameters
+    ----------
+    epsilon, delta
+        With probability 1 − δ, every certified task has an error of at most ε.
+    horizon
+        The number of tasks. No later one is certified.
+    planned
+        Without a horizon the stream may go on for ever, and the first so many tasks cost least.
+    budget, task_budget
+        The most labels for all tasks together, and for each.
+    transfer
+        If false, each task is learned alone.
     """
 
     name = "vote-sequential"
@@ -80,51 +88,54 @@ class VoteSequential(MetaUpdater):
             return self.delta * _PLANNED_SHARE / planned
         return self.delta * (1 - _PLANNED_SHARE) * planned / (number * (number - 1))
 
-    def init(self, ctx: Context) -> Electorate:
-        return Electorate()
+    def for_tasks(self, count: int) -> Self:
+        return attrs.evolve(self, planned=self.planned or count)
 
-    def predict(self, state: Electorate, memory: Progress | None, X: Array, ctx: Context) -> Array:
+    def init(self, ctx: Context) -> Bases:
+        return Bases()
+
+    def predict(self, state: Bases, memory: SearchState | None, X: Array, ctx: Context) -> Array:
         if not (memory and memory.trial and memory.trial.passed):
-            raise LltkError(f"{self.name} predicts only for a task that it has certified.")
+            raise lltk.LltkError(f"{self.name} predicts only for a task that it has certified.")
         return memory.trial.candidate.scores(X, ctx)
 
     def certify(
-        self, state: Electorate, memory: Progress | None, oracle: Oracle, ctx: Context
+        self, state: Bases, memory: SearchState | None, oracle: Oracle, ctx: Context
     ) -> Step:
         oracle.limit(total=self.budget, task=self.task_budget)
-        scout = Scout(state.voters if self.transfer else (), state.wins, self.epsilon, ctx)
-        share, wary = self.share(oracle.number), state.drought >= _DROUGHT
-        search = Search(oracle, scout, self.epsilon, share, memory or Progress(), wary)
+        fitter = CandidateFitter(
+            state.voters if self.transfer else (), state.wins, self.epsilon, ctx
+        )
+        share, unrelated = self.share(oracle.number), state.drought >= _UNRELATED_AFTER
+        memory = memory or SearchState()
+        search = ClassifierSearch(oracle, fitter, self.epsilon, share, memory, unrelated)
         try:
-            state, route = self._searched(state, search)
+            state, route = self._search(state, search)
             certificate = oracle.certificate(route, self.epsilon)
-        except OutOfLabels as stop:
+        except (GaveUp, OutOfLabels) as stop:
             certificate = Certificate(certified=False, reason=str(stop))
-        facts: dict[str, object] = {
-            "bases": len(state.voters),
-            "tested_at": (self.epsilon, self.delta),
-        }
-        if trial := search.progress.trial:
+        facts: dict[str, object] = {"bases": len(state.voters)}
+        facts["tested_at"] = self.epsilon, self.delta
+        if trial := search.memory.trial:
             facts |= {"kind": trial.kind, "attempts": trial.attempt}
-        return Step(state, search.progress, facts=facts, certificate=certificate)
+        return Step(state, search.memory, facts=facts, certificate=certificate)
 
-    def _searched(self, state: Electorate, search: Search) -> tuple[Electorate, str]:
-        """The state after a successful search, and its route."""
+    def _search(self, state: Bases, search: ClassifierSearch) -> tuple[Bases, str]:
+        """Run the search to a pass. Return the new state, and the route."""
         if not search.delta:
-            raise OutOfLabels(
+            raise GaveUp(
                 f"It is past the horizon of {self.horizon} tasks, so no share of δ is left for it. "
                 "A run with a larger horizon, or with none, would help."
             )
-        confirmed = search.confirms()
+        unchanged = search.retest()
         trial = search.certify()
-        if confirmed:
+        if unchanged:
             return state, "base" if isinstance(trial.candidate, Voter) else "vote"
         if not isinstance(trial.candidate, Voter):
             wins = {**state.wins, trial.kind: state.wins.get(trial.kind, 0) + 1}
             drought = 0 if trial.effort < state.effort / 2 else state.drought
             return attrs.evolve(state, wins=wins, drought=drought), "vote"
         last = search.oracle.number == (self.horizon or self.planned)
-        polish = self.transfer and not search.wary and not last
+        polish = self.transfer and not search.distrusts_votes and not last
         voter = search.polished(trial) if polish else trial.candidate
-        voters = (*state.voters, voter)
-        return Electorate(voters, state.wins, trial.effort, state.drought + 1), "base"
+        return Bases((*state.voters, voter), state.wins, trial.effort, state.drought + 1), "base"

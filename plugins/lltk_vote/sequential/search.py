@@ -1,7 +1,8 @@
-"""One task's search for a predictor that passes the test, buying as few labels as it can.
+"""One task's search for a classifier that passes the test, buying as few labels as it can.
 
-A certificate is true because of `_try` and `_finish` alone: the candidate is frozen before its
-rows are drawn, and each attempt has its own share of δ. The rest decides what to try, and when.
+A certificate is true because of `_begin_test` and `_run_test` alone: the classifier is frozen
+before its rows are drawn, and each attempt has its own share of δ. The rest, and every constant
+here, decides only what to try and when, and so what it costs.
 """
 
 import math
@@ -11,22 +12,56 @@ from typing import NoReturn
 import attrs
 import numpy as np
 
-from lltk import Oracle, OutOfLabels, Rows, sign, state_type
-from lltk_vote.sequential.prospects import FIRST_ROWS, AnyProspect, Known, Scout
-from lltk_vote.sequential.votes import Ballot, Voter
-from lltk_vote.sequential.wealth import SequentialTest
+from lltk import Oracle, OutOfLabels, Rows, Waiting, sign, state_type
+from lltk_vote.sequential.candidates import (
+    FIRST_ROWS,
+    Candidate,
+    CandidateFitter,
+    Classifier,
+    LabelledRows,
+)
+from lltk_vote.sequential.votes import Voter
+from lltk_vote.sequential.wealth import FEWEST_ASKED, SequentialTest
 
+# Buying labels. A batch has a least size, and grows by a share of the effort so far.
+_BATCH, _PERSON_BATCH = (6, 0.25), (FEWEST_ASKED, 0.5)
+_FEWEST_POOLED, _MOST_CELLS = 400, 10_000_000  # rows, and cells, that a batch is picked from
+_FIRST_CHOICE, _LEAST_CHOICE, _MOST_CHOICE = 10, 6, 25  # rows pooled for each one picked
+_RANDOM_SHARE, _MISFIT_RANDOM_SHARE = 0.1, 0.5  # of a batch: usually, and where nothing fits
+_MISFIT = 0.2  # the training error above which a base does not fit
 _POLISH = 1.8  # a certified base trains on, to this many times its effort
-_MOST_CELLS = 10_000_000  # in the unlabelled rows that one batch is picked from
-_PATIENCE = 8  # a test may take this many times as long as a faultless predictor would
+# Testing.
+_PATIENCE = 8  # a test may take this many times as long as a faultless classifier would
+_PATIENCE_USED = 0.7  # and begins only if it should pass within this share of that
+_RETRY_EFFORT = 1.2  # a kind that failed is tested again at this many times the effort
+_EXCESS_KEPT, _BATCH_COST = 0.7, 1.5  # what one more batch leaves of the excess, and costs a row
+# Errors, as shares of ε: of a candidate worth training, of a hopeless base, and worth a last test.
+_HOPEFUL, _HOPELESS, _LAST_HOPE = 0.8, 0.75, 0.9
+# Rows, in units of 1/ε: to look for both classes, to judge an error by, and for a last test.
+_CLASS_ROWS, _JUDGING_ROWS, _LAST_TEST_ROWS = 3, 5, 2000
+_MOST_LABELS, _MORE_PER_COLUMN = 200, 4  # before giving up, in the same units
+
+
+class GaveUp(Exception):
+    """The search will not certify this task, for the reason in its message."""
 
 
 @state_type("lltk_vote.Trial")
 @attrs.frozen(eq=False)
-class Trial:
-    """A frozen candidate, of some `kind` and trained with some `effort`, and its test."""
+class Attempt:
+    """A frozen classifier and its test.
 
-    candidate: Ballot | Voter
+    Attributes
+    ----------
+    candidate, kind, effort
+        The classifier, its kind as a `Candidate`, and the effective size of its training set.
+    attempt
+        The test's number among the task's, from 1.
+    passed
+        None while the test is unfinished.
+    """
+
+    candidate: Classifier
     kind: str
     effort: float
     attempt: int
@@ -36,202 +71,202 @@ class Trial:
 
 @state_type("lltk_vote.Progress")
 @attrs.frozen(eq=False)
-class Progress:
-    """A task's latest trial, and the effort behind the last failure of each kind of candidate.
+class SearchState:
+    """A task's memory, from which a later visit can go on.
 
-    A search that gave up has a `reason`, which stands while it has the same `means`.
+    Attributes
+    ----------
+    trial
+        The latest attempt.
+    failed
+        The effort at which each kind of candidate last failed.
+    reason, means
+        Why the search gave up, and the numbers of voters and of rows that it had. It is not
+        tried again until one of those changes.
     """
 
-    trial: Trial | None = None
+    trial: Attempt | None = None
     failed: Mapping[str, float] = attrs.field(factory=dict)
     reason: str | None = None
     means: tuple[int, int | None] | None = None
 
 
 @attrs.define(eq=False)
-class Search:
-    """The search of one visit. However it ends, a later one can go on from `progress`.
+class ClassifierSearch:
+    """The search of one visit. `delta` is the task's share of δ.
 
-    `delta` is the task's share. A `wary` search follows a vote only if it is far ahead.
+    If it `distrusts_votes`, it follows one only where that has half the base's error.
     """
 
     oracle: Oracle
-    scout: Scout
+    fitter: CandidateFitter
     epsilon: float
     delta: float
-    progress: Progress
-    wary: bool
-    _choice: int = 10  # unlabelled rows to look at for each one that is labelled
+    memory: SearchState
+    distrusts_votes: bool
+    _choice: int = _FIRST_CHOICE
 
-    def certify(self) -> Trial:
-        """The trial that passed. If none does, raise `OutOfLabels` with the reason."""
-        if self.progress.reason and self.progress.means == self._means():
-            raise OutOfLabels(self.progress.reason)
-        trial = self.progress.trial
+    def certify(self) -> Attempt:
+        """The attempt that passed. If none does, raise `GaveUp` or the oracle's `OutOfLabels`."""
+        if self.memory.reason and self.memory.means == self._means():
+            raise GaveUp(self.memory.reason)
+        trial = self.memory.trial
         if trial and trial.passed is None and self.oracle.resume(trial.attempt):
-            self._finish(trial)
-        while not ((trial := self.progress.trial) and trial.passed):
-            self.oracle.require(self._next_test(0).fewest_draws())
-            known = Known(*self.oracle.known())
+            self._run_test(trial)
+        while not ((trial := self.memory.trial) and trial.passed):
+            self.oracle.require(self._test().fewest_draws())
+            known = LabelledRows(*self.oracle.known())
             self._stop_if_unclear(known)
-            pool = self._pool(known)
-            if not len(pool):
-                self._last_try(known)
-            elif self._too_few(known):
+            if not len(pool := self._pool(known)):
+                self._last_test(known)
+            elif self._needs_random_rows(known):
                 self.oracle.label(pool[: max(FIRST_ROWS - len(known), self._batch(known))])
             else:
-                self._try_or_train(known, pool)
+                self._test_or_train(known, pool)
         return trial
 
-    def confirms(self) -> bool:
-        """Whether a predictor that passed on another oracle's rows passes on this one's too."""
-        trial = self.progress.trial
+    def retest(self) -> bool:
+        """Test a classifier that passed on another oracle's rows, if any. Return if it passes."""
+        trial = self.memory.trial
         if not (trial and trial.passed) or self.oracle.resume(trial.attempt):
             return False
-        if not self._try(trial.candidate, trial.kind, trial.effort, extra=0):
-            self.progress = Progress(self.progress.trial)
-            return False
-        return True
+        passed = self._begin_test(trial.candidate, trial.kind, trial.effort, extra=0)
+        self.memory = SearchState(self.memory.trial)
+        return passed
 
-    def polished(self, trial: Trial) -> Voter:
-        """A certified base, trained on so that later votes inherit less of its error."""
+    def polished(self, trial: Attempt) -> Voter:
+        """A certified base, trained further so that later votes inherit less of its error."""
         while True:
-            known = Known(*self.oracle.known())
+            known = LabelledRows(*self.oracle.known())
             pool = self._pool(known)
-            base = self.scout.base(known, pool.X if len(pool) else known.X)
+            base = self.fitter.base(known, pool.X if len(pool) else known.X)
             if not len(pool) or known.effort >= _POLISH * trial.effort:
-                return base.candidate
+                return base.classifier
             try:
                 self._train(known, pool, base, random_share=0.0)
+            except Waiting:
+                raise
             except OutOfLabels:
-                if self.oracle.waiting:
-                    raise
-                return base.candidate
+                return base.classifier
 
-    def _try_or_train(self, known: Known, pool: Rows) -> None:
-        """Test a vote if one is ripe, else the base, or else buy labels for the more promising."""
-        prospects = self.scout.votes(known, pool.X)
-        if self.wary or not any(self._ripe(vote, known) for vote in prospects):
-            base = self.scout.base(known, pool.X)
-            prospects = [p for p in prospects if not self.wary or p.error < base.error / 2] + [base]
-        for prospect in prospects:
-            if self._ripe(prospect, known):
-                self._try(prospect.candidate, prospect.kind, known.effort, extra=2 * len(known))
-                return
-        hopeful = [prospect for prospect in prospects if prospect.floor < 0.8 * self.epsilon]
-        if not hopeful and self._clearly_above(
-            base.floor, 0.75 * self.epsilon + base.excess, known
-        ):
+    def _test_or_train(self, known: LabelledRows, pool: Rows) -> None:
+        """Test a vote if one is ready, else the base, or else buy labels for the better one."""
+        candidates = self.fitter.votes(known, pool.X)
+        if self.distrusts_votes or not any(self._ready_to_test(c, known) for c in candidates):
+            base = self.fitter.base(known, pool.X)
+            limit = base.error / 2 if self.distrusts_votes else math.inf
+            candidates = [c for c in candidates if c.error < limit] + [base]
+        if ready := next((c for c in candidates if self._ready_to_test(c, known)), None):
+            self._begin_test(ready.classifier, ready.kind, known.effort, extra=2 * len(known))
+            return
+        hopeful = [c for c in candidates if c.floor < _HOPEFUL * self.epsilon]
+        if not hopeful and self._exceeds(base.floor, _HOPELESS * self.epsilon + base.excess, known):
             self._give_up(f"Even its training error is about {base.floor:.0%}.")
-        if len(known) > (200 + 4 * known.X.shape[1]) / self.epsilon:
+        if len(known) > (_MOST_LABELS + _MORE_PER_COLUMN * known.X.shape[1]) / self.epsilon:
             self._give_up(f"No predictor passed in {len(known):,} labels.")
-        leader = min(hopeful or [base], key=lambda prospect: prospect.error)
+        leader = min(hopeful or [base], key=lambda candidate: candidate.error)
         # Picked rows only confuse a learner that cannot fit them, and say little of its error.
-        confused = not hopeful or (leader is base and self._error(base, known) > 0.2)
-        self._train(known, pool, leader, random_share=0.5 if confused else 0.1)
+        misfit = not hopeful or (leader is base and base.training_error > _MISFIT)
+        self._train(known, pool, leader, _MISFIT_RANDOM_SHARE if misfit else _RANDOM_SHARE)
 
-    def _try(self, candidate: Ballot | Voter, kind: str, effort: float, extra: float) -> bool:
-        """Freeze a candidate, and test it with this much `extra` patience."""
+    def _begin_test(self, classifier: Classifier, kind: str, effort: float, extra: float) -> bool:
+        """Freeze a classifier, and test it with so many `extra` draws of patience."""
         attempt = self.oracle.attempt()
-        test = self._test(attempt, extra)
-        trial = Trial(candidate, kind, effort, attempt, test)
-        self.progress = Progress(trial, self.progress.failed)
-        return self._finish(trial)
+        trial = Attempt(classifier, kind, effort, attempt, self._test(attempt, extra))
+        self.memory = SearchState(trial, self.memory.failed)
+        return self._run_test(trial)
 
-    def _finish(self, trial: Trial) -> bool:
+    def _run_test(self, trial: Attempt) -> bool:
         wrong: list[bool] = []
 
         def mistakes(n: int) -> list[bool]:
             self.oracle.require(trial.test.fewest_draws(len(wrong), sum(wrong)))
             rows = self.oracle.draw(n, "test")
-            predictions = sign(trial.candidate.scores(rows.X, self.scout.ctx))
+            predictions = sign(trial.candidate.scores(rows.X, self.fitter.ctx))
             wrong.extend(predictions != self.oracle.label(rows))
             return wrong[-n:]
 
         passed = trial.test.run(mistakes, in_bulk=self.oracle.waits)
-        failed = {} if passed else {**self.progress.failed, trial.kind: trial.effort}
-        self.progress = Progress(attrs.evolve(trial, passed=passed), failed)
+        failed = {} if passed else {**self.memory.failed, trial.kind: trial.effort}
+        self.memory = SearchState(attrs.evolve(trial, passed=passed), failed)
         return passed
 
-    def _test(self, attempt: int, extra: float) -> SequentialTest:
+    def _test(self, attempt: int | None = None, extra: float = 0) -> SequentialTest:
+        """The test of attempt j, by default the next. The levels δ/(j(j + 1)) sum to δ."""
+        attempt = attempt or (self.memory.trial.attempt + 1 if self.memory.trial else 1)
         alpha = self.delta / (attempt * (attempt + 1))
         patience = _PATIENCE * -math.log(alpha) / self.epsilon + extra
         return SequentialTest(self.epsilon, alpha, math.ceil(patience))
 
-    def _next_test(self, extra: float) -> SequentialTest:
-        last = self.progress.trial
-        return self._test(last.attempt + 1 if last else 1, extra)
-
-    def _ripe(self, prospect: AnyProspect, known: Known) -> bool:
+    def _ready_to_test(self, candidate: Candidate[Classifier], known: LabelledRows) -> bool:
         """Whether more training would cost more labels than it would take off the test."""
-        if known.effort < 1.2 * self.progress.failed.get(prospect.kind, 0):
+        if known.effort < _RETRY_EFFORT * self.memory.failed.get(candidate.kind, 0):
             return False
-        test = self._next_test(2 * len(known))
-        now = test.expected_draws(prospect.error)
-        later = test.expected_draws(prospect.floor + 0.7 * prospect.excess)
-        return now < 0.7 * test.patience and now - later < 1.5 * self._batch(known)
+        test = self._test(extra=2 * len(known))
+        draws = test.expected_draws(candidate.error)
+        saving = draws - test.expected_draws(candidate.floor + _EXCESS_KEPT * candidate.excess)
+        return draws < _PATIENCE_USED * test.patience and saving < _BATCH_COST * self._batch(known)
 
-    def _train(self, known: Known, pool: Rows, leader: AnyProspect, random_share: float) -> None:
-        """Label the rows that the leader is least sure of, and a few at random."""
-        self._choice = max(6, round(0.5 / max(leader.excess, 0.02)))  # a finer boundary needs more
+    def _train(
+        self, known: LabelledRows, pool: Rows, leader: Candidate[Classifier], random_share: float
+    ) -> None:
+        """Label the rows that the leader is least sure of, and a share at random."""
+        # The smaller the excess, the fewer rows lie near enough to the boundary to teach anything.
+        self._choice = max(_LEAST_CHOICE, round(0.5 / max(leader.excess, 0.5 / _MOST_CHOICE)))
         batch = self._batch(known)
-        random = int(self.scout.ctx.rng.binomial(batch, random_share))
+        random = int(self.fitter.ctx.rng.binomial(batch, random_share))
         picked = np.argsort(leader.margins[random:], kind="stable")[: batch - random]
         self.oracle.label(pool[:random] + pool[random:][picked])
 
-    def _batch(self, known: Known) -> int:
-        least, growth = (25, 0.5) if self.oracle.waits else (6, 0.25)
+    def _batch(self, known: LabelledRows) -> int:
+        least, growth = _PERSON_BATCH if self.oracle.waits else _BATCH
         return max(least, round(growth * known.effort))
 
-    def _pool(self, known: Known) -> Rows:
+    def _pool(self, known: LabelledRows) -> Rows:
         batch, width = self._batch(known), known.X.shape[1]
-        rows = min(max(400, self._choice * batch), _MOST_CELLS // max(width, 1))
+        rows = min(max(_FEWEST_POOLED, self._choice * batch), _MOST_CELLS // max(width, 1))
         return self.oracle.unlabelled(max(rows, 2 * batch))
 
-    def _too_few(self, known: Known) -> bool:
-        """Whether to go on at random, so as to have some rows of each class."""
+    def _needs_random_rows(self, known: LabelledRows) -> bool:
+        """Whether to go on at random, so as to have two rows of each class."""
         rarer = min((known.y > 0).sum(), (known.y < 0).sum())
-        return len(known) < FIRST_ROWS or (rarer < 2 and len(known) < 3 / self.epsilon)
+        return len(known) < FIRST_ROWS or (rarer < 2 and len(known) < _CLASS_ROWS / self.epsilon)
 
-    def _last_try(self, known: Known) -> None:
-        """With no row left to train on, test the best there is, patiently, or give up."""
+    def _last_test(self, known: LabelledRows) -> None:
+        """With no row left to train on, give the best candidate a long test, or give up."""
         if not known.y.any():
             self._give_up("It has no labelled row to train on.", "More rows would help.")
         whole = attrs.evolve(known, random=np.ones(len(known), bool))
-        prospects = [*self.scout.votes(whole, known.X), self.scout.base(whole, known.X)]
-        best = min(prospects, key=lambda prospect: prospect.floor)
-        error = self._error(best, known)
-        worth, extra = error < 0.9 * self.epsilon, 2000 / self.epsilon
-        if not (worth and self._try(best.candidate, best.kind, known.effort, extra)):
+        candidates = [*self.fitter.votes(whole, known.X), self.fitter.base(whole, known.X)]
+        best = min(candidates, key=lambda candidate: candidate.floor)
+        hope, extra = (
+            best.training_error < _LAST_HOPE * self.epsilon,
+            _LAST_TEST_ROWS / self.epsilon,
+        )
+        if not (hope and self._begin_test(best.classifier, best.kind, known.effort, extra)):
             self._give_up(
-                f"No row is left to train on, and no predictor passed: the best gets {error:.0%} "
-                f"of the {len(known):,} labelled rows wrong."
+                "No row is left to train on, and no predictor passed: the best gets "
+                f"{best.training_error:.0%} of the {len(known):,} labelled rows wrong."
             )
 
-    def _error(self, prospect: AnyProspect, known: Known) -> float:
-        return float((sign(prospect.candidate.scores(known.X, self.scout.ctx)) != known.y).mean())
-
-    def _stop_if_unclear(self, known: Known) -> None:
+    def _stop_if_unclear(self, known: LabelledRows) -> None:
         share = (known.y[known.random] == 0).sum() / max(known.random.sum(), 1)
-        if self._clearly_above(share, self.epsilon, known):
-            self._give_up(
-                f"About {share:.0%} of its rows could not be told, and those count as errors.",
-                "A clearer question or a larger epsilon would help.",
-            )
+        if self._exceeds(share, self.epsilon, known):
+            why = f"About {share:.0%} of its rows could not be told, and those count as errors."
+            self._give_up(why, "A clearer question or a larger epsilon would help.")
 
-    def _clearly_above(self, share: float, limit: float, known: Known) -> bool:
+    def _exceeds(self, share: float, limit: float, known: LabelledRows) -> bool:
         """Whether a share of the random rows is two standard errors above a limit."""
-        rows = int(known.random.sum())
-        return rows >= 5 / self.epsilon and share - 2 * (share * (1 - share) / rows) ** 0.5 > limit
+        n = int(known.random.sum())
+        enough = n >= _JUDGING_ROWS / self.epsilon
+        return enough and share - 2 * (share * (1 - share) / n) ** 0.5 > limit
 
     def _give_up(self, why: str, advice: str | None = None) -> NoReturn:
-        learner = self.scout.ctx.learner.name
-        advice = (
-            advice
-            or f"A larger epsilon, better features or a learner other than {learner} may help."
-        )
-        self.progress = attrs.evolve(self.progress, reason=f"{why} {advice}", means=self._means())
-        raise OutOfLabels(self.progress.reason)
+        learner = self.fitter.ctx.learner.name
+        usual = f"A larger epsilon, better features or a learner other than {learner} may help."
+        reason = f"{why} {advice or usual}"
+        self.memory = attrs.evolve(self.memory, reason=reason, means=self._means())
+        raise GaveUp(reason)
 
     def _means(self) -> tuple[int, int | None]:
-        return len(self.scout.voters), self.oracle.available
+        return len(self.fitter.voters), self.oracle.available

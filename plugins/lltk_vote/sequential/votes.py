@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from lltk import Array, Context, LltkError, OnlineLearner, Predictor, sign, state_type
+from lltk import Array, Context, LltkError, Predictor, sign, state_type
 from lltk_vote.sequential.logistic import newton, penalised_loss
 
 _SHARPNESS = {"signs": 6.0, "soft": 8.0, "raw": 15.0}
 """The kinds of vote, and the size of score that each one's prior expects.
 
-A voter speaks by its class, by a score that soon saturates, or by its score as it is.
+A vote weighs its voters' signs, their scores through tanh, or their scores as they are.
 """
-_SATURATION = 3.0  # a soft voice is tanh of this many times the score
-_SLIP = 0.02  # how often a voter is taken to be wrong on a task that is a copy of its own
+_SATURATION = 3.0  # a soft vote takes tanh of this many times each score
+_COPY_ERROR = 0.02  # how often a voter is taken to be wrong on a task that is a copy of its own
 _MOST_PASSES, _MOST_UPDATES = 20, 50_000  # in one fit of an online learner
 _MOST_VOTERS = 32  # in one vote: those that agree or disagree most with the labels
 
@@ -23,7 +23,7 @@ _MOST_VOTERS = 32  # in one vote: those that agree or disagree most with the lab
 @state_type("lltk_vote.Voter")
 @attrs.frozen(eq=False)
 class Voter:
-    """A base hypothesis. Its scores are divided by their usual `size`.
+    """A base hypothesis. Its scores are divided by `size`, their root mean square.
 
     Where the learner had only one class to learn from, `predictor` is that class.
     """
@@ -35,7 +35,7 @@ class Voter:
     def fit(cls, X: Array, y: Array, ctx: Context) -> "Voter":
         if abs(y.sum()) == len(y):
             return cls(math.copysign(1.0, y.sum()))
-        if isinstance(ctx.learner, OnlineLearner):  # one pass would waste labels that were paid for
+        if ctx.learner.online() is ctx.learner:  # one online pass would waste the labels
             passes = int(np.clip(_MOST_UPDATES // len(y), 1, _MOST_PASSES))
             order = np.concatenate([ctx.rng.permutation(len(y)) for _ in range(passes)])
             X, y = X[order], y[order]
@@ -52,69 +52,73 @@ class Voter:
 
 @state_type("lltk_vote.Ballot")
 @attrs.frozen(eq=False)
-class Ballot:
-    """A weighted vote. It holds its `voters`, and the last of its `weights` is the constant's."""
+class WeightedVote:
+    """A vote of one `kind`, with a weight for each voter and then one for a constant."""
 
     voters: tuple[Voter, ...]
     kind: str
     weights: Array
 
+    def features(self, X: Array, ctx: Context) -> Array:
+        return _vote_features(_voter_scores(self.voters, X, ctx), self.kind)
+
     def scores(self, X: Array, ctx: Context) -> Array:
-        return _voices(_opinions(self.voters, X, ctx), self.kind) @ self.weights
+        return self.features(X, ctx) @ self.weights
 
 
 @attrs.frozen(eq=False)
-class Proposal:
+class VoteFit:
     """A vote, the logarithm of its evidence, and a root of its weights' posterior covariance."""
 
-    ballot: Ballot
+    vote: WeightedVote
     evidence: float
     root: Array | None = None
 
     def margins(self, X: Array, ctx: Context) -> Array:
         """How many posterior standard deviations lie between each row and the other class."""
-        voices = _voices(_opinions(self.ballot.voters, X, ctx), self.ballot.kind)
-        scores = np.abs(voices @ self.ballot.weights)
-        if self.root is None:
-            return scores
-        margins: Array = scores / np.linalg.norm(voices @ self.root, axis=1)
+        features = self.vote.features(X, ctx)
+        scores = np.abs(features @ self.vote.weights)
+        spread = 1.0 if self.root is None else np.linalg.norm(features @ self.root, axis=1)
+        margins: Array = scores / spread
         return margins
 
 
-def _opinions(voters: Sequence[Voter], X: Array, ctx: Context) -> Array:
+def _voter_scores(voters: Sequence[Voter], X: Array, ctx: Context) -> Array:
     """A column of scores for each voter."""
     return np.column_stack([voter.scores(X, ctx) for voter in voters])
 
 
-def proposals(voters: Sequence[Voter], X: Array, y: Array, ctx: Context) -> dict[str, Proposal]:
+def fit_votes(voters: Sequence[Voter], X: Array, y: Array, ctx: Context) -> dict[str, VoteFit]:
     """The best single voter, and a logistic vote of each kind."""
-    scores = _opinions(voters, X, ctx)
+    scores = _voter_scores(voters, X, ctx)
     agreement = y @ sign(scores)
     nearest = np.argsort(-np.abs(agreement), kind="stable")[:_MOST_VOTERS]
     best = nearest[0]
     errors = (len(y) - abs(agreement[best])) / 2
-    evidence = errors * math.log(_SLIP) + (len(y) - errors) * math.log1p(-_SLIP)
-    single = Ballot((voters[best],), "raw", np.array([math.copysign(1, agreement[best]), 0.0]))
+    evidence = errors * math.log(_COPY_ERROR) + (len(y) - errors) * math.log1p(-_COPY_ERROR)
+    single = WeightedVote(
+        (voters[best],), "raw", np.array([math.copysign(1, agreement[best]), 0.0])
+    )
     chosen = tuple(voters[i] for i in nearest)
     return {
-        "single": Proposal(single, evidence - math.log(2 * len(voters))),
+        "single": VoteFit(single, evidence - math.log(2 * len(voters))),
         **{kind: _logistic_vote(chosen, kind, scores[:, nearest], y) for kind in _SHARPNESS},
     }
 
 
-def _logistic_vote(voters: tuple[Voter, ...], kind: str, scores: Array, y: Array) -> Proposal:
+def _logistic_vote(voters: tuple[Voter, ...], kind: str, scores: Array, y: Array) -> VoteFit:
     """Laplace's approximation, under a Gaussian prior on the weights."""
     prior = np.full(len(voters) + 1, _SHARPNESS[kind] / math.sqrt(len(voters)))
     prior[-1] = _SHARPNESS[kind] / 2
-    signed = _voices(scores, kind) * prior * y[:, None]
+    signed = _vote_features(scores, kind) * prior * y[:, None]
     theta, hessian = newton(signed)
     lower = np.linalg.cholesky(hessian)
     evidence = -penalised_loss(theta, signed)[0] - float(np.log(lower.diagonal()).sum())
     root = prior[:, None] * np.linalg.inv(lower).T
-    return Proposal(Ballot(voters, kind, theta * prior), evidence, root)
+    return VoteFit(WeightedVote(voters, kind, theta * prior), evidence, root)
 
 
-def _voices(scores: Array, kind: str) -> Array:
+def _vote_features(scores: Array, kind: str) -> Array:
     if kind != "raw":
         scores = sign(scores) if kind == "signs" else np.tanh(_SATURATION * scores)
     return np.column_stack([scores, np.ones(len(scores))])

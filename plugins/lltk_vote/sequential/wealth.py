@@ -16,15 +16,15 @@ from numpy.typing import ArrayLike
 from lltk import Array, state_type
 
 _ALTERNATIVES = np.array([0.0, 0.15, 0.35, 0.55, 0.75, 0.9])  # error rates, as shares of ε
-_STAKES = np.array([0.3, 0.25, 0.2, 0.13, 0.09, 0.03])
-_BROKE = math.log(0.1)
-_BULK = 25  # the fewest rows worth a request to a person
+_MIXTURE = np.array([0.3, 0.25, 0.2, 0.13, 0.09, 0.03])  # the weight of each alternative
+_FIRST_BAR = math.log(0.1)  # at first, the test gives up where its log wealth falls to this
+FEWEST_ASKED = 25  # the fewest rows worth a request to a person
 
 
 @state_type("lltk_vote.SequentialTest")
 @attrs.frozen
 class SequentialTest:
-    """A test at level `alpha` that ends within `patience` draws."""
+    """A test of "the error is below `epsilon`", at level `alpha`, within `patience` draws."""
 
     epsilon: float
     alpha: float
@@ -41,13 +41,15 @@ class SequentialTest:
         right = np.asarray(draws)[..., None] - errors
         gain = np.log1p(-self.epsilon * _ALTERNATIVES) - math.log1p(-self.epsilon)
         loss = np.log(np.maximum(_ALTERNATIVES, 1e-300))
-        wealth: Array = np.logaddexp.reduce(np.log(_STAKES) + right * gain + errors * loss, axis=-1)
+        wealth: Array = np.logaddexp.reduce(
+            np.log(_MIXTURE) + right * gain + errors * loss, axis=-1
+        )
         return wealth
 
     def verdicts(self, draws: ArrayLike, errors: ArrayLike) -> Array:
         """+1 to pass, -1 to give up and 0 to go on. The bar for going on rises to the goal."""
         wealth = self.log_wealth(draws, errors)
-        bar = _BROKE + (self.goal - _BROKE) * (np.asarray(draws) / self.patience) ** 2
+        bar = _FIRST_BAR + (self.goal - _FIRST_BAR) * (np.asarray(draws) / self.patience) ** 2
         return np.where(wealth >= self.goal, 1.0, np.where(wealth <= bar, -1.0, 0.0))
 
     def expected_draws(self, error: float) -> float:
@@ -62,10 +64,8 @@ class SequentialTest:
     def fewest_draws(self, draws: int = 0, errors: int = 0) -> int:
         """How many more draws it takes to pass, if none of them is an error."""
 
-        def passes(more: int) -> bool:
-            return bool(self.log_wealth(draws + more, errors) >= self.goal)
-
-        return bisect_left(range(self.patience), True, key=passes)
+        more = range(self.patience)
+        return bisect_left(more, self.goal, key=lambda n: float(self.log_wealth(draws + n, errors)))
 
     def run(self, mistakes: Callable[[int], ArrayLike], *, in_bulk: bool = False) -> bool:
         """Whether the predictor passes. `mistakes(n)` says which of n fresh rows it gets wrong.
@@ -81,12 +81,17 @@ class SequentialTest:
             draws, errors = draws + len(wrong), errors + int(wrong[-1])
 
     def _next(self, draws: int, errors: int, in_bulk: bool) -> int:
-        """How many rows to ask for: enough to pass, unless giving up would waste many of them."""
+        """How many rows to ask for: enough to pass, unless giving up would waste many of them.
+
+        That is at most half the draws so far, or 0.5/ε. In bulk it is four times them, or 3/ε.
+        """
         if in_bulk:  # allow for more errors, at about the rate so far
-            ahead = np.arange(_BULK, max(_BULK, math.ceil(3 / self.epsilon), 4 * draws) + 1)
-            feared = ahead * (errors + 1) / (draws + 3 / self.epsilon)
+            ahead = np.arange(
+                FEWEST_ASKED, max(FEWEST_ASKED, math.ceil(3 / self.epsilon), 4 * draws) + 1
+            )
+            expected = ahead * (errors + 1) / (draws + 3 / self.epsilon)
         else:
             ahead = np.arange(1, max(math.ceil(0.5 / self.epsilon), draws // 2) + 1)
-            feared = np.zeros(len(ahead))
-        passes = self.log_wealth(draws + ahead, errors + feared) >= self.goal
+            expected = np.zeros(len(ahead))
+        passes = self.log_wealth(draws + ahead, errors + expected) >= self.goal
         return int(ahead[passes.argmax() if passes.any() else -1])
