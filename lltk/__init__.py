@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lltk.certifying import Oracle, OutOfLabels, Rows
 from lltk.components import (
     BatchLearner,
     Bound,
@@ -16,6 +15,7 @@ from lltk.components import (
     Step,
 )
 from lltk.components.context import Context, Predictor
+from lltk.components.oracles import Oracle, OutOfLabels, Rows, Waiting
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed, cause, suggest
 from lltk.core.kernels import kernel
@@ -69,6 +69,7 @@ __all__ = [
     "Step",
     "Task",
     "UnmetNeed",
+    "Waiting",
     "build",
     "cause",
     "check_aligned",

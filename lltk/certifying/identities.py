@@ -1,12 +1,86 @@
-"""Know a table's rows by their features, whatever the order of its rows and columns."""
+"""Identify a task's rows by their features, whatever the order of its rows and columns."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
+from lltk.certifying.ledger import Account, Mode
+from lltk.components.oracles import Indices
+from lltk.core.arrays import Array
 from lltk.core.hashing import Hashes, earlier_copies, hashed, scrambled
 from lltk.core.tasks import Task
 
+_REPEATS_TESTED_ONCE = "distinct rows"  # in a saved claim whose test gave repeats too little weight
 
-def fingerprints(task: Task) -> Hashes:
+
+class RowIndex:
+    """A task's rows by identity, and their split for training and for tests.
+
+    Attributes
+    ----------
+    prints
+        A hash of each row's features.
+    ids, keys
+        Two names for each row, which tell rows of equal features apart by their order. The ledger
+        lists used rows by id, and an account lists its labels by key.
+    digest
+        A hash of all the keys.
+    repeats
+        The rows that have the features of an earlier one.
+    coins
+        A random number for each row, fixed by its id and the seed, and so the same in every task.
+    reserved, trainable
+        In population mode, the rows with coins in the upper half are reserved, in the order of
+        their coins. All others are trainable.
+    """
+
+    def __init__(self, task: Task, mode: Mode = "pool", seed: int = 0) -> None:
+        self.prints = _fingerprints(task)
+        copies = earlier_copies(self.prints)
+        self.ids, self.keys = self.prints + copies, mixed(self.prints, 0) + copies
+        self.digest, self.repeats = int(mixed(self.keys, 0).sum()), np.flatnonzero(copies)
+        self.coins, self._by_key = mixed(self.ids, hashed(str(seed))), np.argsort(self.keys)
+        heads = (self.coins >= 2**63) & (mode == "population")
+        self.reserved = np.flatnonzero(heads)[np.argsort(self.coins[heads])]
+        self.trainable = np.flatnonzero(~heads)
+
+    def find(self, keys: Iterable[int]) -> Indices:
+        """The row that has each key, or -1."""
+        wanted, order = np.fromiter(keys, np.uint64), self._by_key
+        rows = order[np.searchsorted(self.keys, wanted, sorter=order) % len(order)]
+        return np.where(self.keys[rows] == wanted, rows, -1)
+
+    def paid(self, account: Account) -> Array:
+        """The label that was paid for on each row, or NaN."""
+        rows, labels = self.find(account.paid), np.full(len(self.keys), np.nan)
+        labels[rows[rows >= 0]] = np.array(list(account.paid.values()))[rows >= 0]
+        return labels
+
+    def reconcile(self, account: Account, y: Array, mode: Mode) -> bool:
+        """Bring an account up to date with the table. Return whether its past tests still count.
+
+        They do not once a label has changed, or a row that they rest on, or any row of a pool.
+        """
+        account.settle(self._labels(account.asked, y))
+        now = self._labels(account.paid, y)
+        same = all(account.paid[key] == label for key, label in now.items())
+        account.paid.update(now)
+        if account.digest not in (None, self.digest):
+            kept = self.find([*account.paid, *account.asked, *account.tested]) >= 0
+            same = same and mode == "population" and bool(kept.all())
+            rows = self.find(account.asked)
+            account.asked = self.keys[rows[rows >= 0]].tolist()
+        account.digest = self.digest
+        claim = account.certificate.claim if account.certificate else None
+        return same and not (len(self.repeats) and _REPEATS_TESTED_ONCE in (claim or ""))
+
+    def _labels(self, keys: Iterable[int], y: Array) -> dict[int, float]:
+        rows = self.find(keys)
+        rows = rows[(rows >= 0) & ~np.isnan(y[rows])]
+        return dict(zip(self.keys[rows].tolist(), y[rows].tolist(), strict=True))
+
+
+def _fingerprints(task: Task) -> Hashes:
     """64 bits for each row, which are equal where the features are."""
     prints = np.zeros(len(task.X), np.uint64)
     for j, cells in enumerate(task.X.T):
@@ -19,11 +93,6 @@ def fingerprints(task: Task) -> Hashes:
         salt = hashed(column.name.casefold() if column else str(j))
         prints += mixed(np.where(missing, ~np.uint64(0), bits), salt)
     return prints
-
-
-def row_keys(prints: Hashes) -> Hashes:
-    """A different key for each row: its fingerprint, and how many earlier rows share that."""
-    return mixed(prints, 0) + earlier_copies(prints)
 
 
 def mixed(bits: Hashes, salt: int) -> Hashes:

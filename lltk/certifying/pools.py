@@ -1,160 +1,79 @@
 """A table's task as an oracle. Its labels are read only as they are paid for."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterable
+from functools import cached_property
 
 import attrs
 import numpy as np
 
-from lltk.certifying.identities import fingerprints, mixed, row_keys
-from lltk.certifying.ledger import Account, Ledger, Mode
-from lltk.certifying.oracles import Indices, Mask, Oracle, OutOfLabels, Rows
+from lltk.certifying.identities import RowIndex
+from lltk.certifying.ledger import Account
+from lltk.certifying.oracles import MeteredOracle
+from lltk.components.oracles import Indices, Mask, OutOfLabels, Rows, Waiting
 from lltk.core.arrays import Array, read_only
-from lltk.core.hashing import Hashes, earlier_copies, hashed
-from lltk.core.tasks import Task
 
-MOST_REPEATS = 0.05
-"""The share of a task's rows that may repeat others by chance. More are suspected to be copies."""
-
-_REPEATS_TESTED_ONCE = "distinct rows"  # in a saved claim whose test gave repeats too little weight
+_MOST_REPEATS = 0.05  # of a population's rows; more are suspected to be copies
 
 
-@attrs.frozen(eq=False)
-class Sheet:
-    """A task's rows by identity, and their split into `trainable` and `reserved` for tests.
-
-    Attributes
-    ----------
-    prints
-        A hash of each row's features.
-    ids, keys
-        Two names for each row, which tell rows of equal features apart by their order. The ledger
-        lists used rows by id, and an account lists its labels by key.
-    coins
-        A random number for each row, fixed by its id and the seed, and so the same in every task.
-        In population mode, the rows in the upper half are reserved, and tested in this order.
-    """
-
-    prints: Hashes
-    ids: Hashes
-    keys: Hashes
-    coins: Hashes
-    by_key: Indices
-    reserved: Indices
-    trainable: Indices
-
-    @classmethod
-    def of(cls, task: Task, mode: Mode = "pool", seed: int = 0) -> Sheet:
-        prints = fingerprints(task)
-        ids, keys = prints + earlier_copies(prints), row_keys(prints)
-        coins = mixed(ids, hashed(str(seed)))
-        heads = (coins >= 2**63) & (mode == "population")
-        reserved = np.flatnonzero(heads)[np.argsort(coins[heads])]
-        return cls(prints, ids, keys, coins, np.argsort(keys), reserved, np.flatnonzero(~heads))
-
-    @property
-    def repeats(self) -> int:
-        """How many rows have the features of an earlier one."""
-        return int(np.count_nonzero(self.ids != self.prints))
-
-    @property
-    def repeated(self) -> Mask:
-        """Whether each row shares its features with another."""
-        return np.isin(self.prints, self.prints[self.ids != self.prints])
-
-    @property
-    def digest(self) -> int:
-        return int(mixed(self.keys, 0).sum())
-
-    def find(self, keys: Iterable[int]) -> Indices:
-        """The row that has each key, or -1."""
-        wanted, order = np.fromiter(keys, np.uint64), self.by_key
-        rows = order[np.searchsorted(self.keys, wanted, sorter=order) % len(order)]
-        return np.where(self.keys[rows] == wanted, rows, -1)
-
-    def paid(self, account: Account) -> Array:
-        """The label that was paid for on each row, or NaN."""
-        rows, labels = self.find(account.paid), np.full(len(self.keys), np.nan)
-        labels[rows[rows >= 0]] = np.array(list(account.paid.values()))[rows >= 0]
-        return labels
-
-    def reconcile(self, account: Account, y: Array, mode: Mode) -> bool:
-        """Bring an account up to date with the table. Return whether its past tests still count.
-
-        They do not once a label has changed, or a row that they rest on, or any row of a pool.
-        """
-        account.settle(self._labels(account.asked, y))
-        now = self._labels(account.paid, y)
-        same = all(account.paid[key] == label for key, label in now.items())
-        account.paid.update(now)
-        if account.digest not in (None, self.digest):
-            kept = self.find([*account.paid, *account.asked, *account.tested]) >= 0
-            same = same and mode == "population" and bool(kept.all())
-            rows = self.find(account.asked)
-            account.asked = self.keys[rows[rows >= 0]].tolist()
-        account.digest = self.digest
-        claim = account.certificate.claim if account.certificate else None
-        return same and not (self.repeats and _REPEATS_TESTED_ONCE in (claim or ""))
-
-    def _labels(self, keys: Iterable[int], y: Array) -> dict[int, float]:
-        rows = self.find(keys)
-        rows = rows[(rows >= 0) & ~np.isnan(y[rows])]
-        return dict(zip(self.keys[rows].tolist(), y[rows].tolist(), strict=True))
-
-
-class Pool(Oracle):
+@attrs.define(eq=False, slots=False)
+class PoolOracle(MeteredOracle):
     """Draws come from all the rows, with replacement, so a claim is about those rows."""
 
     scope = "the rows of each task's own table, and no new ones"
 
-    def __init__(
-        self, sheet: Sheet, X: Array, y: Array, ledger: Ledger, account: Account, seed: int
-    ) -> None:
-        super().__init__(ledger, account, seed)
-        self._sheet, self._X, self._y = sheet, X, y
-        self.waits = bool(np.isnan(y).any())
-        self._paid = sheet.paid(self._account)
-        self._again = np.empty(0, np.intp)  # a resumed attempt's rows, yet to be drawn again
+    _index: RowIndex
+    _X: Array
+    _y: Array
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        self.waits, self._paid = bool(np.isnan(self._y).any()), self._index.paid(self._account)
+        self._replay = np.empty(0, np.intp)  # a resumed attempt's rows, yet to be drawn replayed
 
     @property
     def available(self) -> int:
         return len(self._y)
 
+    @property
+    def waiting(self) -> bool:
+        return bool(self._account.asked)
+
     def attempt(self) -> int:
-        self._again = self._again[:0]
+        self._replay = self._replay[:0]
         return super().attempt()
 
     def resume(self, attempt: int) -> bool:
         if attempt != self._account.attempts or not self._account.tested:
             return False
-        self._attempt, self._again = attempt, self._sheet.find(self._account.tested)
+        self._testing, self._replay = True, self._index.find(self._account.tested)
         return True
 
     def unlabelled(self, n: int) -> Rows:
-        rows = self._sheet.trainable[np.isnan(self._paid[self._sheet.trainable])]
+        rows = self._index.trainable[np.isnan(self._paid[self._index.trainable])]
         given = rows[~np.isnan(self._y[rows])]
-        rows = given if len(given) else rows  # trouble a person last
-        return self._rows(self._training.choice(rows, min(n, len(rows)), replace=False))
+        rows = given if len(given) else rows  # a person is asked only once none is left
+        return self._rows(self._train_rng.choice(rows, min(n, len(rows)), replace=False))
 
     def label(self, rows: Rows) -> Array:
         new = np.unique(rows._ids[np.isnan(self._paid[rows._ids])])
         self._afford(len(new))
         empty = np.isnan(self._y[new])
-        given, keys = new[~empty], self._sheet.keys
+        given, keys = new[~empty], self._index.keys
         self._paid[given] = self._y[given]
         self._account.paid.update(zip(keys[given].tolist(), self._y[given].tolist(), strict=True))
         self._charge(len(given))
         self._account.random.extend(keys[np.intersect1d(new, rows._ids[rows._random])].tolist())
         if empty.any():
-            raise self._ask(keys[new[empty]].tolist())
+            asked = self._account.asked
+            self._account.asked = list(dict.fromkeys([*asked, *keys[new[empty]].tolist()]))
+            self._ledger.charged += len(self._account.asked) - len(asked)
+            raise Waiting(waiting(self._account))
         return self._paid[rows._ids]
 
     def known(self) -> tuple[Array, Array, Mask]:
-        rows = self._sheet.find(self._account.paid)
+        rows = self._index.find(self._account.paid)
         rows = rows[rows >= 0]
-        random = np.isin(self._sheet.keys[rows], np.array(self._account.random, np.uint64))
+        random = np.isin(self._index.keys[rows], np.array(self._account.random, np.uint64))
         return read_only(self._X[rows]), read_only(self._paid[rows]), random
 
     def claim(self, epsilon: float) -> str:
@@ -168,34 +87,23 @@ class Pool(Oracle):
             claim += f": at most {share:g}% of the {rest:,} {whose}"
         return f"{claim}. Rows added later are not covered."
 
-    def _random_labels(self) -> Array:
-        rows = self._sheet.find({*self._account.random, *self._account.tested})
-        labels = self._paid[rows[rows >= 0]]
-        return labels[~np.isnan(labels)]
-
     def _draw(self, n: int, rng: np.random.Generator) -> Rows:
         return self._rows(rng.integers(len(self._y), size=n))
 
     def _draw_test(self, n: int) -> Rows:
-        again, tested = self._again[:n], self._account.tested
+        replayed, tested = self._replay[:n], self._account.tested
         rng = self._stream(1, self._account.attempts, len(tested))
-        new = self._draw(n - len(again), rng)._ids
-        self._again = self._again[n:]
-        tested.extend(self._sheet.keys[new].tolist())
-        return self._rows(np.concatenate([again, new]))
+        new = self._draw(n - len(replayed), rng)._ids
+        self._replay = self._replay[n:]
+        tested.extend(self._index.keys[new].tolist())
+        return self._rows(np.concatenate([replayed, new]))
 
     def _rows(self, ids: Indices) -> Rows:
         X = self._X[ids]
         return Rows(X, ids, X)
 
-    def _ask(self, keys: list[int]) -> OutOfLabels:
-        asked = self._account.asked
-        self._account.asked = list(dict.fromkeys([*asked, *keys]))
-        self._ledger.charged += len(self._account.asked) - len(asked)
-        return OutOfLabels(waiting(self._account))
 
-
-class Population(Pool):
+class PopulationOracle(PoolOracle):
     """Draws come from reserved rows that no predictor has met, so a claim is about new rows.
 
     The reserved rows are read in an order that ignores what they hold, so they are an independent
@@ -204,11 +112,10 @@ class Population(Pool):
 
     scope = "new rows from each task's source"
 
-    def __init__(
-        self, sheet: Sheet, X: Array, y: Array, ledger: Ledger, account: Account, seed: int
-    ) -> None:
-        super().__init__(sheet, X, y, ledger, account, seed)
-        self._queue, _ = self._fresh_rows()
+    @cached_property
+    def _queue(self) -> Indices:
+        """The rows that `draw` will give, in order."""
+        return self._fresh_rows()[0]
 
     @property
     def available(self) -> int:
@@ -223,12 +130,12 @@ class Population(Pool):
         if not super().resume(attempt):
             return False
         # What other tasks have used since the predictor was frozen cannot have informed it.
-        rows, coins = self._unspent(), self._sheet.coins
-        self._queue = rows[coins[rows] > coins[self._again].max()]
+        rows, coins = self._unspent(), self._index.coins
+        self._queue = rows[coins[rows] > coins[self._replay].max()]
         return True
 
     def require(self, n: int) -> None:
-        self._reserve(n - len(self._again))
+        self._reserve(n - len(self._replay))
 
     def unlabelled(self, n: int) -> Rows:
         self._reserve(0)
@@ -239,14 +146,14 @@ class Population(Pool):
             f"The error on new rows from the same source is at most {epsilon:g}, "
             "if the table's rows are independent draws from it."
         )
-        if self._sheet.repeats:
+        if len(self._index.repeats):
             claim += " Rows with equal features were taken for separate draws, not for copies."
         return claim
 
     def _draw(self, n: int, rng: np.random.Generator) -> Rows:
         self._reserve(n)
         rows, self._queue = self._queue[:n], self._queue[n:]
-        self._ledger.used.extend(self._sheet.ids[rows].tolist())
+        self._ledger.used.extend(self._index.ids[rows].tolist())
         return self._rows(rows)
 
     def _unspent(self) -> Indices:
@@ -254,28 +161,29 @@ class Population(Pool):
 
         Those were taken by their coins alone, so the rest are still a fair sample.
         """
-        twins = [a for a in self._ledger.accounts.values() if a.digest == self._account.digest]
-        spent = [key for twin in twins for key in (*twin.paid, *twin.asked, *twin.tested)]
-        rows = self._sheet.reserved
-        return rows[~np.isin(self._sheet.keys[rows], np.array(spent, np.uint64))]
+        same_rows = [a for a in self._ledger.accounts.values() if a.digest == self._account.digest]
+        spent = [key for other in same_rows for key in (*other.paid, *other.asked, *other.tested)]
+        rows = self._index.reserved
+        return rows[~np.isin(self._index.keys[rows], np.array(spent, np.uint64))]
 
     def _fresh_rows(self) -> tuple[Indices, int]:
         """The rows that a new test may read, in order, and the attempts spent to reach them.
 
         A task with other rows may have used just the hard ones of this task's. So a test begins
-        after the last row that such a task used, and each of those ends one attempt.
+        after the last row that such a task used, and each of those ends one attempt. Rows
+        that repeat within this task are its own draws, whatever other tasks have drawn.
         """
-        rows, sheet = self._unspent(), self._sheet
-        used = np.isin(sheet.ids[rows], np.array(self._ledger.used, np.uint64))
-        shared = np.flatnonzero(used & ~sheet.repeated[rows])
+        rows, index = self._unspent(), self._index
+        used = np.isin(index.ids[rows], np.array(self._ledger.used, np.uint64))
+        shared = np.flatnonzero(used & ~np.isin(index.prints[rows], index.prints[index.repeats]))
         return rows[shared.max(initial=-1) + 1 :], len(shared)
 
     def _reserve(self, n: int) -> None:
         """Raise unless n more rows can be drawn, and the table looks free of copies."""
         rows, left = len(self._y), len(self._queue)
-        if self._sheet.repeats > MOST_REPEATS * rows:
+        if (repeats := len(self._index.repeats) / rows) > _MOST_REPEATS:
             raise OutOfLabels(
-                f"{self._sheet.repeats / rows:.0%} of its rows repeat another's features. If they "
+                f"{repeats:.0%} of its rows repeat another's features. If they "
                 "are copies, a test on them says nothing of new rows. Removing copies would help, "
                 "or a pool certificate."
             )
@@ -293,3 +201,9 @@ class Population(Pool):
 def waiting(account: Account) -> str:
     """The reason of a task that waits for a person."""
     return f"It is waiting for labels: {len(account.asked):,} rows have been asked for."
+
+
+# Earlier names, until their callers use those above.
+Sheet = type("Sheet", (), {"of": RowIndex})
+Pool = lambda index, X, y, *rest: PoolOracle(*rest, index, X, y)  # noqa: E731
+Population = lambda index, X, y, *rest: PopulationOracle(*rest, index, X, y)  # noqa: E731
