@@ -7,40 +7,36 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from lltk import Array, Context, LltkError, OnlineLearner, UnmetNeed
-from lltk_adapters.notices import named, supervised
-from lltk_adapters.odds import Doubted, limited, log_odds, refuse_classifier
-from lltk_adapters.paths import Library
+from lltk import Array, Context, LltkError, OnlineLearner, UnmetNeed, state_type
+from lltk_adapters.calibration import Calibrated, clip_odds, log_odds, refuse_classifier
+from lltk_adapters.models import Library, guarded, one_line
+
+_ADAGRAD_RATE = 0.3  # of the default classifier
+_LIBRARY = Library(
+    "river", "learn_one", "river.tree.HoeffdingTreeRegressor", "river.compose.Pipeline"
+)
 
 
-def _pipeline(*steps: Any) -> Any:
-    from river.compose import Pipeline
-
-    return Pipeline(*steps)
-
-
-_LIBRARY = Library("river", "learn_one", "river.tree.HoeffdingTreeRegressor", _pipeline)
-
-
+@state_type("lltk_adapters.Learning")
 @attrs.define(eq=False)
-class Learning:
+class RiverState:
     """One task's `model`, whether it `classifies`, and the number of `rows` it has learned."""
 
     model: Any
     classifies: bool
     rows: int = 0
 
-    def opinion(self, x: dict[str, float]) -> float:
-        """The mean label that the model expects, or 0 while it has no opinion."""
+    def predict(self, x: dict[str, float]) -> float:
+        """The expected label of a row, or 0 before the model has learned anything."""
         if not self.rows:
             return 0.0
         if not self.classifies:
             return float(self.model.predict_one(x) or 0.0)
         try:
-            chances = self.model.predict_proba_one(x)
+            probabilities = self.model.predict_proba_one(x)
         except NotImplementedError:
-            chances = {self.model.predict_one(x): 1.0}
-        return float(chances.get(True, 0.0) - chances.get(False, 0.0))
+            probabilities = {self.model.predict_one(x): 1.0}
+        return float(probabilities.get(True, 0.0) - probabilities.get(False, 0.0))
 
     def learn(self, x: dict[str, float], y: float) -> None:
         self.model.learn_one(x, y > 0 if self.classifies else y)
@@ -51,11 +47,13 @@ class Learning:
 class River(OnlineLearner):
     """Any river regressor, classifier or pipeline, learning a row at a time.
 
-    `model` is an object, a dotted path with any parameters, as in
-    `(river.forest.ARFRegressor:n_models=5)`, or a list of those for a pipeline. By default it is
-    `BayesianLinearRegression` for numbers, and `LogisticRegression` with AdaGrad for classes:
-    plain gradient steps can diverge on unscaled arrays. Only clones of it learn, on features
-    named x0, x1 and so on.
+    Parameters
+    ----------
+    model
+        An object, a dotted path with any parameters, as in `(river.forest.ARFRegressor:seed=5)`,
+        or a list of those for a pipeline. By default it is `BayesianLinearRegression` for numbers,
+        and `LogisticRegression` with AdaGrad for classes: plain gradient steps can diverge on
+        unscaled arrays. Only clones of it learn, on features named x0, x1 and so on.
     """
 
     retains_rows = True  # nearest neighbours do, and river cannot tell which other models do
@@ -78,7 +76,7 @@ class River(OnlineLearner):
             return None
         model = _LIBRARY.build(self.model)
         if not isinstance(model, Classifier | Regressor):
-            raise LltkError(f"{named(model)} is neither a regressor nor a classifier.")
+            raise LltkError(f"{one_line(model)} is neither a regressor nor a classifier.")
         return model.clone()
 
     @classmethod
@@ -88,41 +86,44 @@ class River(OnlineLearner):
     def check(self, ctx: Context) -> None:
         super().check(ctx)
         if _classifies(self._template):
-            refuse_classifier(named(self._template), ctx)
+            refuse_classifier(one_line(self._template), ctx)
 
     def online(self) -> OnlineLearner:
-        return Doubted(self)
+        return Calibrated(self)
 
-    def init(self, d: int, ctx: Context) -> Learning:
+    def init(self, d: int, ctx: Context) -> RiverState:
         template = _default(ctx) if self._template is None else self._template
-        return Learning(_seeded(template, ctx.rng), _classifies(template))
+        return RiverState(_seeded(template, ctx.rng), _classifies(template))
 
-    def predict(self, state: Learning, Z: Array, offset: Array, ctx: Context) -> Array:
+    def predict(self, state: RiverState, Z: Array, offset: Array, ctx: Context) -> Array:
         # Some models draw random numbers, or fill in defaults, as they predict.
         return self.run(deepcopy(state), Z, np.full(len(Z), np.nan), offset, ctx)[1]
 
-    def update(self, state: Learning, z: Array, y: float, offset: float, ctx: Context) -> Learning:
+    def update(
+        self, state: RiverState, z: Array, y: float, offset: float, ctx: Context
+    ) -> RiverState:
         return self.run(state, z[None], np.array([y]), np.array([offset]), ctx)[0]
 
     def run(
-        self, state: Learning, Z: Array, y: Array, offset: Array, ctx: Context
-    ) -> tuple[Learning, Array]:
+        self, state: RiverState, Z: Array, y: Array, offset: Array, ctx: Context
+    ) -> tuple[RiverState, Array]:
         names = [f"x{j}" for j in range(Z.shape[1])]
         means, rows = np.empty(len(y)), np.empty(len(y))
-        with supervised(state.model, state.rows + len(y)):
+        with guarded(state.model, state.rows + len(y)):
             for i, label in enumerate(y.tolist()):
                 x = dict(zip(names, Z[i].tolist(), strict=True))
-                means[i], rows[i] = state.opinion(x.copy()), state.rows
+                means[i], rows[i] = state.predict(x.copy()), state.rows
                 if label == label:
                     state.learn(x, label)
-        return state, limited(log_odds((1 + means) / 2), rows, ctx) if ctx.loss.classes else means
+        return state, clip_odds(log_odds((1 + means) / 2), rows, ctx) if ctx.loss.classes else means
 
 
 def _default(ctx: Context) -> Any:
     from river.linear_model import BayesianLinearRegression, LogisticRegression
     from river.optim import AdaGrad
 
-    return LogisticRegression(AdaGrad(0.3)) if ctx.loss.classes else BayesianLinearRegression()
+    classifier = LogisticRegression(AdaGrad(_ADAGRAD_RATE))
+    return classifier if ctx.loss.classes else BayesianLinearRegression()
 
 
 def _classifies(model: Any) -> bool:

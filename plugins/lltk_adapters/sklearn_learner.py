@@ -6,29 +6,26 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from lltk import Array, BatchLearner, Context, LltkError, OnlineLearner
-from lltk_adapters.notices import named, notify, supervised
-from lltk_adapters.odds import Doubted, limited, log_odds, refuse_classifier
-from lltk_adapters.paths import Library
+from lltk import Array, BatchLearner, Context, LltkError, OnlineLearner, state_type
+from lltk_adapters.calibration import Calibrated, clip_odds, log_odds, refuse_classifier
+from lltk_adapters.models import Library, guarded, log_once, one_line
 
 # What estimators raise at rows that are too few or too alike, and also at real mistakes.
 _REFUSALS = (ValueError, ArithmeticError, IndexError)
+_TRIAL_ROWS = 128, 2048  # the sizes of `_try_more_rows`: the first is quick, and enough for most
+_JITTER = 0.1  # the noise on its rows, relative to each column's size
+_LIBRARY = Library(
+    "sklearn", "get_params", "sklearn.linear_model.Ridge", "sklearn.pipeline.make_pipeline"
+)
 
 
-def _pipeline(*steps: Any) -> Any:
-    from sklearn.pipeline import make_pipeline
-
-    return make_pipeline(*steps)
-
-
-_LIBRARY = Library("sklearn", "get_params", "sklearn.linear_model.Ridge", _pipeline)
-
-
+@state_type("lltk_adapters.Fitted")
 @attrs.frozen(eq=False)
-class Fitted:
-    """An `estimator` fitted to these `columns` of so many `rows`, or None if it could not be.
+class SklearnState:
+    """One task's fit to its first `rows` rows, using the features numbered in `columns`.
 
-    `fallback` is the score where it has none: the mean label, or the base rate's log-odds.
+    `estimator` is None if it could not be fitted. The score is then `fallback`: the mean label,
+    or the log-odds of the base rate.
     """
 
     estimator: Any
@@ -41,9 +38,12 @@ class Fitted:
 class Sklearn(BatchLearner):
     """Any scikit-learn regressor, classifier or pipeline, refitted as a task's rows double.
 
-    `estimator` is an object, a dotted path with any parameters, as in
-    `(sklearn.svm.SVR:C=3,kernel=linear)`, or a list of those for a pipeline. By default it is
-    `Ridge` for numbers and `LogisticRegression` for classes. Only clones of it are fitted.
+    Parameters
+    ----------
+    estimator
+        An object, a dotted path with any parameters, as in `(sklearn.svm.SVR:C=3,kernel=linear)`,
+        or a list of those for a pipeline. By default it is `Ridge` for numbers and
+        `LogisticRegression` for classes. Only clones of it are fitted.
     """
 
     retains_rows = True
@@ -61,11 +61,11 @@ class Sklearn(BatchLearner):
         from sklearn.base import clone
 
         estimator = _LIBRARY.build(self.estimator)
-        with supervised(estimator, 0):
+        with guarded(estimator, 0):
             role = _role(estimator)
             estimator = deepcopy(clone(estimator))  # a FrozenEstimator is its own clone
         if role not in ("regressor", "classifier", None) or not hasattr(estimator, "predict"):
-            raise LltkError(f"{named(estimator)} is neither a regressor nor a classifier.")
+            raise LltkError(f"{one_line(estimator)} is neither a regressor nor a classifier.")
         return estimator
 
     @classmethod
@@ -75,18 +75,18 @@ class Sklearn(BatchLearner):
     def check(self, ctx: Context) -> None:
         super().check(ctx)
         if self._template is not None and _role(self._template) == "classifier":
-            refuse_classifier(named(self._template), ctx)
+            refuse_classifier(one_line(self._template), ctx)
 
     def online(self) -> OnlineLearner:
-        return Doubted(super().online())
+        return Calibrated(super().online())
 
-    def fit(self, Z: Array, y: Array, offset: Array, ctx: Context) -> Fitted:
+    def fit(self, Z: Array, y: Array, offset: Array, ctx: Context) -> SklearnState:
         rng = np.random.default_rng(ctx.rng.integers(2**63))
-        blank = Fitted(None, None, len(y), _fallback(y, ctx))
+        blank = SklearnState(None, None, len(y), _fallback(y, ctx))
         if ctx.loss.classes and (y == y[0]).all():
             return blank
         template = _default(ctx) if self._template is None else self._template
-        with supervised(template, len(y)):
+        with guarded(template, len(y)):
             for columns in _column_choices(Z):
                 try:
                     estimator = _fitted(template, Z[:, columns], y, rng, ctx)
@@ -94,16 +94,16 @@ class Sklearn(BatchLearner):
                 except _REFUSALS as error:
                     refusal = error
             _try_more_rows(template, Z, y, rng, ctx)
-        notify(template, len(y), refusal, "(Until it fits, the mean label is predicted.)")
+        log_once(template, len(y), refusal, "(Until it fits, the mean label is predicted.)")
         return blank
 
-    def predict(self, state: Fitted, Z: Array, offset: Array, ctx: Context) -> Array:
+    def predict(self, state: SklearnState, Z: Array, offset: Array, ctx: Context) -> Array:
         scores = np.full(len(Z), state.fallback)
         if state.estimator is not None and len(Z):
-            with supervised(state.estimator, state.rows):
+            with guarded(state.estimator, state.rows):
                 own = _scores(state.estimator, Z[:, state.columns], ctx)
             scores = np.where(np.isnan(own), scores, own)  # as when no neighbour is in range
-        return limited(scores, state.rows, ctx) if ctx.loss.classes else scores
+        return clip_odds(scores, state.rows, ctx) if ctx.loss.classes else scores
 
 
 def _default(ctx: Context) -> Any:
@@ -156,20 +156,20 @@ def _try_more_rows(
 
     def trial(size: int) -> None:
         rows = np.concatenate([np.resize(group, max(size, len(y))) for group in groups])
-        labels = y[rows] if ctx.loss.classes else _blurred(y[rows], rng)
-        _fitted(template, _blurred(Z[rows], rng), labels, rng, ctx)
+        labels = y[rows] if ctx.loss.classes else _jittered(y[rows], rng)
+        _fitted(template, _jittered(Z[rows], rng), labels, rng, ctx)
 
     try:
-        trial(128)  # quick, and enough for most
+        trial(_TRIAL_ROWS[0])
     except _REFUSALS:
-        trial(2048)
+        trial(_TRIAL_ROWS[1])
 
 
-def _blurred(values: Array, rng: np.random.Generator) -> Array:
+def _jittered(values: Array, rng: np.random.Generator) -> Array:
     """Values moved a little away from zero, so that they all differ and keep their signs."""
-    noise = 0.1 * (np.abs(values).max(axis=0) + 1) * rng.random(values.shape)
-    blurred: Array = values + np.where(values < 0, -noise, noise)
-    return blurred
+    noise = _JITTER * (np.abs(values).max(axis=0) + 1) * rng.random(values.shape)
+    jittered: Array = values + np.where(values < 0, -noise, noise)
+    return jittered
 
 
 def _scores(estimator: Any, Z: Array, ctx: Context) -> Array:

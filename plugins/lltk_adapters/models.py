@@ -1,6 +1,10 @@
-"""Find and build another library's model from text such as `package.Class:key=value`."""
+"""Build another library's model from text, and run it so that its warnings are logged once."""
 
-from collections.abc import Callable
+import logging
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
@@ -9,27 +13,37 @@ import attrs
 
 from lltk import LltkError, cause, parse_spec, suggest
 
+FEW_ROWS = 50
+"""With fewer rows than this a model is expected to struggle, and its warnings are dropped."""
+
+_logged: set[tuple[str, type]] = set()
+_warnings_lock = threading.RLock()  # the warning filters belong to the whole process
+
 
 @attrs.frozen
 class Library:
-    """A `package` whose models all have one `method`, and its way to `chain` them."""
+    """Builds the models of one `package` from text such as `package.Class:key=value`.
+
+    Its models are recognised by having `method`, and error messages suggest `example`. `pipeline`
+    is the dotted path of what joins several steps into one model.
+    """
 
     package: str
     method: str
     example: str
-    chain: Callable[..., Any]
+    pipeline: str
 
     def build(self, spec: object) -> Any:
         """The model for a dotted path with options, a class, an object, or a list of steps."""
         if isinstance(spec, list | tuple) and spec:
-            return self.chain(*map(self.build, spec))
+            return resolve_name(self.pipeline)(*map(self.build, spec))
         path, options = parse_spec(spec) if isinstance(spec, str) else (None, {})
         found = spec if path is None else self._find(path)
         if not hasattr(found, self.method):
             raise LltkError(
                 f"{spec!r} is not a model such as {self.example}: it has no {self.method} method."
             )
-        return self._called(found, options)
+        return self._instantiate(found, options)
 
     def _find(self, path: str) -> Any:
         try:
@@ -47,7 +61,7 @@ class Library:
             return suggest(name, models)
         return f"Give a full path, such as {self.example}. Your own modules go on PYTHONPATH."
 
-    def _called(self, found: Any, options: dict[str, Any]) -> Any:
+    def _instantiate(self, found: Any, options: dict[str, Any]) -> Any:
         if not isinstance(found, type):
             if options:
                 raise LltkError(f"{found} is an object, and only a class takes parameters.")
@@ -70,5 +84,32 @@ class Library:
             return [self._argument(item) for item in value]
         if isinstance(value, str) and value.startswith(f"{self.package}."):
             path, options = parse_spec(value)
-            return self._called(self._find(path), options)
+            return self._instantiate(self._find(path), options)
         return value
+
+
+def log_once(model: object, rows: int, problem: Exception, outcome: str) -> None:
+    """Log a model's first problem of each type."""
+    if rows >= FEW_ROWS and (key := (one_line(model), type(problem))) not in _logged:
+        _logged.add(key)
+        logging.getLogger("lltk").warning(
+            "%s, on %d rows: %s %s", one_line(model), rows, cause(problem), outcome
+        )
+
+
+@contextmanager
+def guarded(model: object, rows: int) -> Iterator[None]:
+    """Run a model that has `rows` rows. Warnings become notices, and errors name the model."""
+    with _warnings_lock, warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            yield
+        except Exception as error:
+            raise LltkError(f"{one_line(model)} failed. {cause(error)}") from error
+    for warning in caught:
+        if isinstance(warning.message, Warning):
+            log_once(model, rows, warning.message, "(Further warnings like it are not shown.)")
+
+
+def one_line(model: object) -> str:
+    """A model as its library prints it, on one line."""
+    return " ".join(str(model).split())

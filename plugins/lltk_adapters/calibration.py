@@ -1,4 +1,4 @@
-"""Turn a foreign model's opinion of a class into log-odds that are safe to be scored on."""
+"""Clip and calibrate another library's class probabilities, which may be far too confident."""
 
 from typing import Any
 
@@ -6,10 +6,10 @@ import attrs
 import numpy as np
 import scipy
 
-from lltk import Array, Context, OnlineLearner, UnmetNeed
+from lltk import Array, Context, OnlineLearner, UnmetNeed, state_type
 
-DOUBTS = 0.5 ** np.arange(12)
-"""The shares of a forecast that may be taken from the model, and given to the base rate."""
+SHRINKAGES = 0.5 ** np.arange(12)
+"""The base rate's weight in each blend with the model's probability."""
 
 
 def refuse_classifier(name: str, ctx: Context) -> None:
@@ -27,8 +27,8 @@ def log_odds(probabilities: Array) -> Array:
     return odds
 
 
-def limited(odds: Array, rows: int | Array, ctx: Context) -> Array:
-    """Log-odds no surer than n rows of one class would make them: n + 1 to 1, by Laplace's rule.
+def clip_odds(odds: Array, rows: int | Array, ctx: Context) -> Array:
+    """Clip log-odds to n + 1 to 1, which is Laplace's rule after n `rows` of one class.
 
     Under the hinge loss they stop at ±1, beyond which a score can only lose.
     """
@@ -36,11 +36,12 @@ def limited(odds: Array, rows: int | Array, ctx: Context) -> Array:
     return np.clip(odds, -limit, limit)
 
 
+@state_type("lltk_adapters.Trust")
 @attrs.frozen(eq=False)
-class Trust:
+class CalibratedState:
     """The `inner` learner's state, and its `tally`.
 
-    That holds the count of rows, the count of +1 labels, and each doubt's log-likelihood.
+    That holds the count of rows, the count of +1 labels, and each blend's log-likelihood.
     """
 
     inner: Any
@@ -48,46 +49,48 @@ class Trust:
 
 
 @attrs.frozen
-class Doubted(OnlineLearner):
-    """A learner whose probabilities are trusted as far as they have come true.
+class Calibrated(OnlineLearner):
+    """Shrinks the `inner` learner's probabilities toward the base rate, by a learned amount.
 
-    A grown tree says 0 or 1, and is often wrong. Under the logistic loss, each of `DOUBTS` blends
-    the learner's probability with the base rate, and the forecast is the Bayesian average of
-    those blends. So a task's total loss is within ln 12 of the best blend's, the base rate's
+    A grown tree says 0 or 1, and is often wrong. Under the logistic loss, each of `SHRINKAGES`
+    blends the learner's probability with the base rate, and the forecast is the Bayesian average
+    of those blends. So a task's total loss is within ln 12 of the best blend's, the base rate's
     included. Each row was scored before its label was seen, so no rows need to be held out.
     """
 
     retains_rows = True
     inner: OnlineLearner
 
-    def init(self, d: int, ctx: Context) -> Trust:
-        return Trust(self.inner.init(d, ctx), np.zeros(2 + len(DOUBTS)))
+    def init(self, d: int, ctx: Context) -> CalibratedState:
+        return CalibratedState(self.inner.init(d, ctx), np.zeros(2 + len(SHRINKAGES)))
 
-    def predict(self, state: Trust, Z: Array, offset: Array, ctx: Context) -> Array:
+    def predict(self, state: CalibratedState, Z: Array, offset: Array, ctx: Context) -> Array:
         scores = self.inner.predict(state.inner, Z, offset, ctx)
-        return _doubted(state.tally, scores, np.full(len(Z), np.nan), ctx)[1]
+        return _calibrate(state.tally, scores, np.full(len(Z), np.nan), ctx)[1]
 
-    def update(self, state: Trust, z: Array, y: float, offset: float, ctx: Context) -> Trust:
+    def update(
+        self, state: CalibratedState, z: Array, y: float, offset: float, ctx: Context
+    ) -> CalibratedState:
         scores = self.inner.predict(state.inner, z[None], np.array([offset]), ctx)
-        tally, _ = _doubted(state.tally, scores, np.array([y]), ctx)
-        return Trust(self.inner.update(state.inner, z, y, offset, ctx), tally)
+        tally, _ = _calibrate(state.tally, scores, np.array([y]), ctx)
+        return CalibratedState(self.inner.update(state.inner, z, y, offset, ctx), tally)
 
     def run(
-        self, state: Trust, Z: Array, y: Array, offset: Array, ctx: Context
-    ) -> tuple[Trust, Array]:
+        self, state: CalibratedState, Z: Array, y: Array, offset: Array, ctx: Context
+    ) -> tuple[CalibratedState, Array]:
         inner, scores = self.inner.run(state.inner, Z, y, offset, ctx)
-        tally, scores = _doubted(state.tally, scores, y, ctx)
-        return Trust(inner, tally), scores
+        tally, scores = _calibrate(state.tally, scores, y, ctx)
+        return CalibratedState(inner, tally), scores
 
 
-def _doubted(tally: Array, scores: Array, y: Array, ctx: Context) -> tuple[Array, Array]:
+def _calibrate(tally: Array, scores: Array, y: Array, ctx: Context) -> tuple[Array, Array]:
     """The tally after these rows, and each row's score given the labels before it."""
     if ctx.loss.name != "logistic":
         return tally, scores
     labelled = ~np.isnan(y)
     counts = np.cumsum(np.vstack([tally[:2], np.column_stack([labelled, y > 0])]), axis=0)
     base_rate = (counts[:-1, 1:] + 1) / (counts[:-1, :1] + 2)
-    blends = (1 - DOUBTS) * scipy.special.expit(scores)[:, None] + DOUBTS * base_rate
+    blends = (1 - SHRINKAGES) * scipy.special.expit(scores)[:, None] + SHRINKAGES * base_rate
     likelihoods = np.log(np.where(y[:, None] > 0, blends, 1 - blends)) * labelled[:, None]
     evidence = np.cumsum(np.vstack([tally[2:], likelihoods]), axis=0)
     forecasts = (scipy.special.softmax(evidence[:-1], axis=1) * blends).sum(axis=1)
