@@ -1,0 +1,49 @@
+"""Go on from a state file night after night, and learn each row of a table only once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lltk.core.errors import LltkError
+from lltk.engine import Engine
+from lltk.state.files import locked
+
+
+@contextmanager
+def opened(state: Path | None, **choices: Any) -> Iterator[Engine]:
+    """The engine in the state file, or a new one. `choices` are `Engine`'s, or None if not given.
+
+    A saved engine keeps the choices that it was made with, and others are refused.
+    """
+    given = {key: value for key, value in choices.items() if value is not None}
+    if state is None:
+        yield Engine(**given)
+        return
+    with locked(state):
+        if not state.exists():
+            yield Engine(**given)
+            return
+        engine = Engine.load(state)
+        saved = engine.choices
+        asked = Engine(**{"meta": saved["meta"], **given}).choices
+        for key in given:
+            if asked[key] != saved[key]:
+                raise LltkError(
+                    f"{state} was made with --{key} {saved[key]}, not {asked[key]}. "
+                    f"Leave --{key} out to go on with it, or name a new state file."
+                )
+        yield engine
+
+
+def check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
+    """Refuse, before any work, to write over an input or another output, or into no folder."""
+    taken = [path.resolve() for path in inputs]
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise LltkError(f"Writing {path} would overwrite another file that this command uses.")
+        if path.is_dir():
+            raise LltkError(f"Cannot write {path}: it is a folder.")
+        if not path.parent.is_dir():
+            raise LltkError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+        taken.append(path.resolve())
