@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from numbers import Integral
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 import numpy as np
@@ -31,6 +32,13 @@ from lltk.state.engine_state import EngineState, Settings
 from lltk.state.files import read_state, write_state
 from lltk.state.monitor import BoundMonitor
 from lltk.state.pickles import from_pickle, to_pickle
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lltk.tables import Table
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -190,6 +198,52 @@ class Engine:
         if state.model.meta.learns:
             return predicting.predict(state, name, rows, schema)
         return certifying.predict(state, name, rows, schema, self._attachments)
+
+    def predict_table(
+        self, source: Any, *, encoding: str | None = None, skip_missing_task: bool = False
+    ) -> pl.DataFrame:
+        """Predict every row of a table of any tasks. Nothing is learned, and notices are logged.
+
+        Parameters
+        ----------
+        source
+            A path or a dataframe with the task columns and the features. A target is ignored.
+        encoding, skip_missing_task
+            As for `lltk.read_tasks`.
+
+        Returns
+        -------
+        polars.DataFrame
+            The columns of `lltk predict`, with the rows in the table's order.
+        """
+        from lltk.tables.predictions import predict_tasks
+
+        if self.schema is None or self.schema.task is None:
+            raise LltkError("The engine has learned from no table, so it knows no task column.")
+        target, certifies = self.schema.target.name, not self._settings.meta.learns
+        table = self.read_tasks(
+            source, drop=target, encoding=encoding, skip_missing_task=skip_missing_task
+        )
+        for notice in table.notices:
+            log.warning("Note: %s", notice)
+        predictions = predict_tasks(table, self.predict, self.tasks, may_refuse=certifies)
+        requests = self._attachments.get("requests")  # a person's answers may name the classes
+        frame = predictions.frame(self.choices["loss"], requests and requests.spelling)
+        return frame.cast({"task": str, "status": str})
+
+    def read_tasks(self, source: Any, **options: Any) -> Table:
+        """`lltk.read_tasks` with these `options`, for a table that goes on from earlier ones.
+
+        Its columns are read like the first table's, and its tasks get the names known here.
+        """
+        from lltk.tables import read_tasks
+        from lltk.tables.table import with_known_names
+
+        like = self.schema
+        if like and not like.target.words and not loss_named(self.choices["loss"]).classes:
+            # A target that is learned as a number may take any value, whatever it showed at first.
+            like = attrs.evolve(like, target=attrs.evolve(like.target, classes=None))
+        return with_known_names(read_tasks(source, like=like, **options), self._known())
 
     def encode(self, X: Any) -> Array:
         """The rows of a matrix or a dataframe as components see them: (rows, encoded columns)."""

@@ -52,6 +52,13 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
+class _PrintableLog(logging.Formatter):
+    """Spells out the control characters that a table may bring into a notice."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return _printable_lines(super().format(record))
+
+
 def application() -> typer.Typer:
     """The command line. A command imports what is slow to load only when it runs."""
     app = typer.Typer(
@@ -86,22 +93,27 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow encoding must not end a finished run
         sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("lltk"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_PrintableLog())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
         application()(prog_name="lltk")
     except Exception as error:
-        message = str(error) if isinstance(error, LltkError) else _blame(error)
+        message = str(error) if isinstance(error, LltkError) else _component_failure(error)
         if message is None:
             raise
-        print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+        print("Error:", _printable_lines(message), file=sys.stderr)
         sys.exit(BAD_INPUT)
     finally:
         log.removeHandler(handler)
 
 
-def _blame(error: Exception) -> str | None:
-    """The innermost component that was at work when this was raised, and where in its code."""
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def _component_failure(error: Exception) -> str | None:
+    """A message that names the innermost component in an error's traceback, if there is one."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if isinstance(culprit := frame.f_locals.get("self"), Component):
             return (

@@ -82,6 +82,11 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
+def tell(text: str) -> None:
+    """Print a message on standard error."""
+    console(stderr=True).print(text, soft_wrap=True)
+
+
 def print_json(content: dict[str, Any]) -> None:
     """Print the one object of a `--json` run."""
     print(json.dumps(content, indent=2, allow_nan=False))

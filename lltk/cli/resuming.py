@@ -5,25 +5,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import attrs
-
 from lltk.cli.common import console
-from lltk.core.losses import loss_named
-from lltk.core.schemas import Schema
-from lltk.engine import Engine
 from lltk.workflows.resuming import check_outputs, opened
 
-__all__ = ["INTERRUPTED", "check_outputs", "expected_schema", "opened", "stop_requests"]
+__all__ = ["INTERRUPTED", "check_outputs", "opened", "stop_requests"]
 
 INTERRUPTED = 130
-
-
-def expected_schema(engine: Engine) -> Schema | None:
-    """What a later table must be like. A target learned as a number may take any value."""
-    schema = engine.schema
-    if schema is None or schema.target.words or loss_named(engine.choices["loss"]).classes:
-        return schema
-    return attrs.evolve(schema, target=attrs.evolve(schema.target, classes=None))
 
 
 @contextmanager

@@ -32,8 +32,9 @@ class SeenRows:
     appended: dict[str, None] = attrs.field(factory=dict)
     unwritten: dict[str, tuple[Hashes, Array]] = attrs.field(factory=dict)
 
-    def expect(self, appending: str | None) -> None:
-        """Begin a file of new rows only, by its checksum, or with None a whole export."""
+    def begin(self, appended: Iterable[Task] | None) -> None:
+        """Begin the tasks of an `appended` table, which holds new rows only, or a whole export."""
+        appending = None if appended is None else checksum(appended)
         if appending != self.appending:
             self.appending, self.appended = appending, {}
 
@@ -54,7 +55,8 @@ class SeenRows:
     def taught_again(self, tasks: Iterable[Task]) -> int:
         """How many known rows an appended file would teach again, or 0 if they may be chance.
 
-        They are no chance if they are all its rows, or any rows of a state with no equal rows.
+        Real data repeats rows too. So they count only if every row of the file is known, or if
+        several are and no two rows taught so far were equal.
         """
         rows = repeats = 0
         for task in tasks:
@@ -86,7 +88,7 @@ class SeenRows:
 
 
 def checksum(tasks: Iterable[Task]) -> str:
-    """What tells one table's rows from another's, in any format and order, and from a pipe too."""
+    """A checksum of a table's rows, which depends on neither their order nor the file's format."""
     total = 0
     for task in tasks:
         total += int(scrambled(row_hashes(task) ^ np.uint64(hashed(task.name))).sum())

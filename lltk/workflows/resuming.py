@@ -1,13 +1,141 @@
 """Go on from a state file night after night, and learn each row of a table only once."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import attrs
 
 from lltk.core.errors import LltkError
+from lltk.core.records import Report, Result
+from lltk.core.tasks import Task, renamed
 from lltk.engine import Engine
+from lltk.reports.text import counted
 from lltk.state.files import locked
+from lltk.workflows.deduplication import SeenRows
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lltk.tables import Table
+
+log = logging.getLogger(__name__)
+
+
+@attrs.frozen(eq=False)
+class TableUpdate:
+    """What `learn_new_rows` did.
+
+    Attributes
+    ----------
+    report
+        The report on this call's visits.
+    skipped
+        The number of rows that an earlier call taught.
+    complete
+        False if `stop` ended the call early.
+    predictions
+        If asked for and complete, the rows of `lltk run --predictions` as a polars frame.
+    """
+
+    report: Report
+    skipped: int
+    complete: bool
+    predictions: pl.DataFrame | None
+
+
+def learn_new_rows(
+    engine: Engine,
+    table: Table,
+    *,
+    append: bool = False,
+    predictions: bool = False,
+    resumable: bool = True,
+    stop: Callable[[], bool] = lambda: False,
+    progress: Callable[[Table], Iterable[Task]] = iter,
+) -> TableUpdate:
+    """Learn the rows of a table that no earlier call taught this engine, as `lltk run` does.
+
+    Parameters
+    ----------
+    engine
+        It keeps a hash of each taught row, and saves those with its state.
+    table
+        The tasks, from `engine.read_tasks`.
+    append
+        Whether the table holds new rows only, so that none is skipped.
+    predictions
+        Whether to collect each row's prediction.
+    resumable
+        If False, no hashes are kept and each task is forgotten once learned, which saves memory.
+    stop
+        Asked before each task. After True, the same call again goes on from there.
+    progress
+        Wraps the table, as `tqdm` does.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> sales = pl.DataFrame({"store": list("aabb"), "price": [1, 2, 1, 3], "sold": [9, 7, 8, 4]})
+    >>> engine = Engine("alone")
+    >>> for export in (sales[:3], sales):
+    ...     table = engine.read_tasks(export, task="store", target="sold")
+    ...     print(learn_new_rows(engine, table).skipped)
+    0
+    3
+    """
+    from lltk.tables.predictions import Predictions
+
+    def named(tasks: Iterable[Task]) -> Iterator[Task]:  # hashes are kept under the engine's names
+        return (renamed(task, engine.name_of(task)) for task in tasks)
+
+    if not engine.choices["meta"].learns:
+        raise LltkError(f"{engine.choices['meta']} certifies tasks: use `lltk certify`.")
+    seen = engine.attachment("seen rows", SeenRows) if resumable else SeenRows()
+    seen.begin(named(table) if append else None)
+    if append and (again := seen.taught_again(named(table))):
+        log.warning(
+            "Warning: an earlier run already taught %s of this table, and --append teaches every "
+            "row again, which flatters the loss. Leave --append out to skip known rows.",
+            counted(again, "row"),
+        )
+    collected = Predictions(table) if predictions else None
+    visits, skipped, resumed = list[Result](), 0, bool(engine.tasks)
+    for whole in named(progress(table)):
+        if stop():
+            if collected:
+                for task in named(table):
+                    seen.hold(task, collected.of(task))
+            return TableUpdate(engine.report(visits), skipped, complete=False, predictions=None)
+        if collected and (held := seen.release(whole)):
+            collected.add(*held, learned=True)
+        fresh = seen.fresh(whole)
+        skipped += len(whole.y) - (len(fresh.y) if fresh else 0)
+        if fresh is None:
+            continue
+        result = engine.learn(fresh)
+        if resumable:
+            seen.add(fresh)
+        else:
+            engine.forget(fresh)
+        if collected and result.predictions is not None:
+            collected.add(fresh, result.predictions, learned=True)
+        visits.append(attrs.evolve(result, predictions=None))
+    if not engine.tasks:
+        raise LltkError(f"No row has a value in {table.schema.target.name!r}: nothing to learn.")
+    seen.begin(None)
+    report = engine.report(visits)
+    if resumed and report.labels and not (append or skipped):
+        log.warning(
+            "Note: no row matched one that an earlier run taught, so all were learned as new. "
+            "If the table holds new rows only, say so with --append."
+        )
+    frame = collected.frame(report.loss_name) if collected else None
+    return TableUpdate(report, skipped, complete=True, predictions=frame)
 
 
 @contextmanager

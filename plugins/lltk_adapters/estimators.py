@@ -3,7 +3,7 @@
 # mypy: disable-error-code="misc, untyped-decorator"
 # (scikit-learn's base classes and decorators have no types.)
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -49,39 +49,24 @@ class _Lifelong(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "engine_")
 
-    def _forget(self) -> Self:
+    def _reset(self) -> Self:
         for learned in ("engine_", "classes_"):
             self.__dict__.pop(learned, None)
         return self
 
     def _learn(self, X: Any, y: Array) -> Self:
         """Visit each task in X once, in order of first appearance."""
-        first = not self.__sklearn_is_fitted__()
-        engine = self._new_engine() if first else self.engine_
-        tasks, features = self._split(X, reset=first)
-        check_consistent_length(features, y)
-        matrix, _, schema = read_frame(features, like=engine.schema)
-        target = attrs.evolve(schema.target, classes=(0.0, 1.0) if is_classifier(self) else None)
-        key = tuple(key_columns(self.task))
-        named = key and all(isinstance(column, str) for column in key)
-        column = (key if len(key) > 1 else key[0]) if named else None
-        schema, peers = attrs.evolve(schema, target=target, task=column), tuple(tasks)
-        for name, rows in tasks.items():
-            engine.learn(Task(name, matrix[rows], y[rows], schema=schema, peers=peers))
+        engine = self.engine_ if self.__sklearn_is_fitted__() else self._new_engine()
+        for _, task in self._tasks(engine, X, y):
+            engine.learn(task)
         self.engine_: Engine = engine
         return self
 
     def _predict(self, X: Any) -> Array:
         check_is_fitted(self)
-        tasks, features = self._split(X, reset=False)
-        matrix, _, schema = read_frame(features, like=self.engine_.schema)
-        predictions, peers = np.full(len(matrix), np.nan), tuple(tasks)
-        for name, rows in tasks.items():  # a visit without labels predicts, and learns nothing
-            unlabelled = Task(
-                name, matrix[rows], np.full(len(rows), np.nan), schema=schema, peers=peers
-            )
-            predictions[rows] = self.engine_.learn(unlabelled).predictions
-        return predictions
+        rows, tasks = zip(*self._tasks(self.engine_, X), strict=True)
+        predictions = np.concatenate([self.engine_.predict(task) for task in tasks])
+        return predictions[np.argsort(np.concatenate(rows))]
 
     def _new_engine(self) -> Engine:
         meta, loss, seed = build("meta", self.meta), self.loss or self._losses[0], self.random_state
@@ -102,31 +87,61 @@ class _Lifelong(BaseEstimator):
             baselines=False,
         )
 
-    def _split(self, X: Any, *, reset: bool) -> tuple[dict[str, list[int]], Any]:
+    def _tasks(
+        self, engine: Engine, X: Any, y: Array | None = None
+    ) -> Iterator[tuple[list[int], Task]]:
+        """For each task in X, the positions of its rows, and the task."""
         if not hasattr(X, "columns"):
             X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
         elif not len(X):
             raise LltkError("X has no rows.")
-        X = with_key_columns(X, self.task)
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        names = getattr(self, "feature_names_in_", None)
-        return split(X, self.task, None if names is None else list(names))
+        X, key = with_key_columns(X, self.task), tuple(key_columns(self.task))
+        validate_data(self, X, reset=not self.__sklearn_is_fitted__(), skip_check_array=True)
+        groups, features = split(X, self.task, getattr(self, "feature_names_in_", None))
+        y = np.full(len(features), np.nan) if y is None else y
+        check_consistent_length(features, y)
+        matrix, _, schema = read_frame(features, like=engine.schema)
+        target = attrs.evolve(schema.target, classes=(0.0, 1.0) if is_classifier(self) else None)
+        named = key and all(isinstance(column, str) for column in key)
+        column = (key if len(key) > 1 else key[0]) if named else None
+        schema, peers = attrs.evolve(schema, target=target, task=column), tuple(groups)
+        for name, rows in groups.items():
+            yield rows, Task(name, matrix[rows], y[rows], schema=schema, peers=peers)
 
 
 class LifelongRegressor(RegressorMixin, _Lifelong):
     """Predict a number for rows of many related tasks, each helped by the others.
 
-    `task` is the name or position of the column of X that names each row's task, or a list
-    of those. With None, all
-    rows are one task. `meta`, `learner`, `ground` and `loss` (square, or absolute) are the
-    engine's, and `random_state` its seed. After fitting, `engine_` is that `lltk.Engine`.
+    Parameters
+    ----------
+    task
+        The name or position of the column of X that names each row's task, or a list of those.
+        With None, all rows are one task.
+    meta, learner, ground
+        As for `lltk.Engine`.
+    loss
+        square, the default, or absolute.
+    random_state
+        The engine's seed.
+
+    Attributes
+    ----------
+    engine_
+        The fitted `lltk.Engine`.
+
+    Examples
+    --------
+    >>> X = np.array([[store, price] for store in (1, 2) for price in range(30)])
+    >>> model = LifelongRegressor(task=0).fit(X, 100 * X[:, 0] - 2 * X[:, 1])
+    >>> model.predict([[1, 10], [2, 10]]).round(-1)
+    array([ 80., 180.])
     """
 
     _losses = ("square", "absolute")
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn the tasks in X from nothing, in order of first appearance."""
-        return self._forget().partial_fit(X, y)
+        """Learn afresh from X, of shape (rows, columns), and the numbers y, of shape (rows,)."""
+        return self._reset().partial_fit(X, y)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Learn more rows, of new tasks or known ones."""
@@ -154,8 +169,8 @@ class LifelongClassifier(ClassifierMixin, _Lifelong):
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn the tasks in X from nothing, in order of first appearance."""
-        return self._forget().partial_fit(X, y)
+        """Learn afresh from X, of shape (rows, columns), and the classes y, of shape (rows,)."""
+        return self._reset().partial_fit(X, y)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn more rows. If the first call's y lacks one of the two `classes`, name them."""
@@ -184,6 +199,6 @@ class LifelongClassifier(ClassifierMixin, _Lifelong):
 
     @available_if(lambda self: self.loss in (None, "logistic"))
     def predict_proba(self, X: Any) -> Array:
-        """Each row's probability of each of `classes_`."""
+        """Each row's probability of each of `classes_`, in shape (rows, 2)."""
         greater = self._predict(X)
         return np.column_stack([1 - greater, greater])

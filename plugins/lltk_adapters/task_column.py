@@ -70,7 +70,7 @@ def _position(task: object, names: Sequence[str] | None, width: int) -> int:
             )
         if task not in names:
             raise LltkError(f"There is no task column {task!r}. {suggest(task, names)}")
-        return names.index(task)
+        return list(names).index(task)
     if not isinstance(task, Integral) or not -width <= int(task) < width:
         raise LltkError(f"task must name a column, or be a position below {width}, not {task!r}.")
     return int(task) % width
