@@ -16,7 +16,7 @@ log = logging.getLogger("lltk.vote")
 
 _CHEAPER = "vote-sequential needs far fewer, and a larger epsilon would help too."
 
-BaseParams = tuple[Any, ...]
+Params = tuple[Any, ...]
 """The params of the base hypotheses, in the order in which they were learned."""
 
 
@@ -25,7 +25,7 @@ class _Estimate:
     """A vote with these `weights` over these `bases`, and inequality (1)'s bound on its error."""
 
     route: str
-    bases: BaseParams
+    bases: Params
     weights: Array
     training_error: float
     error_bound: float
@@ -66,12 +66,14 @@ class Vote(Schedule, MetaUpdater):
             )
         ground_dimension(ctx)
 
-    def init(self, ctx: Context) -> BaseParams:
+    def init(self, ctx: Context) -> Params:
         return ()
 
-    def certify(
-        self, state: BaseParams, memory: Array | None, oracle: Oracle, ctx: Context
-    ) -> Step:
+    @staticmethod
+    def resources(state: Params, facts: Mapping[str, Any]) -> Mapping[str, int]:
+        return {"bases": len(state)}
+
+    def certify(self, state: Params, memory: Array | None, oracle: Oracle, ctx: Context) -> Step:
         if self.horizon and oracle.number > self.horizon:
             return _uncertified(
                 state,
@@ -84,7 +86,10 @@ class Vote(Schedule, MetaUpdater):
             delta /= 2  # the first task's share is for one estimate, and it has come back for two
         for_vote = rows_needed(len(state) + 1, delta, self.vote_accuracy()) if state else 0
         for_base = rows_needed(ground_dimension(ctx), delta, self.base_accuracy(len(state) + 1))
-        _announce(oracle, for_vote, for_base)
+        if shortage := _shortage(oracle, for_vote or for_base):
+            raise UnmetNeed(shortage)
+        first = f"{for_vote:,} labels for a vote and, if that fails, " if for_vote else ""
+        log.info(f"Task {task:,} needs {first}{for_base:,} labels for a base.")
 
         facts: dict[str, Any] = {"task": task, "attempt": attempt, "delta": delta}
         if state:
@@ -92,9 +97,8 @@ class Vote(Schedule, MetaUpdater):
             if vote.error_bound <= self.epsilon:
                 return self._certified(vote, facts, oracle)
             if shortage := _shortage(oracle, for_base):
-                return _uncertified(
-                    state, f"No vote was good enough. For a base, {shortage}", facts
-                )
+                reason = f"No vote was good enough. For a base, {shortage}"
+                return _uncertified(state, reason, facts)
         base = _learn_base(state, for_base, delta, oracle, ctx)
         if base.error_bound <= self.epsilon:
             return self._certified(base, facts, oracle)
@@ -106,14 +110,12 @@ class Vote(Schedule, MetaUpdater):
             facts,
         )
 
-    def predict(self, state: BaseParams, memory: Array | None, X: Array, ctx: Context) -> Array:
+    def predict(self, state: Params, memory: Array | None, X: Array, ctx: Context) -> Array:
         if memory is None:
             raise UnmetNeed("vote has no prediction for a task that it has not certified.")
         return _voters(state[: len(memory) - 1], X, ctx) @ memory
 
-    def network(
-        self, state: BaseParams, memories: Mapping[str, Array | None], ctx: Context
-    ) -> Network:
+    def network(self, state: Params, memories: Mapping[str, Array | None], ctx: Context) -> Network:
         """The base hypotheses as a hidden layer, and each certified task's vote as an output."""
         if not ctx.ground.linear:
             raise UnmetNeed(f"Only halfspaces make a network, and the bases are {ctx.ground.name}.")
@@ -131,13 +133,13 @@ class Vote(Schedule, MetaUpdater):
         return Step(estimate.bases, estimate.weights, facts=facts, certificate=certificate)
 
 
-def _uncertified(bases: BaseParams, reason: str, facts: Mapping[str, Any] | None = None) -> Step:
+def _uncertified(bases: Params, reason: str, facts: Mapping[str, Any] | None = None) -> Step:
     certificate = Certificate(certified=False, reason=reason)
     return Step(bases, None, facts={**(facts or {}), "bases": len(bases)}, certificate=certificate)
 
 
 def _learn_vote(
-    bases: BaseParams, rows: int, delta: float, oracle: Oracle, ctx: Context
+    bases: Params, rows: int, delta: float, oracle: Oracle, ctx: Context
 ) -> tuple[_Estimate, bool]:
     """Lines 7 and 8 of Algorithm 1. Also whether the vote is proved to have the fewest errors."""
     X, y = _training_set(oracle, rows)
@@ -148,9 +150,7 @@ def _learn_vote(
     return _Estimate("vote", bases, weights, error, bound), errors.exact
 
 
-def _learn_base(
-    bases: BaseParams, rows: int, delta: float, oracle: Oracle, ctx: Context
-) -> _Estimate:
+def _learn_base(bases: Params, rows: int, delta: float, oracle: Oracle, ctx: Context) -> _Estimate:
     """Lines 10 to 12. The paper trusts this fit, but inequality (1) checks it at no cost."""
     X, y = _training_set(oracle, rows)
     base = ctx.learner.hypothesis(ctx.fit(Identity(), X, y).state, ctx)
@@ -169,7 +169,7 @@ def _training_set(oracle: Oracle, rows: int) -> tuple[Array, Array]:
     return (drawn.X, y) if y.all() else (drawn.X[y != 0], y[y != 0])
 
 
-def _voters(bases: BaseParams, X: Array, ctx: Context) -> Array:
+def _voters(bases: Params, X: Array, ctx: Context) -> Array:
     """(h₁(x), …, hₖ(x), 1) for each row: the paper's hidden layer, and a constant voter."""
     return np.column_stack([*(sign(ctx.ground.predict(h, X)) for h in bases), np.ones(len(X))])
 
@@ -179,14 +179,6 @@ def ground_dimension(ctx: Context) -> int:
     if (known := ctx.ground.vc_dimension(len(ctx.columns))) is None:
         raise UnmetNeed(f"vote needs a VC dimension, and {ctx.ground.name} declares none.")
     return max(known, 1)
-
-
-def _announce(oracle: Oracle, for_vote: int, for_base: int) -> None:
-    """Say what the task will cost, or refuse it if even its first training set cannot be had."""
-    if shortage := _shortage(oracle, for_vote or for_base):
-        raise UnmetNeed(shortage)
-    first = f"{for_vote:,} labels for a vote and, if that fails, " if for_vote else ""
-    log.info(f"Task {oracle.number:,} needs {first}{for_base:,} labels for a base.")
 
 
 def _shortage(oracle: Oracle, rows: int) -> str | None:

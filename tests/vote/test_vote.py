@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import lltk
-from lltk_vote import Erm, Halfspaces, Vote, network, rows_needed
+from lltk_vote import Erm, Halfspaces, Network, Vote, network, rows_needed
 from tests.vote.streams import gaussian
 
 SPEC = "vote:epsilon=0.2,horizon=4,dimension=1"
@@ -235,3 +235,8 @@ def test_another_meta_updater_gets_reasons_and_no_network():
         assert "alone does not certify" in bounds(engine)[name].reason
     with pytest.raises(lltk.LltkError, match="does not learn a network"):
         network(engine)
+
+
+def test_a_network_names_its_tasks_as_the_engine_does():
+    net = Network(np.ones((1, 2)), {"7": np.array([1.0, 0.0])})
+    assert net.predict(7.0, [[1, 1], [-1, -1]]).tolist() == [1, -1]

@@ -102,13 +102,16 @@ def logistic_fit(
     """
     sizes = np.maximum(column_sizes(X), least_size)
     passes = min(_MOST_PASSES, max(_FEWEST_PASSES, _MOST_CELLS // (2 * X.size)))
-    return lbfgs(X, y, weights / len(y), penalty / len(y), sizes, maxfun=passes)
+    return lbfgs(X, y, weights / len(y), penalty / len(y), sizes, {"maxfun": passes})
 
 
 def lbfgs(
-    X: Array, y: Array, weights: Array | float, penalty: Array | float, sizes: Array, **options: Any
+    X: Array, y: Array, weights: Array | float, penalty: Array | float, sizes: Array, limits: Any
 ) -> Array:
-    """Minimise the weighted logistic loss + Σ penalty·(sizes·θ)²/2, by L-BFGS on sizes·θ."""
+    """Minimise the weighted logistic loss + Σ penalty·(sizes·θ)²/2, by L-BFGS on sizes·θ.
+
+    `limits` are SciPy's options for when to stop.
+    """
 
     def objective(scaled: Array) -> tuple[float, Array]:
         margins = y * (X @ (scaled / sizes))
@@ -116,9 +119,7 @@ def lbfgs(
         slopes = -weights * y * scipy.special.expit(-margins)
         return float(loss), slopes @ X / sizes + penalty * scaled
 
-    fit = scipy.optimize.minimize(
-        objective, 0 * sizes, jac=True, method="L-BFGS-B", options=options
-    )
+    fit = scipy.optimize.minimize(objective, 0 * sizes, jac=True, method="L-BFGS-B", options=limits)
     return fit.x / sizes
 
 

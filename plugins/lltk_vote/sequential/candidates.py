@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Generic, TypeAlias, TypeVar
+from typing import Generic, TypeVar
 
 import attrs
 import numpy as np
@@ -10,16 +10,13 @@ import scipy
 from numpy.typing import NDArray
 
 from lltk import Array, Context, sign
-from lltk_vote.sequential.votes import Voter, WeightedVote, fit_votes
+from lltk_vote.sequential.votes import Classifier, Voter, fit_votes
 
 FIRST_ROWS = 12  # the random rows that every search begins with
 _EARLIER_EFFORT = 0.8  # a base is compared with its fit at this share of the effort,
 _REUSABLE = 0.6, 0.87  # or with the previous fit, if that had a share in this range
-_EXCESS_PER_CHANGE = (
-    0.85  # a base's excess error, over the share of signs that changed between them
-)
+_EXCESS_PER_CHANGE = 0.85  # its excess error, over the share of rows on which the two differ
 
-Classifier: TypeAlias = WeightedVote | Voter
 C = TypeVar("C", bound=Classifier, covariant=True)
 
 
@@ -93,9 +90,7 @@ class CandidateFitter:
     wins: Mapping[str, int]
     epsilon: float
     ctx: Context
-    _previous: tuple[float, Voter] | None = (
-        None  # the effort of the last base fitted, and that base
-    )
+    _previous: tuple[float, Voter] | None = None  # the last base fitted, with its effort
 
     def votes(self, known: LabelledRows, pool: Array) -> list[Candidate[Classifier]]:
         """The most probable vote, if there are voters. Its excess comes from its own posterior."""
@@ -123,9 +118,8 @@ class CandidateFitter:
         voter = Voter.fit(*known.training_set(), ctx)
         self._previous = effort, voter
         scores = voter.scores(pool, ctx)
-        excess = _EXCESS_PER_CHANGE * float(
-            np.mean(sign(scores) != sign(earlier.scores(pool, ctx)))
-        )
+        changed = sign(scores) != sign(earlier.scores(pool, ctx))
+        excess = _EXCESS_PER_CHANGE * float(changed.mean())
         voter = Voter(voter.predictor, float(np.sqrt(np.mean(scores**2))) or 1.0)
         return Candidate(voter, "base", *self._errors(voter, known), excess, np.abs(scores))
 

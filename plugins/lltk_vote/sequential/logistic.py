@@ -122,7 +122,9 @@ def _most_probable(features: Array, y: Array, sharpness: float) -> Array:
         theta = newton(signed)[0]
     else:  # the same θ, in units that make the Hessian's diagonal about 1
         sizes = np.sqrt(1 + np.einsum("ij,ij->j", signed, signed) / 16)
-        theta = lbfgs(signed, np.ones(len(y)), 1.0, sizes**-2, sizes, maxiter=200, ftol=1e-5)
+        theta = lbfgs(
+            signed, np.ones(len(y)), 1.0, sizes**-2, sizes, {"maxiter": 200, "ftol": 1e-5}
+        )
     theta[-1] *= _INTERCEPT
     return theta * sharpness
 

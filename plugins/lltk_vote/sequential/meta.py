@@ -1,7 +1,7 @@
 """The meta-updater `vote-sequential`."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import attrs
 from attrs.validators import ge, gt, lt, optional
@@ -94,6 +94,10 @@ class VoteSequential(MetaUpdater):
     def init(self, ctx: Context) -> Bases:
         return Bases()
 
+    @staticmethod
+    def resources(state: Bases, facts: Mapping[str, Any]) -> Mapping[str, int]:
+        return {"bases": len(state.voters)}
+
     def predict(self, state: Bases, memory: SearchState | None, X: Array, ctx: Context) -> Array:
         if not (memory and memory.trial and memory.trial.passed):
             raise lltk.LltkError(f"{self.name} predicts only for a task that it has certified.")
@@ -103,9 +107,8 @@ class VoteSequential(MetaUpdater):
         self, state: Bases, memory: SearchState | None, oracle: Oracle, ctx: Context
     ) -> Step:
         oracle.limit(total=self.budget, task=self.task_budget)
-        fitter = CandidateFitter(
-            state.voters if self.transfer else (), state.wins, self.epsilon, ctx
-        )
+        voters = state.voters if self.transfer else ()
+        fitter = CandidateFitter(voters, state.wins, self.epsilon, ctx)
         share, unrelated = self.share(oracle.number), state.drought >= _UNRELATED_AFTER
         memory = memory or SearchState()
         search = ClassifierSearch(oracle, fitter, self.epsilon, share, memory, unrelated)
@@ -114,8 +117,7 @@ class VoteSequential(MetaUpdater):
             certificate = oracle.certificate(route, self.epsilon)
         except (GaveUp, OutOfLabels) as stop:
             certificate = Certificate(certified=False, reason=str(stop))
-        facts: dict[str, object] = {"bases": len(state.voters)}
-        facts["tested_at"] = self.epsilon, self.delta
+        facts = {"bases": len(state.voters), "tested_at": (self.epsilon, self.delta)}
         if trial := search.memory.trial:
             facts |= {"kind": trial.kind, "attempts": trial.attempt}
         return Step(state, search.memory, facts=facts, certificate=certificate)

@@ -13,14 +13,8 @@ import attrs
 import numpy as np
 
 from lltk import Oracle, OutOfLabels, Rows, Waiting, sign, state_type
-from lltk_vote.sequential.candidates import (
-    FIRST_ROWS,
-    Candidate,
-    CandidateFitter,
-    Classifier,
-    LabelledRows,
-)
-from lltk_vote.sequential.votes import Voter
+from lltk_vote.sequential.candidates import FIRST_ROWS, Candidate, CandidateFitter, LabelledRows
+from lltk_vote.sequential.votes import Classifier, Voter
 from lltk_vote.sequential.wealth import FEWEST_ASKED, SequentialTest
 
 # Buying labels. A batch has a least size, and grows by a share of the effort so far.
@@ -239,10 +233,8 @@ class ClassifierSearch:
         whole = attrs.evolve(known, random=np.ones(len(known), bool))
         candidates = [*self.fitter.votes(whole, known.X), self.fitter.base(whole, known.X)]
         best = min(candidates, key=lambda candidate: candidate.floor)
-        hope, extra = (
-            best.training_error < _LAST_HOPE * self.epsilon,
-            _LAST_TEST_ROWS / self.epsilon,
-        )
+        hope = best.training_error < _LAST_HOPE * self.epsilon
+        extra = _LAST_TEST_ROWS / self.epsilon
         if not (hope and self._begin_test(best.classifier, best.kind, known.effort, extra)):
             self._give_up(
                 "No row is left to train on, and no predictor passed: the best gets "

@@ -66,6 +66,9 @@ class WeightedVote:
         return self.features(X, ctx) @ self.weights
 
 
+Classifier = WeightedVote | Voter
+
+
 @attrs.frozen(eq=False)
 class VoteFit:
     """A vote, the logarithm of its evidence, and a root of its weights' posterior covariance."""

@@ -41,9 +41,8 @@ class SequentialTest:
         right = np.asarray(draws)[..., None] - errors
         gain = np.log1p(-self.epsilon * _ALTERNATIVES) - math.log1p(-self.epsilon)
         loss = np.log(np.maximum(_ALTERNATIVES, 1e-300))
-        wealth: Array = np.logaddexp.reduce(
-            np.log(_MIXTURE) + right * gain + errors * loss, axis=-1
-        )
+        log_ratios = np.log(_MIXTURE) + right * gain + errors * loss
+        wealth: Array = np.logaddexp.reduce(log_ratios, axis=-1)
         return wealth
 
     def verdicts(self, draws: ArrayLike, errors: ArrayLike) -> Array:
@@ -86,9 +85,8 @@ class SequentialTest:
         That is at most half the draws so far, or 0.5/ε. In bulk it is four times them, or 3/ε.
         """
         if in_bulk:  # allow for more errors, at about the rate so far
-            ahead = np.arange(
-                FEWEST_ASKED, max(FEWEST_ASKED, math.ceil(3 / self.epsilon), 4 * draws) + 1
-            )
+            most = max(FEWEST_ASKED, math.ceil(3 / self.epsilon), 4 * draws)
+            ahead = np.arange(FEWEST_ASKED, most + 1)
             expected = ahead * (errors + 1) / (draws + 3 / self.epsilon)
         else:
             ahead = np.arange(1, max(math.ceil(0.5 / self.epsilon), draws // 2) + 1)
