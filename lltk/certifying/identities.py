@@ -7,7 +7,7 @@ import numpy as np
 from lltk.certifying.ledger import Account, Mode
 from lltk.components.oracles import Indices
 from lltk.core.arrays import Array
-from lltk.core.hashing import Hashes, earlier_copies, hashed, scrambled
+from lltk.core.hashing import earlier_copies, feature_hashes, hashed, mixed
 from lltk.core.tasks import Task
 
 _REPEATS_TESTED_ONCE = "distinct rows"  # in a saved claim whose test gave repeats too little weight
@@ -35,7 +35,7 @@ class RowIndex:
     """
 
     def __init__(self, task: Task, mode: Mode = "pool", seed: int = 0) -> None:
-        self.prints = _fingerprints(task)
+        self.prints = feature_hashes(task)
         copies = earlier_copies(self.prints)
         self.ids, self.keys = self.prints + copies, mixed(self.prints, 0) + copies
         self.digest, self.repeats = int(mixed(self.keys, 0).sum()), np.flatnonzero(copies)
@@ -78,23 +78,3 @@ class RowIndex:
         rows = self.find(keys)
         rows = rows[(rows >= 0) & ~np.isnan(y[rows])]
         return dict(zip(self.keys[rows].tolist(), y[rows].tolist(), strict=True))
-
-
-def _fingerprints(task: Task) -> Hashes:
-    """64 bits for each row, which are equal where the features are."""
-    prints = np.zeros(len(task.X), np.uint64)
-    for j, cells in enumerate(task.X.T):
-        column = task.schema.columns[j] if task.schema else None
-        missing = np.isnan(cells)
-        bits = (cells + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
-        if column and column.categories:
-            words = np.array([hashed(word) for word in column.categories], np.uint64)
-            bits = words[np.where(missing, 0, cells).astype(np.intp)]
-        salt = hashed(column.name.casefold() if column else str(j))
-        prints += mixed(np.where(missing, ~np.uint64(0), bits), salt)
-    return prints
-
-
-def mixed(bits: Hashes, salt: int) -> Hashes:
-    """The bits, salted and scrambled twice."""
-    return scrambled(scrambled(bits + np.uint64(salt)) + np.uint64(salt))

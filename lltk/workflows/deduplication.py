@@ -1,7 +1,7 @@
 """Remember which rows of a table have been taught, so that a grown export teaches only new ones.
 
 A row is known by a 64-bit hash of its features and label. Equal rows are real data, so each task
-keeps every occurrence, and only that many are skipped. The hash is part of the state format.
+keeps every occurrence, and only that many are skipped.
 """
 
 from collections.abc import Iterable
@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
-from lltk.core.hashing import Hashes, earlier_copies, hashed, scrambled
-from lltk.core.schemas import EMPTY, Column
+from lltk.core.hashing import Hashes, earlier_copies, hashed, row_hashes, scrambled
 from lltk.core.state_types import state_type
 from lltk.core.tasks import Task
 
@@ -95,31 +94,7 @@ def checksum(tasks: Iterable[Task]) -> str:
     return f"{total % 2**64:016x}"
 
 
-def row_hashes(task: Task) -> Hashes:
-    """A hash of each row that depends on neither the columns' order nor the categories' codes."""
-    assert task.schema is not None
-    hashes = scrambled(_bits(task.y))
-    for column, values in zip(task.schema.columns, task.X.T, strict=True):
-        hashes += scrambled(_cells(column, values) ^ np.uint64(hashed(column.name.casefold())))
-    return hashes
-
-
 def _row_keys(task: Task) -> Hashes:
     """The rows' hashes, made to differ between equal rows."""
     hashes = row_hashes(task)
     return hashes + earlier_copies(hashes)
-
-
-def _cells(column: Column, values: Array) -> Hashes:
-    if column.kind != "category":
-        return _bits(values)
-    codes, inverse = np.unique(values, return_inverse=True)
-    words = [column.categories[int(code)] if code == code else "" for code in codes.tolist()]
-    hashes = np.array([hashed(word) for word in words], dtype=np.uint64)[inverse]
-    # The gaps of a column that began empty were taught as missing numbers.
-    return np.where(np.isnan(values) & (column.notation == EMPTY), _bits(values), hashes)
-
-
-def _bits(values: Array) -> Hashes:
-    """The bits of each number, with one spelling for NaN and one for zero."""
-    return np.where(np.isnan(values), np.inf, values + 0.0).view(np.uint64)
