@@ -2,36 +2,44 @@
 
 The file is read in blocks, so that its text is never in memory all at once. polars parses a block
 that is strictly regular. Any other goes through the `csv` module, which can say what is wrong.
+Neither will do alone: polars pads a short row without a word, and `csv` is eight times as slow.
+The separator is the one that finds the user's column names. A sniffer does not know those, and is
+misled by a title that holds commas.
 """
 
 import csv
-import gzip
-import io
 import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from gzip import GzipFile
+from io import BufferedReader, TextIOWrapper
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import Any
 
 import polars as pl
 from bs4.dammit import UnicodeDammit
 
 from lltk.core.errors import LltkError
-from lltk.tables import limits
-from lltk.tables.sheets import HEAD, Page, filled, find_header, holds
-
-if TYPE_CHECKING:
-    from _csv import Reader
+from lltk.tables.sources import (
+    HEADER_ROWS,
+    MAX_CELL,
+    MAX_LINE,
+    Spreadsheet,
+    count_filled,
+    find_header,
+    has_names,
+)
 
 BLOCK = 1 << 23
 """The characters in a block."""
 _SEPARATORS = "\t;|,"
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # the last fits any bytes
+_BINARY_SAMPLE, _MOST_CONTROLS = 1_000, 5  # more control characters in so many mean a binary file
 
 
-class Delimited(Page):
+class CsvSource(Spreadsheet):
     """A text file whose header has the `wanted` names, if any row has them."""
 
     separator: str
@@ -39,18 +47,14 @@ class Delimited(Page):
     def __init__(
         self,
         label: str,
-        file: io.BufferedReader | gzip.GzipFile,
+        file: BufferedReader | GzipFile,
         wanted: Collection[str],
         encoding: str | None,
     ) -> None:
         super().__init__(label)
-        self._encoding = encoding
+        self._encoding, errors = encoding, "strict" if encoding else "surrogateescape"
         try:
-            self._file = io.TextIOWrapper(
-                file,
-                encoding or json.detect_encoding(file.peek(4)),
-                "strict" if encoding else "surrogateescape",
-            )
+            self._file = TextIOWrapper(file, encoding or json.detect_encoding(file.peek(4)), errors)
         except (LookupError, TypeError):
             raise self.error(f"--encoding {encoding!r} is unknown. Try one like cp1251.") from None
         self._first = self._read_header(self._read(BLOCK).removeprefix("\ufeff"), wanted)
@@ -58,22 +62,22 @@ class Delimited(Page):
     def frames(self) -> Iterator[pl.DataFrame]:
         schema = dict.fromkeys(map(str, range(len(self.names))), pl.String)
         for text in chain([self._first], iter(lambda: self._read(BLOCK), "")):
-            frame = self._regular(text, schema)
+            frame = self._parse_regular(text, schema)
             if frame is None:
-                frame = pl.DataFrame(list(self._rows(text)), schema, orient="row")
+                frame = pl.DataFrame(list(self._parse_rows(text)), schema, orient="row")
             yield frame
 
     def _read(self, size: int = 0) -> str:
-        """This many characters and the rest of their line."""
+        """Read this many characters, and on to the end of their line."""
         try:
-            text, rest = self._file.read(size), self._file.readline(limits.LINE)
+            text, rest = self._file.read(size), self._file.readline(MAX_LINE)
         except UnicodeError:
             raise self.error(
                 f"it is not {self._file.encoding} text, or is damaged or cut off. "
                 "Name its encoding with --encoding, or save it again as UTF-8."
             ) from None
-        if len(rest) == limits.LINE:
-            raise self.error(f"a line is longer than the limit of {limits.LINE:,} characters.")
+        if len(rest) == MAX_LINE:
+            raise self.error(f"a line is longer than the limit of {MAX_LINE:,} characters.")
         text += rest
         if text and not text.endswith("\n"):
             text += "\n"
@@ -91,20 +95,22 @@ class Delimited(Page):
 
     def _read_header(self, text: str, wanted: Collection[str]) -> str:
         """Find the separator and the header, and return the text below."""
-        if len(re.findall(r"[\x01-\x08\x0e-\x19]", text[:1000])) > 5:
+        if len(re.findall(r"[\x01-\x08\x0e-\x19]", text[:_BINARY_SAMPLE])) > _MOST_CONTROLS:
             raise self.error("this is not a CSV, TSV, Parquet or xlsx file.")
         declared = re.match(r'"?sep=(.)"?\n', text)  # how a file tells Excel
         text = text[declared.end() - 1 :] if declared else text
         separators = declared[1] if declared else _SEPARATORS
         heads = {separator: _head(text, separator) for separator in separators}
-        self.separator = max(heads, key=lambda separator: _fit(heads[separator][0], wanted))
+        self.separator = max(
+            heads, key=lambda separator: _separator_score(heads[separator][0], wanted)
+        )
         head, ends = heads[self.separator]
-        if not any(map(filled, head)):
+        if not any(map(count_filled, head)):
+            if not re.search(r"\w", text):
+                raise self.error("it is empty.")
             raise self.error(
-                "it is empty."
-                if not re.search(r"\w", text)
-                else f"it has no header in its first {HEAD} lines, or one past the limit of "
-                f"{limits.CELL:,} characters in a cell."
+                f"it has no header in its first {HEADER_ROWS} lines, or one past the limit of "
+                f"{MAX_CELL:,} characters in a cell."
             )
         index = find_header(head, wanted)
         self.take_header(head, index)
@@ -113,11 +119,11 @@ class Delimited(Page):
         self.may_have_decimal_commas = self.separator == ";" or bool(commas)
         # Rows may lack the header's last, unnamed cells, or all end in a separator that it lacks.
         narrowest = max((j + 1 for j, name in enumerate(self.names) if name), default=0)
-        usual = min((len(row) for row in body if filled(row) > 1), default=0)
+        usual = min((len(row) for row in body if count_filled(row) > 1), default=0)
         self._widths = range(narrowest, max(len(self.names), usual) + 1)
         return text.split("\n", ends[index])[-1]
 
-    def _regular(self, text: str, schema: dict[str, type[pl.String]]) -> pl.DataFrame | None:
+    def _parse_regular(self, text: str, schema: dict[str, type[pl.String]]) -> pl.DataFrame | None:
         """The block's cells, if its quotes are in order and each line is as wide as the header."""
         bare, separator = text, self.separator
         if '"' in text:
@@ -135,7 +141,7 @@ class Delimited(Page):
         except (pl.exceptions.PolarsError, ValueError):
             return None
 
-    def _rows(self, text: str) -> Iterator[list[str]]:
+    def _parse_rows(self, text: str) -> Iterator[list[str]]:
         """The block's rows, each as wide as the header. A quoted cell may run on past the block."""
         reader = _reader(chain(_lines(text), iter(self._read, "")), self.separator, strict=True)
         lines, width, row, note = text.count("\n"), len(self.names), self.rows, None
@@ -143,24 +149,22 @@ class Delimited(Page):
             try:
                 cells = next(reader)
             except csv.Error as error:
-                raise self.error(_complaint(error), row=row) from None
+                raise self.error(_describe_error(error), row=row) from None
             alone = len(cells) == 1 < self._widths.start
-            if not filled(cells) or (alone and cells[0].startswith("#")):
+            if not count_filled(cells) or (alone and cells[0].startswith("#")):
                 self.skip_line(row)
                 continue
             if alone:  # a note, which may stand only below the table
-                note = note or self._misfit(cells, row)
-            elif note or len(cells) not in self._widths or filled(cells[width:]):
-                raise note or self._misfit(cells, row)
+                note = note or self._width_error(cells, row)
+            elif note or len(cells) not in self._widths or count_filled(cells[width:]):
+                raise note or self._width_error(cells, row)
             yield cells[:width] + [""] * (width - len(cells))
             row += 1
 
-    def _misfit(self, cells: list[str], row: int) -> LltkError:
-        fix = (
-            f"Put a cell that holds {self.separator!r} in double quotes."
-            if len(cells) > len(self.names)
-            else "The row may be cut off, or lack a separator."
-        )
+    def _width_error(self, cells: list[str], row: int) -> LltkError:
+        fix = "The row may be cut off, or lack a separator."
+        if len(cells) > len(self.names):
+            fix = f"Put a cell that holds {self.separator!r} in double quotes."
         counts = f"the header has {len(self.names)} cells, and this row {len(cells)}"
         return self.error(f"{counts}. {fix}", row=row)
 
@@ -169,7 +173,7 @@ def _lines(text: str) -> Iterator[str]:
     return (line[0] for line in re.finditer(r".*\n", text))
 
 
-def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":
+def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> Any:
     padding = re.compile(rf'("[^"]*")(?: +(?={re.escape(separator)}|$))?')
     trimmed = (padding.sub(r"\1", line) if '" ' in line else line for line in lines)
     return csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -180,21 +184,21 @@ def _head(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
     reader = _reader(_lines(text), separator, strict=False)
     rows, ends = [], []
     with suppress(csv.Error):  # reported later, when the row has a number
-        for row in islice(reader, HEAD):
+        for row in islice(reader, HEADER_ROWS):
             rows.append(row)
             ends.append(reader.line_num)
     return rows, ends
 
 
-def _fit(head: list[list[str]], wanted: Collection[str]) -> tuple[bool, int, int]:
-    """How well a separator does: it finds the names, and gives many rows one large width."""
+def _separator_score(head: list[list[str]], wanted: Collection[str]) -> tuple[bool, int, int]:
+    """Whether it finds the names, how many rows have its commonest width, and that width."""
     widths = Counter(len(row) for row in head if len(row) > 1)
     rows, width = max(((rows, width) for width, rows in widths.items()), default=(0, 0))
-    return any(holds(row, wanted) for row in head), rows, width
+    return any(has_names(row, wanted) for row in head), rows, width
 
 
-def _complaint(error: csv.Error) -> str:
+def _describe_error(error: csv.Error) -> str:
     quote = 'a cell opens with " and does not end with it. Close it, and write "" for one inside.'
     if "field limit" in str(error):
-        return f"a cell is longer than the limit of {limits.CELL:,} characters, or {quote}"
+        return f"a cell is longer than the limit of {MAX_CELL:,} characters, or {quote}"
     return quote

@@ -9,13 +9,13 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
-from lltk.tables.sheets import Sheet
+from lltk.tables.sources import Source
 from lltk.tables.words import folded, quoted
 
 _BLOCK = 1 << 20  # the cells of a Parquet file to read at once, or else one column
 
 
-class Parquet(Sheet):
+class ParquetSource(Source):
     def __init__(self, label: str, file: BinaryIO) -> None:
         super().__init__(label)
         self._frame = pl.scan_parquet(file)
@@ -54,7 +54,7 @@ def _without_offset(cells: pl.Series) -> pl.Series:
     return cells
 
 
-class Frame(Sheet):
+class FrameSource(Source):
     """A dataframe. A level of a pandas index is a column if `wanted`, and otherwise noted."""
 
     def __init__(self, frame: Any, wanted: Collection[str], label: str = "The dataframe") -> None:
@@ -91,7 +91,7 @@ class Frame(Sheet):
 
 
 def as_series(cells: Any) -> pl.Series:
-    """A polars, pandas or NumPy column as a polars one. Converting needs no pyarrow."""
+    """A polars, pandas or NumPy column as a polars one. `pl.from_pandas` would need pyarrow."""
     if isinstance(cells, pl.Series):
         return cells
     if getattr(cells.dtype, "tz", None):

@@ -1,14 +1,16 @@
-"""Tell a column that only identifies its rows or tasks from one that says something about them."""
+"""Leave out the columns that only identify a row or a task."""
 
 import re
 
 import numpy as np
 
 from lltk.core.arrays import Array
+from lltk.tables.cells import RawColumn, TextCells
 from lltk.tables.table import Indices
 
 _ENOUGH = 20  # the rows it takes to judge a column by its cells alone
-_ENOUGH_TASKS = 10  # likewise, the tasks
+_ENOUGH_FOR_KEY = 3  # or if it is named as an identifier
+_ENOUGH_TASKS, _ENOUGH_TASKS_FOR_KEY = 10, 2  # likewise, the tasks
 _DISTINCT = 0.9  # not 1, since an export may repeat some rows
 
 # These match a name's words, in lower case and with single spaces.
@@ -32,33 +34,52 @@ def is_key(name: str) -> bool:
     return bool(numbered or _KEY.fullmatch(name))
 
 
-def text_identifies(name: str, distinct: int, filled: int) -> bool:
-    """Whether text with this many distinct words in its filled cells is one word to a row."""
-    enough = 3 if is_key(name) else _ENOUGH
-    return filled >= enough and distinct >= _DISTINCT * filled
+def leave_out_identifier(column: RawColumn, tasks: Indices) -> None:
+    """Leave a column out if it has no name, or only tells the rows or their `tasks` apart."""
+    if not column.name:
+        if column.cells.filled_rows().any():
+            column.note("it has no name, like a row identifier, and is left out.")
+            column.description = "has no name"
+    elif (rows := _identifies_rows(column, tasks)) or _restates_tasks(column, tasks):
+        column.description = "looks like a row identifier" if rows else "only restates the task"
+        keep = column.kind_option("category" if isinstance(column.cells, TextCells) else "number")
+        column.note(f"it {column.description}, and is left out. {keep} keeps it.")
+    else:
+        return
+    column.role = "left out"
+    del column.cells
 
 
-def numbers_identify(name: str, values: Array, tasks: int) -> bool:
-    """Whether these are whole numbers, one to a row, that are named as a key or count the rows.
+def _identifies_rows(column: RawColumn, tasks: Indices) -> bool:
+    """Whether nearly every row has its own word, or its own number under the name of a key.
 
-    A count that starts again in each task, or has the name of a time or a measure, is a feature.
+    Numbers that count the rows identify them too, unless they are named as a time or a measure.
     """
-    if is_key(name):
-        filled = values[~np.isnan(values)]
-        return len(filled) >= 3 and _whole(filled) and _count(filled) >= _DISTINCT * len(filled)
-    if tasks < 2 or len(values) < _ENOUGH or _MEASURE.fullmatch(_spaced(name)):
+    cells, enough = column.cells, _ENOUGH_FOR_KEY if is_key(column.name) else _ENOUGH
+    if isinstance(cells, TextCells):
+        filled = int(cells.filled_rows().sum())
+        distinct = cells.words.hash().filter(~cells.missing).n_unique()
+        return filled >= enough and distinct >= _DISTINCT * filled
+    if is_key(column.name):
+        values, share = cells.values[cells.filled_rows()], _DISTINCT
+    else:
+        values, share = cells.values, 1.0
+        consecutive = values.max() == values.min() + len(values) - 1
+        if not consecutive or not tasks.any() or _MEASURE.fullmatch(_spaced(column.name)):
+            return False
+    whole = cells.kind == "number" and bool((values == np.round(values)).all())
+    return whole and len(values) >= enough and _count(values) >= share * len(values)
+
+
+def _restates_tasks(column: RawColumn, tasks: Indices) -> bool:
+    """Whether text or ids are nearly one to one with the tasks. Other numbers may describe them."""
+    cells, name = column.cells, column.name
+    if not isinstance(cells, TextCells) and (cells.kind != "number" or not is_key(name)):
         return False
-    spans_rows = values.max() == values.min() + len(values) - 1
-    return bool(spans_rows and _whole(values) and _count(values) == len(values))
-
-
-def restates_tasks(name: str, values: Array | Indices, tasks: Indices) -> bool:
-    """Whether a column's values and the tasks are nearly one to one, as names and ids are.
-
-    `values` and `tasks` have an entry for each row in which the column is filled.
-    """
-    count = _count(tasks)
-    enough = 2 if is_key(name) or _NAME.fullmatch(_spaced(name)) else _ENOUGH_TASKS
+    filled = cells.filled_rows()
+    values = (cells.deduplicated().codes if isinstance(cells, TextCells) else cells.values)[filled]
+    count, named = _count(tasks := tasks[filled]), is_key(name) or _NAME.fullmatch(_spaced(name))
+    enough = _ENOUGH_TASKS_FOR_KEY if named else _ENOUGH_TASKS
     if count < enough or _count(values) < _DISTINCT * count:
         return False
     codes = np.unique(values, return_inverse=True)[1]
@@ -71,10 +92,7 @@ def _spaced(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", parted.lower()))
 
 
-def _whole(values: Array) -> bool:
-    return bool((values == np.round(values)).all())
-
-
 def _count(values: Array | Indices) -> int:
+    """The number of distinct values."""
     ordered = np.sort(values)
     return 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))

@@ -16,13 +16,15 @@ import polars as pl
 from lltk.core.arrays import Array
 from lltk.core.units import CURRENCIES, PERCENT, singular
 
-DAY = 86_400_000_000
-"""A day in microseconds."""
+_DAY = 86_400_000_000  # in microseconds
+_SERIALS = (10_000, 100_000)  # a spreadsheet's day numbers from 1927 to 2173
 _SERIAL_1970 = 25_569  # 1 January 1970, as a spreadsheet counts days
 _SLICE = 1 << 18  # the words that are parsed at once
 
 _SIGNS = {"−": "-", "–": "-", "∞": "inf", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
 _SIGNS |= {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789+-.,"}  # full-width forms
+# A decimal mark that cannot be a thousands separator, as the one in 1.234 could.
+_DECIMAL_MARK = r"(?-u)^[+-]?(0?{0}\d|\d{{4,}}{0}|\d+{0}(\d{{1,2}}|\d{{4,}}|\d*[eE][+-]?\d+)$)"
 _SYMBOL = re.compile(f"[{CURRENCIES}{PERCENT}]")
 _SUFFIX = re.compile(r"(?<=\d)(?:\s|(?=°))([^\W\d][^\s\d]{0,7}|°[CF]?)$")
 _JOINED_SUFFIX = re.compile(r"(?<=\d)\s?([^\W\d][^\s\d]{0,7}|°[CF]?)$")  # as in 5kg
@@ -62,9 +64,11 @@ class Notation:
     _parse: Callable[[pl.Series], pl.Series]
 
     def read(self, words: pl.Series, unit: str = "") -> Array:
-        """The value of each tidy word, or NaN if it is not written in this way."""
+        """The value of each word, or NaN if it is not written in this way."""
         slices = (words.slice(start, _SLICE) for start in range(0, len(words), _SLICE))
-        return np.concatenate([self._parse(_bare(some, unit)).to_numpy() for some in slices])
+        return np.concatenate(
+            [self._parse(_without_unit(some, unit)).to_numpy() for some in slices]
+        )
 
 
 def unit_of(words: list[str], expected: str | None = None, *, joined: bool = False) -> str:
@@ -86,7 +90,7 @@ def unit_of(words: list[str], expected: str | None = None, *, joined: bool = Fal
     return unit if plain or mixed else ""
 
 
-def _bare(words: pl.Series, unit: str) -> pl.Series:
+def _without_unit(words: pl.Series, unit: str) -> pl.Series:
     if not unit:
         return words
     if unit == PERCENT:  # divided as a decimal, which gives the very number that a workbook stores
@@ -98,14 +102,30 @@ def _bare(words: pl.Series, unit: str) -> pl.Series:
     return words.str.replace(rf"\s*{sign}{plural}\s*", "")
 
 
+def cast_numbers(words: pl.Series, notation: str) -> pl.Series:
+    """The value of each word that has only digits, a sign, an exponent and the decimal mark."""
+    if notation == COMMA.name:  # swapped, so that a point makes a word invalid
+        words = words.str.replace_many({",": ".", ".": ","})
+    return words.cast(pl.Float64, strict=False)
+
+
+def proven_notation(words: pl.Series, may_have_decimal_commas: bool) -> str:
+    """The name of the decimal mark that these words must have, or "" if they leave it open."""
+    for mark, notation in ((".", POINT), (",", COMMA)):
+        if words.str.contains(_DECIMAL_MARK.format(f"[{mark}]")).any():
+            return notation.name
+    return POINT.name if not may_have_decimal_commas and words.str.contains(r"\.").any() else ""
+
+
 def _numbers(words: pl.Series, *, decimal: str, thousands: str) -> pl.Series:
+    """Strip the signs and separators that people write, and cast what is left."""
     text = words.str.replace_many(_SIGNS)
     text = text.str.replace(r"^\((.*)\)$|^(.*)-$", "-${1}${2}")  # as accountants write
     group = f"[{thousands} ']"
     whole = rf"\d*|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
     valid = text.str.contains(rf"(?i-u)^[+-]?(({whole})([{decimal}]\d*)?(e[+-]?\d+)?|inf\w*)$")
-    plain = text.str.replace_all(group, "").str.replace(",", ".", literal=True)
-    return plain.cast(pl.Float64, strict=False).set(~valid, None)
+    notation = COMMA if decimal == "," else POINT
+    return cast_numbers(text.str.replace_all(group, ""), notation.name).set(~valid, None)
 
 
 def _dates(words: pl.Series, *, order: str) -> pl.Series:
@@ -119,7 +139,7 @@ def _dates(words: pl.Series, *, order: str) -> pl.Series:
             # Where 2012-13 is no month, 2011-12 is a season too.
             if layout != "%Y %m" or not dates.filter(fits).has_nulls():
                 days = dates.zip_with(fits, days)
-    return in_days(days.cast(pl.Int64) * DAY + _clock(words).fill_null(0))
+    return in_days(days.cast(pl.Int64) * _DAY + _clock(words).fill_null(0))
 
 
 def _times(words: pl.Series) -> pl.Series:
@@ -149,14 +169,15 @@ def digit_dates(numbers: Array) -> Array:
     start_of_year = pl.lit("00000101000000")
     full = pl.select(digits + start_of_year.str.slice(digits.str.len_chars())).to_series()
     times = full.str.to_datetime("%Y%m%d%H%M%S", strict=False)
-    is_serial = (unique >= 10_000) & (unique < 100_000)
+    is_serial = (unique >= _SERIALS[0]) & (unique < _SERIALS[1])
     days = np.where(is_serial, unique - _SERIAL_1970, in_days(times.dt.epoch("us")).to_numpy())
     return days[inverse]
 
 
 def in_days(microseconds: pl.Series) -> pl.Series:
+    """A count of microseconds as a count of days."""
     # NumPy divides exactly. polars multiplies by the reciprocal, so whole days would not be whole.
-    return pl.Series(microseconds.to_numpy() / DAY)
+    return pl.Series(microseconds.to_numpy() / _DAY)
 
 
 POINT = Notation("decimal point", "number", partial(_numbers, decimal=".", thousands=","))
@@ -172,4 +193,4 @@ RIVALS = {
     (DAY_FIRST, MONTH_FIRST): r"(?-u)^\w+[-/., ]+(\w+[-/., ]+\d|\d{4}$)|^\d{4}-\d\d$",
     (TIME,): r"^[0-9]+:[0-9]",
 }
-"""Each group of rivals, and a quick test that spares parsing words that cannot be theirs."""
+"""Each group of rivals, and a pattern that quickly rules out words of other kinds."""

@@ -1,4 +1,4 @@
-"""The three ways to read a table: as tasks, as one task's numbers, and as cells."""
+"""The three ways to read a table: as tasks, as one task's arrays, and as cells."""
 
 import logging
 import os
@@ -13,11 +13,13 @@ from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.schemas import Schema, Target
 from lltk.core.tasks import check_aligned, is_frame
-from lltk.tables.frames import Frame, as_series
-from lltk.tables.keys import find_key, key_names
+from lltk.tables.formats import open_source
+from lltk.tables.frames import FrameSource, as_series
+from lltk.tables.identifiers import leave_out_identifier
+from lltk.tables.keys import find_key, key_names, read_key
 from lltk.tables.roles import Roles
-from lltk.tables.sources import opened
 from lltk.tables.table import Table, grouped
+from lltk.tables.targets import read_target
 
 _log = logging.getLogger(__name__)
 
@@ -35,127 +37,178 @@ def read_tasks(
     encoding: str | None = None,
     skip_missing_task: bool = False,
 ) -> Table:
-    """Read a CSV, TSV, Parquet or xlsx file, or a pandas or polars dataframe, as tasks.
+    """Read a table as a sequence of tasks.
 
-    The column `task` names each row's task, and `target` is the one to predict. The others are
-    features, bar those in `drop` and row identifiers. Tasks come in order of first appearance and
-    rows in file order, unless `shuffle` draws both orders from `seed`.
+    Every column but the task and the target is a feature, except for row identifiers and columns
+    that restate the task. Subtotal rows are left out. `Table.notices` says what was left out.
 
-    Several `task` columns give a task for each combination, named as in "north|7". Subtotals are
-    left out. A row with no task is an error, unless `skip_missing_task` leaves it out too.
+    Parameters
+    ----------
+    source
+        The path of a CSV, TSV, Parquet or xlsx file, or a pandas or polars dataframe.
+    task
+        The column that names each row's task. Several columns give a task for each combination
+        of their values, with a name like "north|7".
+    target
+        The column to predict.
+    drop
+        Columns to leave out.
+    shuffle, seed
+        Whether to draw the order of the tasks, and of each one's rows, from `seed`. Otherwise
+        tasks come in order of first appearance, and rows in file order.
+    like
+        The schema of an earlier table, so that the columns are read as they were there. `task` and
+        `target` are then optional. Without `target`, the table need not have that column.
+    kinds
+        Maps a column's name to "number", "category" or "date", in place of the guess.
+    encoding
+        The encoding of a text file, such as "cp1251".
+    skip_missing_task
+        Whether to leave out rows that have no task. Otherwise they are an error.
 
-    With `like`, the schema of an earlier table, the columns are read as that table's were. `task`
-    and `target` may then be left out, and if `target` is, the table need not have that column.
+    Returns
+    -------
+    Table
+        The tasks. Each has `X` of shape (rows, features) and `y` of shape (rows,).
 
-    `kinds` maps a column's name to "number", "category" or "date", in place of lltk's guess.
-    `encoding` is that of a text file, such as "cp1251".
+    Examples
+    --------
+    >>> frame = pl.DataFrame({"shop": list("aba"), "price": ["$2", "$3", ""], "sold": [9, 4, 7]})
+    >>> table = read_tasks(frame, task="shop", target="sold")
+    >>> table.names, table[0].X.tolist(), table[0].y.tolist()
+    (('a', 'b'), [[2.0], [nan]], [9.0, 7.0])
     """
     if not isinstance(seed, Integral) or seed < 0:
         raise LltkError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     key = key_names(task, like)
     if target is None and like is None:
         raise LltkError("Say which column to predict, with target=.")
-    drop = [drop] if isinstance(drop, str) else list(() if drop is None else drop)
+    drop = [drop] if isinstance(drop, str) else list(map(str, () if drop is None else drop))
     wanted = [str(name) for name in (*key, target) if name is not None]
     if is_frame(source):  # any column that is named may be a level of a pandas index
-        wanted += map(str, [*drop, *(kinds if isinstance(kinds, Mapping) else ())])
-    with opened(source, wanted + _feature_names(like), encoding) as sheet:
-        roles = Roles(sheet, like)
-        task_columns = [roles.assign(j, "task") for j in find_key(sheet, key, like)]
+        wanted += [*drop, *map(str, kinds if isinstance(kinds, Mapping) else ())]
+    with open_source(source, wanted + _feature_names(like), encoding) as opened:
+        roles = Roles(opened, like)
+        task_columns = [roles.assign(j, "task") for j in find_key(opened, key, like)]
         target_column = roles.assign_target(target, drop)
         roles.assign_features(drop)
-        roles.declare({} if kinds is None else kinds)
+        roles.declare_kinds({} if kinds is None else kinds)
         roles.load(task_columns, skip_missing_task=skip_missing_task)
 
-    names, codes = roles.tasks(task_columns)
-    turns, order, spans = grouped(codes, np.random.default_rng(seed) if shuffle else None)
-    if target_column is None:
+    tasks = read_key(task_columns, is_first=like is None)
+    task_order, order, spans = grouped(
+        tasks.codes, np.random.default_rng(seed) if shuffle else None
+    )
+    if target_column:
+        y, labels = read_target(target_column, like.target if like else None, whole=True)
+    else:
         assert like is not None
         y, labels = np.full(len(order), np.nan), like.target
-    else:
-        y, labels = roles.target(target_column, whole=True)
-    if like is None:
-        roles.leave_out_identifiers(codes)
-    del codes
-    X, columns = roles.features(len(order))
-    key = (like.task_columns if like else ()) or tuple(sheet.names[j] for j in task_columns)
-    schema = Schema(columns, labels, key if len(key) > 1 else key[0])
-    return Table(
-        schema=like if like and schema == like else schema,
-        notices=tuple(sheet.notices),
-        readings=tuple(reading for _, reading in sorted(roles.readings.items())),
-        names=tuple(names.gather(turns)),
-        X=X,
-        y=y,
-        order=order,
-        spans=spans,
-        kept=sheet.kept,
-    )
+    for column in roles.features:
+        if not column.expected:
+            leave_out_identifier(column, tasks.codes)
+    names = tuple(tasks.words.gather(task_order))
+    del tasks  # its codes would add to the peak of memory
+    X, columns = roles.read_features(len(order))
+    key = (like.task_columns if like else ()) or tuple(column.name for column in task_columns)
+    schema = _shared(Schema(columns, labels, key if len(key) > 1 else key[0]), like)
+    notices = tuple(opened.notices)
+    return Table(schema, notices, roles.readings(), names, X, y, order, spans, opened.kept)
 
 
 def read_frame(X: Any, y: Any = None, *, like: Schema | None = None) -> tuple[Array, Any, Schema]:
-    """One task's dataframe and labels as numbers, and their schema. Notices go to the log.
+    """Read one task's dataframe and labels as numbers. Notices go to the `lltk` logger.
 
-    Every column is a feature, but the labels' own. They are classes only if boolean or words.
+    Parameters
+    ----------
+    X
+        A pandas or polars dataframe. Every column is a feature, except the one `y` was taken from.
+    y
+        The labels, of shape (rows,). They are classes only if they are booleans or words.
+    like
+        The schema of an earlier table, so that the columns are read as they were there.
+
+    Returns
+    -------
+    tuple
+        The features, of shape (rows, features); the labels as numbers, or None; and the schema.
+
+    Examples
+    --------
+    >>> X, y, schema = read_frame(pl.DataFrame({"size": ["S", "L", "S"]}), ["no", "yes", "yes"])
+    >>> X.tolist(), y.tolist(), schema.columns[0].categories
+    ([[0.0], [1.0], [0.0]], [0.0, 1.0, 1.0], ('S', 'L'))
     """
     check_aligned(X, y)
-    sheet = Frame(X, _feature_names(like))
+    source = FrameSource(X, _feature_names(like))
     if like:  # the features are settled, so the index goes unused like any other extra column
-        sheet.notices.clear()
-    sheet.names = [name or sheet.title(j) for j, name in enumerate(sheet.names)]
-    roles = Roles(sheet, like)
-    given = None if y is None else _labels(y)
-    roles.assign_features(() if given is None else _copies(sheet, given.to_series()), quietly=True)
+        source.notices.clear()
+    source.names = list(map(source.title, range(len(source.names))))
+    roles, labels = Roles(source, like), None if y is None else _as_labels(y)
+    roles.assign_features(() if labels is None else _copies(source, labels), quietly=True)
     roles.load()
-    rows, columns = roles.features(sheet.rows)
-    notices, labels = sheet.notices, like.target if like else Target("y")
-    if given is not None:
-        roles = Roles(Frame(given, (), "The labels"), like)
-        roles.assign(0, "target")
+    rows, columns = roles.read_features(source.rows)
+    target = like.target if like else Target("y")
+    if labels is not None:
+        roles = Roles(FrameSource(labels.to_frame(), (), "The labels"), like)
+        column = roles.assign(0, "target")
         roles.load()
-        y, labels = roles.target(0, whole=False)
-        notices += roles.sheet.notices
-    for notice in notices:
+        y, target = read_target(column, like.target if like else None, whole=False)
+        source.notices += roles.source.notices
+    for notice in source.notices:
         _log.warning(notice)
-    schema = Schema(columns, labels, like.task if like else None)
-    return rows, y, like if like and schema == like else schema
+    return rows, y, _shared(Schema(columns, target, like.task if like else None), like)
 
 
 def read_cells(
     source: str | os.PathLike[str] | Any, *, having: Iterable[str] = (), encoding: str | None = None
 ) -> pl.DataFrame:
-    """A table's cells as the user wrote them. Data row n is the frame's row n - 1.
+    """Read a table's cells as the user wrote them.
 
-    `having` names columns that the header has, as `task` and `target` do for `read_tasks`.
+    Parameters
+    ----------
+    source, encoding
+        As for `read_tasks`.
+    having
+        Names that the header is known to have, which help to find it.
+
+    Returns
+    -------
+    polars.DataFrame
+        The data rows. The row that `Task.rows` and messages call n has the index n - 1.
     """
-    with opened(source, list(having), encoding) as sheet:
-        columns: dict[int, list[pl.Series]] = {j: [] for j in range(len(sheet.names))}
-        for block in sheet.blocks(list(columns)):
-            for j, cells in block.items():
-                columns[j].append(cells)
-    whole = {j: pl.concat(parts or [pl.Series(dtype=pl.String)]) for j, parts in columns.items()}
-    return pl.DataFrame(
-        cells.alias(sheet.title(j))
-        for j, cells in whole.items()
-        if sheet.names[j] or (cells.cast(pl.String) != "").any()
+    with open_source(source, list(having), encoding) as opened:
+        blocks = list(opened.blocks(range(len(opened.names))))
+    columns = (
+        pl.concat([block[j] for block in blocks if j in block] or [pl.Series(dtype=pl.String)])
+        for j in range(len(opened.names))
     )
+    return pl.DataFrame(
+        cells.alias(opened.title(j))
+        for j, cells in enumerate(columns)
+        if opened.names[j] or (cells.cast(pl.String) != "").any()
+    )
+
+
+def _shared(schema: Schema, like: Schema | None) -> Schema:
+    """`like` itself if the two are equal, which spares the engine matching the columns by name."""
+    return like if like and schema == like else schema
 
 
 def _feature_names(like: Schema | None) -> list[str]:
     return [column.name for column in like.columns] if like else []
 
 
-def _copies(sheet: Frame, labels: pl.Series) -> list[str]:
+def _copies(source: FrameSource, labels: pl.Series) -> list[str]:
     """The name of the column that the labels were taken from, which would give each one away."""
-    j = sheet.find(labels.name)
-    same = j is not None and next(sheet.blocks([j]))[j].equals(labels)
-    return [labels.name] if same else []
+    j = source.find(labels.name)
+    return [labels.name] if j is not None and next(source.blocks([j]))[j].equals(labels) else []
 
 
-def _labels(y: Any) -> pl.DataFrame:
+def _as_labels(y: Any) -> pl.Series:
     name = getattr(y, "name", None)
     if not hasattr(y, "dtype"):
         y = np.array(y, dtype=object)
     if len(y.shape) != 1:
         raise LltkError(f"y must hold its labels in one dimension, but has shape {y.shape}.")
-    return as_series(y).to_frame(name if name and isinstance(name, str) else "y")
+    return as_series(y).alias(name if name and isinstance(name, str) else "y")

@@ -1,75 +1,185 @@
-"""Open a dataframe or a local file. A file's format is told from its content, not its name."""
+"""The base classes of files and dataframes: named columns, and messages that point at a cell."""
 
-import gzip
-import io
-import os
-import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from zipfile import BadZipFile
+import re
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, pairwise
 
+import numpy as np
 import polars as pl
 
-from lltk.core.errors import LltkError
-from lltk.core.tasks import is_frame
-from lltk.tables.delimited import Delimited
-from lltk.tables.frames import Frame, Parquet
-from lltk.tables.sheets import Sheet
+from lltk.core.errors import LltkError, suggest
+from lltk.tables.table import Indices
+from lltk.tables.words import folded, quoted, tidied
 
-_DAMAGE = (
-    pl.exceptions.PolarsError,
-    pl.exceptions.PanicException,
-    BadZipFile,
-    gzip.BadGzipFile,
-    EOFError,
-    zlib.error,
-)
+# The largest table that lltk reads. Past any of these, it refuses before it learns anything.
+MAX_COLUMNS = 2_000
+MAX_CATEGORIES = 1_000  # in one column, since each becomes a column of the model
+MAX_FEATURES = 5_000  # counting each category as one
+MAX_CELL = 100_000  # characters
+MAX_LINE = 10_000_000  # characters, in a text file
+MAX_SHEET = 50_000_000  # cells in the rectangle that a worksheet spans, all held in memory
 
-
-@contextmanager
-def opened(
-    source: object, wanted: Collection[str] = (), encoding: str | None = None
-) -> Iterator[Sheet]:
-    """The sheet in `source`. The `wanted` column names help to find a header."""
-    if isinstance(source, pl.LazyFrame) or is_frame(source):
-        yield Frame(source, wanted)
-        return
-    if not isinstance(source, str | os.PathLike):
-        raise LltkError(f"A table is a file's path or a dataframe, not {type(source).__name__}.")
-    label = os.fsdecode(source)
-    try:
-        with Path(os.path.expanduser(label)).open("rb") as file:  # noqa: PTH111 (never raises)
-            yield _sheet(label, file, wanted, encoding)
-    except _DAMAGE as error:
-        raise LltkError(f"{label}: it is damaged or cut off ({_first_line(error)}).") from error
-    except OSError as error:
-        hint = " A table must be a local file." if "://" in label else ""
-        raise LltkError(f"Cannot read {label}: {error.strerror or error}.{hint}") from None
+HEADER_ROWS = 100  # the header is looked for in this many rows
+_FOOTER_ROWS = 10  # the most totals and notes that may follow a table
+_HEADER_FILL = 2 / 3  # a header has more than this share of the cells of the fullest row
+_BLANK = " \t\xa0\x00\x1a-"  # a row of nothing else is blank, or a rule
+_UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # what pandas calls a saved index
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
 
-def _sheet(
-    label: str, file: io.BufferedReader, wanted: Collection[str], encoding: str | None
-) -> Sheet:
-    start = file.peek(4)
-    if start.startswith(b"PAR1\x15") or label.lower().endswith(".parquet"):
-        return Parquet(label, file if file.seekable() else io.BytesIO(file.read()))
-    if start.startswith(b"PK\x03\x04"):
-        from fastexcel import FastExcelError
+class Source(ABC):
+    """A file or a dataframe. `names` has its header, with "" for a column that has no name."""
 
-        from lltk.tables.workbooks import Workbook
+    separator: str | None = None
+    may_have_decimal_commas = True
 
-        try:
-            return Workbook(label, file.read(), wanted)
-        except FastExcelError as error:
-            raise LltkError(f"{label}: it is no xlsx workbook ({_first_line(error)}).") from error
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        raise LltkError(
-            f"{label}: it is an old .xls workbook, or has a password. Save it as plain xlsx."
-        )
-    unpacked = gzip.GzipFile(fileobj=file) if start.startswith(b"\x1f\x8b") else file
-    return Delimited(label, unpacked, wanted, encoding)
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.names: list[str] = []
+        self.notices: list[str] = []
+        self.kept: Indices | None = None  # once rows are left out, the index of each other row
+
+    @abstractmethod
+    def blocks(self, columns: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
+        """The cells of these columns, by position, a block at a time. Rows keep their order."""
+
+    def name_columns(self, header: Sequence[str | None]) -> None:
+        if len(header) > MAX_COLUMNS:
+            raise self.error(f"it has {len(header):,} columns. The limit is {MAX_COLUMNS:,}.")
+        names = (" ".join(name.split()) for name in tidied(pl.Series(header, dtype=pl.String)))
+        self.names = ["" if _UNNAMED.fullmatch(name) else name for name in names]
+        for name, count in Counter(self.names).items():
+            if name and count > 1:
+                raise self.error(f"{count} columns are named {quoted(name)}. Rename all but one.")
+
+    def find(self, name: str) -> int | None:
+        """The column of this name, or else the only one that differs by case or spacing."""
+        if name and name in self.names:
+            return self.names.index(name)
+        wanted = folded(name)
+        matches = [j for j, ours in enumerate(self.names) if ours and folded(ours) == wanted]
+        if len(matches) > 1:
+            both = " or ".join(quoted(self.names[j]) for j in matches)
+            raise self.error(f"the column {quoted(name)} could be {both}. Rename one of them.")
+        return matches[0] if matches else None
+
+    def require(self, name: str, why: str = "") -> int:
+        if (index := self.find(name)) is None:
+            nearest = suggest(name, filter(None, self.names))
+            raise self.error(f"there is no column {quoted(name)}{why}. {nearest}")
+        return index
+
+    def title(self, column: int) -> str:
+        return self.names[column] or f"column {column + 1}"
+
+    def line(self, row: int) -> int | None:
+        """The number that a spreadsheet shows beside a data row."""
+        return None
+
+    def error(self, message: str, column: int | None = None, row: int | None = None) -> LltkError:
+        """An error that names the file, and the `column` and `row` if given. Both count from 0."""
+        parts = [self.label]
+        if row is not None:
+            row = row if self.kept is None else int(self.kept[row])
+            parts.append(f"row {row + 1}" + (f" (line {line})" if (line := self.line(row)) else ""))
+        if column is not None:
+            parts.append(f"column {quoted(name) if (name := self.names[column]) else column + 1}")
+        return LltkError(f"{', '.join(parts)}: {message}")
+
+    def note(self, message: str, column: int | None = None, row: int | None = None) -> None:
+        """Add a notice, worded as `error` would word it, unless it is there already."""
+        if (notice := str(self.error(message, column, row))) not in self.notices:
+            self.notices.append(notice)
 
 
-def _first_line(error: BaseException) -> str:
-    return str(error).partition("\n")[0]
+class Spreadsheet(Source):
+    """A CSV file or a worksheet, which may have titles above, blank rows and totals below."""
+
+    def __init__(self, label: str) -> None:
+        super().__init__(label)
+        self.rows = 0  # the data rows so far
+        self._above = 0  # the lines down to the header
+        self._blanks: list[int] = []  # for each blank line, the data rows before it
+
+    @abstractmethod
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """The lines under the header as text, some at a time."""
+
+    def take_header(self, head: Sequence[Sequence[str]], index: int) -> None:
+        """Name the columns after one of the first rows."""
+        self._above = index + 1
+        self.name_columns(head[index])
+        if any(count_filled(row) for row in head[:index]):
+            self.note(f"the header is on line {index + 1}. What stands above it is left out.")
+
+    def skip_line(self, row: int) -> None:
+        """Count a line that `frames` leaves out before this data row."""
+        self._blanks.append(row)
+
+    def line(self, row: int) -> int:
+        return self._above + row + 1 + bisect_right(self._blanks, row)
+
+    def blocks(self, columns: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
+        frames = filter(len, map(self._without_blanks, self.frames()))
+        for frame, following in pairwise(chain(frames, [None])):
+            assert frame is not None
+            cells = (self._without_footer(frame) if following is None else frame).get_columns()
+            yield {j: cells[j] for j in columns}
+
+    def _without_blanks(self, frame: pl.DataFrame) -> pl.DataFrame:
+        blank = np.arange(len(frame))
+        for cells in frame.iter_columns():
+            rest = cells.gather(blank) if len(blank) < len(frame) else cells
+            blank = blank[(rest.str.strip_chars(_BLANK).fill_null("") == "").to_numpy()]
+            if not len(blank):
+                break
+        self._blanks += (self.rows + blank - np.arange(len(blank))).tolist()
+        self.rows += len(frame) - len(blank)
+        return frame[np.delete(np.arange(len(frame)), blank)] if len(blank) else frame
+
+    def _without_footer(self, frame: pl.DataFrame) -> pl.DataFrame:
+        for _ in range(min(_FOOTER_ROWS, self.rows - 1, len(frame))):
+            if not (text := _footer(frame)):
+                break
+            frame, self.rows = frame[:-1], self.rows - 1
+            self.note(
+                f"line {self.line(self.rows)}, {quoted(text)}, is left out as a total or a note."
+            )
+        return frame
+
+
+def count_filled(row: Sequence[str]) -> int:
+    """The number of cells that are not blank."""
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def has_names(row: Sequence[str], names: Collection[str]) -> bool:
+    """Whether there are names to look for, and this row has them all."""
+    return bool(names) and set(map(folded, names)) <= set(map(folded, row))
+
+
+def find_header(head: Sequence[Sequence[str]], names: Collection[str]) -> int:
+    """The first row that has these names, or else the first that is about as full as any."""
+    for index, row in enumerate(head):
+        if has_names(row, names):
+            return index
+    counts = [count_filled(row) + (count_filled(row) > 1 and not row[0].strip()) for row in head]
+    return next(index for index, count in enumerate(counts) if count > _HEADER_FILL * max(counts))
+
+
+def _footer(frame: pl.DataFrame) -> str | None:
+    """The last row's text, if no other row has it, and it stands alone or announces a total."""
+    cells = {j: cell.strip() for j, cell in enumerate(frame.row(-1)) if cell and cell.strip()}
+    (j, text), *others = cells.items() or [(0, "")]
+    if others:
+        is_footer = _TOTAL.fullmatch(text) and not any(_has_word(cell) for _, cell in others)
+    else:
+        is_footer = frame.width > 2 and (_has_word(text) or not re.search(r"\d", text))
+    return text if is_footer and (frame.to_series(j).str.strip_chars() == text).sum() == 1 else None
+
+
+def _has_word(text: str) -> bool:
+    return bool(re.search(r"[^\W\d_]{2}", text))

@@ -21,7 +21,17 @@ Role: TypeAlias = Literal["task", "target", "feature", "left out"]
 
 @attrs.frozen
 class Reading:
-    """How one column was read: its `role`, and in words what it holds or why it is left out."""
+    """How one column was read.
+
+    Attributes
+    ----------
+    name
+        The column's header.
+    role
+        "task", "target", "feature" or "left out".
+    description
+        What the column holds, or why it is left out.
+    """
 
     name: str
     role: Role
@@ -33,9 +43,20 @@ class Reading:
 
 @attrs.frozen(eq=False, repr=False)
 class Table(Sequence[Task]):
-    """The tasks of a table. Each is put together when it is asked for.
+    """The tasks of a table, as `read_tasks` returns them. It can be sliced and pickled.
 
-    `notices` are sentences that the user should see, and `readings` say how each column was read.
+    Each `Task` is built when it is asked for, so the rows are held only once.
+
+    Attributes
+    ----------
+    schema
+        The features, the target and the task columns.
+    notices
+        What the reader guessed, changed or left out, in sentences for the user.
+    readings
+        How each column was read.
+    names
+        The tasks' names, in order.
     """
 
     schema: Schema
@@ -91,7 +112,10 @@ def row_numbers(table: Table) -> Indices:
 
 
 def grouped(tasks: Indices, rng: np.random.Generator | None) -> tuple[Indices, Indices, Indices]:
-    """From each row's task number: the order of the tasks, that of the rows, and the spans."""
+    """Group rows by their task's number, in a random order if there is an `rng`.
+
+    Returns the order of the tasks, the order of the rows, and each task's start and stop in it.
+    """
     counts = np.bincount(tasks)
     stops = np.cumsum(counts)
     spans = np.column_stack([stops - counts, stops])
@@ -100,5 +124,5 @@ def grouped(tasks: Indices, rng: np.random.Generator | None) -> tuple[Indices, I
         return np.arange(len(spans)), order, spans
     for start, stop in spans.tolist():
         rng.shuffle(order[start:stop])
-    turns = rng.permutation(len(spans))
-    return turns, order, spans[turns]
+    task_order = rng.permutation(len(spans))
+    return task_order, order, spans[task_order]

@@ -1,15 +1,13 @@
-"""Make the target of a column: a number, or one of two classes."""
+"""Read a column as the target: a number, or one of two classes."""
 
 from collections import Counter
 
 import numpy as np
 
 from lltk.core.arrays import Array
-from lltk.core.schemas import Column, Target
-from lltk.tables.features import finite, spelling
-from lltk.tables.gathering import Numbers, Words
-from lltk.tables.kinds import option
-from lltk.tables.sheets import Sheet
+from lltk.core.schemas import Target
+from lltk.tables.cells import NumberCells, RawColumn
+from lltk.tables.features import describe_numbers, finite_values
 from lltk.tables.words import are_no_and_yes, boolean_words, folded, quoted, truths
 
 _BOOLEAN_CLASSES = ((0.0, 1.0), (-1.0, 1.0))
@@ -18,127 +16,109 @@ _START_AGAIN = (
     "The first table fixed those classes. If it was too small to show the target's values, "
     "start again from a fuller one, or with the square loss."
 )
-_WORDS = 10_000  # enough to find the commonest, where a third is an error in any case
+_MOST_WORDS = 10_000  # enough to find the commonest, where a third is an error in any case
+_FEW_ROWS = 4  # three values in so few rows do not suggest two classes and a typo
 
 
-def target(
-    sheet: Sheet,
-    j: int,
-    cells: Numbers | Words,
-    old: Target | None,
-    declared: Column | None,
-    *,
-    whole: bool,
-) -> tuple[Array, Target]:
-    """The labels and their description. `old` is the target as an earlier table had it.
+def read_target(raw: RawColumn, target: Target | None, *, whole: bool) -> tuple[Array, Target]:
+    """A column's labels, one for each row, and its entry in the schema.
 
-    Unless this is a `whole` table, two values may be chance, and one word may be half the truth.
+    Parameters
+    ----------
+    target
+        The first table's target, if this is a later table.
+    whole
+        Whether the column has the rows of all tasks. In one task's rows, two values may be
+        chance, and the second class may not have come yet.
     """
-    numeric = declared is not None and declared.kind != "category"
-    if isinstance(cells, Words):
-        if numeric:
-            old = old or Target(sheet.names[j])
-        old = old or _word_classes(sheet, j, cells, whole=whole)
-        return _word_labels(sheet, j, cells, old), old
-    y = finite(sheet, j, cells.values)
-    if old is None:
-        classes = None if numeric else _number_classes(sheet, j, y, whole=whole)
-        if declared and declared.kind != cells.kind and not np.isnan(y).all():
-            raise sheet.error(f"it holds {cells.kind}s, where --kind asks for {declared.kind}s.", j)
-        unit = None if np.isnan(y).all() else cells.unit
-        return y, Target(sheet.names[j], classes, notation=cells.notation, unit=unit)
-    if old.classes:
-        strays = ~np.isnan(y) & (y != old.classes[0]) & (y != old.classes[1])
-        if strays.any():
-            row = int(strays.argmax())
-            raise sheet.error(f"{_third(f'{y[row]:g}', old)} {_START_AGAIN}", j, row)
-    return y, old
-
-
-def describe(target: Target, cells: Numbers | Words, y: Array) -> str:
-    """How the target was read, in a few words."""
-    kind = spelling(cells) if isinstance(cells, Numbers) else "number"
+    cells, declared = raw.cells, raw.expected.kind if raw.expected and raw.declared else None
+    if isinstance(cells, NumberCells):
+        y, raw.description = finite_values(raw, cells.values), describe_numbers(cells)
+        filled = cells.filled_rows()
+        if target is None:
+            if declared and declared != cells.kind and filled.any():
+                raise raw.error(f"it holds {cells.kind}s, where --kind asks for {declared}s.")
+            classes = None if declared else _number_classes(raw, y, whole)
+            unit = cells.unit if filled.any() else None
+            target = Target(raw.name, classes, notation=cells.notation, unit=unit)
+        elif target.classes and (strays := filled & ~np.isin(y, target.classes)).any():
+            third = _third_class(f"{y[strays][0]:g}", target)
+            raise raw.first(strays).error(f"{third} {_START_AGAIN}")
+    else:
+        if target is None:
+            numeric = declared in ("number", "date")
+            target = Target(raw.name) if numeric else _text_classes(raw, whole)
+        y, raw.description = _text_labels(raw, target), "number"
     if target.classes:
-        kind = "two classes, {} and {} (the greater)".format(*_class_names(target))
-    empty = np.count_nonzero(np.isnan(y))
-    return f"{kind}, {empty:,} empty" if empty else kind
+        raw.description = f"two classes, {_class_names(target)} (the greater)"
+    if empty := np.count_nonzero(np.isnan(y)):
+        raw.description += f", {empty:,} empty"
+    return y, target
 
 
-def _number_classes(sheet: Sheet, j: int, y: Array, *, whole: bool) -> tuple[float, float] | None:
-    values: list[float] = []
+def is_boolean(target: Target) -> bool:
+    """Whether the classes are no and yes, which a later table may spell in any way."""
+    return are_no_and_yes(target.words) if target.words else target.classes in _BOOLEAN_CLASSES
+
+
+def _number_classes(raw: RawColumn, y: Array, whole: bool) -> tuple[float, float] | None:
+    values: list[float] = []  # the first distinct ones, found without sorting a large column
     rest = ~np.isnan(y)
-    while len(values) < 4 and rest.any():
+    while len(values) <= 3 and rest.any():
         values.append(float(y[rest.argmax()]))
         rest &= y != values[-1]
     for classes in _BOOLEAN_CLASSES:
         if set(values) <= set(classes):
             return classes
-    if whole and len(values) == 2:
-        return min(values), max(values)
-    if whole and len(values) == 3 and len(y) > 4:
+    if whole and len(values) == 3 and len(y) > _FEW_ROWS:
         rarest = min(values[::-1], key=lambda value: np.count_nonzero(y == value))
-        sheet.note(
+        raw.first(y == rarest).note(
             f"{rarest:g} is a third value, so the target is read as a number, not as classes. "
-            f"Correct it, or confirm that with {option(sheet, j, 'number')}.",
-            j,
-            int(np.argmax(y == rarest)),
+            f"Correct it, or confirm that with {raw.kind_option('number')}."
         )
-    return None
+    return (min(values), max(values)) if whole and len(values) == 2 else None
 
 
-def _word_classes(sheet: Sheet, j: int, cells: Words, *, whole: bool) -> Target:
+def _text_classes(raw: RawColumn, whole: bool) -> Target:
     """The target whose classes are the two commonest words."""
-    name = sheet.names[j]
-    if words := boolean_words(cells.words):
-        return Target(name, (0.0, 1.0), words)
-    counts, spelt = Counter[str](), dict[str, str]()
-    filled = ~cells.gaps
-    rows = np.bincount(cells.codes, minlength=len(filled))[filled]
-    for word, count in zip(cells.words.filter(filled).head(_WORDS), rows.tolist(), strict=False):
-        counts[spelt.setdefault(folded(word), word)] += count
-    found = [word for word, _ in counts.most_common(2)]
-    if len(found) == 1:  # the other class may be spelt like a gap: + and -, or some and none
-        found += [word for word in cells.words.unique() if word.lower() in ("-", "none")][:1]
-    if [word.lower() for word in found] in (["n"], ["y"]):
-        return Target(name, (0.0, 1.0), ("N", "Y") if found[0].isupper() else ("n", "y"))
-    if not found:
-        return Target(name, (0.0, 1.0))
-    if len(found) == 1 and whole:
-        raise sheet.error(f"every label is {quoted(found[0])}. {_ONLY_TWO}", j)
-    lesser, greater = sorted(["", *found][-2:], key=lambda word: (word == "+", folded(word)))
-    return Target(name, (0.0, 1.0), (lesser, greater))
+    text, filled = raw.text, ~raw.text.missing
+    if words := boolean_words(text.words):
+        return Target(raw.name, (0.0, 1.0), words)
+    counts, spellings = Counter[str](), dict[str, str]()
+    rows = np.bincount(text.codes, minlength=len(filled))[filled].tolist()
+    for word, count in zip(text.words.filter(filled).head(_MOST_WORDS), rows, strict=False):
+        counts[spellings.setdefault(folded(word), word)] += count
+    names = [word for word, _ in counts.most_common(2)]
+    if len(names) == 1:  # the other class may look like a missing value: + and -, some and none
+        names += [word for word in text.words.unique() if word.lower() in ("-", "none")][:1]
+    if [name.lower() for name in names] in (["n"], ["y"]):
+        names = ["N", "Y"] if names[0].isupper() else ["n", "y"]
+    if len(names) == 1 and whole:
+        raise raw.error(f"every label is {quoted(names[0])}. {_ONLY_TWO}")
+    lesser, greater = sorted(["", "", *names][-2:], key=lambda name: (name == "+", folded(name)))
+    return Target(raw.name, (0.0, 1.0), (lesser, greater) if names else None)
 
 
-def _word_labels(sheet: Sheet, j: int, cells: Words, target: Target) -> Array:
-    labels = np.full(len(cells.words), np.nan)
+def _text_labels(raw: RawColumn, target: Target) -> Array:
+    text = raw.text
+    labels, lower = np.full(len(text.words), np.nan), text.words.str.to_lowercase()
     if target.classes and is_boolean(target):
-        truth = truths(cells.words)
+        truth = truths(text.words)
         labels[truth == 0], labels[truth == 1] = target.classes
-    lower = cells.words.str.to_lowercase()
     for label, word in enumerate(target.words or ()):
         if word:
             labels[(lower == word.lower()).to_numpy()] = label
-    strays = np.isnan(labels) & ~cells.gaps
-    if strays.any():
-        row = cells.first_row(strays)
-        word = quoted(cells.at(row))
-        wrong = _third(word, target) if target.classes else f"{word} is not a number."
-        raise sheet.error(wrong, j, row)
-    return labels[cells.codes]
+    if (strays := np.isnan(labels) & ~text.missing).any():
+        cell = raw.first_with(strays)
+        wrong = _third_class(str(cell), target) if target.classes else f"{cell} is not a number."
+        raise cell.error(wrong)
+    return labels[text.codes]
 
 
-def is_boolean(target: Target) -> bool:
-    """Whether the classes are no and yes, which a later table may spell in any way."""
-    if target.words is None:
-        return target.classes in _BOOLEAN_CLASSES
-    return are_no_and_yes(target.words)
+def _class_names(target: Target) -> str:
+    numbers = (f"{value:g}" for value in target.classes or ())
+    return " and ".join(map(quoted, target.words) if target.words else numbers)
 
 
-def _class_names(target: Target) -> list[str]:
-    if target.words:
-        return [quoted(word) for word in target.words]
-    return [f"{value:g}" for value in target.classes or ()]
-
-
-def _third(label: str, target: Target) -> str:
-    return f"{label} is a third class, beside {' and '.join(_class_names(target))}. {_ONLY_TWO}"
+def _third_class(label: str, target: Target) -> str:
+    return f"{label} is a third class, beside {_class_names(target)}. {_ONLY_TWO}"

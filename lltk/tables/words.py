@@ -1,4 +1,4 @@
-"""Cells as text: tidied, told apart, and known for a gap or for a yes or no."""
+"""Normalise the text of cells, and recognise missing values and booleans."""
 
 import re
 import unicodedata

@@ -8,31 +8,38 @@ from collections.abc import Collection, Iterator, Sequence
 import fastexcel
 import polars as pl
 
-from lltk.tables import limits
-from lltk.tables.sheets import HEAD, Page, filled, find_header, holds
+from lltk.tables.sources import (
+    HEADER_ROWS,
+    MAX_SHEET,
+    Spreadsheet,
+    count_filled,
+    find_header,
+    has_names,
+)
 from lltk.tables.words import quoted
 
 _SPAN = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*>')
+_HEAD_BYTES, _BODY_BYTES = 1 << 12, 1 << 26  # how much of a sheet's XML is searched for each
 
 
-class Workbook(Page):
+class ExcelSource(Spreadsheet):
     """The first visible sheet that has the `wanted` columns, or else the first with any cell."""
 
     def __init__(self, label: str, content: bytes, wanted: Collection[str]) -> None:
         super().__init__(label)
         if _too_large(content):
             raise self.error(
-                f"a sheet spans more than the limit of {limits.SHEET:,} cells. "
+                f"a sheet spans more than the limit of {MAX_SHEET:,} cells. "
                 "Delete any stray cell far from the table, or save the table as CSV."
             )
         book = fastexcel.read_excel(content)
         texts = {name: _load(book, name, "string") for name in book.sheet_names}
-        heads = {name: text.head(HEAD).fill_null("").rows() for name, text in texts.items()}
-        names = [name for name, head in heads.items() if any(map(filled, head))]
+        heads = {name: text.head(HEADER_ROWS).fill_null("").rows() for name, text in texts.items()}
+        names = [name for name, head in heads.items() if any(map(count_filled, head))]
         if not names:
             raise self.error("it is empty.")
-        name = max(names, key=lambda name: any(holds(row, wanted) for row in heads[name]))
+        name = max(names, key=lambda name: any(has_names(row, wanted) for row in heads[name]))
         if len(names) > 1:
             self.note(f"of its {len(names)} sheets, only {quoted(name)} is read.")
         index = find_header(heads[name], wanted)
@@ -67,20 +74,26 @@ def _typed(cells: pl.Series) -> pl.Series:
 
 
 def _too_large(content: bytes) -> bool:
-    """Whether a sheet spans more cells than the limit, found without loading it."""
+    """Whether a sheet spans more cells than the limit, found without loading it.
+
+    fastexcel knows a sheet's size only once it has allocated every cell, so this reads the XML.
+    """
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
             with archive.open(name) as xml:
-                start = xml.read(4096)
+                start = xml.read(_HEAD_BYTES)
                 # The declared span is quick to read, but counts cells that are only formatted.
-                if _area(_SPAN.findall(start)) > limits.SHEET and (
-                    _area(_FILLED_CELL.findall(start + xml.read(1 << 26))) > limits.SHEET
+                if _area(_SPAN.findall(start)) > MAX_SHEET and (
+                    _area(_FILLED_CELL.findall(start + xml.read(_BODY_BYTES))) > MAX_SHEET
                 ):
                     return True
     return False
 
 
 def _area(cells: list[tuple[bytes, bytes]]) -> int:
+    """The cells from A1 to the furthest of these columns and rows."""
     letters = max((column for column, _ in cells), key=lambda c: (len(c), c), default=b"")
-    width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+    width = sum(
+        (letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters))
+    )
     return width * max((int(row) for _, row in cells), default=0)
