@@ -36,6 +36,7 @@ from lltk.workflows import deduplication  # noqa: F401  (declares a type that st
 if TYPE_CHECKING:
     from lltk.comparing import compare
     from lltk.tables import read_frame, read_tasks
+    from lltk.workflows.labelling import LabellingSession
 
 __all__ = [
     "Array",
@@ -51,6 +52,7 @@ __all__ = [
     "Guarantee",
     "Identity",
     "Knowledge",
+    "LabellingSession",
     "Learner",
     "LltkError",
     "Loss",
@@ -91,7 +93,12 @@ __all__ = [
 ]
 
 # These load on first use, so that `import lltk` stays light.
-_LAZY = {"compare": "lltk.comparing", "read_frame": "lltk.tables", "read_tasks": "lltk.tables"}
+_LAZY = {
+    "LabellingSession": "lltk.workflows.labelling",
+    "compare": "lltk.comparing",
+    "read_frame": "lltk.tables",
+    "read_tasks": "lltk.tables",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -25,6 +25,28 @@ class Status(Enum):
     CERTIFIED_ON_SAMPLER = auto()
 
 
+@state_type("lltk.RowSnapshot")
+@attrs.frozen
+class RowSnapshot:
+    """A row as the table last had it, which tells it from other rows of equal features.
+
+    Attributes
+    ----------
+    row
+        Its number in the table, from 1.
+    fingerprint, others
+        Hashes of its features, and of its cells that are left out of learning, such as an id.
+    rank, copies
+        Its place, from 0, among the task's rows with these features, and how many those were.
+    """
+
+    row: int
+    fingerprint: int
+    others: int
+    rank: int
+    copies: int
+
+
 @state_type("lltk.Account")
 @attrs.define(eq=False)
 class Account:
@@ -48,6 +70,8 @@ class Account:
         A sampler's rows, labels and whether each was random, by batch, until it is certified.
     encoder, certificate
         The encoder that the predictor was tested under, and how the last visit ended.
+    snapshots
+        Once a person has been asked, each row that was requested or paid for.
     """
 
     number: int
@@ -63,6 +87,7 @@ class Account:
     bought: list[tuple[Array, Array, NDArray[np.bool_]]] = attrs.field(factory=list)
     encoder: Encoder | None = None
     certificate: Certificate | None = None
+    snapshots: dict[int, RowSnapshot] = attrs.field(factory=dict)
 
     @property
     def certified(self) -> bool:
@@ -92,9 +117,16 @@ class Account:
         self.paid.update(answers)
         self.asked = [key for key in self.asked if key not in answers]
 
+    def withdraw(self, key: int, *, ask: bool) -> None:
+        """Take back a row's label, and perhaps `ask` for it again."""
+        del self.paid[key]
+        self.labels -= 1
+        self.asked += [key] * ask
+
     def move(self, moves: dict[int, int]) -> None:
-        """Give rows new keys. `moves` maps old keys to new ones, and is a permutation."""
+        """Give rows new keys. `moves` maps old keys to new ones."""
         self.paid = {moves.get(key, key): label for key, label in self.paid.items()}
+        self.snapshots = {moves.get(key, key): row for key, row in self.snapshots.items()}
         for keys in (self.asked, self.random, self.tested):
             keys[:] = [moves.get(key, key) for key in keys]
 
@@ -104,8 +136,16 @@ class Account:
 class Ledger:
     """Every task's account.
 
-    `charged` counts the labels paid or asked for, which `budget` limits. `used` holds the
-    fingerprints of the reserved rows that any task has drawn.
+    Attributes
+    ----------
+    mode
+        Whether a table's certificates are about its own rows, or about new ones.
+    budget, charged
+        The most labels, and how many have been paid or asked for.
+    accounts
+        By the task's name, earliest first.
+    used
+        The ids of the reserved rows that any task has drawn.
     """
 
     mode: Mode = "pool"
@@ -119,43 +159,24 @@ class Ledger:
         return self.accounts.setdefault(name, Account(len(self.accounts) + 1))
 
 
-@state_type("lltk.Sighting")
-@attrs.frozen
-class Sighting:
-    """A requested row as the table last had it, so that it is told from rows of equal features.
+@state_type("lltk.Desk")
+@attrs.define(eq=False)
+class RequestLog:
+    """What a person has been asked.
 
     Attributes
     ----------
-    row
-        Its number in the table, from 1.
-    fingerprint
-        A hash of its features.
-    others
-        A hash of its cells that are left out of learning, such as an id or a file's name.
-    copies
-        How many of the task's rows had these features.
-    """
-
-    row: int
-    fingerprint: int
-    others: int
-    copies: int
-
-
-@state_type("lltk.Desk")
-@attrs.define(eq=False)
-class Desk:
-    """What has passed between `lltk certify` and a person.
-
-    `requests` holds the task and row key of each request ever made, by its id. `spelling` is how
-    the classes are written, and `file` where the requests go, if not in the usual place.
-    `sightings` describes each request's row, by the request's id.
+    requests
+        The task and row key of each request ever made, by its id.
+    spelling
+        How the classes -1 and +1 are written.
+    file
+        Where the requests go, from the state's folder, if not to the usual place.
     """
 
     requests: dict[str, tuple[str, int]] = attrs.field(factory=dict)
     spelling: dict[float, str] = attrs.field(factory=dict)
     file: str | None = None
-    sightings: dict[str, Sighting] = attrs.field(factory=dict)
 
 
 def open_ledger(ledgers: dict[str, Any], mode: Mode = "pool") -> Ledger:

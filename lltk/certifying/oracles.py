@@ -145,7 +145,3 @@ def sample(task: OracleTask, n: int, rng: np.random.Generator) -> Array:
     if len(raw) != n:
         raise LltkError(f"sample(n, rng) returned {len(raw)} rows for n = {n}.")
     return raw
-
-
-# An earlier name, until its caller uses the one above.
-Sampler = lambda task, encoder, *rest: SamplerOracle(*rest, task, encoder)  # noqa: E731

@@ -201,9 +201,3 @@ class PopulationOracle(PoolOracle):
 def waiting(account: Account) -> str:
     """The reason of a task that waits for a person."""
     return f"It is waiting for labels: {len(account.asked):,} rows have been asked for."
-
-
-# Earlier names, until their callers use those above.
-Sheet = type("Sheet", (), {"of": RowIndex})
-Pool = lambda index, X, y, *rest: PoolOracle(*rest, index, X, y)  # noqa: E731
-Population = lambda index, X, y, *rest: PopulationOracle(*rest, index, X, y)  # noqa: E731

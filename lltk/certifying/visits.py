@@ -7,11 +7,13 @@ from typing import Any
 import attrs
 import numpy as np
 
+from lltk.certifying.identities import RowIndex
 from lltk.certifying.ledger import Account, Ledger, Status, open_ledger
-from lltk.certifying.oracles import Oracle, OutOfLabels, Sampler, sample
-from lltk.certifying.pools import Pool, Population, Sheet, waiting
+from lltk.certifying.oracles import SamplerOracle, sample
+from lltk.certifying.pools import PoolOracle, PopulationOracle, waiting
 from lltk.components import MetaUpdater, Step
 from lltk.components.context import Context
+from lltk.components.oracles import Oracle, OutOfLabels
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed, suggest
 from lltk.core.losses import loss_named
@@ -100,7 +102,7 @@ def run(
     for task in tasks:
         yield (result := counted(task))
         failed.pop(task.name, None)
-        if not result.certified and not result.facts.get("waiting"):
+        if not (result.certified or result.facts.get("waiting") or result.facts.get("queued")):
             failed[task.name] = task, dict(resources)
     for task, then in failed.values():
         if any(count > then.get(name, 0) for name, count in resources.items()):
@@ -150,7 +152,7 @@ def _visit(
     try:
         step = model.meta.certify(model.state, memory, oracle, ctx)
     except OutOfLabels as error:
-        if account.status is Status.WAITING:
+        if oracle.waiting:
             ledger.charged, account.asked = ledger.charged - len(account.asked), []
             raise UnmetNeed(f"{model.meta.name} cannot wait for labels that are empty.") from None
         certificate = Certificate(certified=False, reason=str(error))
@@ -173,7 +175,7 @@ def _open_sampler(
     if account.encoder is None and encoder.anchor is not None:
         rows = sample(task, _SCALING_ROWS, state.context(state.model).child(_SCALING_ROWS).rng)
         encoder = encoder.updated(rows, None, task.name)
-    return Sampler(task, encoder, ledger, account, state.seed), encoder
+    return SamplerOracle(ledger, account, state.seed, task, encoder), encoder
 
 
 def _open_table(
@@ -183,18 +185,18 @@ def _open_table(
     y, target, _ = state.encoder.labels(task)
     state.encoder.rows(task.X, task.schema)  # bad rows are refused before anything is entered
 
-    sheet = Sheet.of(task, ledger.mode, state.seed)
+    index = RowIndex(task, ledger.mode, state.seed)
     sampled = account.status is Status.CERTIFIED_ON_SAMPLER
-    if not sheet.reconcile(account, y, ledger.mode) or sampled:
+    if not index.reconcile(account, y, ledger.mode) or sampled:
         void(state, task.name, account)
     # No row that is reserved for tests may inform the scale.
     encoder = account.encoder or state.encoder.updated(
-        task.X[sheet.trainable], task.schema, task.name
+        task.X[index.trainable], task.schema, task.name
     )
     encoder = attrs.evolve(encoder, target=target)  # how the classes are spelt may show late
-    kind = Population if ledger.mode == "population" else Pool
+    kind = PopulationOracle if ledger.mode == "population" else PoolOracle
     X = encoder.rows(task.X, task.schema)
-    return kind(sheet, X, y, ledger, account, state.seed), encoder
+    return kind(ledger, account, state.seed, index, X, y), encoder
 
 
 def _result(
@@ -202,7 +204,7 @@ def _result(
 ) -> Result:
     """A visit's result. The fact "waiting" lists the task's rows whose labels it waits for."""
     if account.asked and isinstance(task, Task):
-        facts = {**facts, "waiting": sorted(Sheet.of(task).find(account.asked).tolist())}
+        facts = {**facts, "waiting": sorted(RowIndex(task).find(account.asked).tolist())}
     return Result(
         name=task.name,
         rows=len(task.y) if isinstance(task, Task) else labels,

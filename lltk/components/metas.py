@@ -15,8 +15,8 @@ from lltk.core.records import Certificate
 from lltk.core.tasks import Task
 
 if TYPE_CHECKING:
-    from lltk.certifying import Oracle
     from lltk.components.context import Context
+    from lltk.components.oracles import Oracle
 
 
 @attrs.frozen(eq=False)

@@ -1,10 +1,11 @@
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 
 from lltk.core.errors import LltkError
-from lltk.workflows.labelling.answers import Spelling, same_cell
+from lltk.workflows.labelling.answers import Spelling, first_edit
 from tests.certifying.people import LABELS, answer, finish, lines, read_lines, write_lines
 
 
@@ -121,10 +122,16 @@ def test_the_state_remembers_where_requests_go(certify, tmp_path):
     assert json.loads(certify("--state", "s", "--json").out)["labels"] == len(asked)
 
 
+def test_only_the_states_target_of_two_classes_is_certified(certify, cli):
+    other = "certify", "t.csv", "--task", "task", "--target", "v"
+    assert "two classes" in cli(*other).err
+    certify()
+    assert "certifies 'y', not 'v'" in cli(*other).err
+
+
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        (("--target", "v"), "two classes"),
         (("--meta", "vote-sequential:epsilon=0.3"), "--meta sets it"),
         (("--meta", "alone"), "does not certify"),
         (("--delta", 1), "delta"),
@@ -146,6 +153,7 @@ def test_bad_options_write_nothing(certify, tmp_path, options, complaint):
         ("0.123456789012", "0,123456789", True),
         ("123456789012", "1.23457E+11", True),
         ("2020-01-31", "1/31/2020", True),
+        ("1,234.50", "1234.5", True),
         ("true", "WAHR", True),
         ("NA", "", True),
         ("Zürich", "Z?rich", True),
@@ -157,7 +165,9 @@ def test_bad_options_write_nothing(certify, tmp_path, options, complaint):
     ],
 )
 def test_what_counts_as_an_edit(written, returned, same):
-    assert same_cell(written, returned) == same
+    assert first_edit(pl.Series(["1", written]), pl.Series(["1", returned])) == (
+        None if same else 1
+    )
 
 
 def test_answers_name_the_classes_of_a_table_without_labels():

@@ -269,3 +269,25 @@ def test_requests_may_be_on_another_drive(certify, tmp_path, monkeypatch):
         assert certify("--requests", "ask.csv").status == 3
     asked = answer(tmp_path / "ask.csv", LABELS)
     assert spent(certify) == len(asked)
+
+
+def test_sorting_moves_no_row_across_the_split_of_a_population(certify, requests, tmp_path):
+    table = [
+        line | {"task": "all", "photo": f"{i}.png"} for i, line in enumerate(read_lines(TABLE))
+    ]
+    for line in table[::23]:
+        line |= {"u": "0.2", "v": "0"}
+    options = "--mode", "population", "--drop", "photo"
+    write_lines(TABLE, table)
+    certify(*options)
+    for _ in range(2):
+        answer(requests, LABELS)
+        certify(*options)
+    state = tmp_path / "t.certify.lltk"
+    before = lltk.Engine.load(state).attachment("labels", dict).accounts["all"]
+    write_lines(TABLE, table[::-1])
+    certify(*options)
+    after = lltk.Engine.load(state).attachment("labels", dict).accounts["all"]
+    assert sum(row.copies > 1 for row in before.snapshots.values()) > 2
+    assert after.paid == before.paid
+    assert all(after.snapshots[key].row == 901 - row.row for key, row in before.snapshots.items())

@@ -1,1 +1,5 @@
-"""Certify a table over several sittings, with a person answering the requests."""
+"""Certify a table over several runs, with a person answering the requests for labels."""
+
+from lltk.workflows.labelling.session import LabellingSession
+
+__all__ = ["LabellingSession"]

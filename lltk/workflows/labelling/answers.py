@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
+from functools import lru_cache
 
 import attrs
+import numpy as np
 import polars as pl
 
 from lltk.core.errors import LltkError
 from lltk.core.schemas import Target
+from lltk.tables.notations import COMMA, POINT
 from lltk.tables.words import folded, gaps, truths
 
 UNSURE = "?"
 _UNSURE = (UNSURE, "can't tell", "can’t tell", "cannot tell", "unsure")
-_NUMBER = re.compile(r"[+-]?(?:\d+|(?=[.,]\d))(?:[.,](\d*))?(e[+-]?\d+)?", re.ASCII)
 _FORMATTED = re.compile(r"[\W\d]*\d[\W\dtz]*(?:[ap]m|utc)?")  # dates, times, money, per cents
 _MOST_SLIPS = 3  # a word in more answers than this is taken to be meant
+_MOST_SPELLINGS = 100  # of two classes and "cannot tell"; a column with more is refused anyway
+_LEAST_DECIMALS = 2  # a number that comes back with fewer was edited, not rounded for display
+_PLAIN_TOLERANCE, _SCIENTIFIC_TOLERANCE = 1e-8, 1e-5  # a spreadsheet shows nine digits, or six
 
 
 @attrs.frozen
@@ -67,6 +73,10 @@ class Spelling:
             return None
         return next((label for label in (-1.0, 1.0) if label not in self.words), None)
 
+    def is_among(self, label: float, words: Counter[str]) -> bool:
+        """Whether any of these words means this label."""
+        return any(self.meaning(word) == label for word, _ in words.most_common(_MOST_SPELLINGS))
+
     def make_room(self, word: str, count: int, earlier: Mapping[float, int]) -> float | None:
         """Free the class whose name looks like a slip, if that lets `word` be read.
 
@@ -84,26 +94,45 @@ class Spelling:
         return None
 
 
-def same_cell(written: str, returned: str) -> bool:
-    """Whether a cell came back as it was written, but for what spreadsheets do unasked."""
-    written, returned = folded(written), folded(returned)
-    if written == returned or gaps(pl.Series([written, returned])).all():
+def first_edit(written: pl.Series, returned: pl.Series) -> int | None:
+    """The first tidy cell that came back changed, beyond what spreadsheets do unasked."""
+    changed = np.flatnonzero((written != returned).to_numpy() & ~(gaps(written) & gaps(returned)))
+    if not len(changed):
+        return None
+    written, returned = written[changed], returned[changed]
+    before = np.array([POINT.read(written), COMMA.read(written)])[:, None]
+    after = np.array([POINT.read(returned), COMMA.read(returned)])
+    decimals = returned.str.extract(r"[.,](\d+)$").str.len_chars().fill_null(0).to_numpy()
+    rounding = np.where(decimals >= _LEAST_DECIMALS, 0.5001 * 0.1**decimals, 0)
+    scientific = returned.str.contains("[eE]").to_numpy()
+    tolerance = np.where(scientific, _SCIENTIFIC_TOLERANCE, _PLAIN_TOLERANCE)
+    close = np.isclose(after, before, tolerance, rounding).any(axis=(0, 1))
+    was_number, is_number = ~np.isnan(before).all(axis=(0, 1)), ~np.isnan(after).all(axis=0)
+    for i in np.flatnonzero(~close).tolist():
+        if was_number[i] and is_number[i]:
+            return int(changed[i])
+        if not _same_text(folded(written[i]), folded(returned[i]), number=was_number[i]):
+            return int(changed[i])
+    return None
+
+
+def _same_text(written: str, returned: str, *, number: bool) -> bool:
+    """Whether a cell differs only as a translated yes or no, a new format, or another encoding."""
+    if written == returned:
         return True
-    before, after = _number(written), _number(returned)
-    if (found := _NUMBER.fullmatch(returned)) and not math.isnan(before):
-        decimals = 0 if found[2] else len(found[1] or "")
-        rounded = decimals >= 2 and abs(before - after) <= 0.5001 * 10.0**-decimals
-        return rounded or math.isclose(before, after, rel_tol=1e-5 if found[2] else 1e-8)
     if _truth(written) or _truth(returned):
         return _truth(written) == _truth(returned)
-    if _FORMATTED.fullmatch(written) and math.isnan(before):
+    if _FORMATTED.fullmatch(written) and not number:
         return bool(returned) and re.sub(r"\d", "0", written) != re.sub(r"\d", "0", returned)
     garbled = not written.isascii() and re.search("[?\ufffdãâä]", returned) is not None
     return garbled and _skeleton(written) == _skeleton(returned)
 
 
+@lru_cache(_MOST_SPELLINGS)
 def _number(text: str) -> float:
-    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text.lower()) else math.nan
+    """The number that a word spells, with a decimal point or else a comma, or NaN."""
+    point, comma = (float(notation.read(pl.Series([text]))[0]) for notation in (POINT, COMMA))
+    return comma if math.isnan(point) else point
 
 
 def _truth(text: str) -> float:
@@ -113,5 +142,5 @@ def _truth(text: str) -> float:
 
 
 def _skeleton(text: str) -> str:
-    """What is left of a text in any encoding."""
+    """A text's ASCII letters and digits, which every usual encoding keeps."""
     return re.sub(r"[^a-z0-9]", "", text)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -12,10 +12,12 @@ from lltk.core.errors import LltkError
 from lltk.tables import read_cells
 from lltk.tables.words import folded, tidied
 from lltk.tables.writing import write_csv
-from lltk.workflows.labelling.answers import same_cell
-from lltk.workflows.labelling.labelled import TableFile
+from lltk.workflows.labelling.answers import first_edit
+from lltk.workflows.labelling.table_file import TableFile
 
 log = logging.getLogger(__name__)
+
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")  # what a spreadsheet may save it as
 
 
 class RequestFile:
@@ -41,13 +43,19 @@ class RequestFile:
         """Whether somebody has saved the file since it was read."""
         return self._bytes() != self._content
 
-    def answers(self) -> Iterator[tuple[int, str, str]]:
-        """The number, request id and answer of each line that has an answer."""
+    def answers(self, made: Collection[str]) -> Iterator[tuple[str, int, str]]:
+        """The request id, number and answer of each answered line. The id must be one `made`."""
         answers = self._columns.get(folded(self._table.target), [])
         for line, (request, answer) in enumerate(zip(self._requests, answers, strict=True), 1):
+            if answer and request not in made:
+                raise LltkError(
+                    f"{self.place(line)}: this state made no request {request!r}. Restore the id, "
+                    "or give the --state that the file was written for. Failing that, move the "
+                    "answer to its row of the table."
+                )
             if answer:
-                yield line, request, answer
-        for copy in map(self.path.with_suffix, (".xlsx", ".xls", ".ods", ".numbers")):
+                yield request, line, answer
+        for copy in map(self.path.with_suffix, _WORKBOOKS):
             if self._requests and not any(answers) and copy.exists():
                 log.warning("Note: answers in %s are not read. Save it as %s.", copy, self.path)
 
@@ -55,15 +63,16 @@ class RequestFile:
         """A line, for a message."""
         return f"{self.path}, data row {line}"
 
-    def check(self, line: int, row: int) -> None:
-        """Refuse a line that does not show this row of the table."""
-        for title, column in self._table.shown.items():
-            written = column[row - 1]
-            returned = self._columns[title][line - 1] if title in self._columns else written
-            if not same_cell(written, returned):
+    def check(self, rows: dict[int, int]) -> None:
+        """Refuse a line that does not show its row of the table. `rows` has each line's row."""
+        for title in [t for t in self._table.shown if t in self._columns] if rows else ():
+            written = self._table.shown[title].gather([row - 1 for row in rows.values()])
+            returned = pl.Series([self._columns[title][line - 1] for line in rows])
+            if (i := first_edit(written, returned)) is not None:
+                line, row = list(rows.items())[i]
                 raise LltkError(
-                    f"{self.place(line)}: {title!r} is {returned!r}, but row {row} of the table "
-                    f"has {written!r}. Change only the labels, and sort only whole rows. If a "
+                    f"{self.place(line)}: {title!r} is {returned[i]!r}, but row {row} of the table "
+                    f"has {written[i]!r}. Change only the labels, and sort only whole rows. If a "
                     "spreadsheet has rewritten this column, delete it from the request file."
                 )
 

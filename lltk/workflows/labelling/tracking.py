@@ -1,113 +1,167 @@
-"""Keep track of the rows that a person was asked about, while the table is sorted and edited."""
+"""Keep track of the rows that a person was asked about, while the table is sorted and edited.
+
+A row's key is a hash of its features, plus its rank among the rows of equal features. Sorting or
+deleting changes such ranks. So those rows are recognised by their other cells, and put back in
+the order that they had, which also keeps each on its side of a population's split.
+"""
 
 from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from lltk.certifying.identities import mixed
-from lltk.certifying.ledger import Account, Desk, Sighting
-from lltk.certifying.pools import Sheet
-from lltk.core.hashing import hashed
+from lltk.certifying.identities import RowIndex
+from lltk.certifying.ledger import Ledger, RequestLog, RowSnapshot
+from lltk.core.hashing import hashed, mixed
 from lltk.core.tasks import Task
-from lltk.workflows.labelling.labelled import TableFile
+from lltk.workflows.labelling.table_file import TableFile
 
 log = logging.getLogger(__name__)
 
-_ROWS_NAMED = 10
+_ROWS_NAMED = 10  # in one message
 
 
-class TaskRows:
-    """One task's rows in the table, and the `keys` of those that were requested, by request id."""
+class Tracker:
+    """Finds the table's row for each key in the `ledger`, and enters requests in the `log`."""
 
-    def __init__(
-        self, task: Task, account: Account, keys: dict[str, int], desk: Desk, table: TableFile
-    ) -> None:
-        assert task.rows is not None
-        self._name, self._rows, self._sheet = task.name, task.rows, Sheet.of(task)
-        self._account, self._keys, self._desk, self._table = account, keys, desk, table
+    def __init__(self, table: TableFile, ledger: Ledger, requests: RequestLog) -> None:
+        self._table, self.ledger, self.log = table, ledger, requests
+        self._indices = {task.name: RowIndex(task) for task in table.table}
+        self._numbers = {task.name: np.asarray(task.rows) for task in table.table}
+        self._orders = {name: np.arange(len(rows)) for name, rows in self._numbers.items()}
+        requested = self._requested()
+        for name in requested.keys() & self._indices.keys():
+            moves = self._rearrange(name)
+            ledger.accounts[name].move(moves)
+            requests.requests |= {r: (name, moves.get(k, k)) for k, r in requested[name].items()}
+        self._note_losses()
 
-    def rows(self) -> dict[int, int]:
-        """The table's row for each key that was requested or paid for, if it is still there."""
-        keys = [*self._keys.values(), *self._account.paid]
-        found = zip(keys, self._sheet.find(keys).tolist(), strict=True)
-        return {key: int(self._rows[i]) for key, i in found if i >= 0}
+    def arranged(self, task: Task) -> Task:
+        """A task of the table, with its rows of equal features in the order that they had."""
+        return task.take(self._orders[task.name]) if len(self._indices[task.name].repeats) else task
 
-    def follow(self) -> None:
-        """Move each answer with its row, and say which requested rows have left the table."""
-        copies = defaultdict[int, dict[int, Sighting]](dict)
-        for request, key in self._keys.items():
-            if seen := self._desk.sightings.get(request):
-                copies[seen.fingerprint][key] = seen
-        moves: dict[int, int] = {}
-        for fingerprint, sightings in copies.items():
-            moves |= self._moves(fingerprint, sightings)
-        self._account.move(moves)
-        self._keys = {request: moves.get(key, key) for request, key in self._keys.items()}
-        self._desk.requests |= {request: (self._name, key) for request, key in self._keys.items()}
+    def rows(self, name: str, keys: Collection[int]) -> dict[int, int]:
+        """The row's number in the table, from 1, for each of a task's keys that is still there."""
+        return {key: int(self._numbers[name][i]) for key, i in self.places(name, keys).items()}
 
-        rows, seen_rows = self.rows(), self._desk.sightings
-        gone = [request for request, key in self._keys.items() if key not in rows]
-        if gone and self._account.digest != self._sheet.digest:
-            log.warning(
-                "Note: task %r has lost %d of the rows that were sent out for labelling (once %s). "
-                "An edited row counts as a new one. Their answers are kept, in case they return.",
-                self._name,
-                len(gone),
-                listed(seen_rows[request].row for request in gone if request in seen_rows),
-            )
+    def all_rows(self) -> dict[tuple[str, int], int]:
+        """The same, by task and key, for all the rows that were requested or paid for."""
+        requested = self._requested()
+        return {
+            (name, key): row
+            for name, account in self.ledger.accounts.items()
+            for key, row in self.rows(name, [*requested.get(name, ()), *account.paid]).items()
+        }
 
     def issue(self) -> dict[str, int]:
         """Give an id to each row that is newly waited for. Return the open requests' rows."""
-        requested = set(self._keys.values())
-        new = [key for key in self._account.asked if key not in requested]
-        codes = mixed(np.array(new, np.uint64), hashed(self._name)).tolist()
-        for key, code in zip(new, codes, strict=True):
-            while (request := f"r{code:016x}") in self._desk.requests:  # a copy has moved with it
-                code = hashed(request)
-            self._keys[request], self._desk.requests[request] = key, (self._name, key)
+        requested, waiting = self._requested(), dict[str, int]()
+        for name, account in self.ledger.accounts.items():
+            ids = requested.get(name, {})
+            new = [key for key in account.asked if key not in ids]
+            codes = mixed(np.array(new, np.uint64), hashed(name)).tolist()
+            for key, code in zip(new, codes, strict=True):
+                while (request := f"r{code:016x}") in self.log.requests:  # it moved with its row
+                    code = hashed(request)
+                ids[key], self.log.requests[request] = request, (name, key)
+            if ids and name in self._indices:
+                account.snapshots |= self._snapshots(name, [*ids, *account.paid])
+                rows = self.rows(name, account.asked)
+                waiting.update(sorted((ids[key], row) for key, row in rows.items()))
+        return waiting
 
-        places = zip(self._keys, self._sheet.find(self._keys.values()).tolist(), strict=True)
-        found = {request: i for request, i in places if i >= 0}
-        _, group, counts = np.unique(self._sheet.prints, return_inverse=True, return_counts=True)
-        for (request, i), others in zip(
-            found.items(), self._others([*found.values()]), strict=True
-        ):
-            self._desk.sightings[request] = Sighting(
-                int(self._rows[i]), int(self._sheet.prints[i]), others, int(counts[group[i]])
-            )
-        asked = set(self._account.asked)
-        return {r: int(self._rows[found[r]]) for r in sorted(found) if self._keys[r] in asked}
+    def _requested(self) -> dict[str, dict[int, str]]:
+        """The id of each request, by task and key."""
+        ids = defaultdict[str, dict[int, str]](dict)
+        for request, (name, key) in self.log.requests.items():
+            ids[name][key] = request
+        return dict(ids)
 
-    def _moves(self, fingerprint: int, sightings: dict[int, Sighting]) -> dict[int, int]:
-        """A permutation of keys that puts requests back on their rows, among equal features.
-
-        Such rows are keyed by their order, which sorting or deleting changes. Their other cells
-        tell them apart. A request whose row is gone gets a key that no row has.
-        """
-        places = np.flatnonzero(self._sheet.prints == np.uint64(fingerprint))
-        if max(len(places), *(seen.copies for seen in sightings.values())) == 1:
+    def places(self, name: str, keys: Collection[int]) -> dict[int, int]:
+        """The index among a task's rows as read, for each of its keys that is still there."""
+        if name not in self._indices:
             return {}
-        free = dict(zip(self._sheet.keys[places].tolist(), self._others(places), strict=True))
-        astray = {key: seen for key, seen in sightings.items() if free.get(key) != seen.others}
-        keys = defaultdict[int, list[int]](list)
-        for key in sorted(free.keys() - (sightings.keys() - astray.keys()), reverse=True):
-            keys[free[key]].append(key)
-        moves = {key: keys[seen.others].pop() for key, seen in astray.items() if keys[seen.others]}
-        taken = set(moves.values())
-        for key, seen in astray.items():
-            if key not in moves and (key in taken or (key in free and len(free) < seen.copies)):
-                moves[key] = hashed(f"{key} {seen}")
-        arrivals = set(moves.values())
-        displaced, vacated = sorted(arrivals - moves.keys()), sorted(moves.keys() - arrivals)
-        return moves | dict(zip(displaced, vacated, strict=True))
+        slots = zip(keys, self._indices[name].find(keys).tolist(), strict=True)
+        return {key: int(self._orders[name][slot]) for key, slot in slots if slot >= 0}
 
-    def _others(self, places: Iterable[int]) -> list[int]:
-        rows = [int(self._rows[i]) - 1 for i in places]
-        return list(map(hashed, self._table.others(rows)))
+    def _snapshots(self, name: str, keys: Collection[int]) -> dict[int, RowSnapshot]:
+        index, places = self._indices[name], self.places(name, keys)
+        _, groups, sizes = np.unique(index.prints, return_inverse=True, return_counts=True)
+        rows, ranks = self._numbers[name].tolist(), (index.ids - index.prints).tolist()
+        others = self._table.others([rows[i] for i in places.values()])
+        return {
+            key: RowSnapshot(rows[i], int(index.prints[i]), other, ranks[i], int(sizes[groups[i]]))
+            for (key, i), other in zip(places.items(), others, strict=True)
+        }
+
+    def _rearrange(self, name: str) -> dict[int, int]:
+        """Order a task's rows so that each keeps its key. Return new keys for those that cannot."""
+        index, moves = self._indices[name], dict[int, int]()
+        groups = defaultdict[int, dict[int, RowSnapshot]](dict)
+        for key, snapshot in self.ledger.accounts[name].snapshots.items():
+            groups[snapshot.fingerprint][key] = snapshot
+        for fingerprint, snapshots in groups.items():
+            slots = np.flatnonzero(index.prints == np.uint64(fingerprint))
+            if max(len(slots), *(snapshot.copies for snapshot in snapshots.values())) == 1:
+                continue
+            ranks = _recognised(snapshots, self._table.others(self._numbers[name][slots].tolist()))
+            keys = index.keys[slots].tolist()
+            free, present = [key for key in keys if key not in ranks], set(keys)
+            for key in snapshots:
+                if key in present and key not in ranks:  # its row is gone, and another has its key
+                    moves[key] = hashed(f"{key} {snapshots[key]}")
+                elif key in ranks and key not in present:  # the group has shrunk below its key
+                    moves[key] = free.pop()
+            ranks = {moves.get(key, key): rank for key, rank in ranks.items()}
+            ranks.update(zip(free, sorted({*range(len(keys))} - {*ranks.values()}), strict=True))
+            self._orders[name][slots] = slots[[ranks[key] for key in keys]]
+        return moves
+
+    def _note_losses(self) -> None:
+        for name, keys in self._requested().items():
+            account = self.ledger.accounts[name]
+            gone = keys.keys() - self.places(name, keys).keys()
+            if name in self._indices and gone and account.digest != self._indices[name].digest:
+                rows = listed(account.snapshots[key].row for key in gone & account.snapshots.keys())
+                log.warning(
+                    "Note: task %r has lost %d of the rows that were sent out for labelling (once "
+                    "%s). An edited row is a new one. Their answers are kept, in case they return.",
+                    *(name, len(gone), rows),
+                )
+        if absent := sorted(self._requested().keys() - self._indices.keys()):
+            log.warning(
+                "Note: %d task(s) that you were asked about are not in the table, such as %r. "
+                "Their answers are kept, in case they return.",
+                *(len(absent), absent[0]),
+            )
+
+
+def _recognised(snapshots: dict[int, RowSnapshot], others: list[int]) -> dict[int, int]:
+    """The rank that each known row has now, in a group whose rows have these `others` hashes.
+
+    A row is at its old rank if its other cells are, or else wherever they are. If they are
+    nowhere and the group has not shrunk, they have been edited, and the row is where it was.
+    """
+    free, ranks = dict(enumerate(others)), dict[int, int]()
+    for key, snapshot in snapshots.items():
+        if free.get(snapshot.rank) == snapshot.others:
+            ranks[key] = snapshot.rank
+            del free[snapshot.rank]
+    elsewhere = defaultdict[int, list[int]](list)
+    for rank, other in free.items():
+        elsewhere[other].append(rank)
+    for key, snapshot in snapshots.items():
+        if key not in ranks and elsewhere[snapshot.others]:
+            ranks[key] = elsewhere[snapshot.others].pop()
+            del free[ranks[key]]
+    for key, snapshot in snapshots.items():
+        if key not in ranks and snapshot.rank in free and len(others) >= snapshot.copies:
+            ranks[key] = snapshot.rank
+            del free[snapshot.rank]
+    return ranks
 
 
 def listed(rows: Iterable[int]) -> str:

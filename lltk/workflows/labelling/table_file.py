@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,16 @@ import numpy as np
 import polars as pl
 
 from lltk.core.errors import LltkError
-from lltk.core.schemas import Schema
-from lltk.tables import Reading, Table, read_cells, read_tasks
-from lltk.tables.table import row_numbers, with_known_names
+from lltk.core.hashing import hashed
+from lltk.engine import Engine
+from lltk.tables import Reading, Table, read_cells
+from lltk.tables.table import row_numbers
 from lltk.tables.words import folded, gaps, tidied
 from lltk.workflows.labelling.answers import Spelling
 
 
 class TableFile:
-    """A table's file, read with the options of `read_tasks`, for a state with `known` tasks.
+    """A table's file, read for an `engine` with the options of `read_tasks`.
 
     A first table's labels may not have shown both classes. So where they were words or empty,
     a later table's labels are read as a person's answers are, and `table` is without them.
@@ -29,26 +30,27 @@ class TableFile:
     def __init__(
         self,
         path: Path,
+        engine: Engine,
         *,
         target: str,
-        like: Schema | None,
-        known: Collection[str] = (),
-        drop: Iterable[str] = (),
+        drop: str | Iterable[str] = (),
         encoding: str | None = None,
         **options: Any,
     ) -> None:
         self.path, self.encoding, self._version = path, encoding, _version(path)
-        old = like.target if like else None
-        self._as_words = bool(old and old.classes == (0, 1) and folded(old.name) == folded(target))
-        table = read_tasks(
+        old = engine.schema.target if engine.schema else None
+        if old and folded(old.name) != folded(target):
+            raise LltkError(f"The state certifies {old.name!r}, not {target!r}.")
+        self._as_words = bool(old and old.classes == (0, 1))
+        self.table = engine.read_tasks(
             path,
             target=None if self._as_words else target,
-            drop=[*drop, *[target] * self._as_words],
-            like=like,
+            drop=[*([drop] if isinstance(drop, str) else drop), *[target] * self._as_words],
             encoding=encoding,
             **options,
         )
-        self.table = with_known_names(table, known)
+        if self.table.schema.target.classes is None:
+            raise LltkError(f"Certificates are for two classes, and {target!r} has more.")
         if self._as_words:
             reading = Reading(self.target, "target", "two classes")
             readings = (reading if r.name == self.target else r for r in self.table.readings)
@@ -90,13 +92,11 @@ class TableFile:
             title += "_"
         return title
 
-    def others(self, rows: list[int]) -> list[str]:
-        """The text of the cells that are left out of learning, in these rows of `cells`."""
-        if not rows:
-            return []
-        frame = self.cells[rows].drop(self.target)
+    def others(self, rows: list[int]) -> list[int]:
+        """A hash of the cells that are left out of learning, for each of these rows, from 1."""
+        frame = self.cells[np.array(rows, np.int64) - 1].drop(self.target)
         columns = [tidied(column) for column in frame if folded(column.name) not in self.shown]
-        return ["\t".join(cells) for cells in zip([""] * len(rows), *columns, strict=True)]
+        return [hashed("\t".join(cells)) for cells in zip([""] * len(rows), *columns, strict=True)]
 
     def words(self, spelling: Spelling) -> pl.Series:
         """Each row's label as a word, or "" where it has none."""
