@@ -27,7 +27,7 @@ COMMANDS = (
     "demo",
     "reproduce",
 )
-BAD_INPUT = 2
+BAD_INPUT = 2  # the exit status
 
 
 class _Command(TyperCommand):

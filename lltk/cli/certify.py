@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -12,11 +11,10 @@ import typer
 
 from lltk import reports
 from lltk.cli import common
-from lltk.cli.columns import print_notices, print_readings
-from lltk.cli.progress import tracked
-from lltk.cli.resuming import INTERRUPTED, check_outputs, stop_requests
+from lltk.cli.terminal import INTERRUPTED, print_table, stop_requests, tracked
 from lltk.reports.certificates import certificates_as_json, print_certificates
 from lltk.reports.text import counted, printable
+from lltk.workflows.resuming import check_outputs
 
 WAITING = 3
 
@@ -90,10 +88,9 @@ def certify(
         batch=batch,
     ) as session:
         check_outputs([table, session.state, session.requests], predictions, report)
-        print_notices(session.table)
-        print_readings(session.table, stderr=json)
+        print_table(session.table, stderr=json)
         resumable = state or session.state.exists()
-        with stop_requests() if resumable else nullcontext(lambda: False) as stopping:
+        with stop_requests(enabled=bool(resumable)) as stopping:
             asked = session.run(stopping=stopping, progress=partial(tracked, doing="Certifying"))
             if stopping():
                 common.tell(

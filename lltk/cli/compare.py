@@ -5,34 +5,19 @@ from typing import Annotated
 
 import typer
 
-from lltk.cli.columns import print_notices, print_readings
-from lltk.cli.common import (
-    DropOption,
-    EncodingOption,
-    GroundOption,
-    JsonOption,
-    KindOption,
-    LossOption,
-    SkipMissingTaskOption,
-    TableArgument,
-    TargetOption,
-    TaskOption,
-    console,
-    parse_kinds,
-    print_json,
-)
-from lltk.cli.progress import tracked
+from lltk.cli import common
+from lltk.cli.terminal import print_table, tracked
 from lltk.core.errors import LltkError
 
 
 def compare(
-    table: TableArgument,
-    task: TaskOption,
-    target: TargetOption,
-    drop: DropOption = None,
-    kind: KindOption = None,
-    encoding: EncodingOption = None,
-    skip_missing_task: SkipMissingTaskOption = False,
+    table: common.TableArgument,
+    task: common.TaskOption,
+    target: common.TargetOption,
+    drop: common.DropOption = None,
+    kind: common.KindOption = None,
+    encoding: common.EncodingOption = None,
+    skip_missing_task: common.SkipMissingTaskOption = False,
     meta: Annotated[
         list[str] | None,
         typer.Option(
@@ -45,8 +30,8 @@ def compare(
         list[str] | None,
         typer.Option(metavar="L", help="A learner. Repeatable. Default: each meta-updater's own."),
     ] = None,
-    ground: GroundOption = None,
-    loss: LossOption = None,
+    ground: common.GroundOption = None,
+    loss: common.LossOption = None,
     seeds: Annotated[
         int, typer.Option(metavar="N", min=1, help="How many orders of the tasks to run.")
     ] = 3,
@@ -59,7 +44,7 @@ def compare(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
-    json: JsonOption = False,
+    json: common.JsonOption = False,
 ) -> None:
     """Rank pairs of meta-updater and learner on a table."""
     from lltk import comparing
@@ -71,13 +56,12 @@ def compare(
         task=task,
         target=target,
         drop=drop or (),
-        kinds=parse_kinds(kind),
+        kinds=common.parse_kinds(kind),
         encoding=encoding,
         skip_missing_task=skip_missing_task,
         shuffle=shuffle,
     )
-    print_notices(tasks)
-    print_readings(tasks, stderr=json)
+    print_table(tasks, stderr=json)
     # Dask logs a traceback for a lost connection, which the comparison reports in a sentence.
     logging.getLogger("distributed.client").disabled = True
     comparison = comparing.compare(
@@ -92,8 +76,8 @@ def compare(
         progress=lambda runs: tracked(runs, "Comparing", "runs"),
     )
     if json:
-        print_json(comparison.as_json())
+        common.print_json(comparison.as_json())
     else:
-        print_comparison(comparison, console())
+        print_comparison(comparison, common.console())
     if not comparison.ranking:
         raise LltkError("No pair finished, so there is nothing to rank.")

@@ -1,10 +1,10 @@
 """`lltk demo`."""
 
 from lltk.cli import common
-from lltk.cli.progress import tracked
-from lltk.cli.resuming import check_outputs
+from lltk.cli.terminal import tracked
 from lltk.engine import Engine
 from lltk.reports.terminal import print_paragraph, print_report
+from lltk.workflows.resuming import check_outputs
 
 
 def demo(report: common.ReportOption = None) -> None:

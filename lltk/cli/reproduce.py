@@ -8,7 +8,7 @@ import typer
 from rich.table import Table
 
 from lltk.cli import common
-from lltk.cli.progress import tracked
+from lltk.cli.terminal import tracked
 from lltk.core.atomic import replacing
 from lltk.core.errors import LltkError
 from lltk.datasets.reproduction import ORACLE, SETTLED, figures, simulated_losses

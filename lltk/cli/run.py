@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,9 +9,7 @@ import typer
 
 from lltk import reports
 from lltk.cli import common
-from lltk.cli.columns import print_notices, print_readings
-from lltk.cli.progress import tracked
-from lltk.cli.resuming import INTERRUPTED, stop_requests
+from lltk.cli.terminal import INTERRUPTED, print_table, stop_requests, tracked
 from lltk.core.records import Report
 from lltk.engine import Engine
 from lltk.reports.terminal import print_report
@@ -65,11 +62,10 @@ def run(
             shuffle=shuffle,
             seed=engine.choices["seed"],
         )
-        print_notices(tasks)
-        print_readings(tasks, stderr=json)
+        print_table(tasks, stderr=json)
         if state:
             engine.check_saveable(tasks[0])
-        with stop_requests() if state else nullcontext(lambda: False) as stop:
+        with stop_requests(enabled=bool(state)) as stop:
             update = learn_new_rows(
                 engine,
                 tasks,

@@ -1,8 +1,7 @@
 """The predictions file: one line for each row of a table, in the table's order."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import polars as pl
@@ -69,13 +68,6 @@ class Predictions:
             columns[title] = parts.gather(owners[rows])
         return pl.DataFrame(columns)
 
-    def write(self, path: Any, *, labels: bool, words: Any = (), answers: Any = None) -> None:
-        """Write the file, or standard output."""
-        from lltk.tables.writing import write_csv
-
-        spelling = dict(zip((-1.0, 1.0), words, strict=False))
-        write_csv(path, self.frame("zero-one" if labels else "square", spelling, answers).to_dict())
-
 
 def predict_tasks(
     table: Table, predict: Callable[[Task], Array], known: Collection[str], *, may_refuse: bool
@@ -97,24 +89,6 @@ def predict_tasks(
     if not refusals and (new := len(set(table.names).difference(known))):
         log.warning(f"Note: {new:,} of {len(table):,} tasks are new, and predicted zero-shot.")
     return predictions
-
-
-def by_row(table: Table, columns: dict[str, Iterable[Any]]) -> dict[str, Iterable[Any]]:
-    """Each row's number and task, these `columns`, and then the parts of a key that has several."""
-    rows = row_numbers(table)
-    tasks = np.empty(rows[-1], dtype=np.uint32)
-    for number, task in enumerate(table):
-        assert task.rows is not None
-        tasks[task.rows - 1] = number
-    tasks = tasks[rows - 1]
-    names = pl.Series(table.names, dtype=pl.Enum(table.names))
-    columns = {"row": rows, "task": names.gather(tasks), **columns}
-    if len(key := table.schema.task_columns) > 1:
-        for title, parts in zip(key, zip(*map(split_key, table.names), strict=True), strict=True):
-            while title in columns:
-                title += "_"
-            columns[title] = pl.Series(parts).gather(tasks)
-    return columns
 
 
 def _indices(task: Task) -> Indices:

@@ -1,0 +1,75 @@
+"""The terminal while a command works: how the table was read, progress, and Ctrl-C."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+from lltk.cli.common import console, tell
+from lltk.reports.text import counted, printable
+
+if TYPE_CHECKING:
+    from lltk.tables import Table
+
+T = TypeVar("T")
+
+INTERRUPTED = 130  # the exit status that a shell gives to Ctrl-C
+_NAMES_SHOWN = 12  # on one line of columns that were read alike
+_SECONDS_BETWEEN_LINES = 10  # of progress, in a log
+
+
+def print_table(table: Table, *, stderr: bool = False) -> None:
+    """Print the reader's notices on standard error, and then how each column was read."""
+    for notice in table.notices:
+        tell(f"Note: {printable(notice)}")
+    alike: dict[tuple[str, str], list[str]] = {}
+    for reading in table.readings:
+        alike.setdefault((reading.role, reading.description), []).append(reading.name)
+    screen = console(stderr=stderr)
+    screen.print(
+        f"Read {counted(table.rows, 'row')} in {counted(len(table), 'task')}", style="bold"
+    )
+    for (role, description), names in alike.items():
+        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+        line = f"  {role:<9}{', '.join(names[:_NAMES_SHOWN])}{more}: {description}"
+        screen.print(printable(line), soft_wrap=True)
+    screen.print()
+
+
+def tracked(tasks: Collection[T], doing: str = "Learning", noun: str = "tasks") -> Iterator[T]:
+    """Yield the tasks, and show progress: a bar in a terminal, or an occasional line in a log."""
+    screen = console(stderr=True)
+    if screen.is_terminal:
+        from rich.progress import track
+
+        yield from track(tasks, f"{doing} {len(tasks):,} {noun}", console=screen, transient=True)
+        return
+    shown = time.monotonic()
+    for done, task in enumerate(tasks, start=1):
+        yield task
+        if done == len(tasks) or time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
+            screen.print(f"{doing}: {done:,}/{len(tasks):,} {noun}")
+            shown = time.monotonic()
+
+
+@contextmanager
+def stop_requests(*, enabled: bool) -> Iterator[Callable[[], bool]]:
+    """Put off Ctrl-C and termination if `enabled`. Yields a test of whether one has come."""
+    requested = threading.Event()
+
+    def request(*_: object) -> None:
+        requested.set()
+        tell("Stopping after this task.")
+
+    in_main = threading.current_thread() is threading.main_thread()
+    signals = (signal.SIGINT, signal.SIGTERM) if enabled and in_main else ()
+    handlers = {number: signal.signal(number, request) for number in signals}
+    try:
+        yield requested.is_set
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
