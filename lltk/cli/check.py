@@ -34,7 +34,7 @@ def check(
     """Property-test a component, or every component of a plugin."""
     try:
         from lltk.testing.cases import cases_of
-        from lltk.testing.searching import Effort
+        from lltk.testing.rules import SearchSettings
     except ModuleNotFoundError as error:
         if error.name != "hypothesis":
             raise
@@ -44,7 +44,7 @@ def check(
     from lltk.reports.text import printable
 
     reasons = dict(item.partition("=")[::2] for item in exempt or ())
-    cases = cases_of(name, Effort(examples, seed or 0), reasons)
+    cases = cases_of(name, SearchSettings(examples, seed or 0), reasons)
     out, subject = console(stderr=as_json), None
     for case in cases:
         if case.subject is not subject:

@@ -1,4 +1,4 @@
-"""Load one plugin, so that whatever is wrong with it stays its own trouble."""
+"""Load one plugin. Its errors are recorded, and do not affect other plugins."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -35,7 +35,7 @@ KINDS = {
 
 @attrs.frozen
 class Plugin:
-    """What a plugin offers, and what went wrong in asking it."""
+    """The component classes that a plugin offers, and its errors as sentences."""
 
     name: str
     components: tuple[type[Component], ...]

@@ -1,7 +1,8 @@
 """Find components by name, among installed plugins and those registered in this process."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal, TypeVar, overload
 
@@ -53,8 +54,20 @@ def offers(kind: str) -> Iterator[tuple[Plugin, type[Component]]]:
 def register(plugin: T) -> T:
     """Make a component class, or a module or object with hooks, usable by name in this process.
 
-    It works as a class decorator. Registering a new version, as a notebook cell does when it
-    runs again, replaces the old one.
+    Registering a new version, as a notebook cell does when it runs again, replaces the old one.
+
+    Parameters
+    ----------
+    plugin
+        The class, module or object. It is returned, so `register` works as a class decorator.
+
+    Examples
+    --------
+    >>> class Mine(type(build("meta", "alone"))):
+    ...     name = "mine"
+    >>> print(build("meta", register(Mine).name))
+    mine
+    >>> unregister(Mine)
     """
     name = _plugin_name(plugin)
     if isinstance(plugin, type) and issubclass(plugin, Component):
@@ -70,9 +83,27 @@ def register(plugin: T) -> T:
 
 def unregister(plugin: object) -> None:
     """Undo `register`."""
-    name = _plugin_name(plugin)
-    if _registered.pop(name, None) is None:
+    if _registered.pop(name := _plugin_name(plugin), None) is None:
         raise LltkError(f"{name} is not registered in this process.")
+
+
+def registered_classes() -> list[type[Component]]:
+    """The components that `register` added, which no other process knows by name."""
+    return [cls for plugin in _registered.values() for cls in plugin.components]
+
+
+@contextmanager
+def registered(classes: Iterable[type[Component]]) -> Iterator[None]:
+    """Register those of the classes that no plugin offers, until the block ends."""
+    before = dict(_registered)
+    try:
+        for cls in classes:
+            if all(cls is not offered for _, offered in offers(cls.kind)):
+                register(cls)
+        yield
+    finally:
+        _registered.clear()
+        _registered.update(before)
 
 
 def find(kind: str, name: str) -> type[Component]:
@@ -106,9 +137,20 @@ def build(kind: Literal["bound"], spec: object) -> Bound: ...
 @overload
 def build(kind: str, spec: object) -> Component: ...
 def build(kind: str, spec: object) -> Any:
-    """A component of the kind "ground", "learner", "meta" or "bound".
+    """Build a component from its name and options.
 
-    `spec` is text such as `oga:step_size=0.1`, a component class, or a component.
+    Parameters
+    ----------
+    kind
+        "ground", "learner", "meta" or "bound".
+    spec
+        Text such as `oga:step_size=0.1`, a component class, a component, or another library's
+        object that an installed adapter wraps.
+
+    Examples
+    --------
+    >>> build("learner", "oga:step_size=0.1").step_size
+    0.1
     """
     if kind not in KINDS:
         raise LltkError(f"There is no kind of component {kind!r}. {suggest(kind, KINDS)}")

@@ -50,12 +50,10 @@ def _type_of(field: "attrs.Attribute[Any]", cls: type) -> object:
 
     Each is evaluated alone, so that a name imported only for type checkers hides no other.
     """
-    if field.type is None:
-        return Any
     author = next((c for c in cls.__mro__ if field.name in inspect.get_annotations(c)), cls)
     names = getattr(sys.modules.get(author.__module__), "__dict__", {})
     try:
-        return get_type_hints(SimpleNamespace(__annotations__={"type": field.type}), names)["type"]
+        return get_type_hints(SimpleNamespace(__annotations__={"t": field.type or Any}), names)["t"]
     except Exception:
         return Any
 

@@ -1,7 +1,9 @@
 """Apply every registered bound to an engine's visits. A broken bound spoils only itself."""
 
 import math
+import traceback
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -58,7 +60,7 @@ class BoundMonitor:
                 excused[name] = _reason(error)
         return observed, excused
 
-    def _saveable(self, facts: Mapping[str, Any], bound: Bound) -> dict[str, Any]:
+    def _saveable(self, facts: Mapping[str, Any], bound: Bound) -> Mapping[str, Any]:
         """The facts for the record, unless they would stop the whole engine from being saved."""
         facts = dict(facts)
         if bound.saveable or self._state.bounds is None:
@@ -80,7 +82,9 @@ class BoundMonitor:
         try:
             ctx = state.context(state.model).child(_KEY)
             found = self._bounds[name].evaluate(Record(state.visits, name), ctx)
-            if found.value is not None and not math.isfinite(found.value):
+            if not isinstance(found, Guarantee) or found.value != found.value:
+                raise LltkError(f"evaluate must return a Guarantee without NaN, not {found!r}.")
+            if found.value is not None and math.isinf(found.value):
                 raise UnmetNeed("Its value is not finite for this run.")
             return attrs.evolve(found, name=name)
         except Exception as error:
@@ -88,4 +92,9 @@ class BoundMonitor:
 
 
 def _reason(error: Exception) -> str:
-    return str(error) if isinstance(error, UnmetNeed) else f"{BOUND_FAILED}: {cause(error)}"
+    """Why a bound does not apply. A crash names the line of the bound's method that raised it."""
+    if isinstance(error, UnmetNeed):
+        return str(error)
+    frames = [] if isinstance(error, LltkError) else traceback.extract_tb(error.__traceback__)[1:2]
+    place = "".join(f" ({Path(frame.filename).name}:{frame.lineno})" for frame in frames)
+    return f"{BOUND_FAILED}: {cause(error)}{place}"

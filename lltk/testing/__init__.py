@@ -18,7 +18,7 @@ if find_spec("hypothesis") is None:
 from lltk.testing import checks as checks
 from lltk.testing import strategies
 from lltk.testing.cases import Case, Outcome, cases_of
-from lltk.testing.searching import Effort
+from lltk.testing.rules import SearchSettings
 
 __all__ = ["Outcome", "run_checks", "strategies", "suite"]
 
@@ -33,11 +33,29 @@ def run_checks(
 ) -> list[Outcome]:
     """Check a component or a plugin, and return the outcome of each check.
 
-    `subject` is `[KIND/]NAME[:options]`, a component or its class, or a module with hooks.
-    `exempt` gives the reason for each `check` or `component/check` that is not to run. `runs`
-    replace the runs that would be searched for. Each check tries up to `examples` examples.
+    Parameters
+    ----------
+    subject
+        `[KIND/]NAME[:options]`, a component or its class, or a module with hooks.
+    exempt
+        The reason for each `check` or `component/check` that is not to run.
+    runs
+        Runs to use in place of those that would be searched for, written as `example_runs` are.
+    examples
+        How many examples each check tries.
+    seed
+        Which examples are drawn.
+
+    Examples
+    --------
+    >>> outcomes = run_checks("ground/stumps", runs=[{"loss": "zero-one"}], examples=1)
+    >>> print(outcomes[0])
+    ground/stumps: options-declared: passed.
     """
-    return [case.outcome for case in cases_of(subject, Effort(examples, seed), exempt or {}, runs)]
+    return [
+        case.outcome
+        for case in cases_of(subject, SearchSettings(examples, seed), exempt or {}, runs)
+    ]
 
 
 def suite(
@@ -48,7 +66,10 @@ def suite(
     examples: int = 30,
     seed: int = 0,
 ) -> Callable[..., None]:
-    """`run_checks` as a pytest test with one case per check. Give it a name that starts `test_`."""
+    """A pytest test with one case for each check. Assign it to a name that starts with `test_`.
+
+    The parameters are those of `run_checks`.
+    """
     import pytest
 
     def test(case: Case) -> None:
@@ -59,5 +80,5 @@ def suite(
         if outcome.status != "passed":
             pytest.skip(f"{outcome.status}: {outcome.detail}".removeprefix("skipped: "))
 
-    cases = cases_of(subject, Effort(examples, seed), exempt or {}, runs)
+    cases = cases_of(subject, SearchSettings(examples, seed), exempt or {}, runs)
     return pytest.mark.parametrize("case", cases, ids=str)(test)

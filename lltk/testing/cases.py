@@ -5,29 +5,35 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import attrs
 
 from lltk.core.errors import LltkError, suggest
+from lltk.registry.lookup import registered
+from lltk.testing.assertions import NotApplicable, described
 from lltk.testing.examples import shown
-from lltk.testing.faults import Moot, described
-from lltk.testing.partners import Wish
-from lltk.testing.rules import CHECKS, Check
-from lltk.testing.runs import registered
-from lltk.testing.searching import Counterexample, Effort
-from lltk.testing.subjects import Subject, subjects_of
+from lltk.testing.rules import CHECKS, Check, Counterexample, SearchSettings
+from lltk.testing.subjects import RunSpec, Subject, subjects_of
 
 Status = Literal["passed", "failed", "skipped", "exempt"]
 
 
 @attrs.frozen
 class Outcome:
-    """How one `check` of one `subject` ended.
+    """How one check of one component or plugin ended.
 
-    `detail` is what went wrong, or why the check did not run. A failure also has the `error` that
-    was raised, and usually a shrunk `example`.
+    Attributes
+    ----------
+    subject, check
+        What was checked, as `kind/name`, and the name of the check.
+    status
+        "passed", "failed", "skipped" or "exempt".
+    detail
+        What went wrong, or why the check did not run.
+    example, error
+        For a failure, the shrunk example as Python text, and the exception.
     """
 
     subject: str
@@ -45,13 +51,9 @@ class Outcome:
     def __str__(self) -> str:
         if self.status != "failed":
             return f"{self.subject}: {self.check}: {self.status}. {self.detail}".strip()
-        lines = [
-            f"{self.subject} fails {self.check}.",
-            f"Rule: {self.rule}",
-            f"Seen: {self.detail}",
-        ]
-        example = ["Shrunk example:", textwrap.indent(self.example, "  ")] if self.example else []
-        return "\n".join(lines + example)
+        text = f"{self.subject} fails {self.check}.\nRule: {self.rule}\nSeen: {self.detail}"
+        example = textwrap.indent(self.example, "  ")
+        return f"{text}\nShrunk example:\n{example}" if example else text
 
 
 @attrs.define(eq=False, slots=False)
@@ -60,40 +62,36 @@ class Case:
 
     subject: Subject
     check: Check
-    effort: Effort
+    settings: SearchSettings
     needs: Sequence["Case"]
-    excuse: str | None
+    exemption: str | None
 
     def __str__(self) -> str:
         return f"{self.subject}/{self.check.name}"
 
     @cached_property
     def outcome(self) -> Outcome:
-        if self.excuse:
-            return self._ended("exempt", self.excuse)
+        ended = partial(Outcome, str(self.subject), self.check.name)
+        if self.exemption:
+            return ended("exempt", self.exemption)
         for needed in self.needs:
             if needed.outcome.status in ("failed", "exempt"):
-                return self._ended("skipped", f"It must pass {needed.check.name} first.")
+                return ended("skipped", f"It must pass {needed.check.name} first.")
         try:
             with registered(self.subject.plugin.components), _quietly():
-                self.check.judge(self.subject, self.effort)
-        except Moot as reason:
-            return self._ended("skipped", str(reason))
+                self.check.judge(self.subject, self.settings)
+        except NotApplicable as reason:
+            return ended("skipped", str(reason))
         except Counterexample as found:
-            return self._ended("failed", described(found.error), shown(found.example), found.error)
+            return ended("failed", described(found.error), shown(found.example), found.error)
         except Exception as error:
-            return self._ended("failed", described(error), error=error)
-        return self._ended("passed")
-
-    def _ended(
-        self, status: Status, detail: str = "", example: str = "", error: Exception | None = None
-    ) -> Outcome:
-        return Outcome(str(self.subject), self.check.name, status, detail, example, error)
+            return ended("failed", described(error), error=error)
+        return ended("passed")
 
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Hundreds of small runs have nothing to tell the user, and a warning breaks no rule."""
+    """Silence the notices and warnings of the many small runs. A warning breaks no rule."""
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
@@ -104,23 +102,23 @@ def _quietly() -> Iterator[None]:
 
 
 def cases_of(
-    given: object, effort: Effort, exempt: Mapping[str, str], runs: Sequence[Wish] = ()
+    given: object, settings: SearchSettings, exempt: Mapping[str, str], runs: Sequence[RunSpec] = ()
 ) -> list[Case]:
     """A case for each check of each component. Nothing runs yet."""
     subjects = subjects_of(given, runs)
     _validate(exempt, subjects)
-    return [case for subject in subjects for case in _cases(subject, effort, exempt)]
+    return [case for subject in subjects for case in _cases(subject, settings, exempt)]
 
 
-def _cases(subject: Subject, effort: Effort, exempt: Mapping[str, str]) -> Iterator[Case]:
+def _cases(subject: Subject, settings: SearchSettings, exempt: Mapping[str, str]) -> Iterator[Case]:
     declared = subject.cls.exemptions if subject.cls else {}
     _validate(declared, [subject])
-    excuses, made = {**declared, **exempt}, dict[str, Case]()
+    reasons, made = {**declared, **exempt}, dict[str, Case]()
     for name, check in CHECKS.items():
         if subject.kind in check.kinds:
-            excuse = excuses.get(f"{subject.name}/{name}") or excuses.get(name)
+            reason = reasons.get(f"{subject.name}/{name}") or reasons.get(name)
             needs = [made[needed] for needed in check.needs if needed in made]
-            made[name] = Case(subject, check, effort, needs, excuse)
+            made[name] = Case(subject, check, settings, needs, reason)
             yield made[name]
 
 

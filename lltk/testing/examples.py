@@ -1,6 +1,6 @@
 """The examples that suit a run, and how an example is shown."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,17 @@ from hypothesis import strategies as st
 from lltk.core.losses import sign
 from lltk.core.tasks import OracleTask, Task
 from lltk.testing import strategies
-from lltk.testing.runs import Run
+from lltk.testing.runs import Run, Stream
 from lltk.testing.strategies import Concept, within_unit_ball
-from lltk.testing.trials import Stream
 
 
 def any_task(run: Run, width: int, **options: Any) -> st.SearchStrategy[Task]:
+    """A task with the labels that the run's loss takes."""
     return strategies.tasks(columns=width, classes=run.loss.classes, **options)
 
 
 def any_stream(run: Run, width: int, **options: Any) -> st.SearchStrategy[Stream]:
-    """A few long visits or many short ones, some within the unit ball; or a few oracles."""
+    """A stream of a few long visits or many short ones, or of oracles if the run certifies."""
     if run.form == "oracle":
         return strategies.oracle_streams(columns=width)
     shapes: list[dict[str, Any]] = [
@@ -32,12 +32,16 @@ def any_stream(run: Run, width: int, **options: Any) -> st.SearchStrategy[Stream
     )
 
 
-def any_seed(run: Run, width: int) -> st.SearchStrategy[int]:
-    return strategies.seeds()
+def always(strategy: st.SearchStrategy[Any]) -> Callable[[Run, int], st.SearchStrategy[Any]]:
+    """The same strategy for every run and number of columns."""
+    return lambda run, width: strategy
+
+
+any_seed = always(strategies.seeds())
 
 
 def iid_stream(run: Run, width: int, seed: int, tasks: int = 4, rows: int = 8) -> Stream:
-    """Independent tasks of independent rows, with ‖x‖ ≤ 1 and |y| ≤ 1; or alike oracles."""
+    """Independent tasks of independent rows with ‖x‖ ≤ 1 and |y| ≤ 1, or oracles of one concept."""
     rng = np.random.default_rng(seed)
     shared = rng.standard_normal(width)
     if run.form == "oracle":
@@ -51,7 +55,7 @@ def iid_stream(run: Run, width: int, seed: int, tasks: int = 4, rows: int = 8) -
 
 
 def shown(example: Mapping[str, object]) -> str:
-    """An example as assignments, with every number in it."""
+    """An example as Python assignments, with every number written out."""
     return "\n".join(f"{name} = {_written(value)}" for name, value in example.items())
 
 

@@ -1,28 +1,63 @@
-"""How a check is declared: its name is its function's, and its rule that function's docstring."""
+"""How a check is declared, and how a counterexample to it is searched for and shrunk.
+
+A check's name is its function's, and its rule is the first paragraph of that function's docstring.
+"""
 
 import inspect
-from collections.abc import Callable, Sequence
+import math
+import random
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 from typing import Any
 
 import attrs
+import hypothesis
 from hypothesis import strategies as st
+from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
 
-from lltk.core.errors import cause
-from lltk.testing.faults import Broken, Moot
+from lltk.core.errors import LltkError, UnmetNeed, cause
+from lltk.testing.assertions import NotApplicable, RuleViolation
 from lltk.testing.runs import Run
-from lltk.testing.searching import Effort, Example, search
 from lltk.testing.subjects import Subject
 
+Example = dict[str, Any]
+Rule = Callable[..., None]
 Given = Callable[[Run, int], st.SearchStrategy[Any]]
 """The strategy for one argument of a rule, given the run and the number of columns."""
 
 EVERY_KIND = ("ground", "learner", "meta", "bound")
-# What a check needs, so that one fault is not blamed on rules that it does not break.
+# The checks that another needs to have passed, so that one fault is not blamed on many rules.
 RUNS = ("can-run",)
 WORKS = (*RUNS, "finite-scores")
 REPEATS = (*WORKS, "seed-repeats")
 
 _ORACLE_COST = 3  # certifying a stream costs about as much as this many other examples
+_ROUNDS_PER_EXAMPLE = 3  # at most: a rule does not apply to every example that is drawn
+_ROUND = hypothesis.settings(
+    max_examples=2,  # the simplest example, and a fresh one
+    phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+    database=None,
+    deadline=None,
+    report_multiple_bugs=False,
+    suppress_health_check=list(hypothesis.HealthCheck),
+    verbosity=hypothesis.Verbosity.quiet,
+)
+
+
+@attrs.frozen
+class SearchSettings:
+    """How many `examples` to try, from which `seed`, and how long to shrink one that fails."""
+
+    examples: int = 30
+    seed: int = 0
+    shrinking_seconds: float = 5.0
+
+    def __attrs_post_init__(self) -> None:
+        if self.examples < 1:
+            raise LltkError(f"A check needs at least one example, not {self.examples}.")
 
 
 @attrs.frozen
@@ -33,12 +68,12 @@ class Check:
     rule: str
     kinds: tuple[str, ...]
     needs: tuple[str, ...] = attrs.field(repr=False)
-    judge: Callable[[Subject, Effort], None] = attrs.field(repr=False)
+    judge: Callable[[Subject, SearchSettings], None] = attrs.field(repr=False)
 
 
 @attrs.frozen
-class Where:
-    """The runs that a rule is about, and why it is skipped `otherwise`."""
+class Precondition:
+    """Selects the runs that a rule is about. With none, it is skipped: `otherwise` says why."""
 
     holds: Callable[[Run], object]
     otherwise: str
@@ -46,55 +81,63 @@ class Where:
 
 CHECKS: dict[str, Check] = {}
 
-ON_ROWS = Where(lambda run: run.form != "oracle", "It only certifies.")
-ON_ARRAYS = Where(lambda run: run.form == "arrays", "It takes no arrays.")
-APPLIES = Where(
+ON_ROWS = Precondition(lambda run: run.form != "oracle", "It only certifies.")
+ON_ARRAYS = Precondition(lambda run: run.form == "arrays", "It takes no arrays.")
+APPLIES = Precondition(
     lambda run: not run.guarantee or run.guarantee.applies,
     "It applies in none of the runs that were tried. Name one in its example_runs.",
 )
 
 
-def overrides(base: type, method: str, otherwise: str) -> Where:
+def overrides(base: type, method: str, otherwise: str) -> Precondition:
     """Runs whose component under test has its own version of a method of `base`."""
-    inherited = getattr(base, method)
-    return Where(
-        lambda run: getattr(type(run.component), method, inherited) != inherited, otherwise
-    )
+    own = getattr(base, method)
+    return Precondition(lambda run: getattr(type(run.component), method, own) != own, otherwise)
 
 
-def inspection(
-    *kinds: str, needs: tuple[str, ...] = RUNS
-) -> Callable[[Callable[[Subject], None]], Check]:
+def declares(attribute: str) -> Precondition:
+    """Runs whose component under test declares this attribute to be true."""
+    message = f"It does not declare {attribute} = True."
+    return Precondition(lambda run: getattr(run.component, attribute), message)
+
+
+def inspection(*kinds: str, needs: tuple[str, ...] = RUNS) -> Callable[[Rule], Check]:
     """Declare a check that looks at its subject once."""
     return lambda rule: _declared(rule, kinds, needs, lambda subject, _: rule(subject))
 
 
 def for_all(
-    *kinds: str, where: Sequence[Where] = (APPLIES,), needs: tuple[str, ...] = RUNS, **given: Given
-) -> Callable[[Callable[..., None]], Check]:
-    """Declare a rule that holds in every run `where` it applies, for all arguments `given`."""
+    *kinds: str,
+    where: Sequence[Precondition] = (APPLIES,),
+    needs: tuple[str, ...] = RUNS,
+    **given: Given,
+) -> Callable[[Rule], Check]:
+    """Declare a rule for all the arguments that `given` draws, in each run that passes `where`."""
 
-    def declare(rule: Callable[..., None]) -> Check:
-        def judge(subject: Subject, effort: Effort) -> None:
+    def declare(rule: Rule) -> Check:
+        def judge(subject: Subject, settings: SearchSettings) -> None:
             runs = subject.runs
             for condition in where:
                 if not (runs := list(filter(condition.holds, runs))):
-                    raise Moot(condition.otherwise)
+                    raise NotApplicable(condition.otherwise)
             blamed = _blaming_only_the_bound(rule) if subject.kind == "bound" else rule
             if all(run.form == "oracle" for run in runs):
-                effort = attrs.evolve(effort, examples=max(2, effort.examples // _ORACLE_COST))
-            search(blamed, [_examples(run, given) for run in runs], effort)
+                fewer = max(2, settings.examples // _ORACLE_COST)
+                settings = attrs.evolve(settings, examples=fewer)
+            search(blamed, [_examples(run, given) for run in runs], settings)
 
         return _declared(rule, kinds, needs, judge)
 
     return declare
 
 
+def on_arrays(kind: str, *where: Precondition, **options: Any) -> Callable[[Rule], Check]:
+    """`for_all`, for a rule that calls a learner or a ground class directly."""
+    return for_all(kind, where=[ON_ARRAYS, *where], **options)
+
+
 def _declared(
-    rule: Callable[..., None],
-    kinds: tuple[str, ...],
-    needs: tuple[str, ...],
-    judge: Callable[[Subject, Effort], None],
+    rule: Rule, kinds: tuple[str, ...], needs: tuple[str, ...], judge: Callable[..., None]
 ) -> Check:
     name, summary = rule.__name__.replace("_", "-"), (inspect.getdoc(rule) or "").split("\n\n")[0]
     CHECKS[name] = Check(name, " ".join(summary.split()), kinds, needs, judge)
@@ -107,15 +150,90 @@ def _examples(draw: st.DrawFn, run: Run, given: dict[str, Given]) -> Example:
     return {"run": run} | {name: draw(strategy(run, width)) for name, strategy in given.items()}
 
 
-def _blaming_only_the_bound(rule: Callable[..., None]) -> Callable[..., None]:
-    """The rule, with no verdict where the components that the bound watches fail."""
+def _blaming_only_the_bound(rule: Rule) -> Rule:
+    """The rule, made inapplicable where the components that the bound watches fail."""
 
     def guarded(**example: Any) -> None:
         try:
             rule(**example)
-        except (Broken, Moot):
+        except (RuleViolation, NotApplicable):
             raise
         except Exception as error:
-            raise Moot(f"The run that it watches failed: {cause(error)}") from error
+            raise NotApplicable(f"The run that it watches failed: {cause(error)}") from error
 
     return guarded
+
+
+class Counterexample(Exception):
+    """An `example` on which a rule raised `error`."""
+
+    def __init__(self, example: Example, error: Exception) -> None:
+        self.example, self.error = example, error
+
+
+class _OutOfTime(BaseException):
+    """Leaves Hypothesis, which would take an ordinary exception for a failure."""
+
+
+def search(
+    rule: Rule, sources: Sequence[st.SearchStrategy[Example]], settings: SearchSettings
+) -> None:
+    """Raise the smallest `Counterexample`, or `NotApplicable` if the rule applied to no example.
+
+    Hypothesis spends most of a short run on variations of its first few examples. So each round
+    is a run of its own, on the next of the `sources`: the simplest example, and one fresh one.
+    """
+    tally, rng = _Tally(rule, settings.shrinking_seconds), random.Random(settings.seed)
+    first, *others = sources
+    order = [first, *rng.sample(others, len(others))]
+    rounds = islice(cycle(order), _ROUNDS_PER_EXAMPLE * settings.examples)
+    # A component that does not repeat itself makes Hypothesis raise Flaky. It has failed even so.
+    with _no_traces(), suppress(_OutOfTime, Counterexample, hypothesis.errors.Flaky):
+        for source in rounds:
+            if tally.tested < _ROUND.max_examples * settings.examples:
+                test = hypothesis.given(source)(lambda example: tally.attempt(example))
+                hypothesis.seed(rng.random())(_ROUND(test))()
+    # A component may refuse some examples with `UnmetNeed`, but not all of them.
+    if ending := tally.failure or (not tally.tested and (tally.refusal or tally.skip)):
+        raise ending
+
+
+@attrs.define
+class _Tally:
+    """The outcomes of the examples so far. Hypothesis shrinks, so the last failure is smallest."""
+
+    rule: Rule
+    shrinking_seconds: float
+    tested: int = 0
+    failure: Counterexample | None = None
+    refusal: Counterexample | None = None
+    skip: NotApplicable | None = None
+    deadline: float = math.inf
+
+    def attempt(self, example: Example) -> None:
+        if time.process_time() > self.deadline:
+            raise _OutOfTime
+        try:
+            self.rule(**example)
+            self.tested += 1
+        except NotApplicable as reason:
+            self.skip = reason
+        except UnmetNeed as need:
+            refused = RuleViolation(f"It refused every example: {need}")
+            self.refusal = self.refusal or Counterexample(example, refused)
+        except Exception as error:
+            self.deadline = min(self.deadline, time.process_time() + self.shrinking_seconds)
+            self.failure = Counterexample(example, error)
+            raise self.failure from None
+
+
+@contextmanager
+def _no_traces() -> Iterator[None]:
+    """Keep Hypothesis's caches out of the working folder."""
+    home: Any = storage_directory(intent_to_write=False)
+    with tempfile.TemporaryDirectory() as scratch:
+        set_hypothesis_home_dir(scratch)
+        try:
+            yield
+        finally:
+            set_hypothesis_home_dir(getattr(home, "path", home))  # a plain path in older versions

@@ -1,29 +1,40 @@
-"""A run: components that accept each other, with a loss and a form of data."""
+"""A run, which is a set of components that accept each other, and the harness that drives it."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any, Literal
 
 import attrs
+import numpy as np
+from numpy.typing import ArrayLike
 
-from lltk.components import BatchLearner, Bound, Component, GroundClass, Learner, MetaUpdater
+from lltk.certifying import shape_of
+from lltk.components import Bound, GroundClass, Learner, MetaUpdater, Step
 from lltk.components.context import Context
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, read_only
+from lltk.core.errors import UnmetNeed
 from lltk.core.losses import Loss
-from lltk.core.records import Guarantee
+from lltk.core.records import BOUND_FAILED, Guarantee, Record, Result
 from lltk.core.schemas import Column, Schema, Target
+from lltk.core.tasks import OracleTask, Task
 from lltk.engine import Engine
-from lltk.registry import lookup as registry
+from lltk.state.engine_state import EngineState, Settings
+from lltk.testing.assertions import RuleViolation, described, require
 
 Form = Literal["arrays", "table", "oracle"]
+Stream = Sequence[Task | OracleTask]
+Transcript = dict[str, ArrayLike]
+"""All the numbers that an engine showed on a stream, each under a description."""
+
+HELD_OUT_SEED = 2**20  # above every seed that an example is drawn from
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class Run:
-    """The setting of one example. The component under test is the one of this `kind`.
+    """The components, the loss and the form of data on which a check is tried.
 
-    `widths` are the numbers of columns that all accept. `guarantee` is what the bound said of a
-    small, well-behaved stream.
+    `kind` says which component is under test. `widths` are the numbers of columns that all the
+    components accept. `guarantee` is what `bound` gave on a small, well-behaved stream.
     """
 
     kind: str
@@ -43,56 +54,149 @@ class Run:
 
     @property
     def component(self) -> Any:
+        """The component under test."""
         return getattr(self, self.kind)
 
-    def engine(self, seed: int = 0) -> Engine:
-        parts: dict[str, Any] = {"learner": self.learner, "ground": self.ground}
-        return Engine(self.meta, **parts, loss=self.loss.name, seed=seed, baselines=False)
+    @property
+    def parts(self) -> dict[str, Any]:
+        """The meta-updater, learner and ground class, as keyword arguments."""
+        return {"meta": self.meta, "learner": self.learner, "ground": self.ground}
 
     def schema(self, width: int) -> Schema | None:
-        if self.form != "table":
-            return None
+        """The schema of its table, or None if the rows are plain arrays."""
         target = Target("y", (-1.0, 1.0) if self.loss.classes else None)
-        return Schema(tuple(Column(f"x{j}") for j in range(width)), target)
+        columns = tuple(Column(f"x{j}") for j in range(width))
+        return Schema(columns, target) if self.form == "table" else None
+
+    def first_context(self, width: int) -> Context:
+        """The context in which an engine would start. Raises `UnmetNeed` if a part refuses it."""
+        settings = Settings(**self.parts, loss=self.loss.name, seed=0, baselines=False)
+        state = EngineState.begin(settings, width, self.schema(width))
+        return state.context(state.model)
 
     def context(self, X: Array, seed: int = 0) -> Context:
-        """A fresh context, in which to call a learner or a ground class on these rows."""
-        return Context(
-            loss=self.loss,
-            meta=self.meta,
-            learner=self.learner,
-            ground=self.ground,
-            columns=tuple(f"x{j}" for j in range(X.shape[1])),
-            rows=len(X),
-            key=(
-                seed,
-                0,
-            ),  # a first visit's, and so apart from the examples' default_rng(seed)
-        )
+        """A context in which to call the learner or the ground class directly on the rows X."""
+        columns = tuple(f"x{j}" for j in range(X.shape[1]))
+        # With a visit's number in the key, its draws differ from those of default_rng(seed).
+        return Context(**self.parts, loss=self.loss, columns=columns, rows=len(X), key=(seed, 0))
+
+
+class Interrupted(BaseException):
+    """Ends a visit just before the engine commits it, as Ctrl-C could."""
 
 
 @attrs.frozen
-class BestFit(BatchLearner):
-    """The ground class's own fit and scores, so that an engine can put it through its paces."""
+class ScoreRecorder(Bound):
+    """Records each visit's raw scores, which an engine would turn into classes."""
 
-    name = "best-fit"
+    name = "lltk-testing-scores"
+    interrupts: list[Interrupted] = attrs.field(factory=list, init=False)
 
-    def fit(self, Z: Array, y: Array, offset: Array, ctx: Context) -> Any:
-        return ctx.ground.fit(Z, y, ctx).params
+    def observe(self, task: Task | None, step: Step, ctx: Context) -> Mapping[str, Any]:
+        if self.interrupts:
+            raise self.interrupts.pop()
+        return {"scores": np.array(step.scores)} if task and ctx.loss.classes else {}
 
-    def predict(self, state: Any, Z: Array, offset: Array, ctx: Context) -> Array:
-        return ctx.ground.predict(state, Z)
+    def evaluate(self, record: Record, ctx: Context) -> Guarantee:
+        return Guarantee(value=None, reason="It only records.")
 
 
-@contextmanager
-def registered(classes: Iterable[type[Component]]) -> Iterator[None]:
-    """Offer these classes by name for a while, if no plugin does already."""
-    before = dict(registry._registered)
+class Harness:
+    """An ordinary engine for a run, on tasks as wide as `like`, and the `results` of its visits.
+
+    The engine only sets a failing bound aside. `guarantee` turns that into a `RuleViolation`.
+    """
+
+    def __init__(
+        self, run: Run, like: Task | OracleTask, seed: int = 0, executor: Executor | None = None
+    ) -> None:
+        self.run, self.width, self.recorder = run, shape_of(like)[0], ScoreRecorder()
+        self.schema, self.results = run.schema(self.width), list[Result]()
+        options = {"bounds": filter(None, [run.bound, self.recorder]), "executor": executor}
+        self.engine = Engine(**run.parts | options, loss=run.loss.name, seed=seed, baselines=False)
+
+    def learn(self, *stream: Task | OracleTask) -> Result:
+        """Visit these tasks, and return the last result."""
+        for task in stream:
+            if self.schema and isinstance(task, Task):
+                task = Task(task.name, task.X, task.y, schema=self.schema)
+            self.results.append(self.engine.learn(task))
+        return self.results[-1]
+
+    def visit(self, task: Task | OracleTask) -> ArrayLike:
+        """Learn a task. Return its scores or, for an oracle, whether it passed and its labels."""
+        result = self.learn(task)
+        if result.predictions is None:
+            return [result.certified, result.labels]
+        return np.array(
+            result.observed.get(self.recorder.name, {}).get("scores", result.predictions)
+        )
+
+    def learned(self) -> tuple[Any, dict[str, Any], list[Any], list[Any]]:
+        """The meta-updater's state, memories and facts, and the facts of the bound under test."""
+        state, memories = self.engine.inspect()[:2] if self.engine.tasks else (None, {})
+        facts = [result.facts for result in self.results]
+        bound = self.run.bound.name if self.run.bound else ""
+        return state, dict(memories), facts, [r.observed.get(bound) for r in self.results]
+
+    def predictions(self) -> Transcript:
+        """Its predictions on fixed rows, for each task that it has an answer for."""
+        names, X = [*self.engine.tasks, "an unknown task"], fixed_rows(6, self.width)
+        if self.run.form == "oracle":
+            names, X = [r.name for r in self.results if r.certified], fixed_rows(64, self.width)
+        tasks = [Task(name, X, np.full(len(X), np.nan), schema=self.schema) for name in names]
+        return {f"the prediction for {task.name}": self.engine.predict(task) for task in tasks}
+
+    def guarantee(self) -> Guarantee:
+        """What the bound under test gives for the visits so far."""
+        found, *_ = self.engine.report().bounds or [Guarantee(value=None, reason="No visit yet.")]
+        require(not (found.reason or "").startswith(BOUND_FAILED), found.reason or "")
+        return found
+
+    def outputs(self) -> Transcript:
+        """All that it says without learning: its predictions, and the bound's numbers."""
+        if not self.run.bound:
+            return self.predictions()
+        found = self.guarantee()
+        return self.predictions() | {"the bound": np.array([found.value, found.measured], float)}
+
+
+def transcript(
+    run: Run,
+    stream: Stream,
+    before: Callable[[Harness, Task | OracleTask], object] = lambda harness, task: None,
+    **options: Any,
+) -> Transcript:
+    """All that an engine shows on a stream.
+
+    `before` is called ahead of each visit. `options` are the `Harness`'s seed and executor.
+    """
+    harness, seen = Harness(run, stream[0], **options), {}
+    for number, task in enumerate(stream, 1):
+        before(harness, task)
+        seen[f"the result of visit {number}"] = harness.visit(task)
+    return seen | harness.outputs()
+
+
+def trained(run: Run, stream: Stream, seed: int = 0) -> Harness:
+    """A harness whose engine has learned the stream."""
+    harness = Harness(run, stream[0], seed)
+    harness.learn(*stream)
+    return harness
+
+
+def guarantee(run: Run, stream: Stream, seed: int = 0) -> Guarantee:
+    """What the run's bound gives on a stream. If the bound refuses the run, nothing is learned."""
+    ctx = run.first_context(shape_of(stream[0])[0])
     try:
-        for cls in classes:
-            if all(cls is not offered for _, offered in registry.offers(cls.kind)):
-                registry.register(cls)
-        yield
-    finally:
-        registry._registered.clear()
-        registry._registered.update(before)
+        run.component.check(ctx)
+    except UnmetNeed as need:
+        return Guarantee(value=None, reason=str(need))
+    except Exception as error:
+        raise RuleViolation(described(error)) from error
+    return trained(run, stream, seed).guarantee()
+
+
+def fixed_rows(rows: int, width: int) -> Array:
+    """Gaussian rows that are the same every time, and part of no example."""
+    return read_only(np.random.default_rng(HELD_OUT_SEED).standard_normal((rows, width)))

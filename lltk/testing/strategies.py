@@ -39,7 +39,15 @@ def seeds() -> st.SearchStrategy[int]:
 def points(
     draw: st.DrawFn, *, columns: int | None = None, min_rows: int = 1, max_rows: int = 8
 ) -> Array:
-    """A read-only matrix: Gaussian rows, whole numbers with many ties, or one row repeated."""
+    """A read-only matrix: Gaussian rows, whole numbers with many ties, or one row repeated.
+
+    Parameters
+    ----------
+    columns
+        The number of columns. By default it is drawn from 1 to 5.
+    min_rows, max_rows
+        The range of the number of rows.
+    """
     shape = draw(st.integers(min_rows, max_rows)), columns or draw(_COLUMNS)
     X = np.random.default_rng(draw(seeds())).standard_normal(shape)
     style = draw(st.sampled_from(("whole", "gaussian", "gaussian", "gaussian", "repeated")))
@@ -62,9 +70,20 @@ def tasks(
     bounded: bool = False,
     unlabelled: bool = False,
 ) -> Task:
-    """A task whose labels are noise, linear, alternating, or linear until they turn round.
+    """A task whose labels are noise, linear, alternating, or linear with a change of sign.
 
-    They are ±1 if `classes`. If `bounded`, ‖x‖ ≤ 1 and |y| ≤ 1. If `unlabelled`, some may be NaN.
+    Parameters
+    ----------
+    name
+        The task's name.
+    columns, min_rows, max_rows
+        The shape of X, as for `points`.
+    classes
+        Whether the labels are ±1.
+    bounded
+        Whether ‖x‖ ≤ 1 and |y| ≤ 1.
+    unlabelled
+        Whether some labels may be NaN.
     """
     X = draw(points(columns=columns, min_rows=min_rows, max_rows=max_rows))
     rng, order = np.random.default_rng(draw(seeds())), np.arange(len(X))
@@ -97,7 +116,19 @@ def streams(
     returning: bool = True,
     **options: Any,
 ) -> list[Task]:
-    """Visits of one width. If `returning`, a name may come back. `options` are those of `tasks`."""
+    """A list of visits, all with the same number of columns.
+
+    Parameters
+    ----------
+    columns
+        The number of columns. By default it is drawn from 1 to 5.
+    min_tasks, max_tasks
+        The range of the number of visits.
+    returning
+        Whether a task's name may come back.
+    options
+        Further parameters of `tasks`.
+    """
     columns = columns or draw(_COLUMNS)
     stream: list[Task] = []
     for i in range(draw(st.integers(min_tasks, max_tasks))):
@@ -142,7 +173,7 @@ def oracle_streams(
 
 
 def distributions(size: int) -> st.SearchStrategy[Array]:
-    """A probability for each of `size` points. Zeros and ties are common."""
+    """Probabilities of shape (size,), which sum to 1. Zeros and ties are common."""
     counts = st.lists(st.sampled_from((1, 0, 2, 3, 10, 100)), min_size=size, max_size=size)
     return counts.filter(any).map(lambda counts: np.array(counts) / sum(counts))
 
@@ -153,7 +184,7 @@ def hypotheses(size: int) -> st.SearchStrategy[Array]:
 
 
 def hypothesis_sets(size: int, *, min_size: int = 1, max_size: int = 4) -> st.SearchStrategy[Array]:
-    """A matrix with a hypothesis on `size` points in each row. Rows may repeat."""
+    """A matrix of shape (min_size to max_size, size), with a hypothesis in each row."""
     listed = st.lists(hypotheses(size), min_size=min_size, max_size=max_size)
     return listed.map(lambda rows: np.reshape(rows, (len(rows), size)))
 

@@ -12,8 +12,7 @@ import pytest
 import lltk
 from lltk.testing import run_checks, strategies, suite
 from lltk.testing.cases import cases_of
-from lltk.testing.rules import CHECKS
-from lltk.testing.searching import Effort, search
+from lltk.testing.rules import CHECKS, SearchSettings, search
 from lltk.testing.subjects import subjects_of
 from tests.testing import gallery, sound
 
@@ -26,7 +25,7 @@ def _empty_folder_and_registry(tmp_path, monkeypatch):
 
 def outcomes(subject, exempt=None):
     """Each check's outcome by name, computed only when it is asked for."""
-    cases = {case.check.name: case for case in cases_of(subject, Effort(4), exempt or {})}
+    cases = {case.check.name: case for case in cases_of(subject, SearchSettings(4), exempt or {})}
     return lambda name: cases[name].outcome
 
 
@@ -49,7 +48,7 @@ def test_a_counterexample_shrinks_and_names_the_authors_line():
 def test_a_seed_fixes_the_examples():
     def drawn(seed):
         seen = []
-        search(lambda task: seen.append(task.y.tolist()), [examples], Effort(5, seed))
+        search(lambda task: seen.append(task.y.tolist()), [examples], SearchSettings(5, seed))
         return seen
 
     examples = strategies.tasks().map(lambda task: {"task": task})
@@ -124,7 +123,9 @@ def test_a_module_with_hooks_needs_no_installing():
         return [sound.Ridge, lltk.OnlineLearner]
 
     plugin = SimpleNamespace(__name__="draft", lltk_learners=lltk_learners)
-    cases = {str(case): case for case in cases_of(plugin, Effort(1), {"ridge/one-row": "Later."})}
+    cases = {
+        str(case): case for case in cases_of(plugin, SearchSettings(1), {"ridge/one-row": "Later."})
+    }
     assert "does not implement" in cases["plugin/draft/plugin-loads"].outcome.detail
     assert cases["learner/ridge/one-row"].outcome.status == "exempt"
     assert cases["learner/ridge/resumes"].outcome.status == "passed"
@@ -165,6 +166,6 @@ def test_suite_fails_and_skips_as_pytest_does():
 
 def test_the_manual_lists_every_check_with_its_rule_and_every_strategy():
     page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text(encoding="utf-8")
-    listed = dict(re.findall(r"^\| `([\w-]+)` \|.*\|.*\| (.*) \|$", page, re.MULTILINE))
+    listed = dict(re.findall(r"^\| `([\w-]+)` \| [a-z, ]+ \| (.*) \|$", page, re.MULTILINE))
     assert listed == {name: check.rule for name, check in CHECKS.items()}
     assert sorted(re.findall(r"^\| `(\w+)\(", page, re.MULTILINE)) == strategies.__all__

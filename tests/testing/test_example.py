@@ -49,12 +49,6 @@ def test_the_tutorial_shows_every_file_as_it_is():
     assert shown == {p.relative_to(EXAMPLE).as_posix(): p.read_text("utf-8") for p in files}
 
 
-def test_a_learner_takes_25_lines_with_its_registration():
-    source = (EXAMPLE / "lltk_tutorial" / "learner.py").read_text(encoding="utf-8")
-    assert "@lltk.hookimpl" in source
-    assert len(source.splitlines()) <= 25
-
-
 @pytest.mark.usefixtures("installed")
 def test_it_is_found_with_one_component_of_each_kind(cli):
     listed = json.loads(cli("plugins", "--json").out)

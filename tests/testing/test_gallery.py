@@ -3,17 +3,16 @@ import pytest
 
 from lltk.testing import run_checks
 from lltk.testing.cases import cases_of
-from lltk.testing.rules import CHECKS
-from lltk.testing.searching import Effort
+from lltk.testing.rules import CHECKS, SearchSettings
 from tests.testing import sound
 from tests.testing.gallery import GALLERY
 
 
-def outcome(check, subject, **effort):
+def outcome(check, subject, **settings):
     """One check, unshrunk. Those that it needs get only a glance."""
-    cases = cases_of(subject, Effort(examples=1), {})
+    cases = cases_of(subject, SearchSettings(examples=1), {})
     [case] = [case for case in cases if case.check.name == check]
-    return attrs.evolve(case, effort=Effort(**effort, shrinking_seconds=0)).outcome
+    return attrs.evolve(case, settings=SearchSettings(**settings, shrinking_seconds=0)).outcome
 
 
 def test_the_gallery_covers_every_check():

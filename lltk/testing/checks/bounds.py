@@ -6,14 +6,19 @@ from hypothesis import strategies as st
 
 from lltk.core.records import Guarantee
 from lltk.core.tasks import Task
-from lltk.testing.chances import DEFAULT_RISK, too_often
+from lltk.testing.assertions import (
+    DEFAULT_RISK,
+    ROUNDING,
+    NotApplicable,
+    RuleViolation,
+    excess_failures,
+    require,
+)
 from lltk.testing.examples import any_seed, any_stream, iid_stream
-from lltk.testing.faults import ROUNDING, Broken, Moot, require
-from lltk.testing.rules import APPLIES, Where, for_all
-from lltk.testing.runs import Run
-from lltk.testing.trials import Stream, Trial, guarantee
+from lltk.testing.rules import APPLIES, Precondition, for_all
+from lltk.testing.runs import Harness, Run, Stream, guarantee
 
-_MEASURES = Where(
+_MEASURES = Precondition(
     lambda run: run.guarantee and run.guarantee.measured is not None, "It measures nothing."
 )
 
@@ -55,17 +60,17 @@ def value_or_reason(run: Run, stream: Stream) -> None:
 @for_all("bound", where=[APPLIES, _MEASURES], stream=_hostile_stream)
 def bound_covers(run: Run, stream: Stream) -> None:
     """A guarantee that lists no assumptions covers what it measured, on any stream."""
-    trial, verdicts = Trial(run, stream[0]), []
+    harness, verdicts = Harness(run, stream[0]), []
     for visits, task in enumerate(stream, 1):
-        trial.learn(task)
-        found = trial.witness.guarantee()
+        harness.learn(task)
+        found = harness.guarantee()
         verdicts.append(found.applies and not found.assumptions)
         require(
             found.assumptions or not _exceeded(found),
             f"After visit {visits}, it measured {found.measured}, above its {found.value}.",
         )
     if not any(verdicts):
-        raise Moot("It gave no guarantee without assumptions. See bound-covers-iid.")
+        raise NotApplicable("It gave no guarantee without assumptions. See bound-covers-iid.")
 
 
 def _shape(run: Run, width: int) -> st.SearchStrategy[tuple[int, int, int]]:
@@ -83,11 +88,11 @@ def bound_covers_iid(run: Run, shape: tuple[int, int, int], seed: int) -> None:
         seen.append(guarantee(run, stream, repeat))
         return _exceeded(seen[-1])
 
-    if share := too_often(exceeded, DEFAULT_RISK):
+    if share := excess_failures(exceeded, DEFAULT_RISK):
         found = next(filter(_exceeded, seen))
-        raise Broken(
+        raise RuleViolation(
             f"On {tasks} tasks of {rows} rows and {width} columns, it was exceeded in {share}: "
             f"in the first, it measured {found.measured}, above its {found.value}."
         )
     if not any(found.applies for found in seen):
-        raise Moot(f"It did not apply: {seen[-1].reason}")
+        raise NotApplicable(f"It did not apply: {seen[-1].reason}")

@@ -7,10 +7,10 @@ import attrs
 from lltk.core.errors import UnmetNeed, suggest
 from lltk.core.losses import LOSSES
 from lltk.registry.loading import KINDS
-from lltk.testing.faults import Broken, Moot, require
+from lltk.testing.assertions import NotApplicable, RuleViolation, require
 from lltk.testing.rules import EVERY_KIND, inspection
+from lltk.testing.runs import fixed_rows
 from lltk.testing.subjects import Subject
-from lltk.testing.trials import fixed_rows
 
 
 @inspection("plugin", needs=())
@@ -39,7 +39,7 @@ def can_run(subject: Subject) -> None:
     try:
         require(subject.runs, "No installed meta-updater runs. Name a run in its example_runs.")
     except UnmetNeed as need:
-        raise Broken(f"No run was accepted: {need} Name one in its example_runs.") from None
+        raise RuleViolation(f"No run was accepted: {need} Name one in its example_runs.") from None
 
 
 @inspection(*EVERY_KIND)
@@ -48,7 +48,7 @@ def refuses_other_losses(subject: Subject) -> None:
     run = subject.runs[0]
     declared = run.component.losses
     if declared is None:
-        raise Moot("It takes every loss.")
+        raise NotApplicable("It takes every loss.")
     require(not isinstance(declared, str), f"losses must be a tuple, such as ({declared!r},).")
     for name in declared:
         require(name in LOSSES, f"There is no loss {name!r}. {suggest(name, LOSSES)}")
@@ -58,4 +58,4 @@ def refuses_other_losses(subject: Subject) -> None:
             run.component.check(ctx)
         except UnmetNeed:
             continue
-        raise Broken(f"It accepts the {name} loss. Does its check call super().check(ctx)?")
+        raise RuleViolation(f"It accepts the {name} loss. Does its check call super().check(ctx)?")

@@ -13,16 +13,19 @@ from lltk.core.losses import sign
 from lltk.core.tasks import Task
 from lltk.distances import distance, majority_votes
 from lltk.testing import strategies
-from lltk.testing.examples import any_seed, any_task
-from lltk.testing.faults import ROUNDING, Broken, Moot, difference, require
-from lltk.testing.rules import ON_ARRAYS, Where, for_all
-from lltk.testing.runs import Run
-from lltk.testing.trials import fixed_rows
+from lltk.testing.assertions import ROUNDING, NotApplicable, RuleViolation, difference, require
+from lltk.testing.examples import always, any_seed, any_task
+from lltk.testing.rules import Precondition, declares, on_arrays
+from lltk.testing.runs import Run, fixed_rows
 
 _SLACK = 1e-6  # what a solver may leave of the least loss, and of a constraint
-_SAMPLES = 100
+_SAMPLES = 100  # random members that a fit is compared with
 _POINTS = 6  # of a finite distribution
 _LARGEST_VC = 5  # beyond it, the labellings to fit are too many
+
+_FINITE = Precondition(
+    lambda run: run.ground.members(run.widths[0]) is not None, "It lists no members."
+)
 
 
 def _fit(run: Run, X: Array, y: Array) -> Any:
@@ -40,7 +43,7 @@ def _some_members(run: Run, task: Task, seed: int) -> Iterator[tuple[str, Any]]:
     yield from (("sample", params) for params in _samples(run, task.X.shape[1], seed, 10))
 
 
-@for_all("ground", where=[ON_ARRAYS], task=any_task, seed=any_seed)
+@on_arrays("ground", task=any_task, seed=any_seed)
 def samples_repeat(run: Run, task: Task, seed: int) -> None:
     """A sampled member depends on the generator alone, and gives each row a finite score."""
     first, second = (
@@ -54,12 +57,12 @@ def samples_repeat(run: Run, task: Task, seed: int) -> None:
     require(not found, f"Two generators with one seed gave members that score {found}.")
 
 
-@for_all("ground", where=[ON_ARRAYS], task=partial(any_task, max_rows=24), seed=any_seed)
+@on_arrays("ground", task=partial(any_task, max_rows=24), seed=any_seed)
 def exact_fit(run: Run, task: Task, seed: int) -> None:
     """A fit that says it is exact is beaten by no sampled, listed or otherwise fitted member."""
     fit = run.ground.fit(task.X, task.y, run.context(task.X))
     if not fit.exact:
-        raise Moot("None of its fits said that it was exact.")
+        raise NotApplicable("None of its fits said that it was exact.")
     least = run.loss.mean(run.ground.predict(fit.params, task.X), task.y)
     for rival in rivals(run, task, seed, fit.params):
         loss = run.loss.mean(run.ground.predict(rival, task.X), task.y)
@@ -84,12 +87,7 @@ def rivals(run: Run, task: Task, seed: int, fitted: Any) -> Iterator[Any]:
             yield theta * min(1.0, limit / float(np.linalg.norm(theta)))
 
 
-@for_all(
-    "ground",
-    where=[ON_ARRAYS, Where(lambda run: run.ground.linear, "It does not declare linear = True.")],
-    task=any_task,
-    seed=any_seed,
-)
+@on_arrays("ground", declares("linear"), task=any_task, seed=any_seed)
 def linear_as_declared(run: Run, task: Task, seed: int) -> None:
     """A linear class scores X·θ, and its fits and samples lie within its `norm_limit`."""
     limit = run.ground.norm_limit() or np.inf
@@ -100,19 +98,11 @@ def linear_as_declared(run: Run, task: Task, seed: int) -> None:
         require(norm <= limit * (1 + _SLACK), f"A {source} has norm {norm:.8g}, above {limit:g}.")
 
 
-@for_all(
-    "ground",
-    where=[
-        ON_ARRAYS,
-        Where(lambda run: run.ground.members(run.widths[0]) is not None, "It lists no members."),
-    ],
-    task=any_task,
-    seed=any_seed,
-)
+@on_arrays("ground", _FINITE, task=any_task, seed=any_seed)
 def members_complete(run: Run, task: Task, seed: int) -> None:
     """A finite class fits and samples only members that it lists."""
     if (members := run.ground.members(task.X.shape[1])) is None:
-        raise Moot("It lists no members for this many columns.")
+        raise NotApplicable("It lists no members for this many columns.")
     listed = np.array([run.ground.predict(member, task.X) for member in members])
     for source, params in _some_members(run, task, seed):
         among = np.isclose(listed, run.ground.predict(params, task.X)).all(axis=1).any()
@@ -131,11 +121,10 @@ def _beyond_vc(run: Run, _: int) -> st.SearchStrategy[Array]:
     )
 
 
-@for_all(
-    "ground",
-    where=[ON_ARRAYS, Where(_small_vc, f"It declares no VC dimension of at most {_LARGEST_VC}.")],
-    X=_beyond_vc,
-)
+_SMALL_VC = Precondition(_small_vc, f"It declares no VC dimension of at most {_LARGEST_VC}.")
+
+
+@on_arrays("ground", _SMALL_VC, X=_beyond_vc)
 def vc_dimension_holds(run: Run, X: Array) -> None:
     """Its members shatter no more points than the VC dimension that it declares."""
 
@@ -147,11 +136,9 @@ def vc_dimension_holds(run: Run, X: Array) -> None:
     for wanted in product((1.0, -1.0), repeat=len(X)):
         if wanted not in seen and labelling(_fit(run, X, np.array(wanted))) != wanted:
             return
-    raise Broken(f"It declares {len(X) - 1}, and gives these {len(X)} points every labelling.")
-
-
-def _weights(run: Run, width: int) -> st.SearchStrategy[Array]:
-    return strategies.distributions(_POINTS)
+    raise RuleViolation(
+        f"It declares {len(X) - 1}, and gives these {len(X)} points every labelling."
+    )
 
 
 def _rows(run: Run, width: int) -> st.SearchStrategy[Array]:
@@ -159,16 +146,13 @@ def _rows(run: Run, width: int) -> st.SearchStrategy[Array]:
     return plain | st.just(fixed_rows(_POINTS, width).round(2))
 
 
-def _count(run: Run, width: int) -> st.SearchStrategy[int]:
-    return st.integers(1, 3)
-
-
 def _scores(run: Run, members: list[Any], X: Array) -> Array:
-    """Asked anew for each distance: the lemmas hold for members that are functions of the row."""
+    """Each member's scores. They are computed anew each time, to catch a member that varies."""
     return np.array([run.ground.predict(params, X) for params in members])
 
 
-_geometry = for_all("ground", where=[ON_ARRAYS], X=_rows, weights=_weights, k=_count, seed=any_seed)
+_weights, _voters = always(strategies.distributions(_POINTS)), always(st.integers(1, 3))
+_geometry = on_arrays("ground", X=_rows, weights=_weights, k=_voters, seed=any_seed)
 
 
 @_geometry

@@ -11,19 +11,34 @@ from lltk.components import OnlineLearner
 from lltk.core.arrays import Array, read_only
 from lltk.core.losses import sign
 from lltk.core.tasks import Task
+from lltk.testing.assertions import (
+    REPETITIONS,
+    ROUNDING,
+    NotApplicable,
+    RuleViolation,
+    difference,
+    require,
+)
 from lltk.testing.checks.grounds import rivals
 from lltk.testing.examples import any_seed, any_stream, any_task
-from lltk.testing.faults import ROUNDING, Broken, Moot, difference, require
-from lltk.testing.partners import has_regret
-from lltk.testing.rules import ON_ARRAYS, REPEATS, Where, for_all, overrides
-from lltk.testing.runs import Run
-from lltk.testing.trials import fixed_rows
+from lltk.testing.rules import REPEATS, Precondition, declares, on_arrays, overrides
+from lltk.testing.runs import Run, fixed_rows
+from lltk.testing.subjects import has_regret
 
 Pass = Callable[[list[Task], int], Array]
-"""What one implementation makes of some visits, given a seed."""
+"""One implementation of a pass: from visits and a seed to scores or losses."""
 
 _COMPILED = 1e-7  # compiled sums are reordered, and a long pass adds their differences up
-_REPEATS = 30
+_NUDGE = 1e-12  # a relative change of the inputs, which a stable pass does not notice
+_STANDARD_ERRORS = 5  # by which a randomised learner's mean regret may exceed its β
+
+_OWN_RUN = overrides(OnlineLearner, "run", "It has no pass of its own.")
+_OWN_REPLAY = overrides(OnlineLearner, "replay", "It has no replay of its own.")
+_CLASSES = Precondition(lambda run: run.loss.classes, "Only classes come with offsets.")
+_SQUARE = Precondition(lambda run: run.loss.name == "square", "It does not take the square loss.")
+_REGRET = Precondition(has_regret, "It declares no regret bound β in any run that was tried.")
+
+_few_visits = partial(any_stream, unlabelled=True, returning=False, max_tasks=3)
 
 
 def _offset(run: Run, rows: int) -> Array:
@@ -31,7 +46,7 @@ def _offset(run: Run, rows: int) -> Array:
     return read_only(np.cos(3 * np.arange(rows)).round(1) * taken)
 
 
-@for_all("learner", where=[ON_ARRAYS], needs=REPEATS, first=any_task, second=any_task)
+@on_arrays("learner", needs=REPEATS, first=any_task, second=any_task)
 def tasks_stay_apart(run: Run, first: Task, second: Task) -> None:
     """Learning one task does not change what the state of another predicts."""
     learner, offset = run.learner, _offset(run, len(first.y))
@@ -42,12 +57,7 @@ def tasks_stay_apart(run: Run, first: Task, second: Task) -> None:
     require(not found, f"Before and after learning the second, the first scores {found}.")
 
 
-@for_all(
-    "learner",
-    where=[ON_ARRAYS, overrides(OnlineLearner, "run", "It has no pass of its own.")],
-    needs=REPEATS,
-    visits=partial(any_stream, unlabelled=True, returning=False, max_tasks=3),
-)
+@on_arrays("learner", _OWN_RUN, needs=REPEATS, visits=_few_visits)
 def run_agrees(run: Run, visits: list[Task]) -> None:
     """Its own `run`, compiled or not, equals `predict` and `update` row by row."""
     learner = run.learner.online()
@@ -64,15 +74,10 @@ def run_agrees(run: Run, visits: list[Task]) -> None:
 
     fast, plain = partial(through, type(learner).run), partial(through, OnlineLearner.run)
     if found := _disagreement(run, fast, plain, visits):
-        raise Broken(f"On these visits to one task, then six more rows, they give {found}.")
+        raise RuleViolation(f"On these visits to one task, then six more rows, they give {found}.")
 
 
-@for_all(
-    "learner",
-    where=[ON_ARRAYS, overrides(OnlineLearner, "replay", "It has no replay of its own.")],
-    needs=REPEATS,
-    stream=partial(any_stream, returning=False),
-)
+@on_arrays("learner", _OWN_REPLAY, needs=REPEATS, stream=partial(any_stream, returning=False))
 def replay_agrees(run: Run, stream: list[Task]) -> None:
     """Its own `replay` equals a fresh pass over each task, for tasks of unequal length too."""
     learner = run.learner.online()
@@ -89,35 +94,26 @@ def replay_agrees(run: Run, stream: list[Task]) -> None:
 
     fast, plain = partial(through, type(learner).replay), partial(through, OnlineLearner.replay)
     if found := _disagreement(run, fast, plain, stream):
-        raise Broken(f"They give the tasks mean losses of {found}.")
+        raise RuleViolation(f"They give the tasks mean losses of {found}.")
 
 
 def _disagreement(run: Run, fast: Pass, plain: Pass, visits: list[Task]) -> str | None:
     """How two implementations differ, unless chance or rounding decides the plain one's result."""
     expected = plain(visits, 0)
     found = difference(fast(visits, 0), expected, _COMPILED)
-    for seed in range(1, _REPEATS if found else 0):
+    for seed in range(1, REPETITIONS if found else 0):
         rng = np.random.default_rng(seed)
 
         def nudged(values: Array, rng: np.random.Generator = rng) -> Array:
-            return values * (1 + 1e-12 * rng.standard_normal(values.shape))
+            return values * (1 + _NUDGE * rng.standard_normal(values.shape))
 
         near = [Task(t.name, nudged(t.X), t.y if run.loss.classes else nudged(t.y)) for t in visits]
         if difference(plain(near, seed), expected, _COMPILED):
-            raise Moot("Its pass is random, so two versions of it need not agree.")
+            raise NotApplicable("Its pass is random, so two versions of it need not agree.")
     return found
 
 
-@for_all(
-    "learner",
-    where=[
-        ON_ARRAYS,
-        Where(lambda run: run.learner.takes_offset, "It does not declare takes_offset."),
-        Where(lambda run: run.loss.classes, "Only classes come with offsets."),
-    ],
-    needs=REPEATS,
-    seed=any_seed,
-)
+@on_arrays("learner", declares("takes_offset"), _CLASSES, needs=REPEATS, seed=any_seed)
 def offset_is_used(run: Run, seed: int) -> None:
     """A learner that declares `takes_offset` adds it to its scores, and trains with it."""
     rng, learner = np.random.default_rng(seed), run.learner
@@ -126,21 +122,19 @@ def offset_is_used(run: Run, seed: int) -> None:
         state = learner.fit(X, y, read_only(trained), run.context(X))
         return learner.predict(state, X, read_only(np.full(len(y), given)), run.context(X))
 
-    for _ in range(_REPEATS):
+    for _ in range(REPETITIONS):
         X = read_only(rng.standard_normal((20, run.widths[-1])))
         y, none = read_only(sign(rng.standard_normal(20))), np.zeros(20)
         raised = scores(X, y, none, 10.0) - scores(X, y, none, -10.0)
         require(raised.mean() > 0, "Offsets of 10 give no higher scores than offsets of -10.")
         if difference(scores(X, y, none, 0.0), scores(X, y, rng.normal(0, 2, 20), 0.0)):
             return
-    raise Broken(f"On {_REPEATS} random tasks, it learned the same with and without offsets.")
+    raise RuleViolation(
+        f"On {REPETITIONS} random tasks, it learned the same with and without offsets."
+    )
 
 
-@for_all(
-    "learner",
-    where=[ON_ARRAYS, Where(lambda run: run.learner.proper, "It does not declare proper = True.")],
-    task=any_task,
-)
+@on_arrays("learner", declares("proper"), task=any_task)
 def hypothesis_agrees(run: Run, task: Task) -> None:
     """A `proper` learner's scores have the signs of the member that `hypothesis` names."""
     ctx, X = run.context(task.X), fixed_rows(30, task.X.shape[1])
@@ -151,15 +145,7 @@ def hypothesis_agrees(run: Run, task: Task) -> None:
     require(not found, f"On {len(X)} new rows, its classes and those of {params} are {found}.")
 
 
-@for_all(
-    "learner",
-    where=[
-        ON_ARRAYS,
-        Where(lambda run: run.learner.conjugate, "It does not declare conjugate."),
-        Where(lambda run: run.loss.name == "square", "It does not take the square loss."),
-    ],
-    task=any_task,
-)
+@on_arrays("learner", declares("conjugate"), _SQUARE, task=any_task)
 def conjugate_as_declared(run: Run, task: Task) -> None:
     """Under the square loss, a `conjugate` learner is ridge regression with a penalty of 1."""
     X, y, zero = task.X, task.y, np.zeros(len(task.y))
@@ -183,14 +169,7 @@ def _adversarial_task(draw: st.DrawFn, run: Run, width: int) -> Task:
     return Task(task.name, task.X, y)
 
 
-@for_all(
-    "learner",
-    where=[
-        ON_ARRAYS,
-        Where(has_regret, "It declares no regret bound β in any run that was tried."),
-    ],
-    task=_adversarial_task,
-)
+@on_arrays("learner", _REGRET, task=_adversarial_task)
 def regret_holds(run: Run, task: Task) -> None:
     """Its mean loss exceeds no member's by more than the β that it declares.
 
@@ -209,9 +188,9 @@ def regret_holds(run: Run, task: Task) -> None:
 
     limit = beta + ROUNDING * (1 + best)
     if not regret(0) <= limit:
-        regrets = np.array([regret(seed) for seed in range(1, _REPEATS + 1)])
-        doubt = 5 * regrets.std() / np.sqrt(_REPEATS)
+        regrets = np.array([regret(seed) for seed in range(1, REPETITIONS + 1)])
+        margin = _STANDARD_ERRORS * regrets.std() / np.sqrt(REPETITIONS)
         require(
-            regrets.mean() - doubt <= limit,
+            regrets.mean() - margin <= limit,
             f"Its regret is {regrets.mean():.6g}, and it declares β = {beta:.6g}.",
         )

@@ -10,38 +10,51 @@ import numpy as np
 from lltk.core.arrays import Array
 from lltk.core.state_types import init_arguments
 from lltk.core.tasks import OracleTask, Task
+from lltk.testing.assertions import (
+    REPETITIONS,
+    NotApplicable,
+    RuleViolation,
+    described,
+    difference,
+    digest,
+    numbers_in,
+    require,
+    require_same,
+)
 from lltk.testing.examples import any_seed, any_stream, any_task
-from lltk.testing.faults import Broken, Moot, described, difference, require, require_same
 from lltk.testing.rules import APPLIES, EVERY_KIND, ON_ARRAYS, ON_ROWS, REPEATS, WORKS, for_all
-from lltk.testing.runs import Run
-from lltk.testing.states import digest, numbers_in
-from lltk.testing.trials import Abandoned, Stream, Trial, fixed_rows, transcript
+from lltk.testing.runs import Harness, Interrupted, Run, Stream, fixed_rows, transcript
 
 _gappy_stream = partial(any_stream, unlabelled=True)
+_BLOCK_STARTS = (0, 1, 2, 8, 16, 32, 64)  # a pass that works in blocks tends to leak at these rows
+_BATCH_ROUNDING = 1e-5  # single precision rounds differently in batches of different sizes
 
 
 @for_all(*EVERY_KIND, needs=WORKS, stream=any_stream, seed=any_seed)
 def seed_repeats(run: Run, stream: Stream, seed: int) -> None:
     """The same input and seed give the same output: all randomness comes from `ctx.rng`."""
-    first, second = transcript(run, stream, seed), transcript(run, stream, seed)
+    first, second = transcript(run, stream, seed=seed), transcript(run, stream, seed=seed)
     require_same(first, second, "On a second run")
 
 
 @for_all(*EVERY_KIND, where=[APPLIES, ON_ROWS], stream=any_stream)
 def inputs_unchanged(run: Run, stream: list[Task]) -> None:
     """It changes none of the arrays that it is given."""
-    trial = Trial(run, stream[0])
+    harness = Harness(run, stream[0])
     for task in stream:
         lent, X = Task(task.name, task.X.copy(), task.y.copy()), task.X.copy()
         try:
-            trial.learn(lent)
-            trial.engine.predict(task.name, X)
-        except Broken:
+            harness.learn(lent)
+            harness.engine.predict(task.name, X)
+            harness.guarantee()
+        except RuleViolation:
             raise
         except Exception as error:
             if "read-only" in str(error):
-                raise Broken(f"It writes to a read-only input. {described(error)}") from error
-            raise Moot("It must pass finite-scores first.") from error
+                raise RuleViolation(
+                    f"It writes to a read-only input. {described(error)}"
+                ) from error
+            raise NotApplicable("It must pass finite-scores first.") from error
         for name, given, now in (("X", task.X, lent.X), ("y", task.y, lent.y), ("X", task.X, X)):
             require(np.array_equal(given, now), f"{name} of {task.name} became {now.tolist()}.")
 
@@ -59,15 +72,15 @@ def options_unchanged(run: Run, stream: Stream) -> None:
 def no_look_ahead(run: Run, stream: list[Task], seed: int) -> None:
     """No prediction depends on its own label, or on a later one."""
     *earlier, last = stream
-    trial = Trial(run, last, seed)
+    harness = Harness(run, last, seed)
     for task in earlier:
-        trial.learn(task)
-    scores = np.asarray(deepcopy(trial).visit(last))
-    # Leaks hide at the ends of a visit, and of the blocks that it is cut into.
+        harness.learn(task)
+    scores = np.asarray(deepcopy(harness).visit(last))
     rows = len(last.y)
-    for row in sorted({0, 1, 2, 8, 16, 32, 64, seed % rows, rows - 1} & set(range(rows))):
-        y = np.concatenate([last.y[:row], _other_labels(run, last.y[row:])])
-        changed = np.asarray(deepcopy(trial).visit(Task(last.name, last.X, y)))
+    other = -last.y if run.loss.classes else 0.317 - 0.6 * last.y  # no drawn label stays the same
+    for row in sorted({*_BLOCK_STARTS, seed % rows, rows - 1} & set(range(rows))):
+        y = np.concatenate([last.y[:row], other[row:]])
+        changed = np.asarray(deepcopy(harness).visit(Task(last.name, last.X, y)))
         found = difference(scores[: row + 1], changed[: row + 1])
         require(
             not found,
@@ -76,39 +89,31 @@ def no_look_ahead(run: Run, stream: list[Task], seed: int) -> None:
         )
 
 
-def _other_labels(run: Run, y: Array) -> Array:
-    return -y if run.loss.classes else 0.317 - 0.6 * y
-
-
 @for_all(*EVERY_KIND, needs=REPEATS, stream=any_stream)
 def predicting_changes_nothing(run: Run, stream: Stream) -> None:
     """Predicting, or evaluating a bound, changes no state and no later result."""
 
-    def ask(trial: Trial, _: object) -> None:
-        before = digest(_learned(trial))
-        trial.conclusion()
-        require(digest(_learned(trial)) == before, "The state is not as it was before.")
+    def ask(harness: Harness, _: object) -> None:
+        before = digest(harness.learned())
+        harness.outputs()
+        require(digest(harness.learned()) == before, "The state is not as it was before.")
 
     stream = [*stream, stream[-1]]
     asked = transcript(run, stream, before=ask)
     require_same(transcript(run, stream), asked, "With predictions between the visits")
 
 
-def _learned(trial: Trial) -> object:
-    model = trial.life.model
-    return model.state, dict(model.memories), [(v.facts, v.observed) for v in trial.life.visits]
-
-
 @for_all("learner", "meta", needs=REPEATS, stream=any_stream)
 def old_state_unchanged(run: Run, stream: Stream) -> None:
     """A visit leaves the state and memory that it was given as they were, so it can be undone."""
 
-    def abandon(trial: Trial, task: Task | OracleTask) -> None:
-        before, trial.witness.abandon = digest(_learned(trial)), True
-        with suppress(Abandoned):
-            trial.learn(task)
-        trial.witness.abandon = False
-        require(digest(_learned(trial)) == before, f"A visit to {task.name} changed it in place.")
+    def abandon(harness: Harness, task: Task | OracleTask) -> None:
+        before = digest(harness.learned())
+        harness.recorder.interrupts.append(Interrupted())
+        with suppress(Interrupted):
+            harness.learn(task)
+        harness.recorder.interrupts.clear()
+        require(digest(harness.learned()) == before, f"A visit to {task.name} changed it in place.")
 
     stream = [*stream, stream[-1]]
     undone = transcript(run, stream, before=abandon)
@@ -126,9 +131,9 @@ def rows_independent(run: Run, task: Task) -> None:
         return run.learner.predict(state, rows, np.zeros(len(rows)), run.context(task.X, seed))
 
     together = scores(X)
-    found = difference(together, [scores(X[i : i + 1])[0] for i in range(len(X))], 1e-5)
-    if found and not any(difference(together, scores(X, seed)) for seed in range(1, 30)):
-        raise Broken(f"Six rows together and one at a time give {found}.")
+    found = difference(together, [scores(X[i : i + 1])[0] for i in range(len(X))], _BATCH_ROUNDING)
+    if found and not any(difference(together, scores(X, seed)) for seed in range(1, REPETITIONS)):
+        raise RuleViolation(f"Six rows together and one at a time give {found}.")
 
 
 @for_all("bound", needs=REPEATS, stream=any_stream)

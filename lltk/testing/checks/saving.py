@@ -11,51 +11,55 @@ from lltk.core.errors import LltkError
 from lltk.core.losses import sign
 from lltk.core.tasks import OracleTask, Task
 from lltk.engine import Engine
-from lltk.state.codec import encode
+from lltk.registry.lookup import registered
+from lltk.testing.assertions import (
+    NotApplicable,
+    RuleViolation,
+    digest,
+    numbers_in,
+    require,
+    require_same,
+)
 from lltk.testing.examples import any_stream
-from lltk.testing.faults import Broken, Moot, require, require_same
-from lltk.testing.rules import APPLIES, EVERY_KIND, REPEATS, Where, for_all, inspection
-from lltk.testing.runs import Run, registered
-from lltk.testing.states import digest, numbers_in
+from lltk.testing.rules import APPLIES, EVERY_KIND, REPEATS, Precondition, for_all, inspection
+from lltk.testing.runs import Harness, Run, ScoreRecorder, Stream, trained, transcript
 from lltk.testing.strategies import Concept
 from lltk.testing.subjects import Subject
-from lltk.testing.trials import Stream, Trial, after, transcript
 
 _FEW_ROWS, _MANY_ROWS = 40, 200
 _ROW_SEED = 830_516_274_901  # one that no component will choose for random numbers of its own
 
 
-def _classes(run: Run) -> list[Any]:
-    return [type(run.meta), type(run.learner), type(run.ground)]
+def _components(run: Run) -> list[Any]:
+    return [*run.parts.values(), *filter(None, [run.bound]), ScoreRecorder()]
 
 
 def _has_saveable_options(run: Run) -> bool:
-    with registered(_classes(run)):
-        return digest([run.meta, run.learner, run.ground]) is not None
+    with registered(map(type, _components(run))):
+        return digest(_components(run)) is not None
 
 
 _SAVEABLE = [
     APPLIES,
-    Where(lambda run: run.component.saveable, "It declares saveable = False."),
-    Where(_has_saveable_options, "Its options hold objects that no file may hold."),
+    Precondition(lambda run: run.component.saveable, "It declares saveable = False."),
+    Precondition(_has_saveable_options, "Its options hold objects that no file may hold."),
 ]
 
 
 @for_all(*EVERY_KIND, where=_SAVEABLE, needs=REPEATS, stream=any_stream)
 def resumes(run: Run, stream: Stream) -> None:
     """Saving and loading the engine between visits changes nothing."""
-    with registered(_classes(run)), tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "engine.lltk")
+    with registered(map(type, _components(run))), tempfile.TemporaryDirectory() as folder:
 
-        def reload(trial: Trial, _: object) -> None:
+        def reload(harness: Harness, _: object) -> None:
             try:
-                encode(trial.life)
+                harness.engine.save(path := Path(folder, "engine.lltk"))
             except LltkError as error:
-                raise Broken(
-                    f"Saving failed: {error}. If that cannot be helped, declare saveable = False."
+                problem = str(error).replace(f"Cannot save {path}", "Saving failed")
+                raise RuleViolation(
+                    f"{problem} If that cannot be helped, declare saveable = False."
                 ) from None
-            trial.engine.save(path)
-            trial.adopt(Engine.load(path))
+            harness.engine = Engine.load(path)
 
         stream = [*stream, stream[-1]]
         resumed = transcript(run, stream, before=reload)
@@ -67,23 +71,23 @@ def keeps_no_rows(subject: Subject) -> None:
     """Unless it declares `retains_rows`, its state holds no row, and does not grow with them."""
     runs = [run for run in subject.runs if APPLIES.holds(run) and run.form != "table"]
     if not runs:
-        raise Moot(APPLIES.otherwise)
+        raise NotApplicable(APPLIES.otherwise)
     # One run for each set of options, on numbers and on classes.
-    silent = {
+    undeclared = {
         (id(run.component), run.form, run.loss.classes): run
         for run in reversed(runs)
         if not getattr(run.component, "retains_rows", False)
     }
-    if not silent:
-        raise Moot("It declares retains_rows.")
-    for run in silent.values():
+    if not undeclared:
+        raise NotApplicable("It declares retains_rows.")
+    for run in undeclared.values():
         _holds_no_row(run)
         if run.form != "oracle":
             _does_not_grow(run)
 
 
 def _holds_no_row(run: Run) -> None:
-    """Every value of a row turning up in the state is no coincidence, if there are a few."""
+    """Require that no row has all its values in the state. With under 3 columns, chance could."""
     width, rng = run.widths[-1], np.random.default_rng(_ROW_SEED)
     shown: list[Array] = []
     if run.form == "oracle":
@@ -105,14 +109,16 @@ def _holds_no_row(run: Run) -> None:
     if width < 3 or not shown:
         return
     rows = np.concatenate(shown)
-    margin = np.abs(rows) * 2e-7  # a copy in single precision counts
+    margin = np.abs(rows) * 2 * np.finfo(np.float32).eps  # a copy in single precision counts
     found = np.searchsorted(kept, rows - margin) < np.searchsorted(kept, rows + margin, "right")
     for row in rows[found.all(axis=1)]:
-        raise Broken(f"After {len(rows)} rows in {run}, it still holds {row.round(3).tolist()}.")
+        raise RuleViolation(
+            f"After {len(rows)} rows in {run}, it still holds {row.round(3).tolist()}."
+        )
 
 
 def _does_not_grow(run: Run) -> None:
-    """Rows kept in another form show as growth. These labels are too easy to make a model grow."""
+    """Require a state of steady size, on labels so easy that a tree would not grow on them."""
     width, sizes = run.widths[-1], []
     for rows in (_FEW_ROWS, _MANY_ROWS):
         X = np.random.default_rng(0).standard_normal((rows, width))
@@ -126,15 +132,13 @@ def _does_not_grow(run: Run) -> None:
 
 
 def _kept(run: Run, stream: Stream, shown: list[Array]) -> Array:
-    """The numbers that the component under test keeps. `shown` gains the rows as it saw them."""
+    """The numbers that the component keeps. The encoded rows are appended to `shown`."""
     if run.kind == "learner":
         tasks = [task for task in stream if isinstance(task, Task)]
         fit = run.learner.fit
         return numbers_in([fit(t.X, t.y, np.zeros(len(t.y)), run.context(t.X)) for t in tasks])
-    life = after(run, stream).life
-    if life.encoder.anchor:
-        shown += [life.encoder.rows(X)[:, 1:] for X in shown]
-    if run.kind == "bound":
-        return numbers_in([visit.observed for visit in life.visits])
-    facts = [visit.facts for visit in life.visits]
-    return numbers_in([life.model.state, life.model.memories, facts], learners=False)
+    harness = trained(run, stream)
+    if harness.engine.inspect()[2].intercept:
+        shown += [harness.engine.encode(X)[:, 1:] for X in shown]
+    *metas_own, observed = harness.learned()
+    return numbers_in(observed) if run.kind == "bound" else numbers_in(metas_own, learners=False)

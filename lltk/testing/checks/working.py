@@ -6,12 +6,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 from lltk.core.tasks import Task
+from lltk.testing.assertions import require
 from lltk.testing.examples import any_stream
-from lltk.testing.faults import require
 from lltk.testing.rules import APPLIES, ON_ROWS, for_all
-from lltk.testing.runs import Run
+from lltk.testing.runs import Harness, Run, Stream, transcript
 from lltk.testing.strategies import Concept
-from lltk.testing.trials import Stream, Trial, transcript
 
 _PREDICTORS = ("ground", "learner", "meta")
 
@@ -37,7 +36,7 @@ def _constant_columns(draw: st.DrawFn, run: Run, width: int) -> Stream:
 
 def _works(run: Run, stream: Stream) -> None:
     """Predict before anything is learned, learn the stream, and predict again."""
-    Trial(run, stream[0]).predictions()
+    Harness(run, stream[0]).predictions()
     for what, values in transcript(run, stream).items():
         require(np.isfinite(values).all(), f"{what.capitalize()} is not finite: {values!r}.")
 
