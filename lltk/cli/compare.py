@@ -48,7 +48,7 @@ def compare(
 ) -> None:
     """Rank pairs of meta-updater and learner on a table."""
     from lltk import comparing
-    from lltk.comparing.terminal import print_comparison
+    from lltk.comparing.rankings import print_comparison
     from lltk.tables import read_tasks
 
     tasks = read_tasks(

@@ -6,12 +6,13 @@ import logging
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, cast
 
-from distributed import Client, Worker, WorkerPlugin
+from distributed import Client, Worker, WorkerPlugin, get_worker
 from distributed.comm.addressing import resolve_address
 
-from lltk.comparing.grids import Grid, Outcome, Run
-from lltk.comparing.workers import Submit, hold, packed, release, run_held
+from lltk.comparing.grids import Grid, GridPoint, RunResult
+from lltk.comparing.workers import Submit, pack, unpack
 from lltk.core.errors import LltkError, cause
 
 log = logging.getLogger(__name__)
@@ -19,32 +20,30 @@ log = logging.getLogger(__name__)
 CONNECT_SECONDS = 5.0
 
 
-class Delivery(WorkerPlugin):
+class GridPlugin(WorkerPlugin):
     """Gives the grid to each worker once, also to one that joins later or is restarted."""
 
     def __init__(self, key: str, content: bytes) -> None:
         self.name, self.content = key, content
 
     def setup(self, worker: Worker) -> None:
-        hold(self.name, self.content)
-        self.content = b""
+        self.grid, self.content = unpack(self.name, self.content), b""
 
-    def teardown(self, worker: Worker) -> None:
-        release(self.name)
+
+def _run_delivered(key: str, run: GridPoint) -> RunResult:
+    return cast(GridPlugin, get_worker().plugins[key]).grid.run(*run)
 
 
 @contextmanager
-def on_cluster(grid: Grid, scheduler: object) -> Iterator[Submit]:
-    """A scheduler, given by its address or by a client that stays the caller's to close."""
+def on_cluster(grid: Grid, scheduler: Any) -> Iterator[Submit]:
+    """Submit runs to a scheduler, given by its address or by a client, which is left open."""
     with ExitStack() as cleanup:
-        if isinstance(scheduler, Client):
-            client = scheduler
-        else:
-            client = cleanup.enter_context(_connected(scheduler))
-        key, content = cleanup.enter_context(packed(grid))
+        given = isinstance(scheduler, Client)
+        client = scheduler if given else cleanup.enter_context(_connected(scheduler))
+        key, content = pack(grid)
         cleanup.callback(_withdraw, client, key)
         try:
-            client.register_plugin(Delivery(key, content), name=key)
+            client.register_plugin(GridPlugin(key, content), name=key)
         except Exception as error:
             raise LltkError(
                 f"The Dask workers cannot take the table ({cause(error)}). "
@@ -54,11 +53,10 @@ def on_cluster(grid: Grid, scheduler: object) -> Iterator[Submit]:
             log.warning("The Dask scheduler has no workers yet. Waiting for one to join.")
         executor = client.get_executor(pure=False)
 
-        def submit(run: Run) -> Future[Outcome]:
+        def submit(run: GridPoint) -> Future[RunResult]:
             if client.status != "running":
                 raise LltkError("The connection to the Dask scheduler was lost.")
-            future: Future[Outcome] = executor.submit(run_held, key, run)
-            return future
+            return cast(Future[RunResult], executor.submit(_run_delivered, key, run))
 
         yield submit
 

@@ -1,28 +1,28 @@
 """Compare pairs of meta-updater and learner on one stream of tasks."""
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Executor
-from contextlib import AbstractContextManager, closing
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, nullcontext
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from lltk.comparing.grids import Grid, Outcome, Pair, Run
-from lltk.comparing.parcels import Parcel, registered_here
+from lltk.comparing.grids import Grid, GridPoint, Pair, Pickled, RunResult
 from lltk.comparing.rankings import Comparison, ranked
 from lltk.comparing.workers import Submit, gather, on_executor, on_processes
 from lltk.components.base import same_option
 from lltk.core.errors import LltkError
 from lltk.core.losses import loss_named
-from lltk.core.records import BASELINES, Result
+from lltk.core.records import Result
 from lltk.core.tasks import Task
 from lltk.predicting.visits import row_order
-from lltk.registry.lookup import build
+from lltk.registry.lookup import build, registered_classes
 from lltk.reports.verdicts import in_table_order
-from lltk.state.engine_state import Settings
+from lltk.state.engine_state import BASELINES, Settings
 
 DEFAULT_METAS = ("auto", "learned-prior", "pooled")
+_NEEDS_DASK = "A scheduler needs Dask. Install it with: pip install 'lltk-lifelong[dask]'"
 
 
 def compare(
@@ -40,10 +40,29 @@ def compare(
 ) -> Comparison:
     """Run every meta-updater with every learner, under each seed, and rank the pairs.
 
-    `metas` and `learners` are each one component or a list, and `alone` is always added. Seed s
-    shuffles the order of the tasks. The runs are spread over `jobs` local processes, a Dask
-    `scheduler` (an address or a client) or an `executor`, and give the same results anywhere.
-    `progress` wraps the list of runs, as `tqdm` does.
+    Parameters
+    ----------
+    tasks
+        A table from `read_tasks`, or any iterable of tasks, which is held in memory.
+    metas, learners
+        Each is one component or a list. The defaults are `auto`, `learned-prior` and `pooled`,
+        each with its own learner. `alone` is always added.
+    ground, loss
+        As for `Engine`. One loss scores every pair.
+    seeds
+        The number of runs of each pair. A seed shuffles the tasks, and seeds the engine.
+    jobs, scheduler, executor
+        Where the runs happen: in so many local processes, on a Dask scheduler (an address or a
+        client), or on a `concurrent.futures` executor. The results are the same anywhere.
+    progress
+        Wraps the list of runs, as `tqdm` does.
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).normal(size=(12, 8, 3))
+    >>> tasks = [Task(name, X, X.sum(axis=1)) for name, X in enumerate(rows)]
+    >>> [(pair.meta, pair.answer) for pair in compare(tasks, "pooled", seeds=1).ranking]
+    [('pooled', 'helped'), ('alone', None)]
     """
     _check_options(seeds, jobs, scheduler, executor)
     visits = tasks if isinstance(tasks, Sequence) else list(tasks)
@@ -52,10 +71,10 @@ def compare(
         raise LltkError("There is nothing to compare on: the tasks hold fewer than two labels.")
     pairs = _pairs(metas, learners, ground, table=visits[0].schema is not None)
     grid = _grid(visits, outlines, pairs, loss)
-    runs = [Run(pair, seed) for pair in range(len(pairs)) for seed in range(seeds)]
+    runs = [(pair, seed) for pair in range(len(pairs)) for seed in range(seeds)]
     with closing(_outcomes(grid, runs, jobs, scheduler, executor)) as arriving:
         done = dict(outcome for _, outcome in zip(progress(runs), arriving, strict=True))
-    outcomes = [[done[Run(pair, seed)] for seed in range(seeds)] for pair in range(len(pairs))]
+    outcomes = [[done[pair, seed] for seed in range(seeds)] for pair in range(len(pairs))]
     return ranked(pairs, outcomes, outlines, grid.loss)
 
 
@@ -63,12 +82,8 @@ def _check_options(seeds: int, jobs: int, scheduler: object, executor: object) -
     for name, count in {"seeds": seeds, "jobs": jobs}.items():
         if not isinstance(count, Integral) or count < 1:
             raise LltkError(f"{name} must be a whole number, 1 or more, not {count!r}.")
-    places = {
-        "jobs": jobs > 1,
-        "scheduler": scheduler is not None,
-        "executor": executor is not None,
-    }
-    if len(chosen := [name for name, given in places.items() if given]) > 1:
+    places = {"jobs": jobs if jobs > 1 else None, "scheduler": scheduler, "executor": executor}
+    if len(chosen := [name for name, given in places.items() if given is not None]) > 1:
         raise LltkError(f"Choose one place for the runs, not {' and '.join(chosen)}.")
     if executor is not None and not hasattr(executor, "submit"):
         raise LltkError(f"An executor is a concurrent.futures.Executor, not {executor!r}.")
@@ -84,22 +99,18 @@ def _pairs(metas: object, learners: object, ground: object, *, table: bool) -> l
 
     def distinct(kind: str, specs: Iterable[object]) -> list[Any]:
         built = [None if spec is None else build(kind, spec) for spec in specs]
-        return [part for i, part in enumerate(built) if not any(_same(part, b) for b in built[:i])]
+        keys = [(str(part), part) for part in built]  # the text shows options that == ignores
+        repeats = [any(same_option(key, k) for k in keys[:i]) for i, key in enumerate(keys)]
+        return [part for part, repeat in zip(built, repeats, strict=True) if not repeat]
 
     chosen_ground = None if ground is None else build("ground", ground)
     chosen_learners = distinct("learner", _listed(learners) or [None])
     chosen = distinct("meta", [*(_listed(metas) or DEFAULT_METAS), "alone"])
     scaled = table or any(meta.scales_arrays for meta in chosen)
-    encoded = [
-        (meta, scaled if meta.name in BASELINES else table or meta.scales_arrays) for meta in chosen
-    ]
+    encoded = [(m, scaled if m.name in BASELINES else table or m.scales_arrays) for m in chosen]
     if any(scale != scaled for _, scale in encoded):
         encoded.append((next(meta for meta in chosen if meta.name == "alone"), False))
-    return [
-        Pair(meta, learner, chosen_ground, scale)
-        for meta, scale in encoded
-        for learner in chosen_learners
-    ]
+    return [Pair(m, one, chosen_ground, scale) for m, scale in encoded for one in chosen_learners]
 
 
 def _listed(specs: object) -> list[object]:
@@ -108,13 +119,8 @@ def _listed(specs: object) -> list[object]:
     return [] if specs is None else [specs]
 
 
-def _same(one: object, other: object) -> bool:
-    """Whether two components are the same. An option that `==` ignores still shows in the text."""
-    return str(one) == str(other) and same_option(one, other)
-
-
 def _outline(task: Task) -> Result:
-    """What a visit's record says of the data alone, whichever pair makes the visit."""
+    """The part of a visit's result that depends only on the data: its size and its order."""
     if not isinstance(task, Task):
         raise LltkError(
             f"A comparison needs lltk.Task objects, such as read_tasks gives, not {type(task)}."
@@ -134,39 +140,35 @@ def _grid(
     names = dict.fromkeys(outline.name for outline in in_table_order(outlines))
     numbers = {name: number for number, name in enumerate(names)}
     named = None if loss is None else loss_named(loss).name
-    plain = Settings(
-        meta=build("meta", "alone"), learner=None, ground=None, loss=named, seed=0, baselines=False
-    )
+    alone = build("meta", "alone")
+    plain = Settings(meta=alone, learner=None, ground=None, loss=named, seed=0, baselines=False)
     return Grid(
         visits=visits,
         owners=np.array([numbers[outline.name] for outline in outlines]),
         loss=plain.loss_for(visits[0].schema).name,
-        pairs=[Parcel(pair, map(type, filter(None, pair[:3]))) for pair in pairs],
-        registered=[Parcel(cls, [cls]) for cls in registered_here()],
+        pairs=[Pickled(pair, map(type, filter(None, pair[:3]))) for pair in pairs],
+        registered=[Pickled(cls, [cls]) for cls in registered_classes()],
     )
 
 
 def _outcomes(
-    grid: Grid, runs: list[Run], jobs: int, scheduler: object, executor: Executor | None
-) -> Generator[tuple[Run, Outcome], None, None]:
+    grid: Grid, runs: list[GridPoint], jobs: int, scheduler: object, executor: Executor | None
+) -> Generator[tuple[GridPoint, RunResult], None, None]:
+    place: AbstractContextManager[Submit]
     if scheduler is not None:
-        place = _on_cluster(grid, scheduler)
+        try:
+            from lltk.comparing.clusters import on_cluster
+        except ImportError:
+            raise LltkError(_NEEDS_DASK) from None
+        place = on_cluster(grid, scheduler)
+    elif isinstance(executor, ThreadPoolExecutor):
+        place = nullcontext(lambda run: executor.submit(grid.run, *run))
     elif executor is not None:
-        place = on_executor(grid, executor)
+        place = on_executor(grid, executor.submit)
     elif jobs > 1:
         place = on_processes(grid, min(jobs, len(runs)))
     else:
-        yield from ((run, grid.run(run)) for run in runs)
+        yield from ((run, grid.run(*run)) for run in runs)
         return
     with place as submit:
         yield from gather(submit, runs)
-
-
-def _on_cluster(grid: Grid, scheduler: object) -> AbstractContextManager[Submit]:
-    try:
-        from lltk.comparing.clusters import on_cluster
-    except ImportError:
-        raise LltkError(
-            "A scheduler needs Dask. Install it with: pip install 'lltk-lifelong[dask]'"
-        ) from None
-    return on_cluster(grid, scheduler)

@@ -1,21 +1,74 @@
-"""A grid of pairs over seeds, and one run in it."""
+"""A grid of pairs over seeds, in a form that can be sent to workers, and one run in it."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import NamedTuple
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import attrs
+import cloudpickle
 import numpy as np
 import scipy.linalg  # noqa: F401 (its BLAS must be loaded before its threads can be limited)
 from threadpoolctl import threadpool_limits
 
-from lltk.comparing.parcels import Parcel
 from lltk.components import Component, GroundClass, Learner, MetaUpdater
 from lltk.core.arrays import Array
-from lltk.core.errors import UnmetNeed, cause
+from lltk.core.errors import LltkError, UnmetNeed, cause
 from lltk.core.tasks import Task
 from lltk.engine import Engine
+from lltk.registry import lookup as registry
+
+T = TypeVar("T")
+GridPoint = tuple[int, int]
+"""One run: the number of a pair, and a seed."""
+
+_ADVICE = "Install it on every worker as a plugin, or compare without workers."
+
+
+class Pickled(Generic[T]):
+    """A value that is pickled apart from its container, so that a failure affects only itself.
+
+    It is pickled twice: by reference, and with the code of each module of `classes` that no
+    installed plugin offers. A worker uses the first that it can load.
+    """
+
+    def __init__(self, value: T, classes: Iterable[type]) -> None:
+        installed = {cls for plugin in registry.plugins() for cls in plugin.components}
+        installed -= set(registry.registered_classes())
+        self._value: tuple[T] | None = (value,)
+        self._modules = {cls.__module__ for cls in classes if cls not in installed}
+        self._pickles: list[bytes] = []
+        self._error = ""
+
+    def __getstate__(self) -> dict[str, Any]:
+        pickles, message = [], ""
+        for modules in [set(), self._modules] if self._modules else [set()]:
+            try:
+                pickles.append(_pickled(self._value, modules))
+            except Exception as error:
+                message = message or f"It cannot be sent to a worker ({cause(error)})."
+        return {**vars(self), "_value": None, "_pickles": pickles, "_error": message}
+
+    def load(self) -> T:
+        """The value, or an error that says why it did not arrive."""
+        if self._value:
+            return self._value[0]
+        message = self._error
+        for data in self._pickles:
+            try:
+                self._value = cloudpickle.loads(data)
+                return self.load()
+            except Exception as error:
+                message = f"A worker cannot load it ({cause(error)})."
+        raise LltkError(f"{message} {_ADVICE}")
+
+
+def _pickled(value: object, modules: set[str]) -> bytes:
+    with ExitStack() as undo:
+        for name in (modules & set(sys.modules)) - cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+            undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+        return bytes(cloudpickle.dumps(value))
 
 
 class Pair(NamedTuple):
@@ -30,16 +83,9 @@ class Pair(NamedTuple):
     scale: bool
 
 
-class Run(NamedTuple):
-    """One cell of the grid: the number of a pair, and a seed."""
-
-    pair: int
-    seed: int
-
-
 @attrs.frozen(eq=False, kw_only=True)
-class Outcome:
-    """Each task's mean loss in one run, NaN where none was scored, or the `reason` for none."""
+class RunResult:
+    """Each task's mean loss in one run (NaN if unscored), or the `reason` why the run failed."""
 
     losses: Array | None = None
     learner: str | None = None
@@ -49,24 +95,24 @@ class Outcome:
 
 @attrs.frozen(eq=False, kw_only=True)
 class Grid:
-    """All that a worker needs for any run. `owners` numbers the task of each of the `visits`."""
+    """All that a worker needs for any run. `owners[i]` numbers the task of `visits[i]`."""
 
     visits: Sequence[Task]
     owners: np.ndarray
     loss: str
-    pairs: Sequence[Parcel[Pair]]
-    registered: Sequence[Parcel[type[Component]]]
+    pairs: Sequence[Pickled[Pair]]
+    registered: Sequence[Pickled[type[Component]]]
 
-    def run(self, run: Run) -> Outcome:
+    def run(self, number: int, seed: int) -> RunResult:
         """Do one run, on one thread: the rounding of a sum depends on how many share it."""
         try:
-            pair = self.pairs[run.pair].open()
+            pair = self.pairs[number].load()
             with threadpool_limits(1):
-                return self._learn(pair, run.seed)
+                return self._learn(pair, seed)
         except (Exception, SystemExit) as error:
-            return Outcome(reason=cause(error), refused=isinstance(error, UnmetNeed))
+            return RunResult(reason=cause(error), refused=isinstance(error, UnmetNeed))
 
-    def _learn(self, pair: Pair, seed: int) -> Outcome:
+    def _learn(self, pair: Pair, seed: int) -> RunResult:
         if not pair.meta.learns:
             raise UnmetNeed(
                 f"{pair.meta.name} certifies tasks, and has no loss to rank. Use `lltk certify`."
@@ -78,6 +124,6 @@ class Grid:
             result = engine.learn(self.visits[index])
             totals[self.owners[index]] += (result.loss or 0.0) * result.scored
             scored[self.owners[index]] += result.scored
-        return Outcome(
+        return RunResult(
             losses=totals / np.where(scored, scored, np.nan), learner=engine.report().learner
         )

@@ -1,4 +1,4 @@
-"""What a comparison found."""
+"""What a comparison found, and how it is printed."""
 
 from collections.abc import Sequence
 from io import StringIO
@@ -6,15 +6,23 @@ from typing import Any
 
 import attrs
 import numpy as np
+from rich.console import Console
 
-from lltk.comparing.grids import Outcome, Pair
+from lltk.comparing.grids import Pair, RunResult
 from lltk.components import Component
 from lltk.core.arrays import Array
 from lltk.core.records import Result
 from lltk.reports.intervals import Gain, paired_gain
 from lltk.reports.summaries import plain
-from lltk.reports.verdicts import ANSWERS, Answer, objection, order_cautions
+from lltk.reports.terminal import print_columns, print_paragraph
+from lltk.reports.text import counted, number, shortened
+from lltk.reports.verdicts import ANSWERS, CAPPED, Answer, objection, order_cautions
 
+_LEGEND = (
+    "The gain is how far the loss lies below that of alone with the same choice of learner. "
+    "Intervals are over tasks, approximate, and hold for one pair at a time."
+)
+_LONGEST_NAME = 18  # characters: two such names and the figures fit in 80 columns
 _TWO_ENCODINGS = (
     "The ranked alone has the scaling and intercept that some of these meta-updaters add to "
     "arrays. The gain of each that adds none is over alone on the bare arrays."
@@ -63,10 +71,6 @@ class Comparison:
         return dict(plain(self))
 
     def __repr__(self) -> str:
-        from rich.console import Console
-
-        from lltk.comparing.terminal import print_comparison
-
         text = StringIO()
         print_comparison(self, Console(file=text, width=80, color_system=None, force_jupyter=False))
         return text.getvalue().rstrip()
@@ -74,7 +78,7 @@ class Comparison:
 
 def ranked(
     pairs: Sequence[Pair],
-    outcomes: Sequence[Sequence[Outcome]],
+    outcomes: Sequence[Sequence[RunResult]],
     visits: Sequence[Result],
     loss: str,
 ) -> Comparison:
@@ -129,14 +133,14 @@ def ranked(
 
 def _labels(components: Sequence[Component]) -> dict[int, str]:
     """Each component's text, by its `id`. Those that read alike, as lambdas do, are numbered."""
-    labels = {}
+    labels: dict[int, str] = {}
     for text in set(map(str, components)):
         alike = list(dict.fromkeys(id(part) for part in components if str(part) == text))
         labels |= {key: f"{text} ({n})" if alike[1:] else text for n, key in enumerate(alike, 1)}
     return labels
 
 
-def _failure(pair: Pair, outcomes: Sequence[Outcome], labels: dict[int, str]) -> Failure | None:
+def _failure(pair: Pair, outcomes: Sequence[RunResult], labels: dict[int, str]) -> Failure | None:
     failed = {seed: outcome for seed, outcome in enumerate(outcomes) if outcome.losses is None}
     if not failed:
         return None
@@ -154,3 +158,53 @@ def _means(losses: Array) -> Array:
     counts = np.count_nonzero(~np.isnan(losses), axis=0)
     means: Array = np.nansum(losses, axis=0) / np.where(counts, counts, np.nan)
     return means
+
+
+def print_comparison(comparison: Comparison, console: Console) -> None:
+    """Print the ranking, how to read it, and each failure."""
+    if comparison.ranking:
+        extent = f"{counted(comparison.tasks, 'task')}, {counted(comparison.seeds, 'seed')}"
+        print_paragraph(console, f"Mean {comparison.loss_name} loss ({extent})", style="bold")
+        _print_ranking(comparison.ranking, console)
+    for caution in comparison.cautions:
+        print_paragraph(console, caution, style="yellow")
+    if comparison.failures:
+        console.print()
+        print_paragraph(console, "Not ranked", style="bold")
+    for failure in comparison.failures:
+        pair = " with ".join(filter(None, [failure.meta, failure.learner]))
+        ending = "was refused" if failure.refused else "failed"
+        print_paragraph(console, f"{pair} {ending}: {failure.reason}", indent=2, hang=2)
+
+
+def _print_ranking(ranking: Sequence[Standing], console: Console) -> None:
+    notes: dict[str, str] = {}
+
+    def named(spec: str) -> str:
+        """A short name. Long options move to a note under the table."""
+        if len(spec) <= _LONGEST_NAME:
+            return spec
+        mark = notes.setdefault(spec, f"[{len(notes) + 1}]")
+        return f"{shortened(spec.partition(':')[0], _LONGEST_NAME)} {mark}"
+
+    rows = [("", "meta", "learner", "loss", "gain", "95% interval", "")]
+    rows += [
+        (str(rank), named(pair.meta), named(pair.learner), number(pair.loss), *_gain_cells(pair))
+        for rank, pair in enumerate(ranking, start=1)
+    ]
+    print_columns(console, rows, "><<>>><", header=True)
+    for spec, mark in notes.items():
+        print_paragraph(console, f"{mark} {spec}", indent=2, hang=4, style="dim")
+    console.print()
+    if any(pair.gain for pair in ranking):
+        print_paragraph(console, _LEGEND, style="dim")
+    if any(pair.gain and pair.gain.capped for pair in ranking):
+        print_paragraph(console, f"Gains are measured {CAPPED}.", style="dim")
+
+
+def _gain_cells(pair: Standing) -> tuple[str, str, str]:
+    if (gain := pair.gain) is None:
+        return "", "", ""
+    gain = gain.capped or gain
+    ends = " to ".join(map(gain.written, gain.interval or ()))
+    return gain.written(gain.mean), ends, pair.answer or ""

@@ -1,35 +1,37 @@
-"""Where runs happen: in local processes or on an executor. Each worker gets the grid once."""
+"""Runs in local processes or on an executor. Each worker process gets the table once."""
 
 import os
 import pickle
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import BrokenExecutor, Future, as_completed
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
+from weakref import WeakValueDictionary
 
 from joblib.externals import loky
 
-from lltk.comparing.grids import Grid, Outcome, Run
-from lltk.comparing.parcels import adopt
+from lltk.comparing.grids import Grid, GridPoint, Pickled, RunResult
+from lltk.components import Component
 from lltk.core.errors import LltkError, cause
+from lltk.registry import lookup as registry
 
-T = TypeVar("T")
-Submit = Callable[[Run], Future[Outcome]]
+Submit = Callable[[GridPoint], Future[RunResult]]
 
-_grids: dict[str, Grid] = {}  # those that this process holds, by key
-_fetched: list[str] = []  # the key of the one that it read for somebody's executor
+_originals = WeakValueDictionary[str, Grid]()  # by key, for workers inside the caller's process
+_adopted: dict[tuple[str, str], type[Component]] = {}  # by kind and name
 
 
-def gather(submit: Submit, runs: Sequence[Run]) -> Iterator[tuple[Run, Outcome]]:
+def gather(submit: Submit, runs: Sequence[GridPoint]) -> Iterator[tuple[GridPoint, RunResult]]:
     """Each run's outcome, as it comes.
 
     A worker that dies may take other runs with it. They are tried again one at a time, so that
     only a run that kills its worker is reported as failed.
     """
-    futures: dict[Future[Outcome], Run] = {}
+    futures: dict[Future[RunResult], GridPoint] = {}
     missing = dict.fromkeys(runs)
     try:
         with suppress(Exception):  # what cannot be submitted now is tried again below
@@ -47,97 +49,81 @@ def gather(submit: Submit, runs: Sequence[Run]) -> Iterator[tuple[Run, Outcome]]
             outcome = submit(run).result()
         except Exception as error:
             died = isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"
-            outcome = Outcome(reason="Its worker process died." if died else cause(error))
+            outcome = RunResult(reason="Its worker process died." if died else cause(error))
         yield run, outcome
 
 
-@contextmanager
-def packed(grid: Grid) -> Iterator[tuple[str, bytes]]:
-    """A key for the grid, and its bytes. A worker inside this process uses the grid itself."""
+def pack(grid: Grid) -> tuple[str, bytes]:
+    """A unique key for the grid, and its pickle."""
+    key = f"lltk-compare-{secrets.token_hex(8)}"
+    _originals[key] = grid
     try:
-        content = pickle.dumps(grid, pickle.HIGHEST_PROTOCOL)
+        return key, pickle.dumps(grid, pickle.HIGHEST_PROTOCOL)
     except Exception as error:
         raise LltkError(f"The tasks cannot be sent to workers ({cause(error)}).") from None
-    key = f"lltk-compare-{secrets.token_hex(8)}"
-    _grids[key] = grid
-    try:
-        yield key, content
-    finally:
-        release(key)
 
 
-def hold(key: str, content: bytes) -> None:
-    """Keep a grid in this worker."""
-    if key not in _grids:
-        grid = pickle.loads(content)
-        adopt(grid.registered)
-        _grids[key] = grid
+def unpack(key: str, source: Path | bytes) -> Grid:
+    """The grid that `pack` was given, with the caller's components registered in this worker."""
+    if not (grid := _originals.get(key)):
+        grid = pickle.loads(source.read_bytes() if isinstance(source, Path) else source)
+        _adopt(grid.registered)
+    return grid
 
 
-def release(key: str) -> None:
-    """Undo `hold`."""
-    _grids.pop(key, None)
-
-
-def run_held(key: str, run: Run) -> Outcome:
-    """Do a run of a grid that this worker holds."""
-    return _grids[key].run(run)
-
-
-class _Processes(Executor):
-    """A pool of local processes, which starts again if one of them dies."""
-
-    def __init__(self, jobs: int) -> None:
-        self._pool = loky.ProcessPoolExecutor(jobs)
-
-    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        try:
-            future: Future[T] = self._pool.submit(function, *args, **kwargs)
-        except BrokenExecutor:
-            self._pool = loky.ProcessPoolExecutor(1)  # what is left is tried one run at a time
-            future = self._pool.submit(function, *args, **kwargs)
-        return future
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._pool.shutdown(wait, kill_workers=True)
+def _adopt(classes: Sequence[Pickled[type[Component]]]) -> None:
+    """Register the caller's components in a worker, in place of an earlier caller's versions."""
+    for pickled in classes:
+        with suppress(LltkError):  # a pair that needs it will say so
+            cls = pickled.load()
+            if earlier := _adopted.pop((cls.kind, cls.name), None):
+                registry.unregister(earlier)
+            if all(known.name != cls.name for _, known in registry.offers(cls.kind)):
+                _adopted[cls.kind, cls.name] = registry.register(cls)
 
 
 @contextmanager
 def on_processes(grid: Grid, jobs: int) -> Iterator[Submit]:
     """Local processes. Unlike those of `multiprocessing`, they never run the user's script."""
-    with _Processes(jobs) as pool, on_executor(grid, pool) as submit:
-        yield submit
+    pools = [loky.ProcessPoolExecutor(jobs)]
+
+    def send(*call: object) -> Any:
+        with suppress(BrokenExecutor):
+            return pools[-1].submit(*call)
+        pools.append(loky.ProcessPoolExecutor(1))  # what is left is tried one run at a time
+        return pools[-1].submit(*call)
+
+    with ExitStack() as cleanup:
+        cleanup.callback(lambda: pools[-1].shutdown(kill_workers=True))
+        yield cleanup.enter_context(on_executor(grid, send))
 
 
 @contextmanager
-def on_executor(grid: Grid, executor: Executor) -> Iterator[Submit]:
-    """Any executor. Each worker reads the grid from a temporary file, at its first run.
+def on_executor(grid: Grid, send: Callable[..., Future[Any]]) -> Iterator[Submit]:
+    """Any executor, given its `submit`. Each worker reads the grid from a temporary file.
 
-    Where workers cannot see that file, the grid goes with each run.
+    Where workers cannot see that file, the grid goes with each run. An `initializer` would not
+    do: an executor takes one only when it is made, and this one may be the user's.
     """
-    if isinstance(executor, ThreadPoolExecutor):
-        yield lambda run: executor.submit(grid.run, run)
-        return
-    with packed(grid) as (key, content), ExitStack() as cleanup:
-        source: Path | bytes = content
+    key, content = pack(grid)
+    source: Path | bytes = content
+    tried: set[GridPoint] = set()
+
+    def submit(run: GridPoint) -> Future[RunResult]:
+        future = send(_run_packed, key, content if run in tried else source, run)
+        tried.add(run)
+        return future
+
+    with ExitStack() as cleanup:
         with suppress(Exception):
             path = Path(cleanup.enter_context(TemporaryDirectory())) / key
             path.write_bytes(content)
-            source = path if executor.submit(os.path.isfile, path).result() else content
-        tried: set[Run] = set()
-
-        def submit(run: Run) -> Future[Outcome]:
-            future = executor.submit(_run_fetched, key, run, content if run in tried else source)
-            tried.add(run)
-            return future
-
+            source = path if send(os.path.isfile, path).result() else content
         yield submit
 
 
-def _run_fetched(key: str, run: Run, source: Path | bytes) -> Outcome:
-    if key not in _grids:
-        while _fetched:
-            release(_fetched.pop())
-        hold(key, source.read_bytes() if isinstance(source, Path) else source)
-        _fetched.append(key)
-    return run_held(key, run)
+_unpack_once = lru_cache(maxsize=1)(unpack)
+
+
+def _run_packed(key: str, source: Path | bytes, run: GridPoint) -> RunResult:
+    return (_originals.get(key) or _unpack_once(key, source)).run(*run)

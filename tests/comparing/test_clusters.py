@@ -9,7 +9,7 @@ import pytest
 from distributed import Client
 
 import lltk
-from lltk.comparing import clusters, workers
+from lltk.comparing import clusters
 from lltk.registry import lookup as registry
 from tests.comparing.parts import Guess, Watched, related
 
@@ -63,8 +63,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_results(cluster, tmp_pat
     assert sorted(tasks.arrivals()) == sorted(str(process.pid) for process in processes)
 
     assert lltk.compare(tasks, **grid, scheduler=client) == serial
-    held = client.run(lambda: len(sys.modules[workers.__name__]._grids))
-    assert list(held.values()) == [0]
+    held = client.run(lambda dask_worker: [key for key in dask_worker.plugins if "lltk" in key])
+    assert list(held.values()) == [[]]
 
 
 def test_an_unreachable_scheduler_is_one_clear_error(monkeypatch, capfd):

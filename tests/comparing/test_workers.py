@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 import lltk
-from lltk.comparing.parcels import Parcel
+from lltk.comparing.grids import Pickled
 from tests.comparing.parts import Broken, Fatal, Guess, Steps, Watched, related
 
 METAS = ["pooled", Guess, Broken]
@@ -115,8 +115,8 @@ def test_a_module_that_workers_lack_is_sent_as_code(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.syspath_prepend(tmp_path)
         part = __import__("only_here").Part
-        as_code, by_name = (pickle.dumps(Parcel(part(), classes)) for classes in ([part], []))
+        as_code, by_name = (pickle.dumps(Pickled(part(), classes)) for classes in ([part], []))
     del sys.modules["only_here"]
-    assert pickle.loads(as_code).open().answer == 42
+    assert pickle.loads(as_code).load().answer == 42
     with pytest.raises(lltk.LltkError, match="No module named 'only_here'"):
-        pickle.loads(by_name).open()
+        pickle.loads(by_name).load()
