@@ -8,15 +8,14 @@ import numpy as np
 
 from lltk.core.tasks import Task
 
-_COMPONENTS = 40
-_TASKS = 40
+_COMPONENTS, _TASKS = 40, 40
 
 
 def digit_tasks(seed: int = 0) -> list[Task]:
     """Each digit against the rest, the even digits, those from 5 up, and 28 random unions.
 
-    A union has 2 to 5 digits, which `seed` chooses. Rows are the first 40 principal components,
-    scaled together to unit variance, and labels are ±1.
+    A union has 2 to 5 digits, which `seed` chooses. Every task has the same X, of shape
+    (1797, 40): the first principal components, scaled together to unit variance. Labels are ±1.
     """
     from sklearn.datasets import load_digits
 

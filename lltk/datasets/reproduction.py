@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -30,18 +29,13 @@ def simulated_losses(learner: object, seed: int) -> dict[str, Array]:
     simulation = simulate(seed=seed)
     labels, atoms = np.array([task.y for task in simulation.tasks]), simulation.dictionary.shape[1]
 
-    def losses(run: Callable[..., object]) -> Array:
-        results: list[Result] = []
-        run(each=results.append)
-        squares: Array = np.square(np.array([result.predictions for result in results]) - labels)
-        return squares
-
-    found = {ORACLE: losses(partial(simulation.oracle, learner))}
+    results: dict[str, list[Result]] = {name: [] for name in (ORACLE, *_PROPOSALS)}
+    simulation.oracle(learner, each=results[ORACLE].append)
     for name, proposals in _PROPOSALS.items():
         meta = f"ewa-ll-dictionary:atoms={atoms},proposals={proposals}"
-        engine = Engine(meta, learner=learner, seed=seed)
-        found[name] = losses(partial(engine.run, simulation.tasks))
-    return found
+        Engine(meta, learner=learner, seed=seed).run(simulation.tasks, each=results[name].append)
+    predictions = {name: np.array([r.predictions for r in own]) for name, own in results.items()}
+    return {name: np.square(own - labels) for name, own in predictions.items()}
 
 
 def figures(losses: Mapping[str, Array]) -> tuple[Figure, Figure]:

@@ -39,10 +39,27 @@ def simulate(
     noise: float = 0.1,
     seed: int = 0,
 ) -> Simulation:
-    """T = `tasks` tasks of m = `rows` rows, with y = θ·Dᵀx plus Gaussian `noise`.
+    """Draw tasks whose labels are y = θ·Dᵀx plus noise. The defaults are the paper's.
 
-    D has K = `atoms` columns, uniform on the unit sphere in d = `features` dimensions. Each
-    coordinate of x, and of a task's θ, is uniform on [−1, 1]. The defaults are the paper's.
+    The columns of D are uniform on the unit sphere. Each coordinate of x, and of a task's θ, is
+    uniform on [−1, 1].
+
+    Parameters
+    ----------
+    features, atoms
+        The shape (d, K) of the dictionary D.
+    rows, tasks
+        m, the rows of each task, and T, the number of tasks.
+    noise
+        The standard deviation of the Gaussian noise.
+    seed
+        Fixes every draw.
+
+    Examples
+    --------
+    >>> simulation = simulate(tasks=3)
+    >>> simulation.dictionary.shape, simulation.tasks[0].X.shape
+    ((5, 2), (100, 5))
     """
     if min(features, atoms, rows, tasks) < 1 or noise < 0 or seed < 0:
         raise LltkError("A simulation needs sizes of 1 or more, and a noise and seed of 0 or more.")

@@ -9,7 +9,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from lltk.reports.text import shortened
 
@@ -18,6 +17,8 @@ BLUE, ORANGE, GREY, PURPLE = "#1f6fb5", "#d9601a", "#98a2b0", "#9a6fb8"
 PALETTE = (BLUE, "#e9a23b", "#2a9d8f", PURPLE, "#7cc0ea", "#cf6a87", "#6b7d2f")
 
 POINTS = 400  # no plot draws more than about this many, however long the stream
+_CHARACTERS_PER_INCH, _LINE_HEIGHT = 12, 0.21  # of a legend's text; the height is in inches
+_KEY_WIDTH = 6  # characters that a legend entry's sample and spacing take
 
 
 class Plot(Figure):
@@ -29,13 +30,13 @@ class Plot(Figure):
         return picture.getvalue()
 
 
-def canvas(width: float, height: float = 3.0) -> Figure:
+def blank(width: float, height: float) -> Figure:
     """An empty figure, in inches."""
     return Plot(figsize=(width, height), layout="constrained")
 
 
 def axes(figure: Figure, x: str, y: str, place: tuple[int, int, int] = (1, 1, 1)) -> Axes:
-    """Quiet axes with these titles."""
+    """Add axes titled x and y, with a light grid and no frame, at a subplot's `place`."""
     ax = figure.add_subplot(*place)
     ax.set_xlabel(x, color=FAINT)
     ax.set_ylabel(y, color=FAINT)
@@ -47,34 +48,33 @@ def axes(figure: Figure, x: str, y: str, place: tuple[int, int, int] = (1, 1, 1)
     return ax
 
 
+def plot(x: str, y: str, width: float, height: float = 3.0) -> tuple[Figure, Axes]:
+    """A figure of this size in inches, with one pair of axes titled x and y."""
+    figure = blank(width, height)
+    return figure, axes(figure, x, y)
+
+
 def count_along(ax: Axes, count: int, *, logarithmic: bool = False) -> None:
     """Number the horizontal axis from 1 to `count`."""
     if logarithmic:
         ax.set_xscale("log")
         ax.set_xlim(1, count)
     else:
-        ax.xaxis.set_major_locator(
-            MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5])
-        )
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1, steps=[1, 2, 5])
         ax.set_xlim(0.5, count + 0.5)
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    ax.xaxis.set_major_formatter("{x:,.0f}")
 
 
 def legend(figure: Figure, entries: list[tuple[Artist, str]]) -> None:
     """A legend above the axes, in as many columns as fit. The figure grows to hold it."""
-    room = int(figure.get_figwidth() * 12)  # characters
-    names = [shortened(name, room - 6) for _, name in entries]
-    columns = max(room // (max(map(len, names)) + 6), 1)
-    figure.set_figheight(figure.get_figheight() + 0.21 * ((len(names) - 1) // columns))
-    drawn = figure.legend(
-        [handle for handle, _ in entries],
-        [""] * len(entries),  # set below: matplotlib gives a leading underscore a meaning
-        loc="outside upper left",
-        ncols=columns,
-        frameon=False,
-        handlelength=1.4,
-        columnspacing=1.4,
-    )
+    room = int(figure.get_figwidth() * _CHARACTERS_PER_INCH)
+    names = [shortened(name, room - _KEY_WIDTH) for _, name in entries]
+    columns = max(room // (max(map(len, names)) + _KEY_WIDTH), 1)
+    figure.set_figheight(figure.get_figheight() + _LINE_HEIGHT * ((len(names) - 1) // columns))
+    handles = [handle for handle, _ in entries]
+    style = {"loc": "outside upper left", "frameon": False, "handlelength": 1.4}
+    blanks = [""] * len(entries)  # filled below: matplotlib hides a label that starts with _
+    drawn = figure.legend(handles, blanks, ncols=columns, columnspacing=1.4, **style)
     for text, name in zip(drawn.get_texts(), names, strict=True):
         literal(text).set(text=name, color=INK)
 
@@ -94,7 +94,10 @@ def thinned(count: int, *, logarithmic: bool = False) -> np.ndarray:
 
 
 def supply_glyphs(figure: Figure) -> Figure:
-    """Give each label a font for all its characters, or spell out those that no font has."""
+    """Give each label a font for all its characters, or spell out those that no font has.
+
+    A fixed list in `font.family` would miss the scripts of other installed fonts, and draw boxes.
+    """
     for text in figure.findobj(Text):
         own = str(font_manager.findfont(text.get_fontproperties()))
         for character in sorted(set(text.get_text())):

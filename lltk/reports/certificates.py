@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import attrs
 from rich.console import Console
 
 from lltk.core.records import Certificate, Report, Result
-from lltk.reports.summaries import plain
+from lltk.reports.summaries import bounds_as_json, plain
 from lltk.reports.terminal import print_bounds, print_columns, print_paragraph
 from lltk.reports.text import counted
 
@@ -20,23 +19,13 @@ _NAMES_SHOWN = 8
 
 def certificates_as_json(report: Report) -> dict[str, Any]:
     """The figures that `lltk certify --json` prints."""
-    content: dict[str, Any] = plain(
-        {
-            "meta": report.meta,
-            "learner": report.learner,
-            "labels": report.labels,
-            "bases": _bases(report),
-            "tasks": [
-                {"name": task.name, "rows": task.rows, "labels": task.labels}
-                | attrs.asdict(_certificate(task))
-                for task in report.tasks
-            ],
-            "bounds": [
-                {"name": b.name, "applies": b.applies} | attrs.asdict(b) for b in report.bounds
-            ],
-        }
-    )
-    return content
+    content = {key: getattr(report, key) for key in ("meta", "learner", "labels")}
+    tasks = [
+        {"name": task.name, "rows": task.rows, "labels": task.labels} | plain(_certificate(task))
+        for task in report.tasks
+    ]
+    content |= {"bases": _bases(report), "tasks": tasks, "bounds": bounds_as_json(report)}
+    return dict(plain(content))
 
 
 def print_certificates(report: Report, console: Console, *, each: bool = True) -> None:

@@ -9,9 +9,10 @@ import scipy
 
 from lltk.reports.text import number, percent
 
-FEWEST_TASKS = 10
+FEWEST_TASKS = 10  # for an interval: five blocks of two
 LEVEL = 0.95
 OUTSIZED = 3  # times the median task's loss
+_BLOCK_POWER, _FEWEST_BLOCKS, _MOST_BLOCKS = 0.4, 5, 30  # T tasks make T^0.4 blocks, within these
 
 Losses = Sequence[float | None] | np.ndarray
 
@@ -20,11 +21,17 @@ Losses = Sequence[float | None] | np.ndarray
 class Gain:
     """How far the mean loss over tasks lies below a baseline's, in the loss's own units.
 
-    `interval` is an approximate 95% interval for `mean`, or None with too few tasks. `baseline`
-    is the baseline's mean loss, and `harmed` counts the `tasks` whose loss is above it.
-
-    Where some task's loss is over `OUTSIZED` times the median task's, `capped` is the same
-    comparison with each such task scaled down to the size of the rest, and sets `direction`.
+    Attributes
+    ----------
+    mean, interval
+        The gain, and an approximate 95% interval for it, which is None with too few tasks.
+    baseline
+        The baseline's mean loss.
+    tasks, harmed
+        How many tasks were compared, and how many of them did worse than under the baseline.
+    capped
+        If some task's loss is over `OUTSIZED` times the median task's, the same comparison with
+        each such task scaled down to the size of the rest. It then sets `direction`.
     """
 
     mean: float
@@ -54,7 +61,7 @@ class Gain:
 
 
 def paired_gain(losses: Losses, baseline: Losses) -> Gain | None:
-    """Compare two losses per task, neighbours side by side. Tasks that lack either are left out."""
+    """Compare losses of shape (tasks,), in the table's order. Tasks with a NaN are left out."""
     own, other = np.asarray(losses, dtype=float), np.asarray(baseline, dtype=float)
     known = np.isfinite(own) & np.isfinite(other)
     if not known.any():
@@ -82,13 +89,8 @@ def _capping_weights(own: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def _gain(own: np.ndarray, other: np.ndarray) -> Gain:
     gains = differences(own, other)
-    return Gain(
-        mean=float(gains.mean()),
-        interval=block_interval(gains),
-        baseline=float(other.mean()),
-        tasks=len(gains),
-        harmed=int((gains < 0).sum()),
-    )
+    mean, harmed = float(gains.mean()), int((gains < 0).sum())
+    return Gain(mean, block_interval(gains), float(other.mean()), len(gains), harmed)
 
 
 def differences(losses: Losses, baseline: Losses) -> np.ndarray:
@@ -104,7 +106,7 @@ def block_interval(values: np.ndarray) -> tuple[float, float] | None:
     """
     if len(values) < FEWEST_TASKS:
         return None
-    blocks = min(max(round(len(values) ** 0.4), 5), 30)
+    blocks = min(max(round(len(values) ** _BLOCK_POWER), _FEWEST_BLOCKS), _MOST_BLOCKS)
     means = [block.mean() for block in np.array_split(values, blocks)]
     error = math.hypot(*(means - np.mean(means))) / math.sqrt(blocks * (blocks - 1))
     reach = float(scipy.special.stdtrit(blocks - 1, (1 + LEVEL) / 2)) * error

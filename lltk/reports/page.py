@@ -32,7 +32,17 @@ _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "lltk", "font.sans-serif": _FO
 def write_html(
     report: Report, path: str | os.PathLike[str], *, title: str = "", notes: Iterable[str] = ()
 ) -> None:
-    """Write the report as one page. `title` says what was run, and `notes` how it was read."""
+    """Write a report as one web page. A failed write leaves the old file as it was.
+
+    Parameters
+    ----------
+    report
+        What `Engine.run` or `Engine.report` returned.
+    path
+        The file to write.
+    title, notes
+        A heading that says what was run, and sentences on how the table was read.
+    """
     page = _template().render(
         report=report,
         title=title,
@@ -91,17 +101,17 @@ def _certificates(report: Report, tasks: tuple[Result, ...]) -> dict[str, Any] |
 
 
 def _pictures(report: Report) -> dict[str, dict[str, str]]:
-    """Each plot's address in each width."""
+    """Each plot in each width, as a data URL."""
     pictures: dict[str, dict[str, str]] = {}
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         for size, width in _WIDTHS.items():
             for name, figure in drawn(report, width).items():
-                pictures.setdefault(name, {})[size] = _address(figure)
+                pictures.setdefault(name, {})[size] = _data_url(figure)
     return pictures
 
 
-def _address(figure: Figure) -> str:
+def _data_url(figure: Figure) -> str:
     picture = BytesIO()
     figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{b64encode(picture.getvalue()).decode()}"

@@ -1,18 +1,12 @@
 """The plots of a report. Each is None where the run recorded nothing for it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
+from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import (
-    FuncFormatter,
-    LogLocator,
-    MaxNLocator,
-    NullFormatter,
-    PercentFormatter,
-)
 
 from lltk.core.records import Report, Result
 from lltk.reports import canvas as c
@@ -20,18 +14,30 @@ from lltk.reports.summaries import NOT_CERTIFIED, route_of, task_gains
 from lltk.reports.text import number, shortened
 
 _BESIDE = "offset points"
-_NAMED_TASKS = 20
+_PLAIN_NUMBERS = "{x:,.6g}"
+_NAMED_TASKS = 20  # up to this many, each task has a name or a marker of its own
+_MOST_BARS = 100
+_LOG_RANGE = 30  # losses that differ by more than this factor get a logarithmic axis
 _LONG_STREAM = 1000  # from here on, the first tasks would vanish on an even axis
 
 
 def figures(report: Report, *, width: float = 8.0) -> dict[str, Figure]:
-    """The plots of the report's page, by name, as matplotlib figures `width` inches wide."""
+    """The plots of the report's page, by name, as matplotlib figures that pyplot does not track.
+
+    Parameters
+    ----------
+    report
+        What `Engine.run` or `Engine.report` returned. A plot with nothing to show is left out.
+    width
+        The width of each figure, in inches.
+    """
     return {name: c.supply_glyphs(figure) for name, figure in drawn(report, width).items()}
 
 
 def drawn(report: Report, width: float) -> dict[str, Figure]:
-    """The plots, with their labels in whatever script the user wrote."""
-    made = {plot.__name__: plot(report, width) for plot in _PLOTS}
+    """The plots by name, without fallback fonts: on the page, the browser supplies those."""
+    plots = (learning_curve, gains, weights, labels, bases, bounds)
+    made = {plot.__name__: plot(report, width) for plot in plots}
     return {name: figure for name, figure in made.items() if figure is not None}
 
 
@@ -40,8 +46,7 @@ def learning_curve(report: Report, width: float) -> Figure | None:
     tasks = [task for task in report.tasks if task.loss is not None]
     if not tasks:
         return None
-    figure = c.canvas(width)
-    ax = c.axes(figure, "tasks so far", f"mean {report.loss_name} loss")
+    figure, ax = c.plot("tasks so far", f"mean {report.loss_name} loss", width)
     long = len(tasks) > _LONG_STREAM
     shown = c.thinned(len(tasks), logarithmic=long)
     curves = {"this run": [task.loss for task in tasks]}
@@ -53,10 +58,10 @@ def learning_curve(report: Report, width: float) -> Figure | None:
         (line,) = ax.plot(shown + 1, means, color=colour, linestyle=dashes, linewidth=2)
         line.set(zorder=layer, marker="o" if len(tasks) <= _NAMED_TASKS else "", markersize=4)
         entries.append((line, name))
-    if 0 < 30 * ax.dataLim.ymin < ax.dataLim.ymax:
+    if 0 < _LOG_RANGE * ax.dataLim.ymin < ax.dataLim.ymax:
         ax.set_yscale("log")
-        ax.yaxis.set(major_locator=LogLocator(), minor_formatter=NullFormatter())
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
+        ax.yaxis.set(major_locator=ticker.LogLocator(), minor_formatter=ticker.NullFormatter())
+    ax.yaxis.set_major_formatter(_PLAIN_NUMBERS)
     c.count_along(ax, len(tasks), logarithmic=long)
     c.legend(figure, entries)
     return figure
@@ -70,8 +75,7 @@ def gains(report: Report, width: float) -> Figure | None:
     values = np.array([gain for _, gain in ranked])
     title = "loss alone − loss in this run"
     if len(ranked) <= _NAMED_TASKS:
-        figure = c.canvas(width, 1.0 + 0.22 * len(ranked))
-        ax = c.axes(figure, title, "")
+        figure, ax = c.plot(title, "", width, 1.0 + 0.22 * len(ranked))
         ax.barh(range(len(values)), values, color=np.where(values < 0, c.ORANGE, c.BLUE).tolist())
         ax.axvline(0, color=c.GREY, linewidth=1)
         ax.set(yticks=[], ylim=(len(values) - 0.4, -0.6))
@@ -82,8 +86,7 @@ def gains(report: Report, width: float) -> Figure | None:
             label = ax.annotate(name, (0, row), (-6, 0), ax.get_yaxis_transform(), _BESIDE)
             c.literal(label).set(ha="right", va="center", color=c.INK)
     else:
-        figure = c.canvas(width)
-        ax = c.axes(figure, "tasks, from most helped to most harmed", title)
+        figure, ax = c.plot("tasks, from most helped to most harmed", title, width)
         shown = c.thinned(len(values))
         edges = np.append(shown, len(values)) + 0.5
         ax.stairs(np.maximum(values[shown], 0), edges, fill=True, color=c.BLUE)
@@ -112,23 +115,21 @@ def weights(report: Report, width: float) -> Figure | None:
         heights.append(np.sum([bands[name] for name in rest], axis=0))
         names.append(f"{len(rest):,} more")
 
-    figure = c.canvas(width, 2.6)
-    ax = c.axes(figure, "visit", "weight")
+    figure, ax = c.plot("visit", "weight", width, 2.6)
     edges = np.append(shown, len(visits)) + (1 if long else 0.5)
-    areas = ax.stackplot(
-        edges, [np.append(h, h[-1]) for h in heights], colors=[*c.PALETTE, c.GREY], step="post"
-    )
+    steps = [np.append(height, height[-1]) for height in heights]
+    areas = ax.stackplot(edges, steps, colors=[*c.PALETTE, c.GREY], step="post")
     ax.margins(y=0)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     c.count_along(ax, len(visits), logarithmic=long)
     c.legend(figure, list(zip(areas, names, strict=True)))
     return figure
 
 
 def _weights_of(visit: Result) -> Iterator[tuple[str, float]] | None:
-    """Its candidates with their shares of the predictions, or else with their weights.
+    """Each candidate with its share of the predictions, or else with its weight.
 
-    A plugin may mean something else by these words, and then there are none.
+    The result is None if the visit's facts of those names hold something else.
     """
     names = visit.facts.get("candidates")
     values = visit.facts.get("shares", visit.facts.get("weights"))
@@ -139,13 +140,11 @@ def _weights_of(visit: Result) -> Iterator[tuple[str, float]] | None:
 
 def bounds(report: Report, width: float) -> Figure | None:
     """Each bound that has a measured value beside that value, on a scale of its own."""
-    measured = [
-        (bound, np.array([bound.value, bound.measured], dtype=float)) for bound in report.bounds
-    ]
+    measured = [(b, np.array([b.value, b.measured], dtype=float)) for b in report.bounds]
     measured = [(bound, values) for bound, values in measured if np.isfinite(values).all()]
     if not measured:
         return None
-    figure = c.canvas(width, 0.9 * len(measured))
+    figure = c.blank(width, 0.9 * len(measured))
     for row, (bound, values) in enumerate(measured, start=1):
         ax = c.axes(figure, "", "", (len(measured), 1, row))
         ax.barh(["bound", "measured"], values, color=[c.GREY, c.BLUE], height=0.7)
@@ -168,10 +167,9 @@ def labels(report: Report, width: float) -> Figure | None:
         return None
     routes = np.array([route_of(task) for task in tasks])
     costs = np.array([task.labels for task in tasks])
-    edges = np.unique(np.linspace(0, len(tasks), 101).round().astype(int))
+    edges = np.unique(np.linspace(0, len(tasks), _MOST_BARS + 1).round().astype(int))
     sizes = np.diff(edges)
-    figure = c.canvas(width)
-    ax = c.axes(figure, "task", "labels" if sizes.max() == 1 else "mean labels per task")
+    figure, ax = c.plot("task", "labels" if sizes.max() == 1 else "mean labels per task", width)
     floor = np.zeros(len(sizes))
     entries: list[tuple[Artist, str]] = []
     for i, route in enumerate(dict.fromkeys(routes.tolist())):
@@ -182,7 +180,7 @@ def labels(report: Report, width: float) -> Figure | None:
         floor += means
         entries.append((Patch(color=colour), route))
     ax.set_ylim(0, max(1.05 * floor.max(), 1))
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
+    ax.yaxis.set_major_formatter(_PLAIN_NUMBERS)
     c.count_along(ax, len(tasks))
     c.legend(figure, entries)
     return figure
@@ -194,23 +192,12 @@ def bases(report: Report, width: float) -> Figure | None:
     counts = [count for count in counts if isinstance(count, int | np.integer)]
     if not counts:
         return None
-    figure = c.canvas(width, 2.2)
-    ax = c.axes(figure, "visit", "base hypotheses")
+    figure, ax = c.plot("visit", "base hypotheses", width, 2.2)
     shown = c.thinned(len(counts))
     heights, edges = np.array(counts)[shown], np.append(shown, len(counts)) + 0.5
     ax.stairs(heights, edges, fill=True, color=c.BLUE, alpha=0.12)
     ax.stairs(heights, edges, baseline=None, color=c.BLUE, linewidth=2)
     ax.set_ylim(0, 1.1 * max(heights.max(), 1))
-    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ax.yaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
     c.count_along(ax, len(counts))
     return figure
-
-
-_PLOTS: tuple[Callable[[Report, float], Figure | None], ...] = (
-    learning_curve,
-    gains,
-    weights,
-    labels,
-    bases,
-    bounds,
-)

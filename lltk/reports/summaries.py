@@ -13,29 +13,31 @@ from lltk.reports.verdicts import verdict
 
 NOT_CERTIFIED = "not certified"
 BASELINE_MEANINGS = {"alone": "each task learned from nothing", "pooled": "one model for all tasks"}
+_TASK_KEYS = ("name", "rows", "loss", "baselines")
 
 
 def as_json(report: Report) -> dict[str, Any]:
-    """The object that `lltk run --json` prints. A figure that does not exist is None."""
-    content: dict[str, Any] = plain(
-        {
-            "meta": report.meta,
-            "learner": report.learner,
-            "loss_name": report.loss_name,
-            "loss": report.loss,
-            "baselines": dict.fromkeys(BASELINES) | report.baselines,
-            "verdict": verdict(report),
-            "tasks": [
-                {"name": t.name, "rows": t.rows, "loss": t.loss, "baselines": t.baselines}
-                for t in report.tasks
-            ],
-            "bounds": [
-                {"name": bound.name, "applies": bound.applies} | attrs.asdict(bound)
-                for bound in report.bounds
-            ],
-        }
-    )
-    return content
+    """The object that `lltk run --json` prints. A figure that does not exist is None.
+
+    Examples
+    --------
+    >>> from lltk import Engine, Task
+    >>> content = as_json(Engine("alone").run([Task("a", [[1.0], [2.0]], [1.0, 2.0])]))
+    >>> content["tasks"][0]["rows"], content["baselines"]
+    (2, {'alone': None, 'pooled': None})
+    """
+    content = {key: getattr(report, key) for key in ("meta", "learner", "loss_name", "loss")} | {
+        "baselines": dict.fromkeys(BASELINES) | report.baselines,
+        "verdict": verdict(report),
+        "tasks": [{key: getattr(task, key) for key in _TASK_KEYS} for task in report.tasks],
+        "bounds": bounds_as_json(report),
+    }
+    return dict(plain(content))
+
+
+def bounds_as_json(report: Report) -> list[dict[str, Any]]:
+    """The fields of each bound's guarantee, and whether it applies."""
+    return [{"name": b.name, "applies": b.applies} | attrs.asdict(b) for b in report.bounds]
 
 
 def plain(value: Any) -> Any:
@@ -70,14 +72,11 @@ def task_gains(report: Report) -> list[tuple[Result, float]]:
     """Each scored task with its gain over `alone`, from the greatest to the least."""
     tasks = report.tasks
     gains = differences([t.loss for t in tasks], [t.baselines.get("alone") for t in tasks])
-    known = [
-        (t, gain) for t, gain in zip(tasks, gains.tolist(), strict=True) if math.isfinite(gain)
-    ]
+    known = [pair for pair in zip(tasks, gains.tolist(), strict=True) if math.isfinite(pair[1])]
     return sorted(known, key=lambda pair: -pair[1])
 
 
 def route_of(task: Result) -> str:
     """How a task was certified, or that it was not."""
-    if task.certificate is None or not task.certified:
-        return NOT_CERTIFIED
-    return task.certificate.route or "certified"
+    certificate = task.certificate
+    return certificate.route or "certified" if certificate and task.certified else NOT_CERTIFIED

@@ -1,9 +1,10 @@
 """A report in the terminal. It reads the same with colours and without."""
 
+import sys
 from collections.abc import Sequence
 
-from rich.cells import cell_len
 from rich.console import Console
+from rich.table import Column, Table
 from rich.text import Text
 
 from lltk.core.records import BOUND_FAILED, Guarantee, Report
@@ -13,12 +14,21 @@ from lltk.reports.verdicts import verdict
 
 __all__ = ["print_bounds", "print_columns", "print_paragraph", "print_report", "printable"]
 
-_WIDEST = 100
+_WIDEST, _NARROWEST = 100, 20  # characters in a wrapped line
+_WIDEST_CELL = 60
 _STYLES = {"helped": "green", "harmed": "red", "unclear": "", "withheld": "yellow"}
 
 
 def print_report(report: Report, console: Console) -> None:
-    """Print the verdict, the loss beside the baselines', and the bounds."""
+    """Print the verdict, the loss beside the baselines', and the bounds.
+
+    Parameters
+    ----------
+    report
+        What `Engine.run` or `Engine.report` returned.
+    console
+        Any rich console.
+    """
     found = verdict(report)
     print_paragraph(console, found.sentence, style=f"bold {_STYLES[found.answer]}")
     if found.gain and found.gain.harmed:
@@ -64,8 +74,8 @@ def print_bounds(bounds: Sequence[Guarantee], console: Console) -> None:
 def print_paragraph(
     console: Console, text: str, *, indent: int = 0, hang: int = 0, style: str = ""
 ) -> None:
-    """Print any text harmlessly, wrapped, with later lines indented by `hang` more."""
-    width = max(min(console.width, _WIDEST) - indent - hang, 20)
+    """Print text literally and wrapped, at `indent`, with later lines indented by `hang` more."""
+    width = max(min(console.width, _WIDEST) - indent - hang, _NARROWEST)
     for i, line in enumerate(Text(printable(text)).wrap(console, width)):
         margin = " " * (indent + hang * bool(i))
         console.print(Text(margin + line.plain.rstrip(), style), soft_wrap=True)
@@ -75,11 +85,11 @@ def print_columns(
     console: Console, rows: Sequence[Sequence[str]], alignments: str, *, header: bool = False
 ) -> None:
     """Print rows of cells, each column aligned by its `<` or `>`. No row is ever wrapped."""
-    cells = [[shortened(cell, 60) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for i, row in enumerate(cells):
-        line = ""
-        for cell, width, alignment in zip(row, widths, alignments, strict=True):
-            padding = " " * (width - cell_len(cell))
-            line += f"  {cell}{padding}" if alignment == "<" else f"  {padding}{cell}"
-        console.print(Text(line.rstrip(), "bold" if header and not i else ""), soft_wrap=True)
+    columns = (Column(justify="left" if side == "<" else "right") for side in alignments)
+    table = Table.grid(*columns, padding=(0, 2))
+    for row in rows:
+        table.add_row(*(Text(shortened(cell, _WIDEST_CELL)) for cell in row))
+    unwrapped = console.options.update_width(sys.maxsize)
+    for i, line in enumerate(console.render_lines(table, unwrapped, pad=False)):
+        text = "  " + "".join(segment.text for segment in line)
+        console.print(Text(text.rstrip(), "bold" if header and not i else ""), soft_wrap=True)

@@ -27,7 +27,8 @@ TRENDING = (
     "sorted by the target instead, the losses look better than they are."
 )
 CAPPED = "with outsized tasks scaled down to the size of the rest"
-_CLOCK_SHARE = 0.9  # a column that is in order in this share of the sorted visits is their clock
+_SORTED_LEVEL = 0.01  # of the test that more visits are sorted than chance explains
+_TIME_SHARE = 0.9  # a column that is in order in this share of the sorted visits is their time
 INTERLEAVED = (
     "The tasks' rows are interleaved in the table, and were grouped by task. If the table is in "
     "time order, one task's early rows were predicted after another's late rows were learned, "
@@ -37,9 +38,16 @@ INTERLEAVED = (
 
 @attrs.frozen
 class Verdict:
-    """The `answer` as a word and as a `sentence`, with `cautions` on how to read it.
+    """Whether transfer helped.
 
-    `gain` is the comparison with `alone` that it rests on. A withheld verdict has none.
+    Attributes
+    ----------
+    answer, sentence
+        "helped", "harmed", "unclear" or "withheld", and the same in a sentence with its figures.
+    gain
+        The comparison with `alone` that the answer rests on, or None if it is withheld.
+    cautions
+        Sentences on how to read it.
     """
 
     answer: Answer
@@ -49,7 +57,17 @@ class Verdict:
 
 
 def verdict(report: Report) -> Verdict:
-    """Whether the run's loss was below that of learning each task alone."""
+    """Whether the run's loss was below that of learning each task alone.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from lltk import Engine, Task
+    >>> rows = np.random.default_rng(0).normal(size=(12, 8, 3))
+    >>> tasks = [Task(name, X, X.sum(axis=1)) for name, X in enumerate(rows)]
+    >>> verdict(Engine("pooled", baselines=True).run(tasks)).answer
+    'helped'
+    """
     tasks = report.tasks
     gain = gain_over(tasks, "alone")
     cautions = tuple(_cautions(report.visits, tasks))
@@ -78,7 +96,7 @@ def in_table_order(visits: Sequence[Result]) -> list[Result]:
 
 def objection(visits: Sequence[Result], tasks: int) -> str | None:
     """Why no comparison on these visits can be trusted, if there is such a reason."""
-    if is_sorted(visits) and not _clock(visits):
+    if is_sorted(visits) and not _time_column(visits):
         return SORTED
     if tasks < FEWEST_TASKS:
         return f"too few tasks. It takes {FEWEST_TASKS} to tell, and this run scored {tasks}."
@@ -86,34 +104,32 @@ def objection(visits: Sequence[Result], tasks: int) -> str | None:
 
 
 def is_sorted(visits: Sequence[Result]) -> bool:
-    """Whether more visits have their labels in order than chance explains, at the 1% level.
+    """Whether more visits have their labels in order than chance explains.
 
     In a random order, n labels are sorted with probability at most 2/n, which one label of a
     rare class reaches. A binomial count with the mean of those chances has the heavier tail.
     """
-    telling = [visit for visit in visits if visit.labels > 2]
-    found = sum(visit.sorted_target for visit in telling)
-    expected = sum(2 / visit.labels for visit in telling)
+    long = [visit for visit in visits if visit.labels > 2]
+    found = sum(visit.sorted_target for visit in long)
+    expected = sum(2 / visit.labels for visit in long)
     if found <= expected:
         return False
-    return bool(scipy.special.bdtrc(found - 1, len(telling), expected / len(telling)) < 0.01)
+    return bool(scipy.special.bdtrc(found - 1, len(long), expected / len(long)) < _SORTED_LEVEL)
 
 
 def order_cautions(visits: Sequence[Result]) -> Iterator[str]:
     """What a reader of the losses should know about the order of the table's rows."""
-    if is_sorted(visits) and (clock := _clock(visits)):
-        yield TRENDING.format(clock)
+    if is_sorted(visits) and (column := _time_column(visits)):
+        yield TRENDING.format(column)
     if _is_interleaved(visits):
         yield INTERLEAVED
 
 
-def _clock(visits: Sequence[Result]) -> str | None:
+def _time_column(visits: Sequence[Result]) -> str | None:
     """The column, such as an age or a date, that is in order wherever the target is."""
     ordered = [visit for visit in visits if visit.sorted_target and visit.labels > 2]
     counts = Counter(name for visit in ordered for name in visit.sorted_columns)
-    return next(
-        (name for name, n in counts.most_common() if n >= _CLOCK_SHARE * len(ordered)), None
-    )
+    return next((name for name, n in counts.most_common() if n >= _TIME_SHARE * len(ordered)), None)
 
 
 def _is_interleaved(visits: Sequence[Result]) -> bool:
