@@ -10,6 +10,7 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import polars as pl
+from fastexcel import FastExcelError
 from polars.exceptions import PanicException, PolarsError
 
 from lltk.core.errors import LltkError
@@ -17,6 +18,7 @@ from lltk.core.tasks import is_frame
 from lltk.tables.delimited import CsvSource
 from lltk.tables.frames import FrameSource, ParquetSource
 from lltk.tables.sources import Source
+from lltk.tables.workbooks import ExcelSource
 
 _PARQUET, _ZIP, _GZIP, _XLS = b"PAR1\x15", b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
 _BAD_ARCHIVE = (BadZipFile, gzip.BadGzipFile, EOFError, zlib.error)
@@ -38,6 +40,8 @@ def open_source(
             yield _open_file(label, file, wanted, encoding)
     except (PolarsError, PanicException, *_BAD_ARCHIVE) as error:
         raise LltkError(f"{label}: it is damaged or cut off ({_first_line(error)}).") from error
+    except FastExcelError as error:
+        raise LltkError(f"{label}: it is no xlsx workbook ({_first_line(error)}).") from error
     except OSError as error:
         hint = " A table must be a local file." if "://" in label else ""
         raise LltkError(f"Cannot read {label}: {error.strerror or error}.{hint}") from None
@@ -50,14 +54,7 @@ def _open_file(
     if start.startswith(_PARQUET) or label.lower().endswith(".parquet"):
         return ParquetSource(label, file if file.seekable() else io.BytesIO(file.read()))
     if start.startswith(_ZIP):
-        from fastexcel import FastExcelError
-
-        from lltk.tables.workbooks import ExcelSource
-
-        try:
-            return ExcelSource(label, file.read(), wanted)
-        except FastExcelError as error:
-            raise LltkError(f"{label}: it is no xlsx workbook ({_first_line(error)}).") from error
+        return ExcelSource(label, file.read(), wanted)
     if start.startswith(_XLS):
         fix = "Save it as plain xlsx."
         raise LltkError(f"{label}: it is an old .xls workbook, or has a password. {fix}")

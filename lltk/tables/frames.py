@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,37 +12,30 @@ from lltk.tables.sources import Source
 from lltk.tables.words import folded, quoted
 
 _BLOCK = 1 << 20  # the cells of a Parquet file to read at once, or else one column
+# Without this variable, polars panics at a time zone that is only an offset, like +05:30.
+_ANY_TIME_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 
 
 class ParquetSource(Source):
     def __init__(self, label: str, file: BinaryIO) -> None:
         super().__init__(label)
         self._frame = pl.scan_parquet(file)
-        with _any_time_zone():
-            self.name_columns(self._frame.collect_schema().names())
+        self.name_columns(self._select(pl.all(), rows=0).columns)
 
     def blocks(self, columns: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
-        step = max(1, _BLOCK // max(1, self._collect(pl.len()).item()))
+        step = max(1, _BLOCK // max(1, self._select(pl.len()).item()))
         for start in range(0, len(columns), step):
             some = columns[start : start + step]
-            yield dict(zip(some, map(_without_offset, self._collect(pl.nth(some))), strict=True))
+            yield dict(zip(some, map(_without_offset, self._select(pl.nth(some))), strict=True))
 
-    def _collect(self, columns: pl.Expr) -> pl.DataFrame:
-        with _any_time_zone():
-            return self._frame.select(columns).collect()
-
-
-@contextmanager
-def _any_time_zone() -> Iterator[None]:
-    """Keep polars from panicking at a zone that is only an offset, like +05:30."""
-    switch = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
-    was_unset = switch not in os.environ
-    os.environ.setdefault(switch, "1")
-    try:
-        yield
-    finally:
-        if was_unset:
-            os.environ.pop(switch, None)
+    def _select(self, columns: pl.Expr, rows: int | None = None) -> pl.DataFrame:
+        was_unset = _ANY_TIME_ZONE not in os.environ
+        os.environ.setdefault(_ANY_TIME_ZONE, "1")
+        try:
+            return self._frame.slice(0, rows).select(columns).collect()
+        finally:
+            if was_unset:
+                os.environ.pop(_ANY_TIME_ZONE, None)
 
 
 def _without_offset(cells: pl.Series) -> pl.Series:
