@@ -1,4 +1,4 @@
-"""The engine's encoder. It never changes: meeting a visit gives a new one."""
+"""The encoder, from the columns and labels of a task to numbers. Each visit gives a new one."""
 
 from __future__ import annotations
 

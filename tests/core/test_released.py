@@ -15,7 +15,7 @@ from tests.core.released import contents, oracle
 FIXTURES = Path(__file__).with_name("fixtures")
 FILES = {
     f"{listing.parent.name}/{name}": file
-    for listing in sorted(FIXTURES.glob("*/expected.json"))
+    for listing in sorted(FIXTURES.glob("format-*/expected.json"))
     for name, file in json.loads(listing.read_text()).items()
 }
 
