@@ -21,7 +21,7 @@ from lltk.core.schemas import Column
 from lltk.tables.notations import COMMA, cast_numbers, in_days, proven_notation
 from lltk.tables.sources import MAX_CELL, Source
 from lltk.tables.table import Indices, Mask, Role
-from lltk.tables.words import as_names, distinct, gaps, quoted, tidied
+from lltk.tables.words import canonical_text, clean_text, distinct, is_missing, quoted
 
 _SLICE = 1 << 19  # the cells that are converted at once
 _NOT_WHOLE = r"(?-u)[.,]\d|^[+-]?0\d|\d{16}"  # or would be spelt otherwise once it is a number
@@ -57,7 +57,7 @@ class TextCells:
     @cached_property
     def missing(self) -> Mask:
         """Which words stand for a missing value."""
-        return gaps(self.words)
+        return is_missing(self.words)
 
     def filled_rows(self) -> Mask:
         return ~self.missing[self.codes]
@@ -211,7 +211,7 @@ class _CellBuffer:
         if numbers.null_count() > cells.null_count():
             cells = cells.str.strip_chars()
             numbers = cast_numbers(cells, notation)
-            if not gaps(cells.filter(numbers.is_null()).unique().fill_null("")).all():
+            if not is_missing(cells.filter(numbers.is_null()).unique().fill_null("")).all():
                 return None
         self.notation = notation
         return numbers
@@ -220,7 +220,9 @@ class _CellBuffer:
         """Spell out the numbers so far, since the column has proved to hold text."""
         numbers, self.numbers, self.is_text = np.frombuffer(self.numbers), array("d"), True
         for start in range(0, len(numbers), _SLICE):
-            text = as_names(tidied(pl.Series(numbers[start : start + _SLICE], nan_to_null=True)))
+            text = canonical_text(
+                clean_text(pl.Series(numbers[start : start + _SLICE], nan_to_null=True))
+            )
             self._add_text(text.str.replace(r"\.", ",") if self.notation == COMMA.name else text)
 
     def _add_text(self, cells: pl.Series) -> None:
@@ -231,4 +233,4 @@ class _CellBuffer:
             message = f"the cell has {lengths.max():,} characters. The limit is {MAX_CELL:,}."
             raise Cell(self.column, row, "").error(message)
         self.codes.frombytes((codes.astype(np.uintc) + len(self.words)).tobytes())
-        self.words.append(tidied(words))
+        self.words.append(clean_text(words))

@@ -10,7 +10,7 @@ from lltk.core.schemas import EMPTY, Column
 from lltk.tables.cells import NumberCells, RawColumn
 from lltk.tables.notations import POINT
 from lltk.tables.sources import MAX_CATEGORIES
-from lltk.tables.words import boolean_words, lookalikes, quoted, truths
+from lltk.tables.words import boolean_words, lookalikes, parse_booleans, quoted
 
 _NO_DATA = (3.4028235e38, 9.96921e36)  # float32's largest and netCDF's fill value
 _NO_DATA_TOLERANCE = 1e-5  # relative, since they are printed with few digits
@@ -30,7 +30,10 @@ def read_feature(raw: RawColumn) -> tuple[Array, Column]:
     elif expected and expected.kind != "category":
         values, column = _booleans(raw, expected), expected
     elif not expected and (words := boolean_words(cells.words)):
-        values, column = truths(cells.words)[cells.codes], Column(raw.name, "boolean", words)
+        values, column = (
+            parse_booleans(cells.words)[cells.codes],
+            Column(raw.name, "boolean", words),
+        )
     else:
         values, column = _categories(raw, expected or Column(raw.name, "category"))
     missing = np.count_nonzero(np.isnan(values))
@@ -95,7 +98,9 @@ def _numbers(raw: RawColumn, cells: NumberCells) -> tuple[Array, Column]:
 def _booleans(raw: RawColumn, column: Column) -> Array:
     """The values of text in a column of numbers, dates or booleans. Only yes and no have any."""
     text = raw.text
-    values = truths(text.words) if column.kind != "date" else np.full(len(text.words), np.nan)
+    values = (
+        parse_booleans(text.words) if column.kind != "date" else np.full(len(text.words), np.nan)
+    )
     if (strays := (np.isnan(values) & ~text.missing)[text.codes]).any():
         cell, others = raw.first(strays), _like_others(strays.sum())
         if column.kind != "boolean":

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from lltk.tables.sources import Source
-from lltk.tables.words import folded, quoted
+from lltk.tables.words import name_key, quoted
 
 _BLOCK = 1 << 20  # the cells of a Parquet file to read at once, or else one column
 # Without this variable, polars panics at a time zone that is only an offset, like +05:30.
@@ -57,7 +57,7 @@ class FrameSource(Source):
             columns = [(cells.name, cells) for cells in frame]
         elif hasattr(frame, "iloc"):
             columns = [(str(name), cells) for name, cells in frame.items()]
-            columns += self._levels(frame.index, wanted, {folded(name) for name, _ in columns})
+            columns += self._levels(frame.index, wanted, {name_key(name) for name, _ in columns})
         else:
             raise self.error(f"lltk reads pandas and polars frames, not {type(frame).__name__}.")
         self.rows = len(frame)
@@ -73,9 +73,9 @@ class FrameSource(Source):
     ) -> Iterator[tuple[str, Any]]:
         for level, name in enumerate(index.names):
             only_counts_rows = name is None and index.nlevels == 1 and index.dtype.kind in "iu"
-            if only_counts_rows or folded(str(name)) in taken:
+            if only_counts_rows or name_key(str(name)) in taken:
                 continue
-            if name is not None and folded(str(name)) in map(folded, wanted):
+            if name is not None and name_key(str(name)) in map(name_key, wanted):
                 yield str(name), index.get_level_values(level)
             else:
                 title = f"level {level}" if name is None else quoted(str(name))

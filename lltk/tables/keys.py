@@ -15,7 +15,7 @@ from lltk.tables.cells import NumberCells, RawColumn, TextCells, renumbered
 from lltk.tables.features import note_lookalikes
 from lltk.tables.sources import Source
 from lltk.tables.table import Indices, Mask
-from lltk.tables.words import folded, quoted
+from lltk.tables.words import name_key, quoted
 
 _TOTAL = r"(?:sub-? ?)?totals?|sum|summe|gesamt|ergebnis"
 _TOTAL_OF = re.compile(rf"(?:(.+?)[ :-]+)?(?:{_TOTAL}):?|(?:{_TOTAL})[ :]+(?:for )?(.+)", re.I)
@@ -129,12 +129,12 @@ def _subtotals(cells: TextCells, numbers: Sequence[Array]) -> Mask:
     """Which rows are named as totals and look like them. "Colgate Total" may be a real task."""
     totals = np.zeros(len(cells.codes), dtype=np.bool_)
     candidates = cells.words.str.contains(f"(?i){_TOTAL}").arg_true().to_list()
-    names = set(map(folded, cells.words)) if candidates else set()
+    names = set(map(name_key, cells.words)) if candidates else set()
     for code in candidates:
         word = cells.words[code]
         match, always = _TOTAL_OF.fullmatch(word), _ALWAYS_TOTAL.fullmatch(word)
         group = match and (match[1] or match[2])
-        if not always and (not match or (group and folded(group) not in names)):
+        if not always and (not match or (group and name_key(group) not in names)):
             continue
         rows = np.flatnonzero(cells.codes == code)
         if always or (group and len(rows) == 1) or any(_are_sums(v, rows) for v in numbers):

@@ -15,7 +15,7 @@ from lltk.tables.identifiers import is_key
 from lltk.tables.kinds import note_doubt
 from lltk.tables.notations import COMMA, DIGITS, POINT, TIME, Notation
 from lltk.tables.table import Mask
-from lltk.tables.words import quoted, truths
+from lltk.tables.words import parse_booleans, quoted
 
 _SAMPLE = 2_000  # the words that show whether a notation is worth trying on all
 _CHANCE = 0.01  # this share of random identifiers may look like numbers
@@ -101,7 +101,7 @@ def _parse_text(column: RawColumn) -> _Parsed | None:
     if not (strays := ~text.missing & ~parsed.valid).any():
         _check_bare_numbers(column, parsed)
         return parsed
-    if not np.isnan(truths(text.words.filter(~text.missing))).any():
+    if not np.isnan(parse_booleans(text.words.filter(~text.missing))).any():
         return None  # yes and no, among ones and zeros
     stray, kind, unit = column.first_with(strays), parsed.notation.kind, quoted(parsed.unit)
     other = _other_unit(stray.text, parsed.unit)

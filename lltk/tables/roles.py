@@ -15,7 +15,7 @@ from lltk.tables.parsing import parse
 from lltk.tables.sources import MAX_FEATURES, Source
 from lltk.tables.table import Reading, Role
 from lltk.tables.targets import is_boolean
-from lltk.tables.words import as_names, folded, quoted
+from lltk.tables.words import canonical_text, name_key, quoted
 
 _SHOWN = 10  # the columns that a notice names
 
@@ -51,7 +51,7 @@ class Roles:
             dropped = list(map(source.find, drop))
             return None if index is None or index in dropped else self.assign(index, "target")
         column = self.assign(source.require(str(name)), "target")
-        if like and like.task and folded(str(name)) != folded(like.target.name):
+        if like and like.task and name_key(str(name)) != name_key(like.target.name):
             raise column.error(f"the first table's target was {quoted(like.target.name)}.")
         return column
 
@@ -84,7 +84,7 @@ class Roles:
         if not isinstance(kinds, Mapping):
             raise LltkError(f'kinds= is a dict such as {{"zip": "category"}}, not {kinds!r}.')
         for name, kind in kinds.items():
-            optional = self.like and folded(str(name)) == folded(self.like.target.name)
+            optional = self.like and name_key(str(name)) == name_key(self.like.target.name)
             if not optional or self.source.find(str(name)) is not None:
                 declare(self.columns[self.source.require(str(name))], kind, self.like)
 
@@ -100,7 +100,7 @@ class Roles:
         parse([column for column in used if column not in text and column.name])
         for column in used:
             if isinstance(column.cells, TextCells):
-                column.cells.words = as_names(column.cells.words)
+                column.cells.words = canonical_text(column.cells.words)
 
     def read_features(self, rows: int) -> tuple[Array, tuple[Column, ...]]:
         """The matrix of shape (rows, features), and the schema's columns.

@@ -12,7 +12,7 @@ import polars as pl
 
 from lltk.core.errors import LltkError, suggest
 from lltk.tables.table import Indices
-from lltk.tables.words import folded, quoted, tidied
+from lltk.tables.words import clean_text, name_key, quoted
 
 # The largest table that lltk reads. Past any of these, it refuses before it learns anything.
 MAX_COLUMNS = 2_000
@@ -49,7 +49,7 @@ class Source(ABC):
     def name_columns(self, header: Sequence[str | None]) -> None:
         if len(header) > MAX_COLUMNS:
             raise self.error(f"it has {len(header):,} columns. The limit is {MAX_COLUMNS:,}.")
-        names = (" ".join(name.split()) for name in tidied(pl.Series(header, dtype=pl.String)))
+        names = (" ".join(name.split()) for name in clean_text(pl.Series(header, dtype=pl.String)))
         self.names = ["" if _UNNAMED.fullmatch(name) else name for name in names]
         for name, count in Counter(self.names).items():
             if name and count > 1:
@@ -59,8 +59,8 @@ class Source(ABC):
         """The column of this name, or else the only one that differs by case or spacing."""
         if name and name in self.names:
             return self.names.index(name)
-        wanted = folded(name)
-        matches = [j for j, ours in enumerate(self.names) if ours and folded(ours) == wanted]
+        wanted = name_key(name)
+        matches = [j for j, ours in enumerate(self.names) if ours and name_key(ours) == wanted]
         if len(matches) > 1:
             both = " or ".join(quoted(self.names[j]) for j in matches)
             raise self.error(f"the column {quoted(name)} could be {both}. Rename one of them.")
@@ -158,7 +158,7 @@ def count_filled(row: Sequence[str]) -> int:
 
 def has_names(row: Sequence[str], names: Collection[str]) -> bool:
     """Whether there are names to look for, and this row has them all."""
-    return bool(names) and set(map(folded, names)) <= set(map(folded, row))
+    return bool(names) and set(map(name_key, names)) <= set(map(name_key, row))
 
 
 def find_header(head: Sequence[Sequence[str]], names: Collection[str]) -> int:

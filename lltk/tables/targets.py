@@ -8,7 +8,7 @@ from lltk.core.arrays import Array
 from lltk.core.schemas import Target
 from lltk.tables.cells import NumberCells, RawColumn
 from lltk.tables.features import describe_numbers, finite_values
-from lltk.tables.words import are_no_and_yes, boolean_words, folded, quoted, truths
+from lltk.tables.words import are_no_and_yes, boolean_words, name_key, parse_booleans, quoted
 
 _BOOLEAN_CLASSES = ((0.0, 1.0), (-1.0, 1.0))
 _ONLY_TWO = "lltk predicts a number, or one of two classes."
@@ -87,7 +87,7 @@ def _text_classes(raw: RawColumn, whole: bool) -> Target:
     counts, spellings = Counter[str](), dict[str, str]()
     rows = np.bincount(text.codes, minlength=len(filled))[filled].tolist()
     for word, count in zip(text.words.filter(filled).head(_MOST_WORDS), rows, strict=False):
-        counts[spellings.setdefault(folded(word), word)] += count
+        counts[spellings.setdefault(name_key(word), word)] += count
     names = [word for word, _ in counts.most_common(2)]
     if len(names) == 1:  # the other class may look like a missing value: + and -, some and none
         names += [word for word in text.words.unique() if word.lower() in ("-", "none")][:1]
@@ -95,7 +95,7 @@ def _text_classes(raw: RawColumn, whole: bool) -> Target:
         names = ["N", "Y"] if names[0].isupper() else ["n", "y"]
     if len(names) == 1 and whole:
         raise raw.error(f"every label is {quoted(names[0])}. {_ONLY_TWO}")
-    lesser, greater = sorted(["", "", *names][-2:], key=lambda name: (name == "+", folded(name)))
+    lesser, greater = sorted(["", "", *names][-2:], key=lambda name: (name == "+", name_key(name)))
     return Target(raw.name, (0.0, 1.0), (lesser, greater) if names else None)
 
 
@@ -103,7 +103,7 @@ def _text_labels(raw: RawColumn, target: Target) -> Array:
     text = raw.text
     labels, lower = np.full(len(text.words), np.nan), text.words.str.to_lowercase()
     if target.classes and is_boolean(target):
-        truth = truths(text.words)
+        truth = parse_booleans(text.words)
         labels[truth == 0], labels[truth == 1] = target.classes
     for label, word in enumerate(target.words or ()):
         if word:

@@ -10,7 +10,7 @@ import polars as pl
 from lltk.core.arrays import Array
 from lltk.tables.table import Indices, Mask
 
-_GAPS = (
+_MISSING = (
     *("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "<na>", "null", "(null)", "\\n"),
     *("none", "nil", "missing", "(blank)", "-", "--", "---", "–", "—", ".", "..", "?"),
     *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"),
@@ -19,43 +19,44 @@ _BOOLEANS = (
     *(("no", "yes"), ("false", "true"), ("0", "1"), ("n", "y"), ("f", "t")),
     *(("falsch", "wahr"), ("faux", "vrai"), ("falso", "verdadero")),  # from localised spreadsheets
 )
+_QUOTED = 60  # the most characters that a message quotes
 _EDGE = r"[\s\x00\u200b\ufeff]+"
 
 
-def tidied(cells: pl.Series) -> pl.Series:
-    """Each cell as text, without the differences that come from how it was saved."""
+def clean_text(cells: pl.Series) -> pl.Series:
+    """Each cell as NFC text, without padding or a spreadsheet's guard, and "" if it is null."""
     text = cells.cast(pl.String).fill_null("").str.replace_all(f"^{_EDGE}|{_EDGE}$", "")
     text = text.str.replace(r"""^="(.*)"$|^'([=+\-@].*)$""", "${1}${2}")  # guards for spreadsheets
     return text.str.normalize("NFC")
 
 
-def as_names(words: pl.Series) -> pl.Series:
-    """Tidy words as names, which are the same from every format: 7 and not 7.0."""
+def canonical_text(words: pl.Series) -> pl.Series:
+    """Spell cleaned words alike, whichever format they came from: 7 and not 7.0."""
     text = words.str.replace_all(r"[\xa0\u202f]", " ")
     text = text.str.replace(r"^(0|-?[1-9][0-9]*)(\.0+|,00?)$", "${1}")
     text = text.str.replace(r"(?-u)^(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.0+)?$", "${1} ${2}")
     return text.str.strip_suffix(" 00:00:00")
 
 
-def folded(name: str) -> str:
-    """A name as it is compared: in any letter case, and with any spacing."""
+def name_key(name: str) -> str:
+    """The key by which names are compared, which ignores letter case and spacing."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-def gaps(words: pl.Series) -> Mask:
-    """Which tidy words say that a value is missing."""
-    return _among(words, _GAPS)
+def is_missing(words: pl.Series) -> Mask:
+    """Which words stand for a missing value."""
+    return _among(words, _MISSING)
 
 
-def truths(words: pl.Series) -> Array:
-    """1 for each tidy word that means yes, 0 for no, and NaN for any other."""
+def parse_booleans(words: pl.Series) -> Array:
+    """1 for each word that means yes, 0 for no, and NaN for any other."""
     noes, yeses = zip(*_BOOLEANS, strict=True)
     return np.select([_among(words, noes), _among(words, yeses)], [0.0, 1.0], np.nan)
 
 
 def are_no_and_yes(pair: Sequence[str]) -> bool:
-    """Whether two tidy words mean no and yes, in that order."""
-    return np.array_equal(truths(pl.Series(pair)), [0, 1])
+    """Whether two words mean no and yes, in that order."""
+    return np.array_equal(parse_booleans(pl.Series(pair)), [0, 1])
 
 
 def distinct(cells: pl.Series) -> tuple[pl.Series, Indices]:
@@ -67,7 +68,7 @@ def distinct(cells: pl.Series) -> tuple[pl.Series, Indices]:
 
 def quoted(text: str) -> str:
     """A user's text for a message: short, and with control characters spelt out."""
-    return repr(text if len(text) <= 60 else text[:57] + "…")
+    return repr(text if len(text) <= _QUOTED else text[: _QUOTED - 3] + "…")
 
 
 def lookalikes(names: pl.Series) -> tuple[str, str] | None:
@@ -80,9 +81,9 @@ def lookalikes(names: pl.Series) -> tuple[str, str] | None:
 
 
 def boolean_words(words: pl.Series) -> tuple[str, str] | None:
-    """How a column spells no and yes, if all its words but the gaps are one or the other."""
-    words = words.filter(~gaps(words))
-    values = truths(words)
+    """How a column spells no and yes, if all its words but missing ones are one or the other."""
+    words = words.filter(~is_missing(words))
+    values = parse_booleans(words)
     if not len(words) or np.isnan(values).any():
         return None
     spelt = {value: words[int(np.argmax(values == value))] for value in np.unique(values).tolist()}

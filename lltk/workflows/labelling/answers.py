@@ -16,7 +16,7 @@ import polars as pl
 from lltk.core.errors import LltkError
 from lltk.core.schemas import Target
 from lltk.tables.notations import COMMA, POINT
-from lltk.tables.words import folded, gaps, truths
+from lltk.tables.words import is_missing, name_key, parse_booleans
 
 UNSURE = "?"
 _UNSURE = (UNSURE, "can't tell", "can’t tell", "cannot tell", "unsure")
@@ -61,10 +61,10 @@ class Spelling:
 
     def meaning(self, answer: str) -> float | None:
         """The label that `read` would give, or None if the answer fits neither class."""
-        if folded(answer) in _UNSURE:
+        if name_key(answer) in _UNSURE:
             return 0.0
         for label, word in self.words.items():
-            if folded(word) == folded(answer) or _number(word) == _number(answer):
+            if name_key(word) == name_key(answer) or _number(word) == _number(answer):
                 return label
         meant = _truth(answer)
         if meant and all(_truth(word) == label for label, word in self.words.items()):
@@ -86,7 +86,9 @@ class Spelling:
         """
         for label in sorted(earlier, key=earlier.__getitem__):
             others = {other: name for other, name in self.words.items() if other != label}
-            close = get_close_matches(folded(self.words[label]), list(map(folded, others.values())))
+            close = get_close_matches(
+                name_key(self.words[label]), list(map(name_key, others.values()))
+            )
             doubtful = earlier[label] <= _MOST_SLIPS and (earlier[label] < count or close)
             if doubtful and Spelling(others).meaning(word):
                 del self.words[label]
@@ -96,7 +98,9 @@ class Spelling:
 
 def first_edit(written: pl.Series, returned: pl.Series) -> int | None:
     """The first tidy cell that came back changed, beyond what spreadsheets do unasked."""
-    changed = np.flatnonzero((written != returned).to_numpy() & ~(gaps(written) & gaps(returned)))
+    changed = np.flatnonzero(
+        (written != returned).to_numpy() & ~(is_missing(written) & is_missing(returned))
+    )
     if not len(changed):
         return None
     written, returned = written[changed], returned[changed]
@@ -111,7 +115,7 @@ def first_edit(written: pl.Series, returned: pl.Series) -> int | None:
     for i in np.flatnonzero(~close).tolist():
         if was_number[i] and is_number[i]:
             return int(changed[i])
-        if not _same_text(folded(written[i]), folded(returned[i]), number=was_number[i]):
+        if not _same_text(name_key(written[i]), name_key(returned[i]), number=was_number[i]):
             return int(changed[i])
     return None
 
@@ -137,7 +141,7 @@ def _number(text: str) -> float:
 
 def _truth(text: str) -> float:
     """+1 for a word that means yes, -1 for no, and 0 for any other."""
-    truth = {1.0: 1.0, -1.0: 0.0}.get(_number(text), truths(pl.Series([text]))[0])
+    truth = {1.0: 1.0, -1.0: 0.0}.get(_number(text), parse_booleans(pl.Series([text]))[0])
     return 0.0 if math.isnan(truth) else 2 * float(truth) - 1
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from lltk.core.errors import LltkError
 from lltk.tables import read_cells
-from lltk.tables.words import folded, tidied
+from lltk.tables.words import clean_text, name_key
 from lltk.tables.writing import write_csv
 from lltk.workflows.labelling.answers import first_edit
 from lltk.workflows.labelling.table_file import TableFile
@@ -29,9 +29,9 @@ class RequestFile:
         self._content = self._bytes()  # taken first, so that a save while reading is noticed
         titles = self._id, table.target
         read = self._read(titles) if self._content.strip() else pl.DataFrame()
-        self._titles = {folded(title): title for title in read.columns}
-        self._columns = {folded(column.name): tidied(column).to_list() for column in read}
-        if self._columns and (absent := [t for t in titles if folded(t) not in self._columns]):
+        self._titles = {name_key(title): title for title in read.columns}
+        self._columns = {name_key(column.name): clean_text(column).to_list() for column in read}
+        if self._columns and (absent := [t for t in titles if name_key(t) not in self._columns]):
             raise LltkError(
                 f"{path} has no column {absent[0]!r}, so it is no request file for this table. "
                 "Restore that column, or copy any answers into the table and move the file away."
@@ -45,7 +45,7 @@ class RequestFile:
 
     def answers(self, made: Collection[str]) -> Iterator[tuple[str, int, str]]:
         """The request id, number and answer of each answered line. The id must be one `made`."""
-        answers = self._columns.get(folded(self._table.target), [])
+        answers = self._columns.get(name_key(self._table.target), [])
         for line, (request, answer) in enumerate(zip(self._requests, answers, strict=True), 1):
             if answer and request not in made:
                 raise LltkError(
@@ -101,9 +101,9 @@ class RequestFile:
             self._row: list(rows.values()),
             self._table.target: [None] * len(rows),
         }
-        ours = {*map(folded, columns), *self._table.shown}
+        ours = {*map(name_key, columns), *self._table.shown}
         columns |= table.to_dict(as_series=False)
-        titles = self._titles | {folded(title): title for title in columns}
+        titles = self._titles | {name_key(title): title for title in columns}
         for key in (key for key, cells in self._columns.items() if key not in ours and any(cells)):
             lines = zip(self._requests, self._columns[key], strict=True)
             comments = {request: text for request, text in lines if text}

@@ -16,7 +16,7 @@ from lltk.core.hashing import hashed
 from lltk.engine import Engine
 from lltk.tables import Reading, Table, read_cells
 from lltk.tables.table import row_numbers
-from lltk.tables.words import folded, gaps, tidied
+from lltk.tables.words import clean_text, is_missing, name_key
 from lltk.workflows.labelling.answers import Spelling
 
 
@@ -39,7 +39,7 @@ class TableFile:
     ) -> None:
         self.path, self.encoding, self._version = path, encoding, _version(path)
         old = engine.schema.target if engine.schema else None
-        if old and folded(old.name) != folded(target):
+        if old and name_key(old.name) != name_key(target):
             raise LltkError(f"The state certifies {old.name!r}, not {target!r}.")
         self._as_words = bool(old and old.classes == (0, 1))
         self.table = engine.read_tasks(
@@ -68,15 +68,15 @@ class TableFile:
     @cached_property
     def shown(self) -> dict[str, pl.Series]:
         """The columns that an answer depends on, the task and the features, by folded title."""
-        names = {folded(r.name) for r in self.table.readings if r.role in ("task", "feature")}
-        return {folded(c.name): tidied(c) for c in self.cells if folded(c.name) in names}
+        names = {name_key(r.name) for r in self.table.readings if r.role in ("task", "feature")}
+        return {name_key(c.name): clean_text(c) for c in self.cells if name_key(c.name) in names}
 
     @cached_property
     def target(self) -> str:
         """The title of the column of labels."""
         name = self.table.schema.target.name
         for reading in self.table.readings:
-            if folded(reading.name) == folded(name):
+            if name_key(reading.name) == name_key(name):
                 return reading.name
         raise LltkError(f"{self.path}: there is no column {name!r}.")
 
@@ -88,23 +88,25 @@ class TableFile:
 
     def unused(self, title: str) -> str:
         """A title for a column of ours that none of the table's has."""
-        while title in (folded(reading.name) for reading in self.table.readings):
+        while title in (name_key(reading.name) for reading in self.table.readings):
             title += "_"
         return title
 
     def others(self, rows: list[int]) -> list[int]:
         """A hash of the cells that are left out of learning, for each of these rows, from 1."""
         frame = self.cells[np.array(rows, np.int64) - 1].drop(self.target)
-        columns = [tidied(column) for column in frame if folded(column.name) not in self.shown]
+        columns = [
+            clean_text(column) for column in frame if name_key(column.name) not in self.shown
+        ]
         return [hashed("\t".join(cells)) for cells in zip([""] * len(rows), *columns, strict=True)]
 
     def words(self, spelling: Spelling) -> pl.Series:
         """Each row's label as a word, or "" where it has none."""
         rows = np.concatenate([task.rows for task in self.table]) - 1
         if self._as_words:
-            words = tidied(self.cells[self.target]).gather(rows)
-            classes = words.str.to_lowercase().is_in(list(map(folded, spelling.words.values())))
-            words = words.set(pl.Series(gaps(words)) & ~classes, "")
+            words = clean_text(self.cells[self.target]).gather(rows)
+            classes = words.str.to_lowercase().is_in(list(map(name_key, spelling.words.values())))
+            words = words.set(pl.Series(is_missing(words)) & ~classes, "")
         else:
             y = np.concatenate([task.y for task in self.table])
             lesser, greater = self.table.schema.target.classes or (0, 1)
