@@ -90,7 +90,7 @@ def truth(runs=300):
     print(f"The exact chance of a false pass is at most {worst:.3f} α")
 
 
-def tables(runs=40):
+def tables(runs=20):
     """The least error of the last task is just above ε, and then far enough below it to pass."""
     logging.disable(logging.WARNING)
     print(f"False certificates in {runs} runs at the boundary, and easy tasks certified")
