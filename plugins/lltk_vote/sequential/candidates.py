@@ -55,7 +55,7 @@ class LabelledRows:
 
 
 @attrs.frozen(eq=False)
-class Estimate(Generic[C]):
+class CandidateFit(Generic[C]):
     """A classifier that might be tested, with an estimate of its error.
 
     Attributes
@@ -92,7 +92,7 @@ class CandidateFitter:
     ctx: Context
     _previous: tuple[float, Voter] | None = None  # the last base fitted, with its effort
 
-    def votes(self, known: LabelledRows, pool: Array) -> list[Estimate[Classifier]]:
+    def votes(self, known: LabelledRows, pool: Array) -> list[CandidateFit[Classifier]]:
         """The most probable vote, if there are voters. Its excess comes from its own posterior."""
         if not self.voters:
             return []
@@ -105,9 +105,9 @@ class CandidateFitter:
         if kind == "signs":  # rows with one pattern of signs teach the same, so put repeats back
             rank = scipy.stats.rankdata
             margins = margins + (rank(margins, "ordinal") - rank(margins, "min"))
-        return [Estimate(best.vote, kind, *self._errors(best.vote, known), excess, margins)]
+        return [CandidateFit(best.vote, kind, *self._errors(best.vote, known), excess, margins)]
 
-    def base(self, known: LabelledRows, pool: Array) -> Estimate[Voter]:
+    def base(self, known: LabelledRows, pool: Array) -> CandidateFit[Voter]:
         """The learner's own fit. Its excess comes from how far the latest rows moved it."""
         ctx, effort = self.ctx, known.effort
         if self._previous and _REUSABLE[0] * effort <= self._previous[0] <= _REUSABLE[1] * effort:
@@ -121,7 +121,7 @@ class CandidateFitter:
         changed = sign(scores) != sign(earlier.scores(pool, ctx))
         excess = _EXCESS_PER_CHANGE * float(changed.mean())
         voter = Voter(voter.predictor, float(np.sqrt(np.mean(scores**2))) or 1.0)
-        return Estimate(voter, "base", *self._errors(voter, known), excess, np.abs(scores))
+        return CandidateFit(voter, "base", *self._errors(voter, known), excess, np.abs(scores))
 
     def _errors(self, classifier: Classifier, known: LabelledRows) -> tuple[float, float]:
         """The error on all rows, and on the random ones, shrunk towards 0 while they are few."""

@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from lltk import Oracle, OutOfLabels, Rows, Waiting, sign, state_type
-from lltk_vote.sequential.candidates import FIRST_ROWS, Estimate, CandidateFitter, LabelledRows
+from lltk_vote.sequential.candidates import FIRST_ROWS, CandidateFit, CandidateFitter, LabelledRows
 from lltk_vote.sequential.votes import Classifier, Voter
 from lltk_vote.sequential.wealth import FEWEST_ASKED, SequentialTest
 
@@ -48,7 +48,7 @@ class Attempt:
     Attributes
     ----------
     candidate, kind, effort
-        The classifier, its kind as a `Estimate`, and the effective size of its training set.
+        The classifier, its kind as a `CandidateFit`, and the effective size of its training set.
     attempt
         The test's number among the task's, from 1.
     passed
@@ -192,7 +192,7 @@ class ClassifierSearch:
         patience = _PATIENCE * -math.log(alpha) / self.epsilon + extra
         return SequentialTest(self.epsilon, alpha, math.ceil(patience))
 
-    def _ready_to_test(self, candidate: Estimate[Classifier], known: LabelledRows) -> bool:
+    def _ready_to_test(self, candidate: CandidateFit[Classifier], known: LabelledRows) -> bool:
         """Whether more training would cost more labels than it would take off the test."""
         if known.effort < _RETRY_EFFORT * self.memory.failed.get(candidate.kind, 0):
             return False
@@ -202,7 +202,7 @@ class ClassifierSearch:
         return draws < _PATIENCE_USED * test.patience and saving < _BATCH_COST * self._batch(known)
 
     def _train(
-        self, known: LabelledRows, pool: Rows, leader: Estimate[Classifier], random_share: float
+        self, known: LabelledRows, pool: Rows, leader: CandidateFit[Classifier], random_share: float
     ) -> None:
         """Label the rows that the leader is least sure of, and a share at random."""
         # The smaller the excess, the fewer rows lie near enough to the boundary to teach anything.
