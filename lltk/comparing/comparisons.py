@@ -14,12 +14,12 @@ from lltk.comparing.workers import Submit, gather, on_executor, on_processes
 from lltk.components.base import same_option
 from lltk.core.errors import LltkError
 from lltk.core.losses import loss_named
-from lltk.core.records import Result
+from lltk.core.records import BASELINES, Result
 from lltk.core.tasks import Task
 from lltk.predicting.visits import row_order
 from lltk.registry.lookup import build, registered_classes
 from lltk.reports.verdicts import in_table_order
-from lltk.state.engine_state import BASELINES, Settings
+from lltk.state.engine_state import Settings
 
 DEFAULT_METAS = ("auto", "learned-prior", "pooled")
 _NEEDS_DASK = "A scheduler needs Dask. Install it with: pip install 'lltk-lifelong[dask]'"

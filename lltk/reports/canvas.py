@@ -2,6 +2,7 @@
 
 from functools import cache
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from matplotlib import font_manager
@@ -72,7 +73,7 @@ def legend(figure: Figure, entries: list[tuple[Artist, str]]) -> None:
     columns = max(room // (max(map(len, names)) + _KEY_WIDTH), 1)
     figure.set_figheight(figure.get_figheight() + _LINE_HEIGHT * ((len(names) - 1) // columns))
     handles = [handle for handle, _ in entries]
-    style = {"loc": "outside upper left", "frameon": False, "handlelength": 1.4}
+    style: dict[str, Any] = {"loc": "outside upper left", "frameon": False, "handlelength": 1.4}
     blanks = [""] * len(entries)  # filled below: matplotlib hides a label that starts with _
     drawn = figure.legend(handles, blanks, ncols=columns, columnspacing=1.4, **style)
     for text, name in zip(drawn.get_texts(), names, strict=True):

@@ -112,8 +112,10 @@ class Harness:
     ) -> None:
         self.run, self.width, self.recorder = run, shape_of(like)[0], ScoreRecorder()
         self.schema, self.results = run.schema(self.width), list[Result]()
-        options = {"bounds": filter(None, [run.bound, self.recorder]), "executor": executor}
-        self.engine = Engine(**run.parts | options, loss=run.loss.name, seed=seed, baselines=False)
+        bounds, loss = filter(None, [run.bound, self.recorder]), run.loss.name
+        self.engine = Engine(
+            **run.parts, loss=loss, seed=seed, baselines=False, bounds=bounds, executor=executor
+        )
 
     def learn(self, *stream: Task | OracleTask) -> Result:
         """Visit these tasks, and return the last result."""

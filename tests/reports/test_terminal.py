@@ -9,7 +9,7 @@ from rich.console import Console
 
 from lltk import Guarantee
 from lltk.reports import as_json
-from lltk.reports.terminal import print_report, printable
+from lltk.reports.terminal import print_columns, print_report, printable
 from lltk.reports.text import number
 from tests.reports.made import BOUNDS, HOSTILE, noisy, predicted, report_of
 
@@ -51,6 +51,12 @@ def test_piped_lines_fit_and_have_no_padding(width):
     lines = printed(predicted(noisy(0.2), bounds=[*BOUNDS, wordy]), width).splitlines()
     assert max(map(len, lines)) <= width
     assert lines == [line.rstrip() for line in lines]
+
+
+def test_columns_align_wide_characters_and_never_wrap():
+    screen = Console(file=StringIO(), width=10)
+    print_columns(screen, [("学校", "1", "a long remark"), ("[b]", "100", "")], "<><")
+    assert screen.file.getvalue() == "  学校    1  a long remark\n  [b]   100\n"
 
 
 @pytest.mark.parametrize("text", HOSTILE)

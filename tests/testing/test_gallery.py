@@ -1,3 +1,5 @@
+import re
+
 import attrs
 import pytest
 
@@ -9,10 +11,22 @@ from tests.testing.gallery import GALLERY
 
 
 def outcome(check, subject, **settings):
-    """One check, unshrunk. Those that it needs get only a glance."""
-    cases = cases_of(subject, SearchSettings(examples=1), {})
+    """One check, unshrunk. Those that it needs get only a glance.
+
+    A bound is tried only in the runs that it names: its fault is the same beside any meta-updater.
+    """
+    runs = subject.example_runs if getattr(subject, "kind", None) == "bound" else ()
+    cases = cases_of(subject, SearchSettings(examples=1), {}, runs)
     [case] = [case for case in cases if case.check.name == check]
     return attrs.evolve(case, settings=SearchSettings(**settings, shrinking_seconds=0)).outcome
+
+
+@pytest.mark.parametrize("method", ["check", "observe", "evaluate"])
+def test_a_crashing_bound_fails_with_its_line(method):
+    crashing = type("Crashing", (sound.Worst,), {method: lambda *arguments: {}["absent"]})
+    found = outcome("can-run", crashing)
+    assert found.status == "failed"
+    assert re.search(r"KeyError: 'absent' \(.*test_gallery\.py:\d+\)", found.detail)
 
 
 def test_the_gallery_covers_every_check():

@@ -39,7 +39,7 @@ class _Backwards(Executor):
     def map(self, fn: Callable[..., Any], *iterables: Iterable[Any], **_: Any) -> Iterator[Any]:
         self.used = True
         calls = list(zip(*iterables, strict=False))
-        return reversed([fn(*arguments) for arguments in reversed(calls)])
+        return iter([fn(*arguments) for arguments in calls[::-1]][::-1])
 
 
 @for_all("meta", where=[ON_ROWS], needs=REPEATS, stream=any_stream)
