@@ -269,7 +269,6 @@ class Engine:
         A known task keeps its name when a later table spells it anew, as 7 for 007.
         """
         known = self._known()
-        self._finder = self._finder or NameFinder(known)
         if isinstance(task, Task | OracleTask):
             return self._finder.of_task(task.name, getattr(task, "peers", ()), known)
         return self._finder.of_argument(
@@ -338,7 +337,7 @@ class Engine:
         self._attachments: dict[str, Any] = content["ledgers"]
         self._executor = executor
         self._monitor: BoundMonitor | None = None
-        self._finder: NameFinder | None = None
+        self._finder = NameFinder(self._known())
 
     def _known(self) -> Collection[str]:
         """The names of the tasks that it has learned from, or paid labels for."""
