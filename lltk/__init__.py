@@ -18,6 +18,8 @@ from lltk.components.context import Context, Predictor
 from lltk.components.oracles import Oracle, OutOfLabels, Rows, Waiting
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed, cause, suggest
+from lltk.core.gaussian import Gaussian
+from lltk.core.hedge import Hedge
 from lltk.core.kernels import kernel
 from lltk.core.losses import Loss, sign
 from lltk.core.names import task_name
@@ -48,8 +50,10 @@ __all__ = [
     "Engine",
     "Explanation",
     "Fit",
+    "Gaussian",
     "GroundClass",
     "Guarantee",
+    "Hedge",
     "Identity",
     "Knowledge",
     "LabellingSession",

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from copy import deepcopy
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from lltk.components import GroundClass, Learner, MetaUpdater
 from lltk.components.base import one_per_row
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import UnmetNeed
 from lltk.core.losses import Loss
-from lltk.core.representations import Identity, Representation
+from lltk.core.representations import Identity, Representation, Standardised
 from lltk.core.state_types import state_type
 from lltk.registry.lookup import build
 
@@ -40,11 +42,19 @@ class Predictor:
 class Context:
     """The setting of one visit. Components read it, and do not change it.
 
-    `columns` names the columns of the rows, of which the first is a constant 1 if `intercept`.
-    `standard` is the representation to start a new task from: for a table, it centres and scales
-    by the moments so far; for unscaled arrays, it is the identity. `unit` is the spread of the
-    earlier labels, by which residuals are divided for the learner, or None for no division.
-    `rows` counts the labelled rows of this visit.
+    Attributes
+    ----------
+    loss, meta, learner, ground
+        The run's loss and components.
+    columns, intercept
+        The names of the rows' d columns, and whether the first is a constant 1.
+    standard
+        The representation to start a new task from. For a table it centres and scales by the
+        moments so far. For unscaled arrays it is the identity.
+    unit
+        The spread of the earlier labels, by which the learner's labels are divided, or None.
+    rows
+        The number of labelled rows in this visit.
     """
 
     loss: Loss
@@ -59,6 +69,18 @@ class Context:
     key: tuple[int, ...] = (0,)
     executor: Executor | None = None
     _rng: np.random.Generator | None = attrs.field(default=None, init=False, repr=False)
+
+    @property
+    def scale(self) -> Standardised:
+        """`standard` as numbers: a `centre` and a `factor` of shape (d,), and an `offset`."""
+        if isinstance(self.standard, Standardised):
+            return self.standard
+        return Standardised(np.zeros(len(self.columns)), np.ones(len(self.columns)))
+
+    @property
+    def in_use(self) -> NDArray[np.bool_]:
+        """Which columns hold data, of shape (d,). The others are zero, and await new categories."""
+        return _named(self.columns)
 
     @property
     def rng(self) -> np.random.Generator:
@@ -110,7 +132,12 @@ class Context:
     def run(self, start: Representation | Predictor, X: Array, y: Array) -> tuple[Predictor, Array]:
         """One online pass of the learner: the predictor after it, and each row's score.
 
-        It starts afresh on a representation, or goes on from a predictor, which stays as it is.
+        Parameters
+        ----------
+        start
+            A representation to start afresh on, or a predictor to go on from, which is not changed.
+        X, y
+            Shapes (n, d) and (n,). A row whose label is NaN is only scored.
         """
         learner = self.learner.online()
         if isinstance(start, Predictor):
@@ -152,6 +179,13 @@ class Context:
         if view.offset.any():
             raise UnmetNeed("A representation with an offset has no plain view of class labels.")
         return view.Z, view.labels(y), (self.unit or 1.0) ** self.loss.degree
+
+
+@lru_cache(maxsize=16)
+def _named(columns: tuple[str, ...]) -> NDArray[np.bool_]:
+    named = np.array([bool(name) for name in columns], dtype=bool)
+    named.setflags(write=False)
+    return named
 
 
 class _View:

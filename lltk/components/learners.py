@@ -11,6 +11,7 @@ import numpy as np
 from lltk.components.base import Component, one_per_row
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import UnmetNeed
+from lltk.core.gaussian import Gaussian
 from lltk.core.losses import Loss
 from lltk.core.state_types import state_type
 
@@ -40,7 +41,7 @@ class Learner(Component, ABC):
     def conjugate(self) -> bool:
         """Whether it is Bayesian linear or logistic regression from N(0, I).
 
-        A meta-updater with a Gaussian prior may then run that filter itself, from sums of rows.
+        It then needs no `follow`: it can start afresh on a whitened posterior.
         """
         return False
 
@@ -95,6 +96,26 @@ class OnlineLearner(Learner):
             if label == label:
                 state = self.update(state, Z[i], label, float(offset[i]), ctx)
         return state, scores
+
+    def follow(self, state: Any, posterior: Gaussian, ctx: Context) -> Any:
+        """The state in which a task goes on after its prior, and so its features, have moved.
+
+        Parameters
+        ----------
+        state
+            The task's state on the old features, or None if none is kept. It must not be changed.
+        posterior
+            What the task's rows so far say of the new features' weights, starting from N(0, I).
+            It must not be changed here.
+
+        Returns
+        -------
+        state or None
+            With None, the default, the meta-updater moves the offset and leaves the rest. A
+            `Gaussian` is not kept between visits, but asked for again. If it is `posterior` itself,
+            `run` may advance it by one call of `Gaussian.run`, and the meta-updater reuses that.
+        """
+        return None
 
     def replay(self, X: Array, y: Array, matrix: Array, ctx: Context) -> Array:
         """The mean loss of a fresh pass over each of many tasks, on the features x·`matrix`.

@@ -26,6 +26,7 @@ class Loss:
     classes: bool
     convex: bool = True
     degree: int = 0
+    _derivative: Callable[[Array, Array], Array] | None = attrs.field(default=None, repr=False)
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return self._value(scores, y)
@@ -46,6 +47,15 @@ class Loss:
         labelled = ~np.isnan(y)
         return float(self._value(scores[labelled], y[labelled]).mean())
 
+    def derivative(self, scores: Array, y: Array) -> Array:
+        """Each row's slope in the score: a subgradient at a corner.
+
+        The 0-1 loss is flat, so it gives the slope of the logistic loss, which stands in for it.
+        """
+        if self._derivative is None:
+            raise LltkError(f"The {self.name} loss has no derivative.")
+        return self._derivative(scores, y)
+
     def ceiling(self, score_limit: float, label_limit: float = 1.0) -> float:
         """C: the largest loss of a score and a label within these magnitudes."""
         return float(self._value(np.array(score_limit), np.array(-label_limit)))
@@ -63,14 +73,41 @@ def _logistic(scores: Array, y: Array) -> Array:
     return losses
 
 
+def _logistic_slope(scores: Array, y: Array) -> Array:
+    return -y * np.exp(-np.logaddexp(0.0, y * scores))
+
+
 LOSSES = {
     loss.name: loss
     for loss in (
-        Loss("square", lambda scores, y: np.square(scores - y), classes=False, degree=2),
-        Loss("absolute", lambda scores, y: np.abs(scores - y), classes=False, degree=1),
-        Loss("logistic", _logistic, classes=True),
-        Loss("hinge", lambda scores, y: np.maximum(1 - y * scores, 0.0), classes=True),
-        Loss("zero-one", lambda scores, y: np.abs(sign(scores) - y) / 2, True, convex=False),
+        Loss(
+            "square",
+            lambda s, y: np.square(s - y),
+            False,
+            degree=2,
+            derivative=lambda s, y: 2 * (s - y),
+        ),
+        Loss(
+            "absolute",
+            lambda s, y: np.abs(s - y),
+            False,
+            degree=1,
+            derivative=lambda s, y: np.sign(s - y),
+        ),
+        Loss("logistic", _logistic, True, derivative=_logistic_slope),
+        Loss(
+            "hinge",
+            lambda s, y: np.maximum(1 - y * s, 0.0),
+            True,
+            derivative=lambda s, y: -y * (y * s < 1),
+        ),
+        Loss(
+            "zero-one",
+            lambda s, y: np.abs(sign(s) - y) / 2,
+            True,
+            convex=False,
+            derivative=_logistic_slope,
+        ),
     )
 }
 

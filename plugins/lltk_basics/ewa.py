@@ -6,30 +6,36 @@ import attrs
 import numpy as np
 from attrs.validators import gt, optional
 
-from lltk import Array, Context, Loss, OnlineLearner, UnmetNeed, kernel, state_type
+from lltk import Array, Context, Hedge, Loss, OnlineLearner, UnmetNeed, state_type
 from lltk_basics.regrets import ewa_rate_convex, ewa_regret_convex, ewa_regret_exp_concave
 
 
 @state_type("lltk_basics.Standings")
 @attrs.frozen(eq=False)
-class Standings:
-    """How far each member's total loss is `behind` the best: its log-weight, over −ζ.
-
-    `rate` is ζ, or 0 where AdaHedge tunes it as ln|H| over the summed mixability `gap`.
-    """
+class EwaState:
+    """The fields of a `Hedge` over the members, from equal weights. A `rate` of 0 is AdaHedge's."""
 
     behind: Array
     rate: float
     gap: float = 0.0
+
+    @property
+    def hedge(self) -> Hedge:
+        prior = np.full(len(self.behind), 1 / len(self.behind))
+        return Hedge(prior, self.behind, self.rate or None, self.gap)
 
 
 @attrs.frozen
 class Ewa(OnlineLearner):
     """Exponentially weighted average of a finite class's members (Algorithm 3).
 
-    `learning_rate` is ζ: a number; or "theorem", for losses up to C = `loss_bound`, which is
-    ζ₀ = 1/(2C) under the square loss and √(8 ln|H|/m)/C otherwise; or by default AdaHedge's
-    (de Rooij, van Erven, Grünwald and Koolen 2014).
+    Parameters
+    ----------
+    learning_rate
+        ζ. It is a number; or "theorem", for ζ₀ = 1/(2C) under the square loss and
+        √(8 ln|H|/m)/C under others; or by default AdaHedge's.
+    loss_bound
+        C, the largest loss. Only "theorem" uses it.
     """
 
     takes_offset = True
@@ -56,34 +62,24 @@ class Ewa(OnlineLearner):
         if ctx.ground.members(len(ctx.columns)) is None:
             raise UnmetNeed(f"ewa needs a finite ground class, and {ctx.ground.name} is not one.")
 
-    def init(self, d: int, ctx: Context) -> Standings:
+    def init(self, d: int, ctx: Context) -> EwaState:
         size = len(ctx.ground.members(d) or ())
-        return Standings(np.zeros(size), self._rate(size, ctx.rows, ctx.loss))
+        return EwaState(np.zeros(size), self._rate(size, ctx.rows, ctx.loss))
 
-    def predict(self, state: Standings, Z: Array, offset: Array, ctx: Context) -> Array:
-        weights = np.empty(len(state.behind))
-        _weigh.python(state.behind, _rate_now.python(state.rate, state.gap, len(weights)), weights)
-        return _advice(Z, offset, ctx) @ weights
+    def predict(self, state: EwaState, Z: Array, offset: Array, ctx: Context) -> Array:
+        return _advice(Z, offset, ctx) @ state.hedge.weights
 
-    def update(
-        self, state: Standings, z: Array, y: float, offset: float, ctx: Context
-    ) -> Standings:
-        losses = ctx.loss(_advice(z[None], np.array([offset]), ctx)[0], np.array(y))
-        rate, weights = _rate_now.python(state.rate, state.gap, len(losses)), np.empty(len(losses))
-        before = _weigh.python(state.behind, rate, weights)
-        expected, totals = weights @ losses, state.behind + losses
-        behind = totals - totals.min()
-        mix_loss = totals.min() + _weigh.python(behind, rate, weights) - before
-        return Standings(behind, state.rate, state.gap + max(float(expected - mix_loss), 0.0))
+    def update(self, state: EwaState, z: Array, y: float, offset: float, ctx: Context) -> EwaState:
+        advice = _advice(z[None], np.array([offset]), ctx)[0]
+        hedge = state.hedge.updated(ctx.loss(advice, np.array(y)))
+        return EwaState(hedge.behind, state.rate, hedge.gap)
 
     def run(
-        self, state: Standings, Z: Array, y: Array, offset: Array, ctx: Context
-    ) -> tuple[Standings, Array]:
+        self, state: EwaState, Z: Array, y: Array, offset: Array, ctx: Context
+    ) -> tuple[EwaState, Array]:
         advice = _advice(Z, offset, ctx)
-        scores, gap = _run(
-            state.behind, state.rate, state.gap, advice, ctx.loss(advice, y[:, None])
-        )
-        return Standings(state.behind, state.rate, gap), scores
+        hedge, weights = state.hedge.run(ctx.loss(advice, y[:, None]))
+        return EwaState(hedge.behind, state.rate, hedge.gap), (weights * advice).sum(axis=1)
 
     def regret(self, Z: Array, y: Array, ctx: Context) -> float:
         if not ctx.loss.convex:
@@ -92,7 +88,7 @@ class Ewa(OnlineLearner):
         losses, (rows, size) = ctx.loss(advice, y[:, None]), advice.shape
         rate, worst = self._rate(size, rows, ctx.loss), float(losses.max())
         if not rate:  # AdaHedge's regret is at most twice its gap (their Lemma 3)
-            return 2 * _run(np.zeros(size), 0.0, 0.0, advice, losses)[1] / len(y)
+            return 2 * Hedge.start(size).run(losses)[0].gap / len(y)
         convex = ewa_regret_convex(size, worst, rows, rate)
         if ctx.loss.name == "square" and 2 * worst * rate <= 1:
             return min(convex, ewa_regret_exp_concave(size, rate, rows))
@@ -109,47 +105,3 @@ def _advice(Z: Array, offset: Array, ctx: Context) -> Array:
     """Each member's score, one row per example."""
     members = ctx.ground.members(Z.shape[1]) or ()
     return np.column_stack([ctx.ground.predict(member, Z) for member in members]) + offset[:, None]
-
-
-@kernel
-def _rate_now(rate: float, gap: float, size: int) -> float:
-    if rate:
-        return rate
-    return float(np.log(size) / gap) if gap > 1e-300 else np.inf
-
-
-@kernel
-def _weigh(behind: Array, rate: float, weights: Array) -> float:
-    """Fill in the weights, and return the soft minimum −ln(mean exp(−ζ·behind))/ζ."""
-    total = 0.0
-    for h in range(len(behind)):
-        weights[h] = np.exp(-rate * float(behind[h])) if behind[h] > 0 else 1.0
-        total += weights[h]
-    for h in range(len(behind)):
-        weights[h] /= total
-    return float(np.log(len(behind) / total) / rate) if rate > 0 else 0.0
-
-
-@kernel
-def _run(
-    behind: Array, fixed_rate: float, gap: float, advice: Array, losses: Array
-) -> tuple[Array, float]:
-    """One task's scores, and the gap after it. It updates `behind` in place."""
-    rows, size = advice.shape
-    scores, weights = np.zeros(rows), np.empty(size)
-    for i in range(rows):
-        rate = _rate_now(fixed_rate, gap, size)
-        before = _weigh(behind, rate, weights)
-        expected, lead = 0.0, np.inf
-        for h in range(size):
-            scores[i] += weights[h] * advice[i, h]
-            expected += weights[h] * losses[i, h]
-            lead = min(lead, behind[h] + losses[i, h])
-        if expected != expected:  # no label
-            continue
-        for h in range(size):
-            behind[h] = behind[h] + losses[i, h]
-        for h in range(size):
-            behind[h] -= lead
-        gap += max(expected - (lead + _weigh(behind, rate, weights) - before), 0.0)
-    return scores, gap

@@ -10,6 +10,10 @@ from numpy.typing import ArrayLike
 
 from lltk import Array, Context, Fit, GroundClass, LltkError
 
+_SMOOTHING = 0.01  # the width over which a loss's corner is rounded, as a share of a typical label
+_FAINT_PENALTY = 1e-6  # keeps the weights finite on separable classes
+_INSIDE = 0.99  # a descent starts just inside the ball, where the projection is smooth
+
 
 @attrs.frozen
 class Linear(GroundClass):
@@ -53,13 +57,13 @@ class Linear(GroundClass):
 
         penalty = 0.0
         if excess(0.0) > 0:
-            ample = 2 * float(np.linalg.norm(pull)) / radius
-            penalty = scipy.optimize.brentq(excess, 0.0, ample, xtol=1e-300, maxiter=2000)
+            upper = 2 * float(np.linalg.norm(pull)) / radius
+            penalty = scipy.optimize.brentq(excess, 0.0, upper, xtol=1e-300, maxiter=2000)
         return self._projected(pull / (s * s + penalty) @ Vt)
 
     def _descend(self, X: Array, y: Array, loss: str) -> Array:
         """Minimise a smooth stand-in for the loss, over θ = the projection of a free vector."""
-        width = 0.01 * (float(np.abs(y).mean()) or 1.0)
+        width = _SMOOTHING * (float(np.abs(y).mean()) or 1.0)
 
         def objective(free: Array) -> tuple[float, Array]:
             theta = self._projected(free)
@@ -70,15 +74,14 @@ class Linear(GroundClass):
                 gradient = (
                     (gradient - along * (along @ gradient)) * (theta @ along) / (free @ along)
                 )
-            # A faint penalty keeps the weights finite on separable classes.
-            faint = 0.0 if loss == "absolute" else 1e-6
+            faint = 0.0 if loss == "absolute" else _FAINT_PENALTY
             return float(losses.mean() + faint * free @ free), gradient + 2 * faint * free
 
-        start = self._least_squares(X, y) * 0.99
-        found = scipy.optimize.minimize(
+        start = self._least_squares(X, y) * _INSIDE
+        solution = scipy.optimize.minimize(
             objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 200}
         )
-        return self._projected(found.x)
+        return self._projected(solution.x)
 
 
 def _smoothed(loss: str, scores: Array, y: Array, width: float) -> tuple[Array, Array]:

@@ -6,17 +6,17 @@ import attrs
 import numpy as np
 from attrs.validators import gt, optional
 
-from lltk import Array, Context, OnlineLearner, UnmetNeed, state_type
+from lltk import Array, Context, Gaussian, OnlineLearner, UnmetNeed, state_type
 from lltk_basics import oga_kernels as kernels
 from lltk_basics.regrets import oga_regret, oga_step_size
 
 
 @state_type("lltk_basics.Descent")
 @attrs.frozen(eq=False)
-class Descent:
-    """The weights θ, the step ζ (0 where it tunes itself), and the tallies of the rows so far.
+class OgaState:
+    """The weights θ, and the step ζ, which is 0 where it tunes itself.
 
-    The tallies are their count, Σ‖z‖² and Σ|y|.
+    `tallies` are the count of the rows so far, Σ‖z‖² and Σ|y|.
     """
 
     theta: Array
@@ -28,10 +28,16 @@ class Descent:
 class Oga(OnlineLearner):
     """Projected online gradient descent on a linear class (Algorithm 2).
 
-    `step_size` is ζ: a number; or "theorem", for B/(L√(2m)) with B the ground class's radius and
-    L = `lipschitz`; or by default a step that shrinks as 1/√i and follows the data's scale.
-    Without a radius, the ball follows that scale too, and only keeps a large step from diverging.
-    Under the 0-1 loss it descends the logistic loss.
+    If the ground class has no radius, the ball follows the data's scale, and only keeps a large
+    step from diverging. Under the 0-1 loss it descends the logistic loss.
+
+    Parameters
+    ----------
+    step_size
+        ζ. It is a number; or "theorem", for B/(L√(2m)) with B the ground class's radius; or by
+        default a step that shrinks as 1/√i and follows the data's scale.
+    lipschitz
+        L, a bound on the gradients' norms. Only "theorem" uses it.
     """
 
     takes_offset = True
@@ -58,38 +64,43 @@ class Oga(OnlineLearner):
         if self.step_size == "theorem" and ctx.ground.norm_limit() is None:
             raise UnmetNeed("oga:step_size=theorem needs a ground class such as linear:radius=1.")
 
-    def init(self, d: int, ctx: Context) -> Descent:
-        return Descent(np.zeros(d), self._step(ctx.rows, ctx), np.zeros(3))
+    def init(self, d: int, ctx: Context) -> OgaState:
+        return OgaState(np.zeros(d), self._step(ctx.rows, ctx), np.zeros(3))
 
-    def predict(self, state: Descent, Z: Array, offset: Array, ctx: Context) -> Array:
+    def predict(self, state: OgaState, Z: Array, offset: Array, ctx: Context) -> Array:
         return Z @ state.theta + offset
 
-    def update(self, state: Descent, z: Array, y: float, offset: float, ctx: Context) -> Descent:
+    def update(self, state: OgaState, z: Array, y: float, offset: float, ctx: Context) -> OgaState:
         loss, length = kernels.LOSS_CODES[ctx.loss.name], float(z @ z)
         count, lengths, sizes = tallies = state.tallies + np.array([1.0, length, abs(y)])
         step = state.step_size or kernels.tuned_step.python(loss, length, count, lengths, sizes)
-        score = float(z @ state.theta + offset)
-        theta: Array = state.theta - step * kernels.slope.python(loss, score, y) * z
+        gradient = ctx.loss.derivative(z @ state.theta + offset, np.array(y)) * z
+        theta = state.theta - step * gradient
         radius = np.sqrt(kernels.ball.python(ctx.ground.norm_limit() or 0.0, count, lengths, sizes))
-        if (norm := np.linalg.norm(theta)) > radius:
-            theta *= radius / norm
-        return Descent(theta, state.step_size, tallies)
+        return OgaState(_projected(theta, radius), state.step_size, tallies)
 
     def run(
-        self, state: Descent, Z: Array, y: Array, offset: Array, ctx: Context
-    ) -> tuple[Descent, Array]:
+        self, state: OgaState, Z: Array, y: Array, offset: Array, ctx: Context
+    ) -> tuple[OgaState, Array]:
         loss, radius = kernels.LOSS_CODES[ctx.loss.name], float(ctx.ground.norm_limit() or 0)
         scores = kernels.run(
             state.theta, state.tallies, Z, y, offset, loss, state.step_size, radius
         )
         return state, scores
 
+    def follow(self, state: OgaState | None, posterior: Gaussian, ctx: Context) -> OgaState | None:
+        """Descend on from the posterior mean, with steps as small as they had become."""
+        if state is None:
+            return None
+        theta = _projected(posterior.mean.copy(), ctx.ground.norm_limit() or np.inf)
+        return OgaState(theta, state.step_size, state.tallies.copy())
+
     def replay(self, X: Array, y: Array, matrix: Array, ctx: Context) -> Array:
         loss, radius = kernels.LOSS_CODES[ctx.loss.name], float(ctx.ground.norm_limit() or 0)
         step, by_root = self._step(1, ctx), self.step_size == "theorem"
         return kernels.replay(X, y, matrix, loss, step, by_root, radius)
 
-    def hypothesis(self, state: Descent, ctx: Context) -> Array:
+    def hypothesis(self, state: OgaState, ctx: Context) -> Array:
         return state.theta
 
     def regret(self, Z: Array, y: Array, ctx: Context) -> float:
@@ -108,3 +119,8 @@ class Oga(OnlineLearner):
         if self.step_size == "theorem":
             return oga_step_size(ctx.ground.norm_limit() or 0.0, self.lipschitz or 1.0, rows)
         return float(self.step_size or 0.0)
+
+
+def _projected(theta: Array, radius: float) -> Array:
+    norm = float(np.linalg.norm(theta))
+    return theta * (radius / norm) if norm > radius else theta

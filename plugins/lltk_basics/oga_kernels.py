@@ -16,26 +16,27 @@ LOSS_CODES = {
     "zero-one": ZERO_ONE,
 }
 _TINY = 1e-150  # keeps rows of zeros from dividing by zero
-_REACH = 1e4
+_REACH = 100.0**2  # the default ball lets a typical score be 100 times a typical label
+_MAX_EXPONENT = 700.0  # exp of more would overflow
 _NARROW = 12  # a replay leaves more columns than this to a matrix product
 _COUNT, _LENGTHS, _SIZES, _TOTAL, _NORM, _STEP, _THETA = range(7)  # a replay's state
 
 
 @kernel
 def slope(loss: int, score: float, y: float) -> float:
-    """A subgradient, in the score, of the loss that is descended."""
+    """`Loss.derivative`, compiled."""
     if loss == SQUARE:
         return 2.0 * (score - y)
     if loss == ABSOLUTE:
         return 1.0 if score > y else -1.0 if score < y else 0.0
     if loss == HINGE:
         return -y if y * score < 1.0 else 0.0
-    return float(-y / (1.0 + np.exp(min(y * score, 700.0))))
+    return float(-y / (1.0 + np.exp(min(y * score, _MAX_EXPONENT))))
 
 
 @kernel
-def suffered(loss: int, score: float, y: float) -> float:
-    """The loss that is scored."""
+def loss_value(loss: int, score: float, y: float) -> float:
+    """The loss itself, compiled."""
     if loss == SQUARE:
         return (score - y) * (score - y)
     if loss == ABSOLUTE:
@@ -50,6 +51,7 @@ def suffered(loss: int, score: float, y: float) -> float:
 @kernel
 def tuned_step(loss: int, length: float, count: float, lengths: float, sizes: float) -> float:
     """1/√i of the step that would fit a typical row, and never more than would fit this one."""
+    # One over the loss's greatest curvature or, for a loss with none, a typical label.
     fitting = 0.5 if loss == SQUARE else 4.0 if loss in (LOGISTIC, ZERO_ONE) else sizes / count
     root = np.sqrt(count)
     return float(fitting * root / max(lengths, length * root, _TINY))
@@ -57,7 +59,7 @@ def tuned_step(loss: int, length: float, count: float, lengths: float, sizes: fl
 
 @kernel
 def ball(radius: float, count: float, lengths: float, sizes: float) -> float:
-    """The squared radius. By default, a typical row's score may be 100 times a typical label."""
+    """The squared radius: the given one, or else one that follows the data's scale."""
     return radius * radius if radius else _REACH * sizes * sizes / max(count * lengths, _TINY)
 
 
@@ -151,7 +153,7 @@ def _replayer(columns: int, d: int, lanes: int, square: bool, tuned: bool) -> Ca
                     state[_THETA + j, t] = weight
                     norm += weight * weight
                 state[_COUNT, t], state[_LENGTHS, t], state[_SIZES, t] = count, lengths, sizes
-                state[_TOTAL, t] += labelled * suffered(loss, score, label)
+                state[_TOTAL, t] += labelled * loss_value(loss, score, label)
                 state[_NORM, t] = norm
                 outside += norm > ball(radius, count, lengths, sizes)
             for t in range(tasks if outside else 0):

@@ -1,12 +1,12 @@
 """Exponentially weighted aggregation for lifelong learning (Alquier, Mai and Pontil 2017)."""
 
 import lltk
+from lltk import Hedge
 from lltk_ewa import theorems
 from lltk_ewa.auto import Auto
 from lltk_ewa.bounds import BestCandidate, BestRepresentation, SampledMixture
 from lltk_ewa.dictionary import EwaLLDictionary
 from lltk_ewa.finite import EwaLL
-from lltk_ewa.hedge import Hedge
 from lltk_ewa.integrated import EwaLLIntegrated
 from lltk_ewa.transfer import Transfer, learn_to_learn
 

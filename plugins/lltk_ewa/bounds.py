@@ -1,4 +1,4 @@
-"""Bound calculators for runs of exponential weights. They read facts, and know no meta-updater."""
+"""Bound calculators for runs of exponential weights. They read any meta-updater's facts."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,21 +6,32 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk import Array, Bound, Context, Guarantee, Record, Representation, Step, Task, UnmetNeed
-from lltk_ewa.hedge import Hedge
+from lltk import (
+    Array,
+    Bound,
+    Context,
+    Guarantee,
+    Hedge,
+    Record,
+    Representation,
+    Step,
+    Task,
+    UnmetNeed,
+)
+from lltk_ewa.rates import Rated
 from lltk_ewa.theorems import hoeffding_term, lifelong_bound
 
 _ROUNDING = 1e-9  # the share of a loss that a bound allows for rounding errors
-_DELTA = 0.05
+_DELTA = 0.05  # the probability with which `sampled-mixture` may fail
 _FACTS = ("weights", "losses", "mixed_loss")
 
 
 @attrs.frozen(eq=False)
-class _Mixing:
-    """A run's facts, a row for each visit.
+class _MixtureRun:
+    """A run's facts, with a row for each visit.
 
-    They are the candidates' `weights` and `losses`, the `mixed_loss` that was suffered or expected,
-    the fixed `learning_rate` (None for AdaHedge) and, if it drew candidates, the number of `draws`.
+    `weights` and `losses` are the candidates'. `mixed` is the loss that was suffered, or expected
+    over a draw. `learning_rate` is None for AdaHedge, and `draws` is None if nothing was drawn.
     """
 
     weights: Array
@@ -30,7 +41,7 @@ class _Mixing:
     draws: int | None
 
     @classmethod
-    def read(cls, record: Record, ctx: Context) -> "_Mixing":
+    def read(cls, record: Record, ctx: Context) -> "_MixtureRun":
         for visit in record.visits:
             _require_finite_set(visit.facts, ctx)
         weights, losses, mixed = (np.array(record.facts(key)) for key in _FACTS)
@@ -60,7 +71,7 @@ class _Mixing:
 
 
 def _require_finite_set(facts: Mapping[str, Any], ctx: Context) -> None:
-    if "acceptance" in facts:
+    if isinstance(ctx.meta, Rated) and ctx.meta.uses_metropolis:
         raise UnmetNeed(
             "No theorem covers a finite number of Metropolis steps: they give neither exact nor "
             "independent draws."
@@ -81,7 +92,7 @@ class BestCandidate(Bound):
     example_runs = ({"meta": "ewa-ll"}, {"meta": "ewa-ll-integrated:learning_rate=2"})
 
     def evaluate(self, record: Record, ctx: Context) -> Guarantee:
-        run = _Mixing.read(record, ctx)
+        run = _MixtureRun.read(record, ctx)
         hedge = Hedge.start(run.losses.shape[1], run.learning_rate, run.weights[0])
         fresh = np.empty_like(run.weights)
         for visit, losses in enumerate(run.losses):
@@ -126,7 +137,7 @@ class BestRepresentation(Bound):
         return {"comparators": terms[:, 0].copy(), "regrets": terms[:, 1].copy()}
 
     def evaluate(self, record: Record, ctx: Context) -> Guarantee:
-        run = _Mixing.read(record, ctx)
+        run = _MixtureRun.read(record, ctx)
         comparators, regrets = (np.array(record.facts(key)) for key in ("comparators", "regrets"))
         if (run.losses > (comparators + regrets) * (1 + _ROUNDING)).any():
             raise UnmetNeed("On some task the learner's regret exceeded the β that it declares.")
@@ -160,7 +171,7 @@ class SampledMixture(Bound):
     example_runs = ({"meta": "ewa-ll-integrated:draws=20"},)
 
     def evaluate(self, record: Record, ctx: Context) -> Guarantee:
-        run = _Mixing.read(record, ctx)
+        run = _MixtureRun.read(record, ctx)
         if (run.draws or 1) == 1:
             raise UnmetNeed(f"{ctx.meta.name} did not average several draws for each task.")
         if not ctx.loss.convex:
@@ -171,7 +182,7 @@ class SampledMixture(Bound):
             loss_bound=float(run.losses.max()),
             tasks=len(run.losses),
         )
-        found = run.guarantee(
+        guarantee = run.guarantee(
             float(run.mixed.mean()) + term,
             float(np.mean(record.facts("drawn_loss"))),
             "mean loss per visit",
@@ -179,4 +190,4 @@ class SampledMixture(Bound):
         assumed = (
             f"It holds with probability {1 - _DELTA:.0%}, if no task depends on earlier draws."
         )
-        return attrs.evolve(found, assumptions=(assumed,))
+        return attrs.evolve(guarantee, assumptions=(assumed,))

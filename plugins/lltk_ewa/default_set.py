@@ -18,7 +18,7 @@ from lltk import (
 )
 
 _BLOCKS = 8  # arrays try each column by itself, or this many blocks if there are more columns
-_NUDGE = 1e-6  # this near the origin, a score is linear even where uncertainty bends it
+_SHRINKAGE = 0.3  # the factor on the columns of a shrunk representation
 
 
 @state_type("lltk_ewa.Weighted")
@@ -54,24 +54,23 @@ class Trend:
     predictor: Predictor | None
 
     def slopes(self, ctx: Context) -> Array:
-        probes = _NUDGE * np.eye(len(ctx.columns))
-        return self._own(ctx).predict(self.predictor or Identity(), probes) / _NUDGE
+        if self.predictor is None:
+            return np.zeros(len(ctx.columns))
+        weights: Array = self.learner.hypothesis(self.predictor.state, ctx)
+        return weights * (self.predictor.unit or 1.0)
 
-    def after(self, X: Array, y: Array, ctx: Context) -> Trend:
-        predictor, _ = self._own(ctx).run(self.predictor or Identity(), X, y)
-        return Trend(self.learner, self.ground, predictor)
-
-    def _own(self, ctx: Context) -> Context:
-        return ctx.child(0, learner=self.learner, ground=self.ground)
+    def updated(self, X: Array, y: Array, ctx: Context) -> Trend:
+        own = ctx.child(0, learner=self.learner, ground=self.ground)
+        return Trend(self.learner, self.ground, own.run(self.predictor or Identity(), X, y)[0])
 
 
 @state_type("lltk_ewa.DefaultSet")
 @attrs.frozen(eq=False)
 class DefaultSet:
-    """Weightings of the columns: some `plain`, and some that are `trending` from the `trend`.
+    """Weightings of the columns, with the methods of a `GivenSet`.
 
-    They are made for `width` columns in use, so that a table's spare ones change nothing. It has
-    the methods of a `GivenSet`.
+    The `plain` ones stand alone, and the `trending` ones correct the pooled `trend`. They are made
+    for `width` columns in use, so that a table's spare ones change nothing.
     """
 
     names: tuple[str, ...]
@@ -86,8 +85,8 @@ class DefaultSet:
 
         The trend goes on from the `pooled` model, if there is one.
         """
-        width = _in_use(ctx.columns)
-        factors = _shrinkages(ctx.columns) if ctx.intercept else _subsets(ctx.columns)
+        width = int(ctx.in_use.sum())
+        factors = _shrinkages(width, len(ctx.columns)) if ctx.intercept else _subsets(ctx.columns)
         plain = tuple(map(Weighted, factors.values()))
         if not (ctx.intercept and offsets):
             return cls(tuple(factors), width, plain)
@@ -96,8 +95,8 @@ class DefaultSet:
         pooler = build("learner", f"bayes:penalty={width / 2}")
         return cls(names, width, plain, trending, Trend(pooler, build("ground", "linear"), pooled))
 
-    def meeting(self, X: Array, ctx: Context) -> DefaultSet:
-        if _in_use(ctx.columns) == self.width:
+    def adapted(self, X: Array, ctx: Context) -> DefaultSet:
+        if ctx.in_use.sum() == self.width:
             return self
         pooled = self.trend.predictor if self.trend else None
         return DefaultSet.of(ctx, offsets=bool(self.trend), pooled=pooled)
@@ -109,24 +108,20 @@ class DefaultSet:
             starts += [Trending(ctx.standard.then(member), slopes) for member in self.trending]
         return starts
 
-    def after(self, X: Array, y: Array, ctx: Context) -> DefaultSet:
-        return attrs.evolve(self, trend=self.trend.after(X, y, ctx)) if self.trend else self
+    def updated(self, X: Array, y: Array, ctx: Context) -> DefaultSet:
+        return attrs.evolve(self, trend=self.trend.updated(X, y, ctx)) if self.trend else self
 
 
-def _in_use(columns: tuple[str, ...]) -> int:
-    return len(columns) - columns.count("")
-
-
-def _shrinkages(columns: tuple[str, ...]) -> dict[str, Array]:
+def _shrinkages(in_use: int, total: int) -> dict[str, Array]:
     """How much a table's task may differ in its slopes. The constant always counts in full."""
-    d, rest = _in_use(columns), len(columns) - 1
-    scales = {"all columns": 1, "shrunk columns": d**-0.5, "faint columns": 0.3 * d**-0.5}
-    return {name: np.r_[1.0, np.full(rest, s)] for name, s in {**scales, "constant": 0}.items()}
+    names = "all columns", "shrunk columns", "faint columns", "constant"
+    scales = 1, in_use**-0.5, _SHRINKAGE * in_use**-0.5, 0
+    return {name: np.r_[1.0, np.full(total - 1, s)] for name, s in zip(names, scales, strict=True)}
 
 
 def _subsets(columns: tuple[str, ...]) -> dict[str, Array]:
     d = len(columns)
-    factors = {"all columns": np.ones(d), "shrunk columns": np.full(d, 0.3)}
+    factors = {"all columns": np.ones(d), "shrunk columns": np.full(d, _SHRINKAGE)}
     for block in np.array_split(np.arange(d), min(d, _BLOCKS)) if d > 1 else ():
         name = " to ".join(dict.fromkeys([columns[block[0]], columns[block[-1]]]))
         factors[name] = np.isin(np.arange(d), block).astype(np.float64)

@@ -8,12 +8,12 @@ from attrs.validators import gt, optional
 from numpy.typing import NDArray
 
 from lltk import Array, Context, Predictor, Representation, Step, Task, UnmetNeed, state_type
-from lltk_ewa.history import History, Page
-from lltk_ewa.metropolis import Chain
+from lltk_ewa.history import History, TaskBlock
+from lltk_ewa.metropolis import MetropolisChain
 from lltk_ewa.rates import Rated
 from lltk_ewa.theorems import dictionary_rate
 
-_FIRST_WIDTH = 0.3
+_FIRST_WIDTH = 0.3  # σ, before it has tuned itself
 
 Memory = tuple[Predictor, ...]
 """A task's predictor on each chain's dictionary, as that was when the task first came."""
@@ -32,10 +32,10 @@ class Projected(Representation):
 
 @state_type("lltk_ewa.Search")
 @attrs.frozen(eq=False)
-class Search:
+class DictionaryState:
     """The Metropolis `chains`, and the `history` on which they compare dictionaries."""
 
-    chains: tuple[Chain, ...]
+    chains: tuple[MetropolisChain, ...]
     history: History
 
 
@@ -43,10 +43,17 @@ class Search:
 class EwaLLDictionary(Rated):
     """Learn a linear dictionary that all tasks share, by Metropolis steps (Algorithm 4).
 
-    The dictionary has K = `atoms` columns. After each task it takes N = `proposals` steps of
-    `proposal_width` σ, which by default tunes itself. Each step replays every earlier task, or the
-    last `window` of them. `learning_rate` is η: a number; or "theorem", for Theorem 4.3's, from
-    `loss_bound` and `horizon`; or by default m / (2 × the mean loss), for tasks of mean length m.
+    Parameters
+    ----------
+    atoms
+        K, the dictionary's number of columns.
+    proposals, proposal_width
+        N, the steps after each task, and their size σ, which by default tunes itself.
+    window
+        Each step replays this many recent tasks, or by default all.
+    learning_rate, loss_bound, horizon
+        η: a number; or "theorem", for Theorem 4.3's from C and T; or by default
+        m / (2 × the mean loss), for tasks of mean length m.
     """
 
     name = "ewa-ll-dictionary"
@@ -62,6 +69,10 @@ class EwaLLDictionary(Rated):
         return True
 
     @property
+    def uses_metropolis(self) -> bool:
+        return True
+
+    @property
     def _chains(self) -> int:
         return 1
 
@@ -70,17 +81,26 @@ class EwaLLDictionary(Rated):
         if not ctx.columns:
             raise UnmetNeed("A dictionary needs rows with at least one column.")
 
-    def init(self, ctx: Context) -> Search:
+    def init(self, ctx: Context) -> DictionaryState:
         width = self.proposal_width or _FIRST_WIDTH
-        rows = _Rows.of(ctx)
-        drawn = [Chain.start(rows.count, self.atoms, width, ctx.rng) for _ in range(self._chains)]
-        return Search(tuple(Chain(rows.all(own.dictionary), width) for own in drawn), History())
+        used = _used_rows(ctx)
+        drawn = (
+            MetropolisChain.start(used.sum(), self.atoms, width, ctx.rng)
+            for _ in range(self._chains)
+        )
+        return DictionaryState(
+            tuple(MetropolisChain(_padded(own.dictionary, used), width) for own in drawn), History()
+        )
 
-    def predict(self, state: Search, memory: Memory | None, X: Array, ctx: Context) -> Array:
+    def predict(
+        self, state: DictionaryState, memory: Memory | None, X: Array, ctx: Context
+    ) -> Array:
         return _mean([ctx.predict(start, X) for start in memory or _starts(state, ctx)])
 
-    def learn(self, state: Search, memory: Memory | None, task: Task, ctx: Context) -> Step:
-        if not state.history.tasks and "" in ctx.columns:
+    def learn(
+        self, state: DictionaryState, memory: Memory | None, task: Task, ctx: Context
+    ) -> Step:
+        if not state.history.tasks and not ctx.in_use.all():
             state = self.init(ctx)  # a table's first visit brings its categories into use
 
         # Step i: run the learner on the current dictionary.
@@ -88,7 +108,7 @@ class EwaLLDictionary(Rated):
         predictors, advice = zip(*passes, strict=True)
 
         # Steps ii to iv: move the dictionary, judged by all the tasks so far.
-        history = _remembered(state.history, task, memory is not None, self.window, ctx)
+        history = _extended(state.history, task, memory is not None, self.window, ctx)
         grew, chains, accepted = history.tasks > state.history.tasks and not memory, [], 0
         for chain, scores in zip(state.chains, advice, strict=True):
             known = chain.loss + ctx.loss.mean(scores, task.y) if grew else None
@@ -99,58 +119,48 @@ class EwaLLDictionary(Rated):
             "dictionaries": tuple(chain.dictionary for chain in chains),
             "acceptance": accepted / (self.proposals * len(chains)),
         }
-        return Step(Search(tuple(chains), history), predictors, _mean(advice), facts)
+        return Step(DictionaryState(tuple(chains), history), predictors, _mean(advice), facts)
 
     def _moved(
-        self, chain: Chain, loss: float | None, history: History, ctx: Context
-    ) -> tuple[Chain, int]:
+        self, chain: MetropolisChain, loss: float | None, history: History, ctx: Context
+    ) -> tuple[MetropolisChain, int]:
         """Step iii. `loss` is the chain's total on this history, where that needs no replay."""
-        rows = _Rows.of(ctx)
+        used = _used_rows(ctx)
 
         def loss_of(dictionary: Array) -> float:
-            return history.loss(_matrix(rows.all(dictionary), ctx), ctx)
+            return history.loss(_matrix(_padded(dictionary, used), ctx), ctx)
 
-        dictionary = rows.in_use(chain.dictionary)
-        chain = Chain(dictionary, chain.width, loss_of(dictionary) if loss is None else loss)
-        rate = self._fixed_rate(dictionary_rate, atoms=self.atoms, features=rows.count)
+        dictionary = chain.dictionary[used]
+        chain = MetropolisChain(
+            dictionary, chain.width, loss_of(dictionary) if loss is None else loss
+        )
+        rate = self._fixed_rate(dictionary_rate, atoms=self.atoms, features=len(dictionary))
         temperature = 1 / rate if rate else 2 * chain.loss / history.rows
         chain, accepted = chain.moved(loss_of, temperature, self.proposals, ctx.rng)
-        chain = Chain(rows.all(chain.dictionary), chain.width, chain.loss)
+        chain = MetropolisChain(_padded(chain.dictionary, used), chain.width, chain.loss)
         return chain if self.proposal_width else chain.tuned(accepted, self.proposals), accepted
 
 
-@attrs.define(eq=False)
-class _Rows:
-    """The d = `count` of a dictionary's `total` rows that are `used`. None stands for all.
+def _used_rows(ctx: Context) -> NDArray[np.bool_]:
+    """Which of a dictionary's rows the chain moves. There is at least one.
 
     A table's constant column has no row, so every task has an intercept. The row of a spare column
     is zero and takes no draws, so the chain is the same however many there are.
     """
+    used = ctx.in_use[ctx.intercept :]
+    return used if used.any() else np.arange(max(len(used), 1)) == 0
 
-    count: int
-    total: int
-    used: NDArray[np.intp] | None = None
 
-    @classmethod
-    def of(cls, ctx: Context) -> "_Rows":
-        names = ctx.columns[ctx.intercept :] or ("",)
-        if "" not in names:
-            return cls(len(names), len(names))
-        used = np.array([j for j, name in enumerate(names) if name] or [0])
-        return cls(len(used), len(names), used)
-
-    def in_use(self, dictionary: Array) -> Array:
-        return dictionary if self.used is None else dictionary[self.used]
-
-    def all(self, in_use: Array) -> Array:
-        if self.used is None:
-            return in_use
-        dictionary = np.zeros((self.total, in_use.shape[1]))
-        dictionary[self.used] = in_use
-        return dictionary
+def _padded(rows: Array, used: NDArray[np.bool_]) -> Array:
+    if len(rows) == len(used):
+        return rows
+    dictionary = np.zeros((len(used), rows.shape[1]))
+    dictionary[used] = rows
+    return dictionary
 
 
 def _matrix(dictionary: Array, ctx: Context) -> Array:
+    """The map from rows to features: the dictionary, with any constant column passed through."""
     if not ctx.intercept:
         return dictionary
     matrix = np.zeros((len(dictionary) + 1, dictionary.shape[1] + 1))
@@ -158,7 +168,7 @@ def _matrix(dictionary: Array, ctx: Context) -> Array:
     return matrix[: len(ctx.columns)]
 
 
-def _starts(state: Search, ctx: Context) -> list[Representation]:
+def _starts(state: DictionaryState, ctx: Context) -> list[Representation]:
     return [ctx.standard.then(Projected(_matrix(chain.dictionary, ctx))) for chain in state.chains]
 
 
@@ -166,16 +176,16 @@ def _mean(advice: Sequence[Array]) -> Array:
     return advice[0] if len(advice) == 1 else np.mean(advice, axis=0)
 
 
-def _remembered(
+def _extended(
     history: History, task: Task, returning: bool, window: int | None, ctx: Context
 ) -> History:
     """The history with this visit's labelled rows, after any that the task has there already."""
     X, y, scale = ctx.view(ctx.standard, task.X, task.y)
     if (missing := np.isnan(y)).any():
         X, y = X[~missing], y[~missing]
-    if returning and (page := history.find(task.name)):
-        old_X, old_y, old_scale = page.task(task.name)
+    if returning and (block := history.find(task.name)):
+        old_X, old_y, old_scale = block.task(task.name)
         old_y *= (old_scale / scale) ** (1 / (ctx.loss.degree or 1))  # into today's unit
         X, y = np.concatenate([old_X, X]), np.concatenate([old_y, y])
         history = history.without(task.name)
-    return history.added(Page.of(task.name, X, y, scale), window)
+    return history.added(TaskBlock.of(task.name, X, y, scale), window)

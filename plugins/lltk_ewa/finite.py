@@ -1,6 +1,5 @@
 """EWA-LL over a finite set of representations: Algorithm 1 of Alquier, Mai and Pontil (2017)."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from lltk import (
     Array,
     Context,
+    Hedge,
     Knowledge,
     Learner,
     Predictor,
@@ -20,7 +20,6 @@ from lltk import (
     state_type,
 )
 from lltk_ewa.default_set import DefaultSet
-from lltk_ewa.hedge import Hedge
 from lltk_ewa.rates import Rated
 from lltk_ewa.representations import GivenSet, by_name
 from lltk_ewa.theorems import finite_rate
@@ -28,7 +27,7 @@ from lltk_ewa.theorems import finite_rate
 
 @state_type("lltk_ewa.Distribution")
 @attrs.frozen(eq=False)
-class Distribution:
+class FiniteSetState:
     """π, as a `hedge` over the `candidates`, after some number of distinct `tasks`."""
 
     candidates: GivenSet | DefaultSet
@@ -38,10 +37,10 @@ class Distribution:
 
 @state_type("lltk_ewa.Runs")
 @attrs.frozen(eq=False)
-class Runs:
+class TaskRuns:
     """One task's predictor on every representation, and the `shares` of its score that each has.
 
-    The shares were taken from `weights`. `learner` is None unless the task has its own.
+    The shares were drawn from π = `weights`. `learner` is None unless the task has its own.
     """
 
     predictors: tuple[Predictor | Representation, ...]
@@ -70,7 +69,7 @@ def _as_prior(masses: Iterable[float] | None) -> tuple[float, ...] | None:
 
 @attrs.frozen(kw_only=True)
 class OverFiniteSet(Rated):
-    """What Algorithms 1 and 5 share. They differ only in the `_shares` that they take from π."""
+    """Algorithms 1 and 5 on a finite set. They differ only in how many draws they take from π."""
 
     representations: dict[str, Any] | None = attrs.field(
         default=None, converter=by_name, hash=False
@@ -81,9 +80,9 @@ class OverFiniteSet(Rated):
     )
 
     @property
-    @abstractmethod
     def _draws(self) -> int | None:
         """How many representations it draws from π for a task, or None if it takes all of π."""
+        return None
 
     @property
     def retains_rows(self) -> bool:
@@ -93,33 +92,37 @@ class OverFiniteSet(Rated):
     def check(self, ctx: Context) -> None:
         super().check(ctx)
         for learner in self._own_learners():
-            own = _with(learner, ctx)
+            own = _learner_context(learner, ctx)
             own.ground.check(own)
             learner.check(own)
 
-    def init(self, ctx: Context) -> Distribution:
+    def init(self, ctx: Context) -> FiniteSetState:
         candidates: GivenSet | DefaultSet
         if self.representations:
             candidates = GivenSet.of(self.representations, ctx)
         else:
-            takers = all(own.takes_offset for own in (ctx.learner, *self._own_learners()))
-            candidates = DefaultSet.of(ctx, offsets=takers or not ctx.loss.classes)
+            offsets = all(own.takes_offset for own in (ctx.learner, *self._own_learners()))
+            candidates = DefaultSet.of(ctx, offsets=offsets or not ctx.loss.classes)
         size = len(candidates.names)
         rate = self._fixed_rate(finite_rate, representations=size)
-        return Distribution(candidates, Hedge.start(size, rate, self.prior))
+        return FiniteSetState(candidates, Hedge.start(size, rate, self.prior))
 
-    def predict(self, state: Distribution, memory: Runs | None, X: Array, ctx: Context) -> Array:
-        runs = memory or self._begin(state, state.candidates.meeting(X, ctx), None, ctx)
-        own, used = _with(runs.learner, ctx), np.flatnonzero(runs.shares).tolist()
+    def predict(
+        self, state: FiniteSetState, memory: TaskRuns | None, X: Array, ctx: Context
+    ) -> Array:
+        runs = memory or self._begin(state, state.candidates.adapted(X, ctx), None, ctx)
+        own, used = _learner_context(runs.learner, ctx), np.flatnonzero(runs.shares).tolist()
         return runs.shares[used] @ [own.child(g).predict(runs.predictors[g], X) for g in used]
 
-    def learn(self, state: Distribution, memory: Runs | None, task: Task, ctx: Context) -> Step:
+    def learn(
+        self, state: FiniteSetState, memory: TaskRuns | None, task: Task, ctx: Context
+    ) -> Step:
         # Step i: draw from π.
-        candidates = state.candidates.meeting(task.X, ctx)
+        candidates = state.candidates.adapted(task.X, ctx)
         runs = memory or self._begin(state, candidates, task.name, ctx)
 
         # Step ii: run the learner. The update needs its loss on every representation.
-        own, size = _with(runs.learner, ctx), len(runs.predictors)
+        own, size = _learner_context(runs.learner, ctx), len(runs.predictors)
         contexts = [own.child(g) for g in range(size)]
         passes = ctx.map(Context.run, contexts, runs.predictors, [task.X] * size, [task.y] * size)
         predictors, advice = zip(*passes, strict=True)
@@ -139,27 +142,33 @@ class OverFiniteSet(Rated):
             "drawn_loss": suffered,
         }
         return Step(
-            Distribution(candidates.after(task.X, task.y, ctx), hedge, state.tasks + (not memory)),
-            Runs(predictors, hedge.weights, self._shares(hedge.weights, ctx), runs.learner),
+            FiniteSetState(
+                candidates.updated(task.X, task.y, ctx), hedge, state.tasks + (not memory)
+            ),
+            TaskRuns(predictors, hedge.weights, self._shares(hedge.weights, ctx), runs.learner),
             scores,
             facts,
             evidence={"starts": runs.predictors, "context": own},
         )
 
-    def explain(self, state: Distribution, memory: Runs | None, ctx: Context) -> Knowledge:
+    def explain(self, state: FiniteSetState, memory: TaskRuns | None, ctx: Context) -> Knowledge:
         weights = (memory or state.hedge).weights.tolist()
         return Knowledge(weights=dict(zip(state.candidates.names, weights, strict=True)))
 
     def _begin(
-        self, state: Distribution, candidates: GivenSet | DefaultSet, name: str | None, ctx: Context
-    ) -> Runs:
+        self,
+        state: FiniteSetState,
+        candidates: GivenSet | DefaultSet,
+        name: str | None,
+        ctx: Context,
+    ) -> TaskRuns:
         """A new task, before any row."""
         if isinstance(self.learners, tuple):
             learner: Learner | None = self.learners[state.tasks % len(self.learners)]
         else:
             learner = None if name is None else (self.learners or {}).get(name)
         weights = state.hedge.weights
-        return Runs(tuple(candidates.starts(ctx)), weights, self._shares(weights, ctx), learner)
+        return TaskRuns(tuple(candidates.starts(ctx)), weights, self._shares(weights, ctx), learner)
 
     def _shares(self, weights: Array, ctx: Context) -> Array:
         return ctx.rng.multinomial(self._draws, weights) / self._draws if self._draws else weights
@@ -172,10 +181,16 @@ class OverFiniteSet(Rated):
 class EwaLL(OverFiniteSet):
     """Draw each task's representation from exponential weights over a finite set (Algorithm 1).
 
-    `representations` is a list or dict of functions, transformers or `Representation` objects, and
-    `prior` their weights π₁. `learners` gives tasks learners of their own: a dict by task name, or
-    a list that new tasks take in turn. `learning_rate` is η: a number; or "theorem", for Theorem
-    4.1's, from `loss_bound` and `horizon`; or by default AdaHedge's.
+    Parameters
+    ----------
+    representations
+        The set G: a list or dict of functions, transformers or `Representation` objects.
+    prior
+        π₁, a weight for each representation. They are equal by default.
+    learners
+        Learners for particular tasks: a dict by task name, or a list that new tasks take in turn.
+    learning_rate, loss_bound, horizon
+        η: a number; or "theorem", for Theorem 4.1's from C and T; or by default AdaHedge's.
     """
 
     name = "ewa-ll"
@@ -186,7 +201,7 @@ class EwaLL(OverFiniteSet):
         return 1
 
 
-def _with(learner: Learner | None, ctx: Context) -> Context:
+def _learner_context(learner: Learner | None, ctx: Context) -> Context:
     """The context in which a task's learner runs."""
     if learner is None:
         return ctx

@@ -7,13 +7,13 @@ import numpy as np
 
 from lltk import Array, Context, state_type
 
-_PAGE_TASKS = 256
-_PAGE_CELLS = 2**19  # a page of 4 MB at most is all that adding or dropping a task copies
+_BLOCK_TASKS = 256  # the most tasks in a block
+_BLOCK_CELLS = 2**19  # a block of 4 MB at most is all that adding or dropping a task copies
 
 
 @state_type("lltk_ewa.Page")
 @attrs.frozen(eq=False)
-class Page:
+class TaskBlock:
     """Tasks of like length, as `X` (row, feature, task) and `y` (row, task).
 
     Shorter tasks are padded with zero features and NaN labels. `scales` turns each task's loss
@@ -30,29 +30,29 @@ class Page:
         self.y.setflags(write=False)
 
     @classmethod
-    def of(cls, name: str, X: Array, y: Array, scale: float) -> Page:
-        """A page that holds one task."""
+    def of(cls, name: str, X: Array, y: Array, scale: float) -> TaskBlock:
+        """A block that holds one task."""
         return cls((name,), X[:, :, None].copy(), y[:, None].copy(), np.array([scale]))
 
     def takes(self, rows: int) -> bool:
         """Whether it has room for a task of this length, which padding would not double."""
         alike = (rows - 1).bit_length() == (len(self.y) - 1).bit_length()
-        return alike and len(self.names) < _PAGE_TASKS and self.X.size < _PAGE_CELLS
+        return alike and len(self.names) < _BLOCK_TASKS and self.X.size < _BLOCK_CELLS
 
-    def joined(self, other: Page) -> Page:
+    def joined(self, other: TaskBlock) -> TaskBlock:
         rows = max(len(self.y), len(other.y))
-        return Page(
+        return TaskBlock(
             self.names + other.names,
-            np.concatenate([_padded(page.X, rows, 0.0) for page in (self, other)], axis=2),
-            np.concatenate([_padded(page.y, rows, np.nan) for page in (self, other)], axis=1),
+            np.concatenate([_padded(block.X, rows, 0.0) for block in (self, other)], axis=2),
+            np.concatenate([_padded(block.y, rows, np.nan) for block in (self, other)], axis=1),
             np.concatenate([self.scales, other.scales]),
         )
 
-    def without(self, name: str) -> Page:
+    def without(self, name: str) -> TaskBlock:
         place = self.names.index(name)
         X, y, scales = (np.delete(part, place, axis=-1) for part in (self.X, self.y, self.scales))
         names = self.names[:place] + self.names[place + 1 :]
-        return Page(names, np.ascontiguousarray(X), np.ascontiguousarray(y), scales)
+        return TaskBlock(names, np.ascontiguousarray(X), np.ascontiguousarray(y), scales)
 
     def task(self, name: str) -> tuple[Array, Array, float]:
         """One task's features, labels and scale."""
@@ -68,12 +68,12 @@ class Page:
 @state_type("lltk_ewa.History")
 @attrs.frozen(eq=False)
 class History:
-    """The labelled rows of `tasks` tasks, `rows` in all. A new history shares the old one's pages.
+    """The labelled rows of `tasks` tasks, `rows` in all, in blocks (`pages`) that copies share.
 
     `recent` names the tasks, oldest first, where a window limits how many are kept.
     """
 
-    pages: tuple[Page, ...] = ()
+    pages: tuple[TaskBlock, ...] = ()
     tasks: int = 0
     rows: int = 0
     recent: tuple[str, ...] = ()
@@ -81,15 +81,15 @@ class History:
     def loss(self, matrix: Array, ctx: Context) -> float:
         """Σₕ L̂ₕ(g), for the features x·`matrix`."""
         total = 0.0
-        for page in self.pages:
-            total += page.loss(matrix, ctx)
+        for block in self.pages:
+            total += block.loss(matrix, ctx)
         return total
 
-    def find(self, name: str) -> Page | None:
-        """The page that holds a task, if any does."""
-        return next((page for page in self.pages if name in page.names), None)
+    def find(self, name: str) -> TaskBlock | None:
+        """The block that holds a task, if any does."""
+        return next((block for block in self.pages if name in block.names), None)
 
-    def added(self, task: Page, window: int | None) -> History:
+    def added(self, task: TaskBlock, window: int | None) -> History:
         """With one more task, and without the oldest if that overfills the window."""
         pages, rows = list(self.pages), len(task.y)
         place = next((p for p in reversed(range(len(pages))) if pages[p].takes(rows)), None)
@@ -106,9 +106,9 @@ class History:
         holder = self.find(name)
         if holder is None:
             return self
-        pages = (page.without(name) if page is holder else page for page in self.pages)
+        pages = (block.without(name) if block is holder else block for block in self.pages)
         return History(
-            tuple(page for page in pages if page.names),
+            tuple(block for block in pages if block.names),
             self.tasks - 1,
             self.rows - len(holder.task(name)[1]),
             tuple(other for other in self.recent if other != name),

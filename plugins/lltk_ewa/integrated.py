@@ -1,7 +1,7 @@
 """Integrated EWA-LL: Algorithm 5 of Alquier, Mai and Pontil (2017)."""
 
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import attrs
 from attrs.validators import gt, optional
@@ -10,7 +10,7 @@ from lltk import Array, Context, Knowledge, MetaUpdater, Step, Task
 from lltk_ewa.dictionary import EwaLLDictionary
 from lltk_ewa.finite import OverFiniteSet
 
-_CHAINS = 5
+_CHAINS = 5  # the draws from all dictionaries, unless the user asks for another number
 
 
 @attrs.frozen(kw_only=True)
@@ -25,12 +25,30 @@ class _Dictionaries(EwaLLDictionary):
 
 
 @attrs.frozen(kw_only=True)
+class _FiniteAverage(OverFiniteSet):
+    """Algorithm 5 on a finite set: the exact average, or that of some `draws`."""
+
+    name = "ewa-ll-integrated"
+    draws: int | None = None
+
+    @property
+    def _draws(self) -> int | None:
+        return self.draws
+
+
+@attrs.frozen(kw_only=True)
 class EwaLLIntegrated(OverFiniteSet):
     """Average the predictions of all representations, by exponential weights (Algorithm 5).
 
-    For a finite set, it has the options of `ewa-ll`, and the average is exact unless `draws` asks
-    for that of N independent draws. With `atoms`, the set is that of all dictionaries, and each of
-    the N draws (by default 5) comes from its own chain, with the options of `ewa-ll-dictionary`.
+    Parameters
+    ----------
+    draws
+        Average N independent draws. By default, the average over a finite set is exact.
+    atoms
+        Average over all dictionaries with this many columns, and not over a finite set. Each of
+        the N draws, 5 by default, then comes from its own chain.
+    others
+        Those of `EwaLL` for a finite set, and those of `EwaLLDictionary` with `atoms`.
     """
 
     name = "ewa-ll-integrated"
@@ -56,11 +74,11 @@ class EwaLLIntegrated(OverFiniteSet):
 
     @property
     def retains_rows(self) -> bool:
-        return bool(self.atoms) or super().retains_rows
+        return self._algorithm.retains_rows
 
     @property
-    def _draws(self) -> int | None:
-        return self.draws
+    def uses_metropolis(self) -> bool:
+        return bool(self.atoms)
 
     def check(self, ctx: Context) -> None:
         self._algorithm.check(ctx)
@@ -77,14 +95,11 @@ class EwaLLIntegrated(OverFiniteSet):
     def explain(self, state: Any, memory: Any, ctx: Context) -> Knowledge:
         return self._algorithm.explain(state, memory, ctx)
 
-    @property
-    def _algorithm(self) -> MetaUpdater:
-        return self._dictionaries or cast(MetaUpdater, super())
-
     @cached_property
-    def _dictionaries(self) -> MetaUpdater | None:
-        if not self.atoms:
-            return None
-        options = {field.name: getattr(self, field.name) for field in attrs.fields(EwaLLDictionary)}
+    def _algorithm(self) -> MetaUpdater:
+        form = EwaLLDictionary if self.atoms else _FiniteAverage
+        options = {field.name: getattr(self, field.name) for field in attrs.fields(form)}
         given = {name: value for name, value in options.items() if value is not None}
-        return _Dictionaries(chains=self.draws or _CHAINS, **given)
+        if self.atoms:
+            return _Dictionaries(chains=self.draws or _CHAINS, **given)
+        return _FiniteAverage(**given)

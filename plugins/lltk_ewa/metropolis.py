@@ -12,11 +12,12 @@ from lltk import Array, kernel, state_type
 
 _ACCEPTANCE = 0.25  # the share of accepted proposals that a self-tuned width aims for
 _WIDTHS = (1e-6, 2.0)  # wider proposals are all but uniform
+_TUNING_RATE = 0.1  # of the width's logarithm, for each proposal
 
 
 @state_type("lltk_ewa.Chain")
 @attrs.frozen(eq=False)
-class Chain:
+class MetropolisChain:
     """The current `dictionary`, its total `loss` on the history, and the proposals' `width` σ."""
 
     dictionary: Array
@@ -24,7 +25,9 @@ class Chain:
     loss: float = 0.0
 
     @classmethod
-    def start(cls, features: int, atoms: int, width: float, rng: np.random.Generator) -> Chain:
+    def start(
+        cls, features: int, atoms: int, width: float, rng: np.random.Generator
+    ) -> MetropolisChain:
         """A draw from the prior π₁, under which each column is uniform on the sphere."""
         shape = features, atoms
         return cls(normalised(np.zeros(shape), rng.standard_normal(shape)), width)
@@ -35,7 +38,7 @@ class Chain:
         temperature: float,
         proposals: int,
         rng: np.random.Generator,
-    ) -> tuple[Chain, int]:
+    ) -> tuple[MetropolisChain, int]:
         """The chain after some steps toward π ∝ exp(−loss/temperature), and how many it took."""
         dictionary, loss, accepted = self.dictionary, self.loss, 0
         jumps = rng.normal(0.0, self.width, (proposals, *dictionary.shape))
@@ -46,12 +49,13 @@ class Chain:
             proposed_loss = loss_of(proposal)
             if proposed_loss - loss <= allowance:
                 dictionary, loss, accepted = proposal, proposed_loss, accepted + 1
-        return Chain(dictionary, self.width, loss), accepted
+        return MetropolisChain(dictionary, self.width, loss), accepted
 
-    def tuned(self, accepted: int, proposals: int) -> Chain:
+    def tuned(self, accepted: int, proposals: int) -> MetropolisChain:
         """With wider proposals if many were accepted, and narrower ones if few were."""
-        width = self.width * exp(min(0.1 * proposals, 1.0) * (accepted / proposals - _ACCEPTANCE))
-        return Chain(self.dictionary, min(max(width, _WIDTHS[0]), _WIDTHS[1]), self.loss)
+        rate = min(_TUNING_RATE * proposals, 1.0)
+        width = self.width * exp(rate * (accepted / proposals - _ACCEPTANCE))
+        return MetropolisChain(self.dictionary, min(max(width, _WIDTHS[0]), _WIDTHS[1]), self.loss)
 
 
 @kernel

@@ -12,9 +12,14 @@ from lltk import MetaUpdater
 
 @attrs.frozen(kw_only=True)
 class Rated(MetaUpdater):
-    """A meta-updater whose η is a number, "theorem", or by default None, to tune itself.
+    """The options that every form of EWA-LL has.
 
-    The theorems' rates are for `horizon` tasks (T) whose mean losses are at most `loss_bound` (C).
+    Parameters
+    ----------
+    learning_rate
+        η. It is a number; or "theorem", for its theorem's rate; or None, to tune itself.
+    loss_bound, horizon
+        C, the largest mean loss of a task, and T, the number of tasks. Only "theorem" uses them.
     """
 
     learning_rate: float | Literal["theorem"] | None = attrs.field(default=None)
@@ -34,6 +39,11 @@ class Rated(MetaUpdater):
             raise ValueError("loss_bound and horizon serve only for learning_rate=theorem.")
         elif rate is not None and not 0 < float(rate) < inf:
             raise ValueError(f"learning_rate must be above 0, not {rate}.")
+
+    @property
+    def uses_metropolis(self) -> bool:
+        """Whether its draws come from a Markov chain, which no theorem covers."""
+        return False
 
     def _fixed_rate(self, theorem: Callable[..., float], **sizes: int) -> float | None:
         """η, from this theorem if the user asked for it, or None where it tunes itself."""

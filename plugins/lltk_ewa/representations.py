@@ -14,7 +14,7 @@ from lltk import Array, Context, Identity, LltkError, Representation, state_type
 
 log = logging.getLogger("lltk.ewa")
 
-_ENOUGH_ROWS = 30
+_ENOUGH_ROWS = 30  # a transformer that was fitted to this many is not fitted again
 
 
 def by_name(sources: Mapping[str, Any] | Iterable[Any] | None) -> dict[str, Any] | None:
@@ -51,8 +51,10 @@ class Applied(Representation):
     intercept: bool
 
     def __call__(self, X: Array) -> tuple[Array, None]:
-        found = getattr(self.source, "transform", self.source)(X[:, self.intercept :])
-        Z = np.asarray(found.toarray() if hasattr(found, "toarray") else found, dtype=np.float64)
+        features = getattr(self.source, "transform", self.source)(X[:, self.intercept :])
+        Z = np.asarray(
+            features.toarray() if hasattr(features, "toarray") else features, dtype=np.float64
+        )
         if Z.ndim not in (1, 2) or len(Z) != len(X) or not Z.size:
             raise LltkError(
                 f"The representation {self.name!r} must return features for each of "
@@ -66,7 +68,7 @@ class Applied(Representation):
 
 
 @attrs.frozen(eq=False)
-class Fitted(Representation):
+class FittedTransformer(Representation):
     """A transformer that came unfitted, as last fitted to the features of a visit with `rows`.
 
     A short visit gives a poor fit or none, so a longer one replaces it, for new tasks only.
@@ -79,7 +81,7 @@ class Fitted(Representation):
     def __call__(self, X: Array) -> tuple[Array, Array | float | None]:
         return self.current(X)
 
-    def meeting(self, X: Array, ctx: Context) -> Fitted:
+    def adapted(self, X: Array, ctx: Context) -> FittedTransformer:
         if len(X) <= self.rows or self.rows >= _ENOUGH_ROWS:
             return self
         name, copy = self.unfitted.name, deepcopy(self.unfitted.source)
@@ -94,8 +96,8 @@ class Fitted(Representation):
             log.warning(
                 "%r cannot be fitted to %d rows, and waits for more: %s", name, len(X), error
             )
-            return Fitted(self.unfitted, self.current, len(X))
-        return Fitted(self.unfitted, attrs.evolve(self.unfitted, source=copy), len(X))
+            return FittedTransformer(self.unfitted, self.current, len(X))
+        return FittedTransformer(self.unfitted, attrs.evolve(self.unfitted, source=copy), len(X))
 
 
 def _needs_fitting(member: Applied, X: Array) -> bool:
@@ -125,14 +127,14 @@ class GivenSet:
         )
         return cls(tuple(sources), tuple(members))
 
-    def meeting(self, X: Array, ctx: Context) -> GivenSet:
+    def adapted(self, X: Array, ctx: Context) -> GivenSet:
         """The set to use on a visit with these rows."""
         rows, own = ctx.standard(X)[0], ctx.child(len(self.members))
 
         def ready(g: Representation) -> Representation:
             if not self.tried and isinstance(g, Applied) and _needs_fitting(g, rows):
-                g = Fitted(g)
-            return g.meeting(rows, own) if isinstance(g, Fitted) else g
+                g = FittedTransformer(g)
+            return g.adapted(rows, own) if isinstance(g, FittedTransformer) else g
 
         return GivenSet(self.names, tuple(map(ready, self.members)), tried=True)
 
@@ -140,6 +142,6 @@ class GivenSet:
         """What each of a new task's predictors starts from."""
         return [ctx.standard.then(member) for member in self.members]
 
-    def after(self, X: Array, y: Array, ctx: Context) -> GivenSet:
+    def updated(self, X: Array, y: Array, ctx: Context) -> GivenSet:
         """The set to keep after a visit with these rows and labels."""
         return self

@@ -14,8 +14,7 @@ from math import inf, log, sqrt
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lltk import Array, LltkError
-from lltk_ewa.hedge import Hedge
+from lltk import Array, Hedge, LltkError
 
 
 def lifelong_bound(

@@ -10,7 +10,7 @@ import numpy as np
 
 from lltk import Array, Engine, LltkError, Task
 
-_KEY = 2**31 + 2  # keeps these draws apart from the engine's
+_STREAM = 2**31 + 2  # the key of its draws. No visit has so high a number, so none shares them
 
 
 @attrs.frozen(eq=False)
@@ -44,8 +44,14 @@ def learn_to_learn(
 ) -> Transfer:
     """Draw one of the representations ĝ₁ … ĝ_T that EWA-LL would use on these tasks.
 
-    These are steps 1 and 2. ĝₜ depends on the tasks before t alone, so only those are run. The
-    other arguments are an `Engine`'s. Theorem 6.1 is about `ewa-ll` with a fixed learning rate.
+    These are steps 1 and 2. ĝₜ depends on the tasks before t alone, so only those are run.
+
+    Parameters
+    ----------
+    tasks
+        The T tasks to learn from.
+    meta, seed, **options
+        An `Engine`'s arguments. Theorem 6.1 is about `ewa-ll` with a fixed learning rate.
     """
     engine, listed = Engine(meta, seed=seed, **{"baselines": False, **options}), list(tasks)
     if not listed:
@@ -56,4 +62,4 @@ def learn_to_learn(
 
 
 def _rng(seed: int, *key: int) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_KEY, *key)))
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_STREAM, *key)))

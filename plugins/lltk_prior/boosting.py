@@ -9,14 +9,14 @@ import numpy as np
 from attrs.validators import ge
 from numpy.typing import NDArray
 
-from lltk import Array, Context, Knowledge, Representation, Task, kernel, state_type
-from lltk_prior.beliefs import Posterior
-from lltk_prior.expansions import Expansion
-from lltk_prior.learned import LearnedPrior, Memory, State
+from lltk import Array, Context, Representation, Task, kernel, state_type
+from lltk_prior.learned import Expansion, LearnedPrior
+from lltk_prior.posterior import TaskPosterior
 
 _FEWEST_ROWS = 40
 _LARGEST = 1e30  # scikit-learn's trees add up their inputs in single precision
 _GROWTH = 1.25  # the trees are grown again when the labelled rows have grown by this factor
+_MIN_WEIGHT = 0.04  # of a row with a confident class, whose working residual would be huge
 
 
 @state_type("lltk_prior.Forest")
@@ -83,7 +83,7 @@ class Boosting(Expansion):
     def columns(self) -> Forest:
         return self.forest
 
-    def taught(self, task: Task, posterior: Posterior, ctx: Context) -> Boosting:
+    def updated(self, task: Task, posterior: TaskPosterior, ctx: Context) -> Boosting:
         labelled = ~np.isnan(task.y)
         X, y = task.X[labelled], task.y[labelled]
         linear = X @ posterior.mean[:-1]
@@ -108,7 +108,7 @@ def _working_residuals(scores: Array, y: Array, classes: bool) -> tuple[Array, A
     if not classes:
         return y - scores, np.ones(len(y))
     expected = np.tanh(scores / 2)
-    weights = np.maximum(1 - expected * expected, 0.04)
+    weights = np.maximum(1 - expected * expected, _MIN_WEIGHT)
     return 2 * (y - expected) / weights, weights
 
 
@@ -140,9 +140,6 @@ class BoostedPrior(LearnedPrior):
     def retains_rows(self) -> bool:
         return True
 
-    def explain(self, state: State, memory: Memory | None, ctx: Context) -> Knowledge:
-        return Knowledge()  # beside the trees, the linear coefficients are not the effects
-
-    def _expansion(self, columns: tuple[str, ...]) -> Boosting:
+    def _expansion(self, ctx: Context) -> Boosting:
         bare = Forest(np.empty(0, np.int32), np.empty((0, 3), np.int32), np.empty(0))
-        return Boosting(bare, np.empty((0, len(columns) + 2)), self.rows)
+        return Boosting(bare, np.empty((0, len(ctx.columns) + 2)), self.rows)

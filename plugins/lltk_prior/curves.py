@@ -9,16 +9,15 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk import Array, Context, Knowledge, Representation, kernel, state_type
-from lltk_prior.expansions import Expansion
-from lltk_prior.filtering import frozen
-from lltk_prior.learned import LearnedPrior, Memory, State
-from lltk_prior.scales import standard_scale
+from lltk import Array, Context, Representation, kernel, state_type
+from lltk_prior.learned import Expansion, LearnedPrior
 
-_MOST_COLUMNS = 20
+_MAX_COLUMNS = 20  # that get a spline
+_KNOTS, _NARROW_KNOTS, _NARROW = 3, 5, 6  # a table with so few numeric columns gets more knots
+_KNOT_SPREAD = 1.3  # knots are quantiles of a normal with this standard deviation
 _REACH = 4.0  # beyond this many standard deviations, a curve goes on as a straight line
-_SETTLED, _PAUSE = 64, 17  # after so many visits, it looks at one in so many
-_SLACK = 0.3  # a column's knots stay until its centre and scale have moved this far
+_EARLY_VISITS, _CHECK_EVERY = 64, 17  # after the early visits, only some may move the knots
+_MAX_DRIFT = 0.3  # a column's knots stay until its centre and scale have moved this far
 
 
 @state_type("lltk_prior.Splines")
@@ -37,14 +36,14 @@ class Splines(Representation):
 
     def __call__(self, X: Array) -> tuple[Array, None]:
         bends = _bends(self.knots)
-        return _widened(frozen(X), self.slots, self.chosen, self.centre, self.factor, bends), None
+        return _widened(X.copy(), self.slots, self.chosen, self.centre, self.factor, bends), None
 
 
 @cache
 def _bends(count: int) -> Array:
     """A row for each knot: its place, and the slope and height of the best line by |z − knot|."""
     normal = NormalDist()
-    knots = [1.3 * normal.inv_cdf((k + 1) / (count + 1)) for k in range(count)]
+    knots = [_KNOT_SPREAD * normal.inv_cdf((k + 1) / (count + 1)) for k in range(count)]
     lines = [(knot, 1 - 2 * normal.cdf(knot)) for knot in knots]
     return np.array([(knot, slope, 2 * normal.pdf(knot) - knot * slope) for knot, slope in lines])
 
@@ -69,7 +68,7 @@ def _widened(
 @state_type("lltk_prior.Curves")
 @attrs.frozen(eq=False)
 class Curves(Expansion):
-    """Gives a spline to each column once it has shown a value between its `low` and its `high`."""
+    """Splines for the columns that have shown a third value, between their `low` and `high`."""
 
     splines: Splines
     low: Array
@@ -84,20 +83,20 @@ class Curves(Expansion):
     def columns(self) -> Splines:
         return self.splines
 
-    def meeting(self, X: Array, ctx: Context) -> Curves:
+    def adapted(self, X: Array, ctx: Context) -> Curves:
         old, low, high = self.splines, self.low, self.high
         chosen, known, visits = old.chosen, len(old.chosen), self.visits + 1
-        if visits > _SETTLED and visits % _PAUSE:
+        if visits > _EARLY_VISITS and visits % _CHECK_EVERY:
             return Curves(old, low, high, visits)
         if known < old.slots:
             values = np.vstack([X, low, high])
             low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-            graded = ((low < values) & (values < high)).any(axis=0)
-            graded[chosen] = False
-            chosen = np.append(chosen, np.flatnonzero(graded))[: old.slots]
-        centre, factor = (part[chosen] for part in standard_scale(ctx))
+            continuous = ((low < values) & (values < high)).any(axis=0)
+            continuous[chosen] = False
+            chosen = np.append(chosen, np.flatnonzero(continuous))[: old.slots]
+        centre, factor = ctx.scale.centre[chosen], ctx.scale.factor[chosen]
         moved = np.abs(centre[:known] - old.centre) * factor[:known]
-        stays = moved + np.abs(np.log(factor[:known] / old.factor)) < _SLACK
+        stays = moved + np.abs(np.log(factor[:known] / old.factor)) < _MAX_DRIFT
         if len(chosen) == known and stays.all():
             return Curves(old, low, high, visits)
         centre[:known][stays], factor[:known][stays] = old.centre[stays], old.factor[stays]
@@ -110,12 +109,9 @@ class LearnedCurves(LearnedPrior):
 
     name = "learned-curves"
 
-    def explain(self, state: State, memory: Memory | None, ctx: Context) -> Knowledge:
-        return Knowledge()  # beside the curves, the linear coefficients are not the effects
-
-    def _expansion(self, columns: tuple[str, ...]) -> Curves:
-        d = len(columns)
-        numeric = d - columns.count("") - 1  # before any row, indicators have no names
-        slots, knots = min(numeric, _MOST_COLUMNS), 5 if numeric <= 6 else 3
+    def _expansion(self, ctx: Context) -> Curves:
+        d = len(ctx.columns)
+        numeric = int(ctx.in_use.sum()) - 1  # before any row, no indicator is in use
+        slots, knots = min(numeric, _MAX_COLUMNS), _NARROW_KNOTS if numeric <= _NARROW else _KNOTS
         splines = Splines(slots, knots, np.empty(0, np.intp), np.empty(0), np.empty(0))
         return Curves(splines, np.full(d, np.nan), np.full(d, np.nan))

@@ -1,7 +1,7 @@
 """Empirical Bayes: the mean μ, covariance Σ and noise that best explain the tasks' summaries.
 
 It alternates generalised least squares for μ with a step of restricted maximum likelihood for the
-variances. A task costs the square of its rank times the width, so small tasks are cheap.
+variances. A task costs the square of its rank _times the width, so small tasks are cheap.
 """
 
 from __future__ import annotations
@@ -12,11 +12,82 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from lltk import Array, kernel
-from lltk_prior.beliefs import Prior
-from lltk_prior.stacks import Archive, Stack, flat, times
-from lltk_prior.summaries import Summary
-from lltk_prior.variances import Model, Stepper, Variances
+from lltk import Array, kernel, state_type
+from lltk_prior.posterior import Prior
+from lltk_prior.summaries import Summary, roots
+from lltk_prior.variances import FIRST_NOISE, ModelSpec, Variances, VarianceUpdater
+
+_ROUNDING, _MIN_VARIANCE = 1e-12, 1e-100  # a variance below either, as a share or outright, is none
+
+
+@state_type("lltk_prior.Archive")
+@attrs.frozen(eq=False)
+class Archive:
+    """What `tasks` older tasks say about μ, and the `moments` of their rows.
+
+    `information` sums [X y]ᵀ C⁻¹ [X y], where C is the covariance of a task's labels.
+    """
+
+    information: Array
+    moments: Array
+    tasks: int = 0
+
+    @classmethod
+    def empty(cls, width: int) -> Archive:
+        return cls(np.zeros((width + 1, width + 1)), np.zeros((2, width + 1)))
+
+    def discounted_to(self, tasks: int) -> Archive:
+        """The sums, discounted to count as no more than so many tasks."""
+        if self.tasks <= tasks:
+            return self
+        share = tasks / self.tasks
+        return Archive(self.information * share, self.moments * share, tasks)
+
+
+class SummaryBatch:
+    """Many tasks' summaries in one array, indexed (task, row, column), with the target last.
+
+    Attributes
+    ----------
+    raw, roots
+        The summaries as they are, and standardised with only the `varying` columns.
+    scaling, centre, unit
+        The matrix that standardises all columns, and the target's mean and standard deviation.
+    information
+        The archive's, standardised.
+    moments
+        Each column's sum and sum of squares, the archive's rows included.
+    """
+
+    def __init__(self, model: ModelSpec, summaries: Sequence[Summary], archive: Archive) -> None:
+        self.raw = roots(summaries, model.width)
+        tallies = np.array([(s.count, s.rank, s.residual) for s in summaries])
+        self.counts, self.ranks, residuals = tallies.T
+
+        rows = _flat(self.raw)  # column 0 is the constant
+        self.moments = archive.moments + np.array(
+            [rows[:, 0] @ rows, np.einsum("ij,ij->j", rows, rows)]
+        )
+        self.moments[1, -1] += residuals.sum()
+        centre, square = self.moments / self.moments[0, 0]
+        variance = square - centre * centre
+        varies = variance > np.maximum(_ROUNDING * square, _MIN_VARIANCE)
+        factor = 1 / np.sqrt(np.where(varies, variance, 1.0))
+        factor[model.linear : -1] = 1.0  # added columns come in a scale of their own
+        if model.classes:
+            # These rows are weighted, and those far from the boundary hardly count. Their own
+            # moments would shrink as a coefficient grew, and so let it grow without end.
+            centre[: model.linear], factor[: model.linear] = model.centre, model.factor
+            centre[-1], factor[-1] = 0.0, FIRST_NOISE**0.5
+        centre[0], varies[0], varies[-1] = 0.0, True, True
+        self.scaling = np.diag(factor)
+        self.scaling[0] -= centre * factor
+        self.varying, self.centre, self.unit = varies[:-1], float(centre[-1]), float(1 / factor[-1])
+
+        scaling = self.scaling[:, varies]
+        self.roots = _times(self.raw, scaling)
+        self.residuals = residuals / self.unit**2
+        self.information = scaling.T @ archive.information @ scaling
 
 
 @attrs.frozen(eq=False)
@@ -29,95 +100,104 @@ class Estimate:
 
 
 def estimate(
-    model: Model,
+    model: ModelSpec,
     summaries: Sequence[Summary],
     archive: Archive,
     start: Variances | None,
-    *,
     steps: int,
-    tolerance: float = 0.0,
+    tolerance: float,
 ) -> Estimate:
     """Fit the summaries and the archive.
 
     It stops early at a step that changes no variance that matters by a share above `tolerance`.
     """
-    stack = Stack(model, summaries, archive)
-    live, guess = stack.live, model.first_guess(stack.live)
-    stepper = Stepper(model, int(live[: model.linear].sum()), guess.of(live))
-    variances = (start or guess).of(live)
+    batch = SummaryBatch(model, summaries, archive)
+    varying, guess = batch.varying, model.first_guess(batch.varying)
+    updater = VarianceUpdater(model, int(varying[: model.linear].sum()), guess.restricted(varying))
+    variances = (start or guess).restricted(varying)
     for _ in range(steps):
-        fit = _Fit(stack, variances)
-        variances, change = fit.improved(stepper)
+        fit = _MeanPosterior(batch, variances)
+        variances, change = fit.step(updater)
         if change < tolerance:
             break
 
     # A column that has not varied yet keeps the first guess.
-    square = np.ix_(live, live)
+    square = np.ix_(varying, varying)
     between, shared = guess.between, guess.shared
-    between[square], shared[live] = variances.between, variances.shared
-    mean, doubt = np.zeros(model.width), np.diag(shared)
-    mean[live], doubt[square] = fit.mean, fit.doubt
-    back = stack.scaling[:-1, :-1] * stack.unit
+    between[square], shared[varying] = variances.between, variances.shared
+    mean, mean_covariance = np.zeros(model.width), np.diag(shared)
+    mean[varying], mean_covariance[square] = fit.mean, fit.mean_covariance
+    back = batch.scaling[:-1, :-1] * batch.unit
     mean = back @ mean
-    mean[0] += stack.centre
-    noise = 1.0 if model.classes else variances.noise * stack.unit**2
+    mean[0] += batch.centre
+    noise = 1.0 if model.classes else variances.noise * batch.unit**2
     return Estimate(
-        Prior(mean, back @ (between + doubt) @ back.T, noise, variances.noise_spread),
+        Prior(mean, back @ (between + mean_covariance) @ back.T, noise, variances.noise_spread),
         back @ between @ back.T,
         Variances(between, shared, variances.noise, variances.noise_spread),
     )
 
 
-def retired(
-    model: Model, summaries: Sequence[Summary], archive: Archive, variances: Variances
+def archived(
+    model: ModelSpec, summaries: Sequence[Summary], archive: Archive, variances: Variances
 ) -> Archive:
     """The archive with these tasks added, weighed by the variances as they stand."""
-    stack = Stack(model, summaries, archive)
-    rows = flat(_whitened(stack, variances.of(stack.live), stack.raw))
-    information = archive.information + rows.T @ rows / stack.unit**2
-    return Archive(information, stack.moments, archive.tasks + len(summaries))
+    batch = SummaryBatch(model, summaries, archive)
+    rows = _flat(_whitened(batch, variances.restricted(batch.varying), batch.raw))
+    information = archive.information + rows.T @ rows / batch.unit**2
+    return Archive(information, batch.moments, archive.tasks + len(summaries))
 
 
-def _whitened(stack: Stack, variances: Variances, roots: Array) -> Array:
+def _whitened(batch: SummaryBatch, variances: Variances, roots: Array) -> Array:
     """Each task's root, over the square root of the covariance of its labels."""
-    noises = variances.task_noises(stack.residuals, stack.counts - stack.ranks)
-    X = stack.roots[:, :, :-1]
-    return whiten(times(X, variances.between) @ X.swapaxes(1, 2), noises, roots)
+    noises = variances.task_noises(batch.residuals, batch.counts - batch.ranks)
+    X = batch.roots[:, :, :-1]
+    return whiten(_times(X, variances.between) @ X.swapaxes(1, 2), noises, roots)
 
 
-class _Fit:
-    """The posterior of μ, N(`mean`, `doubt`), under given variances."""
+class _MeanPosterior:
+    """The posterior of μ, N(`mean`, `mean_covariance`), under given variances."""
 
-    def __init__(self, stack: Stack, variances: Variances) -> None:
-        self.stack, self.variances = stack, variances
-        self.whitened = _whitened(stack, variances, stack.roots)
-        total = flat(self.whitened).T @ flat(self.whitened) + stack.information
+    def __init__(self, batch: SummaryBatch, variances: Variances) -> None:
+        self.batch, self.variances = batch, variances
+        self.whitened = _whitened(batch, variances, batch.roots)
+        total = _flat(self.whitened).T @ _flat(self.whitened) + batch.information
         precision = total[:-1, :-1] + np.diag(1 / variances.shared)
-        self.doubt: Array = np.linalg.inv(precision).astype(np.float64, copy=False)
-        self.mean: Array = self.doubt @ total[:-1, -1]
+        self.mean_covariance: Array = np.linalg.inv(precision).astype(np.float64, copy=False)
+        self.mean: Array = self.mean_covariance @ total[:-1, -1]
 
-    def improved(self, stepper: Stepper) -> tuple[Variances, float]:
+    def step(self, updater: VarianceUpdater) -> tuple[Variances, float]:
         """The variances after one step, and the largest relative change that matters."""
-        stack, old = self.stack, self.variances
+        batch, old = self.batch, self.variances
         X, contrast = self.whitened[:, :, :-1], np.append(-self.mean, 1.0)
-        deviations = (times(self.whitened, contrast)[:, None] @ X)[:, 0] @ old.between
-        leverage = times(X, self.doubt) @ X.swapaxes(1, 2)
+        deviations = (_times(self.whitened, contrast)[:, None] @ X)[:, 0] @ old.between
+        leverage = _times(X, self.mean_covariance) @ X.swapaxes(1, 2)
         free = X - leverage @ X  # what is left of each task once it has helped to fit μ
-        precision = flat(X).T @ flat(free)
+        precision = _flat(X).T @ _flat(free)
 
-        between = stepper.between(old, deviations, precision)
-        shared = stepper.shared(old.shared, self.mean, self.doubt)
+        between = updater.between(old, deviations, precision)
+        shared = updater.shared(old.shared, self.mean, self.mean_covariance)
         moved = ((between - old.between) * precision).sum(axis=0) / len(X)
         change = float(np.abs(moved).max())
-        if stepper.model.classes:
+        if updater.model.classes:
             return Variances(between, shared, old.noise), change
 
         weights = np.column_stack([-self.mean - deviations, np.ones(len(X))])
-        squares = stack.residuals + np.square(stack.roots @ weights[:, :, None]).sum(axis=(1, 2))
-        used = np.einsum("tij,tij->t", times(X, old.between), free) + np.einsum("tii->t", leverage)
-        noise, spread = stepper.noise(old, squares, stack.counts - used)
+        squares = batch.residuals + np.square(batch.roots @ weights[:, :, None]).sum(axis=(1, 2))
+        used = np.einsum("tij,tij->t", _times(X, old.between), free) + np.einsum("tii->t", leverage)
+        noise, spread = updater.noise(old, squares, batch.counts - used)
         change = max(change, abs(math.log(noise / old.noise)))
         return Variances(between, shared, noise, spread), change
+
+
+def _flat(batch: Array) -> Array:
+    """The rows of all tasks in one matrix."""
+    return batch.reshape(-1, batch.shape[2])
+
+
+def _times(batch: Array, right: Array) -> Array:
+    """`batch @ right`, as one product of matrices."""
+    return (_flat(batch) @ right).reshape(batch.shape[:2] + right.shape[1:])
 
 
 @kernel

@@ -11,6 +11,7 @@ from attrs.validators import ge, optional
 from lltk import (
     Array,
     Context,
+    Identity,
     Knowledge,
     MetaUpdater,
     Predictor,
@@ -19,25 +20,50 @@ from lltk import (
     Task,
     state_type,
 )
-from lltk_prior.beliefs import Posterior, Prior
-from lltk_prior.expansions import Expansion, Plain
-from lltk_prior.populations import Population
-from lltk_prior.scales import standard_scale
-from lltk_prior.stacks import Archive
+from lltk_prior.estimation import Archive
+from lltk_prior.population import TaskPopulation
+from lltk_prior.posterior import Prior, TaskPosterior
 from lltk_prior.summaries import Summary
-from lltk_prior.variances import Model
+from lltk_prior.variances import ModelSpec
 
 _DECISIVE = 3.0  # the log-odds by which a task's rows must prefer its old prior to keep it
+_FEW_ROWS = 8  # a learner that has seen no more loses little by starting afresh
+_IDENTITY = Identity()
 
-State = tuple[Population, Expansion]
+
+@state_type("lltk_prior.Plain")
+@attrs.frozen
+class Expansion:
+    """A basis expansion: columns that are added to the table's own. This base class adds none."""
+
+    @property
+    def added(self) -> int:
+        """How many columns it adds, which is fixed."""
+        return 0
+
+    @property
+    def columns(self) -> Representation:
+        """The map from rows to those rows with the added columns after them."""
+        return _IDENTITY
+
+    def adapted(self, X: Array, ctx: Context) -> Expansion:
+        """The expansion to use on a visit with these rows."""
+        return self
+
+    def updated(self, task: Task, posterior: TaskPosterior, ctx: Context) -> Expansion:
+        """The expansion after that visit's labels."""
+        return self
+
+
+State = tuple[TaskPopulation, Expansion]
 
 
 @state_type("lltk_prior.Memory")
 @attrs.frozen(eq=False)
-class Memory:
+class TaskMemory:
     """A task's rows in summary, with the prior and the columns that it goes on under.
 
-    A conjugate learner needs no more. Any other also has its own `predictor`.
+    A Gaussian learner's state is rebuilt from those. Any other learner has its own `predictor`.
     """
 
     summary: Summary
@@ -46,13 +72,35 @@ class Memory:
     predictor: Predictor | None
 
 
+@state_type("lltk_prior.Shifted")
+@attrs.frozen(eq=False)
+class Shifted(Representation):
+    """The `base` representation, with `columns`(x)·`weights` added to its offset."""
+
+    base: Representation
+    columns: Representation
+    weights: Array
+
+    def __call__(self, X: Array) -> tuple[Array, Array]:
+        features, offset = self.base(X)
+        return features, self.columns(X)[0] @ self.weights + (0.0 if offset is None else offset)
+
+
 @attrs.frozen
 class LearnedPrior(MetaUpdater):
     """Learn the mean and covariance of the tasks' weights, and start each task from them.
 
-    `covariance` is the form of Σ: "shrunk" distrusts correlations while the tasks are few, "full"
-    does not, and "diagonal" has none. `noise` is "shared" by all tasks, or learned "per-task".
-    With a `window`, it forgets all but that many tasks, and all before a lasting rise in the loss.
+    A task's weights follow N(μ, Σ). μ, Σ and the noise are fitted by empirical Bayes.
+
+    Parameters
+    ----------
+    covariance
+        The form of Σ. "shrunk" distrusts correlations while the tasks are few, "full" does not,
+        and "diagonal" has none.
+    noise
+        Whether the noise is "shared" by all tasks, or learned "per-task".
+    window
+        Forget all but this many tasks, and all those before a lasting rise in the loss.
     """
 
     name = "learned-prior"
@@ -64,85 +112,116 @@ class LearnedPrior(MetaUpdater):
     window: int | None = attrs.field(default=None, validator=optional(ge(2)))
 
     def init(self, ctx: Context) -> State:
-        expansion = self._expansion(ctx.columns)
-        return Population(Archive.empty(len(ctx.columns) + expansion.added)), expansion
+        expansion = self._expansion(ctx)
+        return TaskPopulation(Archive.empty(len(ctx.columns) + expansion.added)), expansion
 
-    def predict(self, state: State, memory: Memory | None, X: Array, ctx: Context) -> Array:
-        if memory and memory.predictor:
-            return ctx.predict(memory.predictor, X)
+    def predict(self, state: State, memory: TaskMemory | None, X: Array, ctx: Context) -> Array:
         population, expansion = state
         columns = memory.columns if memory else expansion.columns
-        prior, posterior = self._belief(population, memory, ctx)
-        if ctx.learner.conjugate:
-            return posterior.predict(columns(X)[0], ctx.loss.classes)
-        return ctx.predict(columns.then(prior.representation), X)
+        posterior, previous = self._posteriors(population, memory, ctx)
+        if states := posterior.learner_states(ctx):
+            return posterior.predict(states, columns(X)[0], ctx)
+        return ctx.predict(_learner_start(memory, columns, posterior, previous, ctx), X)
 
-    def learn(self, state: State, memory: Memory | None, task: Task, ctx: Context) -> Step:
+    def learn(self, state: State, memory: TaskMemory | None, task: Task, ctx: Context) -> Step:
         population, expansion = state
-        expansion = expansion.meeting(task.X, ctx)
+        expansion = expansion.adapted(task.X, ctx)
         columns = memory.columns if memory else expansion.columns
-        prior, posterior = self._belief(population, memory, ctx)
-        summary, scores = posterior.run(columns(task.X)[0], task.y, ctx.loss.classes)
-        predictor = None
-        if not ctx.learner.conjugate:
-            start = (memory and memory.predictor) or columns.then(prior.representation)
+        posterior, previous = self._posteriors(population, memory, ctx)
+        X, predictor = columns(task.X)[0], None
+        if states := posterior.learner_states(ctx):
+            scores = posterior.learn(states, X, task.y, ctx)
+        else:
+            start = _learner_start(memory, columns, posterior, previous, ctx)
             predictor, scores = ctx.run(start, task.X, task.y)
+            predictor = None if ctx.learner.conjugate else predictor
+            posterior.observe(X, task.y)
+        assert posterior.summary
 
-        population = population.meeting(task.name, summary, new=memory is None)
-        if self.window:
-            population = population.watching(ctx.loss.mean(scores, task.y))
+        loss = ctx.loss.mean(scores, task.y) if self.window else None
+        population = population.updated(task.name, posterior.summary, memory is None, loss)
         if population.wait <= 0:
             population = population.refitted(self._model(population, ctx), self.window)
-        expansion = expansion.taught(task, posterior, ctx)
+        expansion = expansion.updated(task, posterior, ctx)
         # A task that keeps coming back moves on to the latest columns, as it does to the prior.
-        memory = Memory(summary, prior, expansion.columns if memory else columns, predictor)
+        columns = expansion.columns if memory else columns
+        memory = TaskMemory(posterior.summary, posterior.prior, columns, predictor)
         return Step((population, expansion), memory, scores)
 
-    def explain(self, state: State, memory: Memory | None, ctx: Context) -> Knowledge:
-        population, d = state[0], len(ctx.columns)
-        found = population.estimate(self._model(population, ctx))
-        own = self._belief(population, memory, ctx)[1].mean[:d] if memory else None
-        return Knowledge(shared=found.prior.mean[:d], covariance=found.between[:d, :d], own=own)
+    def explain(self, state: State, memory: TaskMemory | None, ctx: Context) -> Knowledge:
+        population, expansion = state
+        if expansion.added:
+            return Knowledge()  # beside curves or trees, the coefficients are not the effects
+        fit = population.estimate(self._model(population, ctx))
+        own = self._posteriors(population, memory, ctx)[0].mean if memory else None
+        return Knowledge(shared=fit.prior.mean, covariance=fit.between, own=own)
 
-    def _expansion(self, columns: tuple[str, ...]) -> Expansion:
-        return Plain()
+    def _expansion(self, ctx: Context) -> Expansion:
+        return Expansion()
 
-    def _model(self, population: Population, ctx: Context) -> Model:
-        centre, factor = standard_scale(ctx)
-        return Model(
+    def _model(self, population: TaskPopulation, ctx: Context) -> ModelSpec:
+        return ModelSpec(
             width=len(population.archive.information) - 1,
             linear=len(ctx.columns),
-            spare=ctx.columns.count(""),
-            centre=centre,
-            factor=factor,
+            spare=int((~ctx.in_use).sum()),
+            centre=ctx.scale.centre,
+            factor=ctx.scale.factor,
             covariance=self.covariance,
             classes=ctx.loss.classes,
             task_noise=self.noise == "per-task",
         )
 
-    def _belief(
-        self, population: Population, memory: Memory | None, ctx: Context
-    ) -> tuple[Prior, Posterior]:
-        """A task takes the latest prior, unless its rows speak clearly for the one it had."""
+    def _posteriors(
+        self, population: TaskPopulation, memory: TaskMemory | None, ctx: Context
+    ) -> tuple[TaskPosterior, TaskPosterior]:
+        """The task's posterior under the prior that it goes on with, and under the one it had.
+
+        It takes the latest prior, unless its rows speak clearly for the other.
+        """
         prior = population.prior or _first_prior(self._model(population, ctx), ctx)
-        latest = prior.given(memory.summary if memory else None)
-        if memory and memory.prior is not prior:
-            own = memory.prior.given(memory.summary)
-            if own.total_evidence > latest.total_evidence + _DECISIVE:
-                return memory.prior, own
-        return prior, latest
+        latest = TaskPosterior(prior, memory.summary if memory else None, ctx.loss.classes)
+        if not memory or memory.prior is prior:
+            return latest, latest
+        previous = TaskPosterior(memory.prior, memory.summary, ctx.loss.classes)
+        stays = previous.total_evidence > latest.total_evidence + _DECISIVE
+        return previous if stays else latest, previous
 
 
-def _first_prior(model: Model, ctx: Context) -> Prior:
+def _learner_start(
+    memory: TaskMemory | None,
+    columns: Representation,
+    posterior: TaskPosterior,
+    previous: TaskPosterior,
+    ctx: Context,
+) -> Representation | Predictor:
+    """Where a learner that keeps its own state goes on from. It may `follow` a prior that moved.
+
+    If it does not, a task with few rows starts afresh from its posterior. Any other keeps its state
+    and features, and its offset moves as far as the new prior moved the task's posterior mean.
+    """
+    kept, prior = memory.predictor if memory else None, posterior.prior
+    if kept and posterior is previous:
+        return kept
+    state = ctx.learner.online().follow(kept and kept.state, posterior.filters[0], ctx)
+    if state is not None:
+        unit = None if ctx.loss.classes else prior.noise**0.5
+        return Predictor(columns.then(prior.representation), state, unit)
+    if not (memory and kept) or memory.summary.count <= _FEW_ROWS:
+        return columns.then(posterior.representation)
+    base, shift = kept.representation, posterior.mean - previous.mean
+    if isinstance(base, Shifted):
+        shift, base = shift + base.weights, base.base
+    return attrs.evolve(kept, representation=Shifted(base, columns, shift))
+
+
+def _first_prior(model: ModelSpec, ctx: Context) -> Prior:
     """The prior before any task: the first guess, on the engine's standardised columns."""
-    d, in_use = model.linear, np.ones(model.width, bool)
-    in_use[:d] = [bool(name) for name in ctx.columns]
-    guess = model.first_guess(in_use)
+    d, added = model.linear, model.width - model.linear
+    guess = model.first_guess(np.append(ctx.in_use, np.ones(added, bool)))
     scaling, mean = np.eye(model.width), np.zeros(model.width)
     scaling[:d, :d] = np.diag(model.factor)
     scaling[0, :d] -= model.centre * model.factor
-    _, offset = ctx.standard(np.ones((1, d)))
-    mean[:1] = 0.0 if offset is None else offset
+    mean[0] = ctx.scale.offset or 0.0
     noise = 1.0 if model.classes else guess.noise * (ctx.unit or 1.0) ** 2
     covariance = scaling @ (guess.between + np.diag(guess.shared)) @ scaling.T
     return Prior(mean, covariance * (noise / guess.noise), noise)

@@ -6,7 +6,6 @@ import attrs
 import numpy as np
 
 from lltk import Array, kernel, state_type
-from lltk_prior.filtering import frozen
 
 _DEPENDENT = 1e-20  # a column with this share of its square left is a mix of earlier ones
 
@@ -14,11 +13,11 @@ _DEPENDENT = 1e-20  # a column with this share of its square left is a mix of ea
 @state_type("lltk_prior.Summary")
 @attrs.frozen(eq=False)
 class Summary:
-    """The sums of products of `count` rows [x, y], as the root R of their QR factorisation.
+    """The sufficient statistics of `count` rows [x, y]: the factor R of their QR decomposition.
 
-    R's `rank` rows, at most one for each column of x, say as much about the weights as the task's
-    own. `triangle` lists them from the diagonal on. `residual` is the sum of squares that no
-    weights explain. Unlike plain sums, a root stays precise when the noise is tiny.
+    R has `rank` rows, at most one for each column of x, and they say as much about the weights as
+    the task's own rows do. `triangle` lists each from the diagonal on. `residual` is the sum of
+    squares that no weights explain. Unlike plain sums, R stays precise when the noise is tiny.
     """
 
     triangle: Array
@@ -26,13 +25,17 @@ class Summary:
     residual: float
     count: int
 
+    def root(self, width: int) -> Array:
+        """R, of shape (rank, width + 1), for rows x with `width` columns."""
+        return _unpacked(self.triangle, self.rank, width + 1)
+
 
 def summarise(X: Array, y: Array, earlier: Summary | None = None) -> Summary:
     """The summary of `earlier` and these rows. A row whose label is NaN is left out."""
-    X, y = frozen(X), frozen(y)
+    X, y = X.copy(), y.copy()  # one memory layout, so one compiled kernel
     if earlier is None:
         return Summary(*_factorise(np.empty((0, X.shape[1] + 1)), X, y))
-    triangle, rank, residual, count = _factorise(roots([earlier], X.shape[1])[0], X, y)
+    triangle, rank, residual, count = _factorise(earlier.root(X.shape[1]), X, y)
     return Summary(triangle, rank, earlier.residual + residual, earlier.count + count)
 
 
@@ -44,6 +47,15 @@ def roots(summaries: Sequence[Summary], width: int) -> Array:
     stack = np.zeros(filled.shape)
     stack[filled] = np.concatenate([summary.triangle for summary in summaries])
     return stack
+
+
+@kernel
+def _unpacked(triangle: Array, rank: int, columns: int) -> Array:
+    root, place = np.zeros((rank, columns)), 0
+    for i in range(rank):
+        for j in range(i, columns):
+            root[i, j], place = triangle[place], place + 1
+    return root
 
 
 @kernel

@@ -18,7 +18,22 @@ from lltk import Array, state_type
 FIRST_NOISE = 0.5
 """The first guess of the noise. It is the noise for classes, which fixes the unit of log-odds."""
 _TINY = 1e-10  # the least variance
-_EVEN = 0.25  # noise with less spread than this counts as the same in all tasks
+
+# First guesses of the prior variance of μ, and of Σ. The table's columns share a total of 1.
+_INTERCEPT_VARIANCE = 4.0
+_ADDED_VARIANCE = 0.1  # the total of the added columns
+_BETWEEN_SHARE = 0.3  # Σ's part, where μ's is 1
+_MAX_LOG_ODDS_VARIANCE = 4.0  # the most for one column's effect; for numbers it is 1
+
+# How many observations a guess counts as.
+_MEAN_GUESS_WEIGHT, _BETWEEN_GUESS_WEIGHT = 0.1, 3.0
+_POOLING_WEIGHT = 2  # of all columns' variance, in that of one column's μ
+_FEW_TASKS = 7  # beyond this many, the guess of Σ may shrink with the noise
+
+# Limits on the standard deviation of the tasks' log-noises. Below the first, it counts as 0.
+_MIN_NOISE_SPREAD, _MAX_NOISE_SPREAD = 0.25, 1.5
+_TYPICAL_NOISE_SPREAD = 0.5  # weighs tasks of unequal length while the spread is estimated
+_MIN_FREEDOM, _MIN_NOISE_RATIO = 0.5, 0.01  # keep the logarithm of a tiny task's noise finite
 
 
 @state_type("lltk_prior.Variances")
@@ -31,10 +46,10 @@ class Variances:
     noise: float
     noise_spread: float = 0.0
 
-    def of(self, live: NDArray[np.bool_]) -> Variances:
+    def restricted(self, varying: NDArray[np.bool_]) -> Variances:
         """The variances of some columns."""
-        between = self.between[live][:, live]
-        return Variances(between, self.shared[live], self.noise, self.noise_spread)
+        between = self.between[varying][:, varying]
+        return Variances(between, self.shared[varying], self.noise, self.noise_spread)
 
     def task_noises(self, squares: Array, freedom: Array) -> Array:
         """Each task's noise given its residuals. Noisy tasks count for less, and none for more."""
@@ -45,11 +60,12 @@ class Variances:
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class Model:
-    """The fixed choices. Of `width` columns, the first `linear` are a constant and the table's.
+class ModelSpec:
+    """What a fit takes as given.
 
-    Of those, `spare` ones wait for later categories, and must not change any result.
-    (x − `centre`) × `factor` is the engine's standard form of the `linear` ones.
+    Of the `width` columns, the first `linear` are a constant and the table's, and the rest are
+    added ones. `spare` of the table's wait for later categories, and must not change any result.
+    (x − `centre`) × `factor` standardises the `linear` ones.
     """
 
     width: int
@@ -61,28 +77,29 @@ class Model:
     classes: bool
     task_noise: bool
 
-    def first_guess(self, live: NDArray[np.bool_]) -> Variances:
-        """The variances before any task. The live columns of each kind share one total."""
-        shared = np.full(self.width, 1 / max(live[: self.linear].sum(), 1))
-        shared[self.linear :] = 0.1 / max(live[self.linear :].sum(), 1)
-        between = 0.3 * shared
-        between[0], shared[0] = 0.3, 4.0
+    def first_guess(self, varying: NDArray[np.bool_]) -> Variances:
+        """The variances before any task. The varying columns of each kind share one total."""
+        shared = np.full(self.width, 1 / max(varying[: self.linear].sum(), 1))
+        shared[self.linear :] = _ADDED_VARIANCE / max(varying[self.linear :].sum(), 1)
+        between = _BETWEEN_SHARE * shared
+        between[0], shared[0] = _BETWEEN_SHARE, _INTERCEPT_VARIANCE
         return Variances(np.diag(between), shared, FIRST_NOISE)
 
 
 @attrs.frozen(eq=False)
-class Stepper:
-    """Steps for the live columns, of which the first `linear` are not added ones."""
+class VarianceUpdater:
+    """One step of each variance, for the columns that vary. The first `linear` are the table's."""
 
-    model: Model
+    model: ModelSpec
     linear: int
     guess: Variances
 
-    def shared(self, old: Array, mean: Array, doubt: Array) -> Array:
+    def shared(self, old: Array, mean: Array, mean_covariance: Array) -> Array:
         """The prior variances of μ, given its posterior."""
-        squares, counts = mean * mean, np.maximum(1 - doubt.diagonal() / old, 0.0)
-        typical = self._typical(self.guess.shared, 0.1, squares, counts)
-        new: Array = np.minimum((squares + 2 * typical) / (counts + 2), self._ceiling())
+        squares, counts = mean * mean, np.maximum(1 - mean_covariance.diagonal() / old, 0.0)
+        typical = self._typical(self.guess.shared, _MEAN_GUESS_WEIGHT, squares, counts)
+        pooled = (squares + _POOLING_WEIGHT * typical) / (counts + _POOLING_WEIGHT)
+        new: Array = np.minimum(pooled, self._ceiling())
         return new
 
     def between(self, variances: Variances, deviations: Array, precision: Array) -> Array:
@@ -92,10 +109,10 @@ class Stepper:
         """
         old, squares = variances.between, deviations.T @ deviations
         counts = np.maximum((old * precision).sum(axis=0), 0.0)
-        # With many tasks and little noise, the guess shrinks: only small differences count as none.
-        share = min(max(variances.noise / FIRST_NOISE, (7 / len(deviations)) ** 2), 1.0)
+        # With many tasks and little noise the guess shrinks, so that small differences count.
+        share = min(max(variances.noise / FIRST_NOISE, (_FEW_TASKS / len(deviations)) ** 2), 1.0)
         guess = self.guess.between.diagonal() * share
-        typical = self._typical(guess, 3.0, squares.diagonal(), counts)
+        typical = self._typical(guess, _BETWEEN_GUESS_WEIGHT, squares.diagonal(), counts)
         squares += np.diag(typical)
         if self.model.covariance == "diagonal":
             new = np.diag(squares.diagonal() / (counts + 1))
@@ -117,36 +134,37 @@ class Stepper:
         """The noise and its spread, given each task's squared residuals and degrees of freedom."""
         freedom = np.maximum(freedom, 1e-6)
         weights = np.sqrt(old.noise / old.task_noises(squares, freedom))
-        imagined = min(FIRST_NOISE, 2 * old.noise)
-        noise = max(float((weights @ squares + imagined) / (weights @ freedom + 1)), _TINY)
+        pseudo_squares = min(FIRST_NOISE, 2 * old.noise)
+        noise = max(float((weights @ squares + pseudo_squares) / (weights @ freedom + 1)), _TINY)
         return noise, _spread(squares / noise, freedom) if self.model.task_noise else 0.0
 
-    def _typical(self, guess: Array, worth: float, squares: Array, counts: Array) -> Array:
+    def _typical(self, guess: Array, weight: float, squares: Array, counts: Array) -> Array:
         """For each column, the variance of all of its kind, up to the first guess for μ.
 
         The kinds are the constant, the table's columns and the added ones. The `guess` counts as
-        `worth` observations.
+        `weight` observations.
         """
         starts = [start for start in dict.fromkeys((0, 1, self.linear)) if start < len(guess)]
-        totals = np.add.reduceat(squares, starts) + worth * guess[starts]
-        pooled = totals / (np.add.reduceat(counts, starts) + worth)
+        totals = np.add.reduceat(squares, starts) + weight * guess[starts]
+        pooled = totals / (np.add.reduceat(counts, starts) + weight)
         kinds = np.searchsorted(starts, np.arange(len(guess)), side="right") - 1
         return np.minimum(pooled[kinds], self.guess.shared)
 
     def _ceiling(self) -> Array:
-        """Without it, collinear columns and separable classes drive variances up without end."""
-        ceiling = np.full(len(self.guess.shared), 4.0 if self.model.classes else 1.0)
-        ceiling[0] = 4.0
+        """The largest variances. Collinear columns and separable classes would pass any."""
+        slope = _MAX_LOG_ODDS_VARIANCE if self.model.classes else 1.0
+        ceiling = np.full(len(self.guess.shared), slope)
+        ceiling[0] = _INTERCEPT_VARIANCE
         return ceiling
 
 
 def _spread(squares: Array, freedom: Array) -> float:
     """The standard deviation of the tasks' log-noises, beyond what chance gives."""
     # ln(χ²ₖ/k) has a mean near −1/k − 1/3k², and a variance near 2/k + 2/k² + 4/3k³.
-    k = np.maximum(freedom, 0.5)
-    logs = np.log(np.maximum(squares / k, 0.01)) + (1 + 1 / (3 * k)) / k
+    k = np.maximum(freedom, _MIN_FREEDOM)
+    logs = np.log(np.maximum(squares / k, _MIN_NOISE_RATIO)) + (1 + 1 / (3 * k)) / k
     chance = (2 + (2 + 4 / (3 * k)) / k) / k
-    weights = 1 / (chance + 0.25) ** 2
+    weights = 1 / (chance + _TYPICAL_NOISE_SPREAD**2) ** 2
     excess = np.square(logs - weights @ logs / weights.sum()) - chance
     spread = float(np.sqrt(max(weights @ excess / (weights.sum() + 1), 0.0)))
-    return min(spread, 1.5) if spread > _EVEN else 0.0
+    return min(spread, _MAX_NOISE_SPREAD) if spread > _MIN_NOISE_SPREAD else 0.0

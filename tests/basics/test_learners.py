@@ -102,6 +102,26 @@ def test_bayes_is_exact_ridge_on_the_earlier_rows():
     np.testing.assert_allclose(result.predictions, (X * ridge).sum(axis=1), atol=1e-10)
 
 
+@pytest.mark.parametrize("penalty", [0.01, 1, 3])
+def test_bayes_follows_a_posterior_as_if_it_had_learned_its_rows(penalty):
+    (Z, y), zeros = gaussian_rows((5, 3), "square", seed=0), np.zeros(5)
+    ctx, posterior = (
+        context(f"bayes:penalty={penalty}", "linear", "square", 5),
+        lltk.Gaussian.isotropic(3),
+    )
+    posterior.run(Z, y, zeros, classes=False)
+    followed, fitted = ctx.learner.follow(None, posterior, ctx), ctx.learner.fit(Z, y, zeros, ctx)
+    np.testing.assert_allclose(followed.mean, fitted.mean)
+    np.testing.assert_allclose(followed.variances(Z), fitted.variances(Z))
+
+
+@pytest.mark.parametrize("name", ["square", "absolute", "logistic", "hinge"])
+def test_a_derivative_is_the_slope_of_its_loss(name):
+    (Z, y), loss = gaussian_rows((40, 1), name, seed=0), LOSSES[name]
+    slopes = (loss(3 * Z[:, 0] + 1e-6, y) - loss(3 * Z[:, 0] - 1e-6, y)) / 2e-6
+    np.testing.assert_allclose(loss.derivative(3 * Z[:, 0], y), slopes, atol=1e-6)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_bayes_is_close_to_the_exact_logistic_posterior(seed):
     task = related_tasks(1, 60, d=1, classes=True, seed=seed)[0]

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lltk
+from lltk.core.losses import LOSSES
 from lltk_ewa.auto.blending import Blend
 from tests.prior.streams import as_classes, late_loss, linear_tasks, trained
 
@@ -149,31 +150,35 @@ def test_a_candidate_that_is_good_only_on_first_rows_is_backed_only_there():
     assert np.abs(blended - y)[[0, 7]].max() < 0.5
 
 
-@pytest.mark.parametrize("classes", [False, True])
-def test_the_compiled_blend_equals_its_formula(classes):
-    rng, prior = np.random.default_rng(0), np.array([0.5, 0.3, 0.2])
-    scores, y = rng.standard_normal((3, 12)), rng.choice([-1.0, 1.0], 12)
-    _, _, blended, _ = Blend.start(prior).run(None, scores, y, classes)
+def blended(scores, y, classes=False):
+    """The scores of a blend of equal priors, over the tasks in `scores` (task, candidate, row)."""
+    blend, each = Blend.start(np.full(scores.shape[1], 1 / scores.shape[1])), []
+    for advice, labels in zip(scores, y, strict=True):
+        blend, _, own, _ = blend.run(None, advice, labels, classes)
+        each.append(own)
+    return np.array(each)
 
-    gains, squares = np.zeros((4, 3)), np.full((4, 3), 1e-300)
-    excesses, losses, form = np.zeros((4, 3)), [], np.zeros(3)
-    for i, advice in enumerate(scores.T):
-        stage = (i + 1).bit_length() - 1
-        if not classes:
-            advice = advice.clip(min([advice[0], *y[:i]]), max([advice[0], *y[:i]]))
-        recent = np.maximum(1 + form / (losses @ 0.9 ** np.arange(i)[::-1] or 1), 0.1)
-        own = losses[2**stage - 1 :]
-        ratios = 1 + excesses[stage] / (np.mean(own) * (len(own) + 2)) if own else 1
-        evidence = gains[stage] / np.sqrt(squares[stage])
-        weights = prior * np.exp(evidence / 2) / ratios**2 / recent ** (1 - 0.9**i)
-        weights /= weights.sum()
-        score = weights @ advice
-        assert blended[i] == pytest.approx(score)
-        p, away = 1 / (1 + np.exp(-score)), advice - score
-        slope, bend = (p - (y[i] > 0), p * (1 - p) / 2) if classes else (2 * (score - y[i]), 1)
-        gain, excess = -slope * away - 0.3 * bend * away**2, slope * away + bend * away**2
-        gains[stage] += gain
-        squares[stage] += gain**2 + weights @ gain**2
-        excesses[stage] += excess
-        form = 0.9 * form + excess
-        losses.append(np.logaddexp(0, -y[i] * score) if classes else (score - y[i]) ** 2)
+
+@pytest.mark.parametrize("loss", ["square", "logistic"])
+def test_the_blend_finds_the_best_candidate_and_beats_two_that_err_apart(loss):
+    rng, loss = np.random.default_rng(0), LOSSES[loss]
+    truth = rng.normal(0, 2, (200, 16))
+    y = truth + rng.logistic(size=truth.shape)
+    y = lltk.sign(y) if loss.classes else y
+
+    def ratio_to_the_first(errors):
+        scores = truth[:, None] + rng.standard_normal((200, 2, 16)) * np.c_[errors]
+        mixed = blended(scores, y, loss.classes)
+        return loss(mixed, y)[100:].mean() / loss(scores[:, 0], y)[100:].mean()
+
+    assert ratio_to_the_first([0.1, 4.0]) < 1.03
+    assert ratio_to_the_first([2.0, 2.0]) < 0.9
+
+
+def test_the_blend_has_no_unit_and_one_wild_score_hardly_moves_it():
+    rng = np.random.default_rng(0)
+    y = rng.standard_normal((20, 8))
+    scores = y[:, None] + rng.normal(0, 0.3, (20, 3, 8))
+    assert_allclose(blended(1e9 * scores + 5e9, 1e9 * y + 5e9), 1e9 * blended(scores, y) + 5e9)
+    scores[10, 2, 3] = 1e12
+    assert np.abs(blended(scores, y)).max() <= np.abs(y).max() + 1

@@ -9,8 +9,8 @@ import lltk
 from lltk.core.losses import LOSSES
 from lltk.datasets.simulation import simulate
 from lltk_ewa import EwaLLDictionary, history, theorems
-from lltk_ewa.history import History, Page
-from lltk_ewa.metropolis import Chain
+from lltk_ewa.history import History, TaskBlock
+from lltk_ewa.metropolis import MetropolisChain
 from tests.ewa import plain
 from tests.ewa.plain import OGA
 from tests.streams import online_predictions, read_shops, related_tasks, shop_table
@@ -24,7 +24,7 @@ def context(meta, d, loss="square", key=(0,)):
 def history_of(tasks, window=None):
     kept = History()
     for task in tasks:
-        kept = kept.added(Page.of(task.name, task.X, task.y, 1.0), window)
+        kept = kept.added(TaskBlock.of(task.name, task.X, task.y, 1.0), window)
     return kept
 
 
@@ -59,7 +59,7 @@ def test_the_chain_matches_the_exact_posterior():
     assert np.abs(exact).max() > 0.4  # far from the prior
 
     kept, ctx, rng = history_of(tasks), context(None, 2), np.random.default_rng(0)
-    chain, angles = Chain(np.eye(2), 1.5, kept.loss(np.eye(2), ctx)), []
+    chain, angles = MetropolisChain(np.eye(2), 1.5, kept.loss(np.eye(2), ctx)), []
     for _ in range(3000):
         chain, _ = chain.moved(lambda D: kept.loss(D, ctx), 1 / rate, 6, rng)
         angles.append(np.arctan2(chain.dictionary[1], chain.dictionary[0]))
@@ -67,19 +67,21 @@ def test_the_chain_matches_the_exact_posterior():
 
 
 def test_a_long_task_pads_no_others_and_adding_one_copies_a_single_page(monkeypatch):
-    monkeypatch.setattr(history, "_PAGE_TASKS", 4)
+    monkeypatch.setattr(history, "_BLOCK_TASKS", 4)
     lengths = [5, 7, 1000, 8, 6, 5, 1, 7]
     tasks = [lltk.Task(t, np.ones((m, 2)), np.ones(m)) for t, m in enumerate(lengths)]
     before = history_of(tasks[:-1])
     after = before.added(history_of(tasks[-1:]).pages[0], None)
-    assert [page.y.shape for page in before.pages] == [(8, 4), (1000, 1), (5, 1), (1, 1)]
-    assert [page.y.shape for page in after.pages] == [(8, 4), (1000, 1), (7, 2), (1, 1)]
+    assert [block.y.shape for block in before.pages] == [(8, 4), (1000, 1), (5, 1), (1, 1)]
+    assert [block.y.shape for block in after.pages] == [(8, 4), (1000, 1), (7, 2), (1, 1)]
     assert sum(old is new for old, new in zip(before.pages, after.pages, strict=True)) == 3
 
 
 def test_a_window_bounds_the_rows_kept():
     kept = history_of(related_tasks(30, rows=4), window=5)
-    assert [name for page in kept.pages for name in page.names] == [f"t{t}" for t in range(25, 30)]
+    assert [name for block in kept.pages for name in block.names] == [
+        f"t{t}" for t in range(25, 30)
+    ]
     assert kept.rows == 20
 
 

@@ -22,6 +22,12 @@ def as_classes(tasks):
     return [lltk.Task(task.name, task.X, lltk.sign(task.y)) for task in tasks]
 
 
+def nightly(tasks):
+    """The same rows, one to a visit: every task's first, then every task's second, and so on."""
+    rows = range(len(tasks[0].y))
+    return [lltk.Task(t.name, t.X[i : i + 1], t.y[i : i + 1]) for i in rows for t in tasks]
+
+
 def trained(meta, tasks, **options):
     engine = lltk.Engine(meta, **options)
     engine.run(tasks)

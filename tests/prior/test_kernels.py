@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 from sklearn.ensemble import GradientBoostingRegressor
 
-from lltk_prior.beliefs import Prior
+from lltk import Gaussian
 from lltk_prior.boosting import Forest
 from lltk_prior.curves import Splines
 from lltk_prior.estimation import whiten
-from lltk_prior.filtering import Filter
+from lltk_prior.posterior import Prior, TaskPosterior
 from lltk_prior.summaries import roots, summarise
 
 
@@ -34,12 +34,14 @@ def test_a_summary_holds_the_sums_of_products_of_the_labelled_rows(rng, rows):
 def test_the_filter_is_bayesian_linear_regression(rng):
     X, y, mean = rng.standard_normal((9, 3)), rng.standard_normal(9), rng.standard_normal(3)
     covariance = np.eye(3) + 0.5
-    scores, evidence = Filter(mean.copy(), covariance.copy(), 0.3).numbers(X, y)
+    belief = Gaussian(mean.copy(), np.linalg.cholesky(covariance))
+    scores, variances, evidence, _ = belief.run(X, y, np.zeros(9), classes=False)
     for i in range(len(y)):
-        precision = np.linalg.inv(covariance) + X[:i].T @ X[:i] / 0.3
-        weights = mean + np.linalg.solve(precision, X[:i].T @ (y[:i] - X[:i] @ mean) / 0.3)
+        precision = np.linalg.inv(covariance) + X[:i].T @ X[:i]
+        weights = mean + np.linalg.solve(precision, X[:i].T @ (y[:i] - X[:i] @ mean))
         assert scores[i] == pytest.approx(X[i] @ weights)
-    marginal = stats.multivariate_normal(X @ mean, X @ covariance @ X.T + 0.3 * np.eye(9))
+        assert variances[i] == pytest.approx(X[i] @ np.linalg.solve(precision, X[i]))
+    marginal = stats.multivariate_normal(X @ mean, X @ covariance @ X.T + np.eye(9))
     assert evidence.sum() - 4.5 * np.log(2 * np.pi) == pytest.approx(marginal.logpdf(y))
 
 
@@ -56,20 +58,20 @@ def test_a_class_label_gives_the_exact_posterior_moments(mean, variance, label):
             2 * np.pi * variance
         )
 
-    own = Filter(np.array([mean], float), np.array([[variance]], float), 1.0)
-    (score,), _, _ = own.classes(np.ones((1, 1)), np.array([label], float))
+    own = Gaussian(np.array([mean], float), np.sqrt([[variance]]))
+    (score,) = own.run(np.ones((1, 1)), np.array([label]), np.zeros(1), classes=True).scores
     centre = moment(1) / moment(0)
     expected = moment(0), centre, moment(2) / moment(0) - centre**2
-    assert_allclose([special.expit(label * score), *own.mean, *own.covariance[0]], expected, 5e-3)
+    assert_allclose([special.expit(label * score), *own.mean, *own.root[0] ** 2], expected, 5e-3)
 
 
 @pytest.mark.parametrize(("classes", "noise_spread"), [(False, 0.0), (False, 0.8), (True, 0.0)])
 def test_a_summary_gives_back_the_posterior_of_its_rows(rng, classes, noise_spread):
     X, y = rng.standard_normal((20, 3)), rng.choice([-1.0, 1.0], 20)
     prior = Prior(np.ones(3), np.eye(3) + 0.2, 1.0, noise_spread)
-    posterior = prior.given(None)
-    summary, _ = posterior.run(X, y, classes)
-    assert_allclose(prior.given(summary).mean, posterior.mean)
+    posterior = TaskPosterior(prior, None, classes)
+    posterior.observe(X, y)
+    assert_allclose(TaskPosterior(prior, posterior.summary, classes).mean, posterior.mean)
 
 
 def test_whitening_solves_by_the_cholesky_factor(rng):

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lltk
 from tests.benchmarks.hierarchical import hierarchical
-from tests.prior.streams import as_classes, late_loss, linear_tasks, trained
+from tests.prior.streams import as_classes, late_loss, linear_tasks, nightly, trained
 
 PRIORS = ["learned-prior", "learned-curves:noise=per-task", "boosted-prior:rows=64"]
 
@@ -34,12 +34,6 @@ def test_it_helps_any_learner(learner, loss):
     assert late_loss("learned-prior", tasks, **options) < 0.7 * late_loss("alone", tasks, **options)
 
 
-def test_the_representation_gives_a_learner_the_same_prior():
-    tasks = linear_tasks(tasks=8)
-    through_features = late_loss("learned-prior", tasks, learner="bayes:penalty=1.0000001")
-    assert through_features == pytest.approx(late_loss("learned-prior", tasks), rel=1e-5)
-
-
 @pytest.mark.parametrize(("meta", "gain"), [("learned-curves", 0.2), ("boosted-prior", 0.6)])
 def test_curves_and_trees_find_a_bend(meta, gain):
     tasks = linear_tasks(tasks=16, rows=30, bend=1.0)
@@ -61,14 +55,12 @@ def test_older_tasks_still_count_toward_the_mean():
     assert_allclose(list(found.shared.values())[1:], 0.8, atol=0.15)
 
 
-def test_tasks_fed_a_row_a_night_learn_as_much_as_whole_ones():
+@pytest.mark.parametrize("learner", ["bayes", "bayes:penalty=2"])
+def test_tasks_fed_a_row_a_night_learn_as_much_as_whole_ones(learner):
     tasks, fresh = linear_tasks(tasks=12), np.random.default_rng(1).standard_normal((20, 3))
-    nights = [
-        lltk.Task(task.name, task.X[i : i + 1], task.y[i : i + 1])
-        for i in range(15)
-        for task in tasks
-    ]
-    whole, pieces = trained("learned-prior", tasks), trained("learned-prior", nights)
+    whole, pieces = (
+        trained("learned-prior", stream, learner=learner) for stream in (tasks, nightly(tasks))
+    )
     for name in ("0", "11", "unknown"):
         assert_allclose(pieces.predict(name, fresh), whole.predict(name, fresh), atol=0.2)
 

@@ -327,6 +327,12 @@ class OnlyNearlyRidge(sound.Descent):
     conjugate = True
 
 
+@breaks("follow-uses-posterior")
+class KeepsItsOldWeights(sound.Descent):
+    def follow(self, state, posterior, ctx):
+        return state
+
+
 @breaks("regret-holds")
 class FollowsTheLeader(sound.RandomExpert):
     """Fine on independent rows. An adversary makes it err on every row."""

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from lltk.components import OnlineLearner
 from lltk.core.arrays import Array, read_only
+from lltk.core.gaussian import Gaussian
 from lltk.core.losses import sign
 from lltk.core.tasks import Task
 from lltk.testing.assertions import (
@@ -30,9 +31,11 @@ Pass = Callable[[list[Task], int], Array]
 
 _COMPILED = 1e-7  # compiled sums are reordered, and a long pass adds their differences up
 _NUDGE = 1e-12  # a relative change of the inputs, which a stable pass does not notice
+_SURE = 1e-5  # the standard deviation of a posterior that leaves no doubt about the weights
 _STANDARD_ERRORS = 5  # by which a randomised learner's mean regret may exceed its β
 
 _OWN_RUN = overrides(OnlineLearner, "run", "It has no pass of its own.")
+_OWN_FOLLOW = overrides(OnlineLearner, "follow", "It has no follow of its own.")
 _OWN_REPLAY = overrides(OnlineLearner, "replay", "It has no replay of its own.")
 _CLASSES = Precondition(lambda run: run.loss.classes, "Only classes come with offsets.")
 _SQUARE = Precondition(lambda run: run.loss.name == "square", "It does not take the square loss.")
@@ -153,6 +156,27 @@ def conjugate_as_declared(run: Run, task: Task) -> None:
     scores = run.learner.predict(run.learner.fit(X, y, zero, ctx), X, zero, ctx)
     found = difference(scores, X @ theta, _COMPILED)
     require(not found, f"Its scores and ridge regression's are {found}.")
+
+
+@on_arrays("learner", _OWN_FOLLOW, needs=REPEATS, task=any_task)
+def follow_uses_posterior(run: Run, task: Task) -> None:
+    """`follow` changes neither argument, and its state scores as a sure posterior's mean does."""
+    learner, ctx, d = run.learner.online(), run.context(task.X), task.X.shape[1]
+    X, zero = fixed_rows(6, d), read_only(np.zeros(6))
+    old = learner.fit(task.X, task.y, _offset(run, len(task.y)), ctx)
+    before = np.array(learner.predict(old, X, zero, ctx))
+    mean = np.full(d, min(run.ground.norm_limit() or 1.0, 1.0) / d)
+    for given in (old, None):
+        posterior = Gaussian(mean.copy(), _SURE * np.eye(d))
+        state = learner.follow(given, posterior, ctx)
+        changed = difference(posterior.mean, mean) or difference(posterior.root, _SURE * np.eye(d))
+        require(not changed, "It changed the posterior.")
+        if state is not None:
+            found = difference(learner.predict(state, X, zero, ctx), X @ mean, _SURE)
+            require(not found, f"Its scores and those of the posterior's mean are {found}.")
+            learner.run(state, task.X, task.y, _offset(run, len(task.y)), ctx)
+        found = difference(before, learner.predict(old, X, zero, ctx))
+        require(not found, f"Before and after following, the old state scores {found}.")
 
 
 @st.composite

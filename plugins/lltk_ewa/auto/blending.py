@@ -17,21 +17,29 @@ import numpy as np
 
 from lltk import Array, kernel, state_type
 
-_STAGES = 8
-_VISIT_DECAY, _ROW_DECAY = 0.995, 0.9
+_STAGES = 8  # the last one holds all rows from the 128th on
+_VISIT_DECAY, _ROW_DECAY = 0.995, 0.9  # of the stages' records, and of a task's recent losses
 _CAUTION = 0.3  # the share of a candidate's distance from the blend that counts against it
-_TINY, _HUGE = 1e-300, 1e6
-_GAIN, _SQUARE, _EXCESS = range(3)
+_PSEUDO_ROWS = 2  # imaginary rows on which all were equal, which steady a stage's first ratios
+_MIN_RATIO, _MAX_RATIO = 0.1, 1e6  # of a candidate's loss to the blend's
+_TINY, _MAX_EXPONENT = 1e-300, 700.0  # against division by zero, and overflow
+_GAIN, _SQUARE, _EXCESS = range(3)  # the rows of a stage's record
 
 
 @state_type("lltk_ewa.Blend")
 @attrs.frozen(eq=False)
 class Blend:
-    """The log-prior, the `records`, and the least and greatest label so far (`span`).
+    """What the blend has learned of K candidates.
 
-    A stage's record sums each candidate's gain, squared gain and excess loss. Its last column is
-    the blend's own: the count of rows, the weighted squared gain, and the loss. A task's *form*
-    is an array of each candidate's recent excess loss, the blend's recent loss, and the count.
+    Attributes
+    ----------
+    log_prior
+        Shape (K,).
+    records
+        Shape (stages, 3, K + 1): each candidate's summed gain, squared gain and excess loss. The
+        last column holds the count of rows, the weighted squared gain, and the blend's loss.
+    span
+        The least and the greatest label so far.
     """
 
     log_prior: Array
@@ -45,34 +53,35 @@ class Blend:
         )
 
     def run(
-        self, form: Array | None, scores: Array, y: Array, classes: bool
+        self, recent: Array | None, scores: Array, y: Array, classes: bool
     ) -> tuple[Blend, Array, Array, Array]:
         """Blend `scores`, indexed (candidate, row), and learn from each label that is not NaN.
 
-        Return the new blend and form, each row's score, and the mean weights.
+        `recent` is None for a new task, or else each candidate's recent excess loss in it, the
+        blend's recent loss, and the count of its rows. Return the new blend, the new `recent`, each
+        row's score, and the mean weights.
         """
-        form = np.zeros(len(scores) + 2) if form is None else form.copy()
+        recent = np.zeros(len(scores) + 2) if recent is None else recent.copy()
         records, span = self.records.copy(), self.span.copy()
-        found = _run(self.log_prior.copy(), records, span, form, scores, y.copy(), classes)
-        return Blend(self.log_prior, records * _VISIT_DECAY, span), form, *found
+        blended = _run(self.log_prior.copy(), records, span, recent, scores, y.copy(), classes)
+        return Blend(self.log_prior, records * _VISIT_DECAY, span), recent, *blended
 
 
 @kernel
 def _log_ratio(excess: float, loss: float) -> float:
-    return float(np.log(min(max(1 + excess / (loss + _TINY), 0.1), _HUGE)))
+    return float(np.log(min(max(1 + excess / (loss + _TINY), _MIN_RATIO), _MAX_RATIO)))
 
 
 @kernel
-def _weigh(log_prior: Array, record: Array, form: Array, weights: Array) -> None:
+def _weigh(log_prior: Array, record: Array, recent: Array, weights: Array) -> None:
     size = len(weights)
-    # Two imaginary rows, on which all were equal, steady the first ratios.
-    at_stage = record[_EXCESS, size] * (1 + 2 / (record[_GAIN, size] + _TINY))
-    trust = 1 - _ROW_DECAY ** form[size + 1]
+    at_stage = record[_EXCESS, size] * (1 + _PSEUDO_ROWS / (record[_GAIN, size] + _TINY))
+    task_exponent = 1 - _ROW_DECAY ** recent[size + 1]
     top, total = -np.inf, 0.0
     for k in range(size):
         evidence = record[_GAIN, k] / np.sqrt(record[_SQUARE, k] + record[_SQUARE, size] + _TINY)
-        stage, task = _log_ratio(record[_EXCESS, k], at_stage), _log_ratio(form[k], form[size])
-        weights[k] = log_prior[k] + evidence / 2 - 2 * stage - trust * task
+        stage, task = _log_ratio(record[_EXCESS, k], at_stage), _log_ratio(recent[k], recent[size])
+        weights[k] = log_prior[k] + evidence / 2 - 2 * stage - task_exponent * task
         top = max(top, weights[k])
     for k in range(size):
         weights[k] = np.exp(weights[k] - top)
@@ -86,7 +95,7 @@ def _run(
     log_prior: Array,
     records: Array,
     span: Array,
-    form: Array,
+    recent: Array,
     scores: Array,
     y: Array,
     classes: bool,
@@ -95,8 +104,8 @@ def _run(
     blended, mean_weights = np.zeros(rows), np.zeros(size)
     weights, advice = np.zeros(size), np.zeros(size)
     for i in range(rows):
-        record = records[min(int(np.log2(form[size + 1] + 1.5)), _STAGES - 1)]
-        _weigh(log_prior, record, form, weights)
+        record = records[min(int(np.log2(recent[size + 1] + 1.5)), _STAGES - 1)]
+        _weigh(log_prior, record, recent, weights)
         # No candidate may go further beyond the labels so far than the first one does.
         low, high = min(span[0], scores[0, i]), max(span[1], scores[0, i])
         for k in range(size):
@@ -107,20 +116,27 @@ def _run(
             continue
 
         # The loss, as a parabola about the blend's score.
-        loss, slope, bend = (blended[i] - y[i]) ** 2, 2 * (blended[i] - y[i]), 1.0
+        loss, slope, curvature = (blended[i] - y[i]) ** 2, 2 * (blended[i] - y[i]), 1.0
         if classes:
-            miss = 1 / (1 + np.exp(min(y[i] * blended[i], 700.0)))
-            loss, slope, bend = -np.log(max(1 - miss, _TINY)), -y[i] * miss, miss * (1 - miss) / 2
+            miss = 1 / (1 + np.exp(min(y[i] * blended[i], _MAX_EXPONENT)))
+            loss, slope, curvature = (
+                -np.log(max(1 - miss, _TINY)),
+                -y[i] * miss,
+                miss * (1 - miss) / 2,
+            )
         for k in range(size):
-            away = advice[k] - blended[i]
-            gain, excess = -away * (slope + _CAUTION * bend * away), away * (slope + bend * away)
+            distance = advice[k] - blended[i]
+            gain, excess = (
+                -distance * (slope + _CAUTION * curvature * distance),
+                distance * (slope + curvature * distance),
+            )
             record[_GAIN, k] += gain
             record[_SQUARE, k] += gain * gain
             record[_SQUARE, size] += weights[k] * gain * gain
             record[_EXCESS, k] += excess
-            form[k] = _ROW_DECAY * form[k] + excess
+            recent[k] = _ROW_DECAY * recent[k] + excess
         record[_GAIN, size] += 1
         record[_EXCESS, size] += loss
-        form[size], form[size + 1] = _ROW_DECAY * form[size] + loss, form[size + 1] + 1
+        recent[size], recent[size + 1] = _ROW_DECAY * recent[size] + loss, recent[size + 1] + 1
         span[0], span[1] = min(span[0], y[i]), max(span[1], y[i])
     return blended, mean_weights

@@ -26,7 +26,7 @@ BOOSTED, BOOSTED_WEIGHT = "boosted-prior:noise=per-task", 0.4
 
 @state_type("lltk_ewa.Candidate")
 @attrs.frozen(eq=False)
-class Candidate:
+class EnsembleMember:
     """A meta-updater, with the learner and ground class that it runs with."""
 
     meta: MetaUpdater
@@ -34,7 +34,7 @@ class Candidate:
     ground: GroundClass
 
     @classmethod
-    def of(cls, choice: Choice, ctx: Context) -> Candidate:
+    def of(cls, choice: Choice, ctx: Context) -> EnsembleMember:
         """The candidate for a choice. Raise `UnmetNeed` if it cannot run in this context."""
         meta, learner = choice if isinstance(choice, tuple) else (choice, ctx.learner)
         candidate = cls(meta, learner, ctx.ground_for(learner))
@@ -52,7 +52,7 @@ def usable_defaults(ctx: Context) -> list[tuple[Choice, float]]:
     usable: list[tuple[Choice, float]] = []
     for spec, weight in DEFAULTS.items():
         with suppress(UnmetNeed):
-            usable.append((Candidate.of(build("meta", spec), ctx).meta, weight))
+            usable.append((EnsembleMember.of(build("meta", spec), ctx).meta, weight))
     return usable
 
 

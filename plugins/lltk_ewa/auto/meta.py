@@ -8,43 +8,56 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk import Array, Context, Knowledge, LltkError, MetaUpdater, Step, Task, build, state_type
+from lltk import (
+    Array,
+    Context,
+    Hedge,
+    Knowledge,
+    LltkError,
+    MetaUpdater,
+    Step,
+    Task,
+    build,
+    state_type,
+)
 from lltk_ewa.auto.blending import Blend
 from lltk_ewa.auto.candidates import (
     BOOSTED,
     BOOSTED_WEIGHT,
-    Candidate,
     Choice,
+    EnsembleMember,
     as_choices,
     keeps_rows,
     names_of,
     usable_defaults,
 )
-from lltk_ewa.hedge import Hedge
 
-_BLEND_PRIOR = 0.998  # the others are insurance: they take over only if they clearly lead
+_BLEND_PRIOR = (
+    0.998  # the blend's first weight: a single candidate takes over only if it clearly leads
+)
 _SHARE_DECAY = 0.9  # the shares that are shown average over about ten visits
 
 Memory = tuple[tuple[Any, ...], Array]
-"""Each candidate's memory of a task, and the task's form in the blend."""
+"""Each candidate's memory of a task, and the task's recent losses in the blend."""
 
 
 @state_type("lltk_ewa.Panel")
 @attrs.frozen(eq=False)
-class Panel:
-    """The candidates and their states. `hedge` weighs them and, last of the `names`, their `blend`.
+class Ensemble:
+    """The state of `auto`: its candidates, their states and their weights.
 
-    `shares` are the candidates' recent parts in the predictions, directly and through the blend.
+    `hedge` weighs the candidates and their `blend`, which is the last of the `names`. `shares` are
+    the candidates' recent parts in the predictions, directly and through the blend.
     """
 
-    candidates: tuple[Candidate, ...]
+    candidates: tuple[EnsembleMember, ...]
     names: tuple[str, ...]
     states: tuple[Any, ...]
     hedge: Hedge
     blend: Blend
     shares: Array
 
-    def seats(
+    def members(
         self, memory: Memory | None, ctx: Context
     ) -> Iterator[tuple[MetaUpdater, Any, Any, Context]]:
         """Each candidate's meta-updater, state, memory and context."""
@@ -54,7 +67,7 @@ class Panel:
     def mixed(
         self, memory: Memory | None, advice: Sequence[Array | None], y: Array, ctx: Context
     ) -> tuple[Blend, Array, Array, Array]:
-        """The blend and form after these rows, the scores of all the `names`, and the shares."""
+        """The new blend and recent losses, the scores of all the `names`, and the shares."""
         scores = np.empty((len(self.names), len(y)))
         for k, own in enumerate(advice):
             if np.shape(own) != y.shape:  # type: ignore[arg-type]
@@ -63,19 +76,23 @@ class Panel:
         if not np.isfinite(scores[:-1]).all():
             name = self.names[int(np.argmin(np.isfinite(scores).all(axis=1)))]
             raise LltkError(f"The candidate {name} returned scores that are not finite.")
-        form = memory[1] if memory else None
-        blend, form, scores[-1], within = self.blend.run(form, scores[:-1], y, ctx.loss.classes)
+        recent = memory[1] if memory else None
+        blend, recent, scores[-1], within = self.blend.run(recent, scores[:-1], y, ctx.loss.classes)
         weights = self.hedge.weights
-        return blend, form, scores, weights[:-1] + weights[-1] * within
+        return blend, recent, scores, weights[:-1] + weights[-1] * within
 
 
 @attrs.frozen
 class Auto(MetaUpdater):
     """Run several lifelong learners, and weigh them by how well they have done.
 
-    Each of the `candidates` is a meta-updater, or a pair of one and its own learner. By default
-    they are learned priors, learned curves, `alone` and `pooled`. `boosted` adds boosted trees,
-    which keep a bounded sample of rows.
+    Parameters
+    ----------
+    candidates
+        A list of meta-updaters, or of pairs of one and its own learner. By default they are
+        learned priors, learned curves, `alone` and `pooled`.
+    boosted
+        Add boosted trees, which keep a bounded sample of rows.
     """
 
     scales_arrays = True
@@ -90,25 +107,25 @@ class Auto(MetaUpdater):
     def check(self, ctx: Context) -> None:
         super().check(ctx)
         for choice, _ in self._choices(ctx):
-            Candidate.of(choice, ctx)
+            EnsembleMember.of(choice, ctx)
 
-    def init(self, ctx: Context) -> Panel:
+    def init(self, ctx: Context) -> Ensemble:
         choices, weights = zip(*self._choices(ctx), strict=True)
-        candidates = tuple(Candidate.of(choice, ctx) for choice in choices)
+        candidates = tuple(EnsembleMember.of(choice, ctx) for choice in choices)
         states = tuple(c.meta.init(c.context(k, ctx)) for k, c in enumerate(candidates))
         size, prior = len(candidates), np.array(weights) / sum(weights)
         hedge = Hedge.start(size + 1, prior=[*(1 - _BLEND_PRIOR) * prior, _BLEND_PRIOR])
         names = (*names_of(choices), "blend")
-        return Panel(candidates, names, states, hedge, Blend.start(prior), prior)
+        return Ensemble(candidates, names, states, hedge, Blend.start(prior), prior)
 
-    def predict(self, state: Panel, memory: Memory | None, X: Array, ctx: Context) -> Array:
-        advice = [meta.predict(s, m, X, own) for meta, s, m, own in state.seats(memory, ctx)]
+    def predict(self, state: Ensemble, memory: Memory | None, X: Array, ctx: Context) -> Array:
+        advice = [meta.predict(s, m, X, own) for meta, s, m, own in state.members(memory, ctx)]
         _, _, scores, _ = state.mixed(memory, advice, np.full(len(X), np.nan), ctx)
         return state.hedge.weights @ scores
 
-    def learn(self, state: Panel, memory: Memory | None, task: Task, ctx: Context) -> Step:
-        steps = [meta.learn(s, m, task, own) for meta, s, m, own in state.seats(memory, ctx)]
-        blend, form, scores, shares = state.mixed(memory, [s.scores for s in steps], task.y, ctx)
+    def learn(self, state: Ensemble, memory: Memory | None, task: Task, ctx: Context) -> Step:
+        steps = [meta.learn(s, m, task, own) for meta, s, m, own in state.members(memory, ctx)]
+        blend, recent, scores, shares = state.mixed(memory, [s.scores for s in steps], task.y, ctx)
         weights = state.hedge.weights
         mixed = weights @ scores
         labelled = slice(None) if ctx.rows == len(task.y) else ~np.isnan(task.y)
@@ -121,7 +138,7 @@ class Auto(MetaUpdater):
             "mixed_loss": ctx.loss.mean(mixed, task.y),
             "learning_rate": None,
         }
-        after = Panel(
+        after = Ensemble(
             state.candidates,
             state.names,
             tuple(step.state for step in steps),
@@ -129,18 +146,18 @@ class Auto(MetaUpdater):
             blend,
             shares + _SHARE_DECAY * (state.shares - shares),
         )
-        return Step(after, (tuple(step.memory for step in steps), form), mixed, facts)
+        return Step(after, (tuple(step.memory for step in steps), recent), mixed, facts)
 
-    def explain(self, state: Panel, memory: Memory | None, ctx: Context) -> Knowledge:
+    def explain(self, state: Ensemble, memory: Memory | None, ctx: Context) -> Knowledge:
         """The effects of the first candidate that has any, and the shares: a task's, if given."""
         shares = state.shares
         if memory:
             advice = [np.zeros(1)] * len(state.candidates)
             *_, shares = state.mixed(memory, advice, np.full(1, np.nan), ctx)
-        each = (meta.explain(s, m, own) for meta, s, m, own in state.seats(memory, ctx))
-        found = next((known for known in each if known.shared is not None), Knowledge())
+        each = (meta.explain(s, m, own) for meta, s, m, own in state.members(memory, ctx))
+        effects = next((known for known in each if known.shared is not None), Knowledge())
         weights = dict(zip(state.names[:-1], shares.tolist(), strict=True))
-        return attrs.evolve(found, weights=weights)
+        return attrs.evolve(effects, weights=weights)
 
     def _choices(self, ctx: Context) -> list[tuple[Choice, float]]:
         """The candidates, with their prior weights in the blend."""

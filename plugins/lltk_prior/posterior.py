@@ -1,0 +1,169 @@
+"""One task's weights: their prior, and their posterior given the task's rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import attrs
+import numpy as np
+
+from lltk import Array, Context, Gaussian, Representation, state_type
+from lltk_prior.summaries import Summary, summarise
+
+# Three-point Gauss-Hermite quadrature over the logarithm of a task's noise: (node, weight).
+_NOISE_LEVELS = ((0.0, 2 / 3), (-math.sqrt(3), 1 / 6), (math.sqrt(3), 1 / 6))
+_ILL_SCALED = 1e6  # with variances this far apart, a symmetric root would round off the small ones
+
+
+@state_type("lltk_prior.Whitened")
+@attrs.frozen(eq=False)
+class Whitened(Representation):
+    """Features x·`root` and the offset x·`mean`: weights from N(0, I) on them follow the prior."""
+
+    mean: Array
+    root: Array
+
+    def __call__(self, X: Array) -> tuple[Array, Array]:
+        return X @ self.root, X @ self.mean
+
+
+@state_type("lltk_prior.Prior")
+@attrs.frozen(eq=False)
+class Prior:
+    """A new task's weights ~ N(`mean`, `covariance`), of shapes (d,) and (d, d).
+
+    `noise` is a typical task's noise variance, which is 1 for classes. `noise_spread` is the
+    standard deviation of its logarithm between tasks.
+    """
+
+    mean: Array
+    covariance: Array
+    noise: float
+    noise_spread: float = 0.0
+
+    @cached_property
+    def representation(self) -> Whitened:
+        """The prior as a learner sees it. The root is that of the covariance over the noise."""
+        variances = self.covariance.diagonal()
+        ill_scaled = variances.max() > _ILL_SCALED * variances.min() > 0
+        scale = np.sqrt(variances if ill_scaled else np.ones(len(variances)))[:, None]
+        values, vectors = np.linalg.eigh(self.covariance / self.noise / scale / scale.T)
+        return Whitened(self.mean, scale * (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T)
+
+    @cached_property
+    def noise_levels(self) -> list[tuple[float, float]]:
+        """A task's possible standard deviations of noise, each with its log-probability."""
+        levels = _NOISE_LEVELS if self.noise_spread else ((0.0, 1.0),)
+        return [
+            (self.noise**0.5 * math.exp(x * self.noise_spread / 2), math.log(p)) for x, p in levels
+        ]
+
+
+class TaskPosterior:
+    """A task's weights given the `summary` of its rows, as a mixture over levels of noise.
+
+    Each level has one of the `filters`, over the weights of the whitened features in units where
+    its noise is 1. `evidence` holds the log-probability of each level and the rows.
+    """
+
+    def __init__(self, prior: Prior, summary: Summary | None, classes: bool) -> None:
+        self.prior, self.summary, self.classes = prior, summary, classes
+        self.filters = [Gaussian.isotropic(len(prior.mean)) for _ in prior.noise_levels]
+        self.evidence = [log_probability for _, log_probability in prior.noise_levels]
+        if summary:
+            root = summary.root(len(prior.mean))
+            _, levels = self._whitened(root[:, :-1], root[:, -1], classes=False)
+            for k, (sd, _) in enumerate(prior.noise_levels):
+                fitted = sum(self.filters[k].run(*levels[k], False).log_densities.tolist())
+                self.evidence[k] += fitted - summary.count * math.log(sd)
+                self.evidence[k] -= summary.residual / sd / sd / 2
+                self.filters[k].last_pass = None
+
+    @property
+    def total_evidence(self) -> float:
+        top = max(self.evidence)
+        return top + math.log(sum(math.exp(own - top) for own in self.evidence))
+
+    @property
+    def mean(self) -> Array:
+        """The expected weights of the columns themselves."""
+        whitened = self._level_weights() @ [belief.mean for belief in self.filters]
+        deviation: Array = self.prior.representation.root @ whitened * self.prior.noise**0.5
+        return self.prior.mean + deviation
+
+    @property
+    def representation(self) -> Whitened:
+        """This posterior as the prior of a learner that starts afresh."""
+        return Whitened(self.mean, self.prior.representation.root @ self.filters[0].root)
+
+    def learner_states(self, ctx: Context) -> list[Gaussian] | None:
+        """The learner's state for each level, or None unless that state is a `Gaussian`."""
+        states = [ctx.learner.online().follow(None, belief, ctx) for belief in self.filters]
+        return states if isinstance(states[0], Gaussian) else None
+
+    def predict(self, states: Sequence[Gaussian], X: Array, ctx: Context) -> Array:
+        """The learner's scores from these `states`, averaged over the levels."""
+        shift, levels = self._whitened(X, np.zeros(len(X)), self.classes)
+        scores = [
+            sd * ctx.learner.online().predict(state, Z, offset, ctx)
+            for state, (Z, _, offset), (sd, _) in zip(
+                states, levels, self.prior.noise_levels, strict=True
+            )
+        ]
+        return shift + (self._level_weights() @ scores if len(scores) > 1 else scores[0])
+
+    def learn(self, states: Sequence[Gaussian], X: Array, y: Array, ctx: Context) -> Array:
+        """Run the learner from its `states` and return its scores. Learn the rows, in place."""
+        shift, levels = self._whitened(X, y, self.classes)
+        scores = [
+            sd * ctx.learner.online().run(state, *rows, ctx)[1]
+            for state, rows, (sd, _) in zip(states, levels, self.prior.noise_levels, strict=True)
+        ]
+        weights = self._update(X, y, levels)
+        return shift + (scores[0] if weights is None else (weights * scores).sum(axis=0))
+
+    def observe(self, X: Array, y: Array) -> None:
+        """Learn the rows in place, with no learner."""
+        self._update(X, y, self._whitened(X, y, self.classes)[1])
+
+    def _update(self, X: Array, y: Array, levels: list[Observations]) -> Array | None:
+        """Learn the rows. Return the weights (level, row) from before each label, if any differ."""
+        passes = [  # a learner that took a filter as its state has run it already
+            belief.last_pass or belief.run(*rows, self.classes)
+            for belief, rows in zip(self.filters, levels, strict=True)
+        ]
+        if self.classes:  # the summary takes each label's site, after a second sweep
+            means, precisions = self.filters[0].run(*levels[0], True, passes[0].sites).sites
+            scales = np.sqrt(precisions)
+            X, y = X * scales[:, None], np.where(np.isnan(y), np.nan, means * scales)
+        self.summary = summarise(X, y, self.summary)
+        if len(passes) == 1:
+            return None
+        log_sds = np.log([[sd] for sd, _ in self.prior.noise_levels])
+        densities = [own.log_densities for own in passes] - log_sds * ~np.isnan(y)
+        evidence = np.cumsum(np.column_stack([self.evidence, densities]), axis=1)
+        self.evidence = evidence[:, -1].tolist()
+        weights: Array = np.exp(evidence - evidence.max(axis=0))[:, :-1]
+        weights /= weights.sum(axis=0)
+        return weights
+
+    def _whitened(
+        self, X: Array, y: Array, classes: bool
+    ) -> tuple[Array | float, list[Observations]]:
+        """What to add to a filter's scores, and each level's features, labels and offsets."""
+        Z, offset = self.prior.representation(X)
+        if classes:
+            return 0.0, [(Z, y.copy(), offset)]  # one memory layout, so one compiled kernel
+        (typical, _), *others = self.prior.noise_levels
+        residuals, zeros = y - offset, np.zeros(len(y))
+        levels = [(Z * (typical / sd), residuals / sd, zeros) for sd, _ in others]
+        return offset, [(Z, residuals / typical, zeros), *levels]
+
+    def _level_weights(self) -> Array:
+        weights: Array = np.exp(np.array(self.evidence) - self.total_evidence)
+        return weights
+
+
+Observations = tuple[Array, Array, Array]
