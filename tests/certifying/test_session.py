@@ -95,3 +95,12 @@ def test_a_capability_follows_from_its_method_unless_it_is_declared():
 
     found = [(kind.learns, kind.certifies) for kind in (Second, Both, Withheld, Heir)]
     assert found == [(False, True), (True, True), (True, False), (True, False)]
+
+
+def test_answers_are_entered_commonest_first(certify):
+    with session() as labelling:
+        labelling.run()
+        answer(labelling.requests, ["no" if row % 4 else "yes" for row in range(900)])
+        labelling.run()
+    for account in labelling.engine.attachment("labels", dict).accounts.values():
+        assert list(account.paid.values()) == sorted(account.paid.values())

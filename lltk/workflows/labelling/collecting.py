@@ -51,7 +51,8 @@ def collect(file: RequestFile, source: TableFile, tracker: Tracker, engine: Engi
     labels, slips = _read(words, spelling, stored)
 
     given = defaultdict[str, dict[int, float]](dict)
-    for (name, key), line, text in lines:
+    counts = Counter(text for _, _, text in lines)  # the order of entry is that of training
+    for (name, key), line, text in sorted(lines, key=lambda line: -counts[line[2]]):
         if given[name].setdefault(key, labels[text]) != labels[text]:
             raise LltkError(f"{file.place(line)}: an earlier line has another answer for this row.")
     for (name, key), text in in_table.items():
