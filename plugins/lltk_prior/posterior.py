@@ -9,12 +9,15 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from lltk import Array, Context, Gaussian, Representation, state_type
+from lltk import Array, Context, Gaussian, Representation, kernel, state_type
 from lltk_prior.summaries import Summary, summarise
 
 # Three-point Gauss-Hermite quadrature over the logarithm of a task's noise: (node, weight).
 _NOISE_LEVELS = ((0.0, 2 / 3), (-math.sqrt(3), 1 / 6), (math.sqrt(3), 1 / 6))
 _ILL_SCALED = 1e6  # with variances this far apart, a symmetric root would round off the small ones
+
+Observations = tuple[Array, Array, Array]
+"""What a filter takes: features, labels and offsets."""
 
 
 @state_type("lltk_prior.Whitened")
@@ -26,7 +29,7 @@ class Whitened(Representation):
     root: Array
 
     def __call__(self, X: Array) -> tuple[Array, Array]:
-        return X @ self.root, X @ self.mean
+        return X.dot(self.root), X.dot(self.mean)
 
 
 @state_type("lltk_prior.Prior")
@@ -141,12 +144,11 @@ class TaskPosterior:
         self.summary = summarise(X, y, self.summary)
         if len(passes) == 1:
             return None
-        log_sds = np.log([[sd] for sd, _ in self.prior.noise_levels])
-        densities = [own.log_densities for own in passes] - log_sds * ~np.isnan(y)
-        evidence = np.cumsum(np.column_stack([self.evidence, densities]), axis=1)
-        self.evidence = evidence[:, -1].tolist()
-        weights: Array = np.exp(evidence - evidence.max(axis=0))[:, :-1]
-        weights /= weights.sum(axis=0)
+        evidence, sds = np.array(self.evidence), np.array(self.prior.noise_levels)[:, 0].copy()
+        weights = _running_weights(
+            evidence, np.array([own.log_densities for own in passes]), sds, y.copy()
+        )
+        self.evidence = evidence.tolist()
         return weights
 
     def _whitened(
@@ -166,4 +168,16 @@ class TaskPosterior:
         return weights
 
 
-Observations = tuple[Array, Array, Array]
+@kernel
+def _running_weights(evidence: Array, log_densities: Array, sds: Array, y: Array) -> Array:
+    """Each level's probability before each label. It adds the labels to `evidence`, in place."""
+    weights, log_sds = np.empty(log_densities.shape), np.log(sds)
+    for i in range(len(y)):
+        top, total = evidence.max(), 0.0
+        for k in range(len(sds)):
+            weights[k, i] = math.exp(evidence[k] - top)
+            total += weights[k, i]
+        for k in range(len(sds)):
+            weights[k, i] /= total
+            evidence[k] += log_densities[k, i] - log_sds[k] if y[i] == y[i] else 0.0
+    return weights
