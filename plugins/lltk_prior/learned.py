@@ -64,12 +64,14 @@ class TaskMemory:
     """A task's rows in summary, with the prior and the columns that it goes on under.
 
     A Gaussian learner's state is rebuilt from those. Any other learner has its own `predictor`.
+    One from the first release predicts as it was saved: it `follows` only after its next visit.
     """
 
     summary: Summary
     prior: Prior
     columns: Representation
     predictor: Predictor | None
+    follows: bool = False
 
 
 @state_type("lltk_prior.Shifted")
@@ -119,7 +121,7 @@ class LearnedPrior(MetaUpdater):
         population, expansion = state
         columns = memory.columns if memory else expansion.columns
         posterior, previous = self._posteriors(population, memory, ctx)
-        if states := posterior.learner_states(ctx):
+        if states := _follows(memory) and posterior.learner_states(ctx):
             return posterior.predict(states, columns(X)[0], ctx)
         return ctx.predict(_learner_start(memory, columns, posterior, previous, ctx), X)
 
@@ -129,7 +131,7 @@ class LearnedPrior(MetaUpdater):
         columns = memory.columns if memory else expansion.columns
         posterior, previous = self._posteriors(population, memory, ctx)
         X, predictor = columns(task.X)[0], None
-        if states := posterior.learner_states(ctx):
+        if states := _follows(memory) and posterior.learner_states(ctx):
             scores = posterior.learn(states, X, task.y, ctx)
         else:
             start = _learner_start(memory, columns, posterior, previous, ctx)
@@ -145,7 +147,7 @@ class LearnedPrior(MetaUpdater):
         expansion = expansion.updated(task, posterior, ctx)
         # A task that keeps coming back moves on to the latest columns, as it does to the prior.
         columns = expansion.columns if memory else columns
-        memory = TaskMemory(posterior.summary, posterior.prior, columns, predictor)
+        memory = TaskMemory(posterior.summary, posterior.prior, columns, predictor, follows=True)
         return Step((population, expansion), memory, scores)
 
     def explain(self, state: State, memory: TaskMemory | None, ctx: Context) -> Knowledge:
@@ -187,6 +189,10 @@ class LearnedPrior(MetaUpdater):
         return previous if stays else latest, previous
 
 
+def _follows(memory: TaskMemory | None) -> bool:
+    return not (memory and memory.predictor) or memory.follows
+
+
 def _learner_start(
     memory: TaskMemory | None,
     columns: Representation,
@@ -200,7 +206,7 @@ def _learner_start(
     and features, and its offset moves as far as the new prior moved the task's posterior mean.
     """
     kept, prior = memory.predictor if memory else None, posterior.prior
-    if kept and posterior is previous:
+    if kept and (posterior is previous or not _follows(memory)):
         return kept
     state = ctx.learner.online().follow(kept and kept.state, posterior.filters[0], ctx)
     if state is not None:
