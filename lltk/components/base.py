@@ -10,10 +10,19 @@ import numpy as np
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed
+from lltk.core.losses import Family, Loss
 from lltk.core.specs import format_spec
 
 if TYPE_CHECKING:
     from lltk.components.context import Context
+
+_DEFAULT_FAMILIES: tuple[Family, ...] = ("real", "binary")
+_TARGETS = {
+    "real": "numbers",
+    "binary": "two classes",
+    "count": "counts",
+    "categorical": "many classes",
+}
 
 
 @attrs.frozen(eq=False)
@@ -24,7 +33,12 @@ class Component:
     name: ClassVar[str]
     """What users type to choose it. It defaults to the class's name in lower case."""
     losses: ClassVar[tuple[str, ...] | None] = None
-    """The names of the losses that it works with, or None for all."""
+    """The names of the losses that it works with, or None for all those of its `families`."""
+    families: ClassVar[tuple[Family, ...]] = _DEFAULT_FAMILIES
+    """The kinds of target that it handles. Add "count" to opt in: a subclass does not inherit it.
+
+    Many classes need no declaration, as the engine learns them two at a time.
+    """
     saveable: ClassVar[bool] = True
     """False where its state cannot be saved, or where building it imports what an option names."""
     example_runs: ClassVar[tuple[Mapping[str, Any], ...]] = ()
@@ -35,6 +49,8 @@ class Component:
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__.lower()
+        if "families" not in vars(cls):
+            cls.families = tuple(name for name in cls.families if name in _DEFAULT_FAMILIES)
 
     @classmethod
     def __attrs_init_subclass__(cls) -> None:
@@ -70,6 +86,22 @@ class Component:
             raise UnmetNeed(
                 f"{self.name} needs the {' or '.join(self.losses)} loss, not {ctx.loss.name}."
             )
+        require_family(self, ctx.loss)
+
+
+def has_family(component: Component, loss: Loss) -> bool:
+    """Whether a component has opted in to a loss's kind of target, or names the loss itself."""
+    return loss.family in component.families or loss.name in (component.losses or ())
+
+
+def require_family(component: Component, loss: Loss) -> None:
+    """Raise `UnmetNeed` unless `has_family`. A component's own `check` cannot waive this."""
+    if not has_family(component, loss):
+        handled = " and ".join(_TARGETS.get(family, family) for family in component.families)
+        raise UnmetNeed(
+            f"{component.name} is for {handled}, and the {loss.name} loss is for "
+            f"{_TARGETS[loss.family]}."
+        )
 
 
 def _is_default(value: object, field: attrs.Attribute[object]) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lltk.components import GroundClass, Learner, MetaUpdater
-from lltk.components.base import one_per_row
+from lltk.components.base import one_per_row, require_family
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import UnmetNeed
 from lltk.core.losses import Loss
@@ -53,6 +53,10 @@ class Context:
         moments so far. For unscaled arrays it is the identity.
     unit
         The spread of the earlier labels, by which the learner's labels are divided, or None.
+    floor
+        For a scaled number that was never negative before this visit, the label that stands for 0.
+    outputs
+        The number of scores for each row. It is 1, except in the engine's own many-class context.
     rows
         The number of labelled rows in this visit.
     """
@@ -65,6 +69,8 @@ class Context:
     intercept: bool = False
     standard: Representation = attrs.field(factory=Identity)
     unit: float | None = None
+    floor: float | None = None
+    outputs: int = 1
     rows: int = 1
     key: tuple[int, ...] = (0,)
     executor: Executor | None = None
@@ -108,6 +114,8 @@ class Context:
             intercept=self.intercept,
             standard=self.standard,
             unit=self.unit,
+            floor=self.floor,
+            outputs=self.outputs,
             rows=self.rows,
             key=(*self.key, key),
         )
@@ -122,8 +130,11 @@ class Context:
 
     def check(self) -> None:
         """Raise `UnmetNeed` unless the meta-updater, learner and ground class work together."""
-        for component in (self.ground, self.learner, self.meta):
+        # With many classes, the meta-updater checks the others under the loss that they will see.
+        inner = () if self.loss.family == "categorical" else (self.ground, self.learner)
+        for component in (*inner, self.meta):
             component.check(self)
+            require_family(component, self.loss)
 
     def map(self, function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
         """`map`, on the user's executor if there is one. Give each call its own `child`."""
@@ -201,10 +212,12 @@ class _View:
             head_start = one_per_row(head_start, len(X), "A representation", "offsets")
         self.Z, self.unit, self.learner = read_only(features), unit, ctx.learner
         self.offset = np.zeros(len(X))
-        self.shift = None if ctx.loss.classes else head_start
-        if ctx.loss.classes and head_start is not None:
+        self.shift = head_start if ctx.loss.residuals else None
+        if not ctx.loss.residuals and head_start is not None:
             if not ctx.learner.takes_offset:
-                raise UnmetNeed(f"{ctx.learner.name} takes no offset, which classes need here.")
+                raise UnmetNeed(
+                    f"{ctx.learner.name} takes no offset, which classes and counts need here."
+                )
             self.offset += head_start
         self.offset.setflags(write=False)
 

@@ -85,10 +85,10 @@ class MetaUpdater(Component, ABC):
 
     def check(self, ctx: Context) -> None:
         super().check(ctx)
-        if self.needs_offset and ctx.loss.classes and not ctx.learner.takes_offset:
+        if self.needs_offset and not ctx.loss.residuals and not ctx.learner.takes_offset:
             raise UnmetNeed(
-                f"{self.name} needs a learner that takes an offset when the labels are classes, "
-                f"and {ctx.learner.name} does not."
+                f"{self.name} needs a learner that takes an offset when the labels are classes "
+                f"or counts, and {ctx.learner.name} does not."
             )
 
     def init(self, ctx: Context) -> Any:

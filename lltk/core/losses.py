@@ -1,12 +1,25 @@
 """The losses that score predictions. Class labels are ±1, and sign(0) is +1."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import attrs
 import numpy as np
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
+
+Family = Literal["real", "binary", "count", "categorical"]
+"""The kinds of target. Each gives labels and scores their meaning:
+
+- real: a label is a number, and a score is an estimate of it;
+- binary: a label is ±1, and a score is its log-odds or margin;
+- count: a label is a whole number, 0 or more, and a score is the logarithm of its mean;
+- categorical: a label is a class's position, and a row has a log-probability for each class.
+"""
+
+_MAX_LOG_COUNT = 230.0  # e to this power is the largest label, and squares of it stay finite
+_LEAST_PROBABILITY = 1e-6  # at which a class is scored, so that a new one has a finite loss
 
 
 def sign(scores: Array) -> Array:
@@ -18,7 +31,8 @@ def sign(scores: Array) -> Array:
 class Loss:
     """A loss ℓ(score, label). Call it on arrays to get the loss of each row.
 
-    `degree` is the power of the target's unit in which the loss is measured.
+    `family` is its kind of target, and `classes` says whether that is "binary". `degree` is the
+    power of the target's unit in which the loss is measured.
     """
 
     name: str
@@ -27,6 +41,11 @@ class Loss:
     convex: bool = True
     degree: int = 0
     _derivative: Callable[[Array, Array], Array] | None = attrs.field(default=None, repr=False)
+    family: Family = attrs.field(kw_only=True)
+
+    @family.default
+    def _real_or_binary(self) -> Family:
+        return "binary" if self.classes else "real"
 
     def __call__(self, scores: Array, y: Array) -> Array:
         return self._value(scores, y)
@@ -35,9 +54,14 @@ class Loss:
         return loss_named, (self.name,)
 
     @property
+    def residuals(self) -> bool:
+        """Whether scores are in the labels' own units, so that an offset may be subtracted."""
+        return self.family == "real"
+
+    @property
     def predicts_labels(self) -> bool:
         """Whether users get a class, rather than a number or a probability."""
-        return self.classes and self.name != "logistic"
+        return self.family == "categorical" or (self.classes and self.name != "logistic")
 
     def mean(self, scores: Array, y: Array) -> float:
         """The mean loss over the rows that have a label."""
@@ -62,7 +86,7 @@ class Loss:
 
     def lipschitz(self, score_limit: float, label_limit: float = 1.0) -> float:
         """Φ: a bound on the loss's slope in the score, within these magnitudes."""
-        if not self.convex:
+        if not self.convex or self.family == "count":
             return np.inf
         return 2 * (score_limit + label_limit) if self.degree == 2 else 1.0
 
@@ -75,6 +99,22 @@ def _logistic(scores: Array, y: Array) -> Array:
 
 def _logistic_slope(scores: Array, y: Array) -> Array:
     return -y * np.exp(-np.logaddexp(0.0, y * scores))
+
+
+def expected_counts(scores: Array) -> Array:
+    """The means whose logarithms are these scores."""
+    means: Array = np.exp(np.minimum(scores, _MAX_LOG_COUNT))
+    return means
+
+
+def _poisson_deviance(scores: Array, y: Array) -> Array:
+    deviances: Array = 2 * (y * (np.log(np.maximum(y, 1.0)) - scores) - y + expected_counts(scores))
+    return np.maximum(deviances, 0.0)
+
+
+def _multinomial(scores: Array, y: Array) -> Array:
+    own = scores[np.arange(len(y)), np.nan_to_num(y).astype(np.intp)]
+    return np.where(np.isnan(y), np.nan, -np.maximum(own, np.log(_LEAST_PROBABILITY)))
 
 
 LOSSES = {
@@ -108,6 +148,14 @@ LOSSES = {
             convex=False,
             derivative=_logistic_slope,
         ),
+        Loss(
+            "poisson",
+            _poisson_deviance,
+            False,
+            derivative=lambda s, y: 2 * (expected_counts(s) - y),
+            family="count",
+        ),
+        Loss("multinomial", _multinomial, False, family="categorical"),
     )
 }
 

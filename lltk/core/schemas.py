@@ -7,6 +7,11 @@ import attrs
 from lltk.core.state_types import state_type
 
 EMPTY = "empty"  # the notation of a column that had no value to show its kind
+MAX_CLASSES = 100  # each costs as much as a run on two classes
+MORE_CLASSES = "To allow more classes, start again with the multinomial loss."
+
+Level = str | float
+"""One of many classes: a word, or a number."""
 
 
 @state_type("lltk.Column")
@@ -34,8 +39,9 @@ class Target:
     """The column to predict.
 
     `classes` holds the lesser and the greater value of a two-class target. Where the table
-    spells them in words, `words` holds those, and the classes are 0 and 1. `notation` and `unit`
-    are as in `Column`.
+    spells them in words, `words` holds those, and the classes are 0 and 1. `levels` holds the
+    classes of a target that has many. A label is then a word's position there, or a number itself.
+    `notation` and `unit` are as in `Column`.
     """
 
     name: str
@@ -43,6 +49,12 @@ class Target:
     words: tuple[str, str] | None = None
     notation: str = attrs.field(default="", eq=False)
     unit: str | None = attrs.field(default=None, eq=False)
+    levels: tuple[Level, ...] = ()
+
+    @property
+    def word_levels(self) -> tuple[str, ...]:
+        """The `levels`, if they are words."""
+        return tuple(level for level in self.levels if isinstance(level, str))
 
 
 @state_type("lltk.Schema")

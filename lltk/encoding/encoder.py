@@ -13,16 +13,21 @@ from lltk.core.arrays import Array, read_only
 from lltk.core.errors import LltkError
 from lltk.core.losses import Loss
 from lltk.core.representations import Identity, Representation, Standardised
-from lltk.core.schemas import Schema
+from lltk.core.schemas import Schema, Target
 from lltk.core.state_types import state_type
 from lltk.core.tasks import Task, refuse_extremes
+from lltk.encoding.classes import CategoricalTarget
 from lltk.encoding.columns import Layout
+from lltk.encoding.counts import CountTarget
 from lltk.encoding.scaling import Anchor, Moments
-from lltk.encoding.targets import LEAST_UNIT, BinaryTarget, RealTarget
+from lltk.encoding.targets import LEAST_UNIT, BinaryTarget, RealTarget, TargetEncoder
 
 log = logging.getLogger(__name__)
 
 _IDENTITY = Identity()
+
+Scale = tuple[Representation, float | None, float | None]
+"""A context's `standard`, `unit` and `floor`."""
 
 
 @attrs.define(eq=False)
@@ -30,7 +35,8 @@ class Encoded:
     """A visit as components see it, and the `encoder` to keep if the visit succeeds.
 
     The first `unscaled` rows came before the labels had a spread. The origin and unit come from
-    those rows' own labels, so no component's score for them may be used.
+    those rows' own labels, so no component's score for them may be used. `before` is the
+    target as it was known without this visit's labels.
     """
 
     X: Array
@@ -40,6 +46,15 @@ class Encoded:
     unit: float | None
     unscaled: int
     encoder: Encoder
+    before: TargetEncoder
+
+    @property
+    def scale(self) -> Scale:
+        return self.standard, self.unit, self.encoder.target.floor(self.before)
+
+    def restricted(self, scores: Array) -> Array:
+        """A model's scores for the visit, within what was known before each row's label."""
+        return self.encoder.target.restricted(scores, self.y, self.before)
 
 
 @state_type("lltk.Encoder")
@@ -48,7 +63,7 @@ class Encoder:
     """Tables have a `layout`. Tables and scaled arrays have an `anchor` and `moments`."""
 
     width: int
-    target: BinaryTarget | RealTarget
+    target: TargetEncoder
     layout: Layout | None = None
     anchor: Anchor | None = None
     moments: Moments | None = None
@@ -58,13 +73,7 @@ class Encoder:
         """An encoder for rows of this width that has met none. Tables are always scaled."""
         layout = Layout.of(schema) if schema else None
         scale = scale or layout is not None
-        target: BinaryTarget | RealTarget = RealTarget(
-            scale, words=schema.target.words if schema else None
-        )
-        if loss.classes:
-            target = BinaryTarget()
-            if schema and schema.target.classes:
-                target = BinaryTarget(*schema.target.classes, schema.target.words)
+        target = _first_target(schema.target if schema else Target("y"), loss, scale)
         if not scale:
             return cls(width, target)
         d = len(layout.names()) if layout else width
@@ -86,42 +95,46 @@ class Encoder:
             self._warn_of_outliers(task, self.anchor.outliers(matrix))
         return read_only(self.anchor.rows(matrix)) if self.anchor else matrix
 
-    def standard(self) -> tuple[Representation, float | None]:
-        """The representation and unit that a new task would start from."""
-        return self._standard(self.moments), self._spread()
+    def standard(self) -> Scale:
+        """The scale that a new task would start from."""
+        return self._standard(self.moments), self.target.spread, self.target.floor(self.target)
 
     def visit(self, task: Task) -> Encoded:
         """Encode a visit that has a label. Its features count toward the scale, its labels not."""
-        y, target, labels = self.labels(task)
+        y, before, target, labels = self._labels(task)
         complete = labels == len(y)
         X, layout = self._matrix(task.X, task.schema, learn=True)
         if self.anchor is None or self.moments is None:
             after = self if target is self.target else Encoder(self.width, target)
-            return Encoded(X, y, labels, _IDENTITY, None, 0, after)
+            return Encoded(X, y, labels, _IDENTITY, None, 0, after, before)
         anchor = self._anchored(self.anchor, X, task.name)
         X = read_only(anchor.rows(X))
         moments = self.moments.updated(X)
         kept = moments if complete else self.moments.updated(read_only(X[~np.isnan(y)]))
-        unit, unscaled = self._spread(), 0
+        unit, unscaled = self.target.spread, 0
         if unit is None and isinstance(target, RealTarget):
             differing = np.flatnonzero(np.abs(y) > LEAST_UNIT)
             unscaled = int(differing[0]) + 1 if len(differing) else len(y)
             unit = abs(float(y[unscaled - 1])) if len(differing) else None
         after = Encoder(self.width, target, layout, anchor, kept)
-        return Encoded(X, y, labels, self._standard(moments), unit, unscaled, after)
+        return Encoded(X, y, labels, self._standard(moments), unit, unscaled, after, before)
 
-    def labels(self, task: Task) -> tuple[Array, BinaryTarget | RealTarget, int]:
+    def labels(self, task: Task) -> tuple[Array, TargetEncoder, int]:
         """A task's labels as components see them, the target after them, and their number."""
+        y, _, target, labels = self._labels(task)
+        return y, target, labels
+
+    def _labels(self, task: Task) -> tuple[Array, TargetEncoder, TargetEncoder, int]:
         complete = not refuse_extremes(task.y, "y", allow_nan=True)
         y, target = task.y, self.target
         if task.schema:
             unit = self.schema.target.unit if self.schema else None
             if conflict := units.conflict(unit, task.schema.target.unit, y):
                 raise LltkError(f"The target: {conflict}")
-            y, target = target.aligned(y, task.schema.target.words)
+            y, target = target.aligned(y, task.schema.target)
         labels = y if complete else y[~np.isnan(y)]
-        target = target.updated(labels)
-        return read_only(target.encode(y)), target, len(labels)
+        after = target.updated(labels)
+        return read_only(after.encode(y)), target, after, len(labels)
 
     def updated(self, X: Array, schema: Schema | None, task: str) -> Encoder:
         """The encoder once these rows of a `task` count toward the scale. It needs no labels."""
@@ -146,14 +159,10 @@ class Encoder:
                 *(task, outliers[:, j].sum(), self.columns()[j + 1]),
             )
 
-    def _spread(self) -> float | None:
-        return self.target.spread if isinstance(self.target, RealTarget) else None
-
     def _standard(self, moments: Moments | None) -> Representation:
         if moments is None:
             return _IDENTITY
-        offset = self.target.mean if isinstance(self.target, RealTarget) else None
-        return Standardised(*moments.standardiser(), offset)
+        return Standardised(*moments.standardiser(), self.target.offset)
 
     def _matrix(
         self, X: Array, schema: Schema | None, *, learn: bool
@@ -167,3 +176,14 @@ class Encoder:
         if X.shape[1] != self.width:
             raise LltkError(f"X has {X.shape[1]} columns, but earlier tasks had {self.width}.")
         return X, None
+
+
+def _first_target(target: Target, loss: Loss, scale: bool) -> TargetEncoder:
+    """The encoder for the loss's family of targets, before any label."""
+    if loss.family == "categorical":
+        return CategoricalTarget().aligned(np.empty(0), target)[1]
+    if loss.family == "count":
+        return CountTarget()
+    if loss.family == "binary":
+        return BinaryTarget(*target.classes, target.words) if target.classes else BinaryTarget()
+    return RealTarget(scale, words=target.words, never_negative=scale)

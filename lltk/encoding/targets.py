@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
+from typing import Self
 
 import attrs
 import numpy as np
@@ -10,15 +12,64 @@ import numpy as np
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.losses import Loss
+from lltk.core.schemas import MORE_CLASSES, Target
 from lltk.core.state_types import state_type
 
 LEAST_UNIT = 1e-40
 """Labels closer than this count as equal: a later one, in so small a unit, could overflow."""
 
 
+class TargetEncoder(ABC):
+    """All that the engine knows of one family of targets. Each visit gives a new one."""
+
+    __slots__ = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one row's scores."""
+        return ()
+
+    @property
+    def offset(self) -> float | None:
+        """The score that a new task starts from, if the labels so far suggest one."""
+        return None
+
+    @property
+    def spread(self) -> float | None:
+        """The unit in which a learner sees its labels, if they have one."""
+        return None
+
+    def floor(self, before: TargetEncoder) -> float | None:
+        """The label that stands for 0, if the target `before` a visit had never been negative."""
+        return None
+
+    @abstractmethod
+    def aligned(self, y: Array, target: Target) -> tuple[Array, Self]:
+        """Labels that a table numbered by the words of its `target`, numbered by ours."""
+
+    @abstractmethod
+    def updated(self, labels: Array) -> Self:
+        """The target after these labels, none of which is NaN. It refuses any that do not fit."""
+
+    @abstractmethod
+    def encode(self, y: Array) -> Array:
+        """Labels as components see them."""
+
+    def restricted(self, scores: Array, y: Array | None, before: TargetEncoder) -> Array:
+        """A model's scores, within what was known to be possible before each row's label.
+
+        `y` holds the visit's encoded labels, if any, and `before` is the target without them.
+        """
+        return scores
+
+    @abstractmethod
+    def decode(self, scores: Array, loss: Loss) -> Array:
+        """The prediction for each row, of shape (rows,)."""
+
+
 @state_type("lltk.Classes")
 @attrs.frozen
-class BinaryTarget:
+class BinaryTarget(TargetEncoder):
     """Two classes, which components see as ±1. Arrays show their lesser label when it comes.
 
     `words` spell the classes 0 and 1 of a table. An empty word is a class not yet seen.
@@ -28,8 +79,8 @@ class BinaryTarget:
     greater: float = 1.0
     words: tuple[str, ...] | None = None
 
-    def aligned(self, y: Array, words: tuple[str, str] | None) -> tuple[Array, BinaryTarget]:
-        """Labels that another table numbered by its own words, numbered by ours."""
+    def aligned(self, y: Array, target: Target) -> tuple[Array, BinaryTarget]:
+        words = target.words or target.word_levels or None
         if words is None or words == self.words:
             return y, self
         y, ours = _aligned(y, words, self.words, one_is_yes=self.greater == 1)
@@ -45,7 +96,7 @@ class BinaryTarget:
         if (outliers := others[others != lesser]).size:
             raise LltkError(
                 f"the label {outliers[0]:g} is neither of the two classes, {lesser:g} and "
-                f"{self.greater:g}. lltk predicts a number, or one of two classes."
+                f"{self.greater:g}. {MORE_CLASSES}"
             )
         return self if lesser == self.lesser else attrs.evolve(self, lesser=lesser)
 
@@ -60,11 +111,12 @@ class BinaryTarget:
 
 @state_type("lltk.Numbers")
 @attrs.frozen
-class RealTarget:
+class RealTarget(TargetEncoder):
     """A numeric target. If `scaled`, components see it less its `origin`, the very first label.
 
     That shift changes no loss, so every rate and bound stays in the target's own units.
     `words` spell the numbers 0 and 1, where a table of two words is learned as numbers.
+    While it is `never_negative`, no prediction is.
     """
 
     scaled: bool
@@ -73,6 +125,7 @@ class RealTarget:
     mean: float = 0.0
     squares: float = 0.0
     words: tuple[str, ...] | None = None
+    never_negative: bool = False
 
     @property
     def spread(self) -> float | None:
@@ -80,8 +133,16 @@ class RealTarget:
         spread = math.sqrt(self.squares / max(self.count, 1))
         return spread if spread > LEAST_UNIT else None
 
-    def aligned(self, y: Array, words: tuple[str, str] | None) -> tuple[Array, RealTarget]:
-        """Labels that another table numbered by its own words, numbered by ours."""
+    @property
+    def offset(self) -> float:
+        return self.mean
+
+    def floor(self, before: TargetEncoder) -> float | None:
+        holds = isinstance(before, RealTarget) and before.never_negative
+        return -(self.origin or 0.0) if holds else None
+
+    def aligned(self, y: Array, target: Target) -> tuple[Array, RealTarget]:
+        words = target.words or target.word_levels or None
         if words is None or words == self.words:
             return y, self
         y, ours = _aligned(y, words, self.words, one_is_yes=True)
@@ -96,7 +157,16 @@ class RealTarget:
         total = float(np.add.reduce(deviations))
         squares = self.squares + float(deviations.dot(deviations)) - total * total / count
         mean = self.mean + total / count
-        return RealTarget(True, origin, count, mean, max(squares, 0.0), self.words)
+        never_negative = self.never_negative and bool(labels.min() >= 0)
+        return RealTarget(True, origin, count, mean, max(squares, 0.0), self.words, never_negative)
+
+    def restricted(self, scores: Array, y: Array | None, before: TargetEncoder) -> Array:
+        if (floor := self.floor(before)) is None:
+            return scores
+        if self.never_negative or y is None:
+            return np.maximum(scores, floor)
+        free = int(np.argmax(y < floor)) + 1
+        return np.concatenate([np.maximum(scores[:free], floor), scores[free:]])
 
     def encode(self, y: Array) -> Array:
         return y - self.origin if self.origin else y
@@ -106,12 +176,13 @@ class RealTarget:
 
 
 def _aligned(
-    y: Array, theirs: tuple[str, str], ours: tuple[str, ...] | None, *, one_is_yes: bool
+    y: Array, theirs: tuple[str, ...], ours: tuple[str, ...] | None, *, one_is_yes: bool
 ) -> tuple[Array, tuple[str, ...] | None]:
     """The labels numbered by our words, and those words, with any that was unseen filled in."""
     from lltk.tables.words import are_no_and_yes  # loaded already: only tables have words
 
-    if are_no_and_yes(theirs) and (are_no_and_yes(ours) if ours else one_is_yes):
+    yes_or_no = len(theirs) == 2 and are_no_and_yes(theirs)
+    if yes_or_no and (are_no_and_yes(ours) if ours else one_is_yes):
         return y, ours
     words, aligned = list(ours or ()), y.copy()
     for code, word in enumerate(theirs):
@@ -122,7 +193,8 @@ def _aligned(
         known = [own.casefold() for own in words]
         if word.casefold() not in known and "" not in known:
             raise LltkError(
-                f"the label {word!r} is neither of the two classes, {words[0]!r} and {words[1]!r}."
+                f"the label {word!r} is neither of the two classes, {words[0]!r} and {words[1]!r}. "
+                + MORE_CLASSES
             )
         place = known.index(word.casefold() if word.casefold() in known else "")
         aligned[y == code], words[place] = place, words[place] or word

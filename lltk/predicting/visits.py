@@ -89,9 +89,11 @@ def _attempt(
     executor: Executor | None,
 ) -> _Attempt:
     """One model's visit, scored from row `start` on, and not yet committed."""
-    ctx = state.context(model, visit.encoder, (visit.standard, visit.unit), visit.labels, executor)
-    step = model.meta.learn(model.state, model.memories.get(task.name), task, ctx)
-    scores = _checked(step.scores, len(task.y), model)
+    ctx = state.context(model, visit.encoder, visit.scale, visit.labels, executor)
+    step = ctx.meta.learn(model.state, model.memories.get(task.name), task, ctx)
+    scores = visit.restricted(
+        _checked(step.scores, (len(task.y), *visit.encoder.target.shape), model)
+    )
     if visit.unscaled:  # the one label so far stands in for scores that would betray a later one
         scores = np.concatenate([np.zeros(visit.unscaled), scores[visit.unscaled :]])
     if not start:
@@ -117,15 +119,17 @@ def predict(
     if not len(rows):
         return np.empty(0)
     ctx = state.context(model, encoder)
-    scores = model.meta.predict(model.state, model.memories.get(name), rows, ctx)
-    return encoder.target.decode(_checked(scores, len(rows), model), loss or state.loss)
+    target = encoder.target
+    scores = ctx.meta.predict(model.state, model.memories.get(name), rows, ctx)
+    scores = target.restricted(_checked(scores, (len(rows), *target.shape), model), None, target)
+    return target.decode(scores, loss or state.loss)
 
 
-def _checked(scores: Array | None, rows: int, model: Model) -> Array:
+def _checked(scores: Array | None, shape: tuple[int, ...], model: Model) -> Array:
     scores = np.asarray(scores, dtype=np.float64)
-    if scores.shape == (rows,) and math.isfinite(np.vdot(scores, scores)):
+    if scores.shape == shape and math.isfinite(np.vdot(scores, scores)):
         return scores
-    fault = "scores that are not finite" if scores.shape == (rows,) else "no score for each row"
+    fault = "scores that are not finite" if scores.shape == shape else "no score for each row"
     raise LltkError(f"{model.meta} with {model.learner} returned {fault}. Nothing was learned.")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from concurrent.futures import Executor
 from typing import Any
 
@@ -9,13 +10,14 @@ import attrs
 
 from lltk.components import Bound, GroundClass, Learner, MetaUpdater, Step
 from lltk.components.context import Context
+from lltk.components.one_vs_rest import OneVsRest
 from lltk.core.errors import UnmetNeed
 from lltk.core.losses import LOSSES, Loss, loss_named
 from lltk.core.records import BASELINES, Result
-from lltk.core.representations import Representation
 from lltk.core.schemas import Schema
 from lltk.core.state_types import state_type
 from lltk.encoding import Encoder
+from lltk.encoding.encoder import Scale
 from lltk.registry.lookup import build
 
 
@@ -35,8 +37,16 @@ class Settings:
 
     def loss_for(self, schema: Schema | None) -> Loss:
         two_classes = schema is not None and schema.target.classes is not None
-        name = self.loss or self.meta.default_loss or ("logistic" if two_classes else "square")
+        levels = schema.target.levels if schema else ()
+        usual = "multinomial" if levels else "logistic" if two_classes else "square"
+        name = self.loss or self.meta.default_loss or usual
         loss = loss_named(name)
+        if schema and levels and loss.family != "categorical":
+            shown = ", ".join(map(repr, levels[:_SHOWN])) + ", …" * (len(levels) > _SHOWN)
+            raise UnmetNeed(
+                f"{schema.target.name!r} has {len(levels)} classes ({shown}), which the {name} "
+                "loss cannot learn. They need the multinomial loss."
+            )
         if loss.classes and schema is not None and not two_classes:
             raise UnmetNeed(
                 f"The {name} loss needs two classes, and {schema.target.name!r} does not have two."
@@ -46,6 +56,7 @@ class Settings:
 
     def model(self, meta: MetaUpdater, loss: Loss) -> Model:
         """A meta-updater with the chosen learner and ground class, or with defaults that fit."""
+        loss = LOSSES["logistic"] if loss.family == "categorical" else loss
         preferred = self.ground.default_learner if self.ground else None
         learner = self.learner or build("learner", preferred or meta.default_learner)
         return Model(meta, learner, self.ground or build("ground", learner.default_ground(loss)))
@@ -104,7 +115,7 @@ class EngineState:
         for model in (state.model, *state.baselines.values()):
             ctx = state.context(model)
             ctx.check()
-            model.state = model.meta.init(ctx.child(_INIT))
+            model.state = ctx.meta.init(ctx.child(_INIT))
         return state
 
     @property
@@ -122,28 +133,34 @@ class EngineState:
         self,
         model: Model,
         encoder: Encoder | None = None,
-        scale: tuple[Representation, float | None] | None = None,
+        scale: Scale | None = None,
         rows: int = 1,
         executor: Executor | None = None,
     ) -> Context:
-        """The context of the next visit, by default under the encoder as it stands."""
+        """The context of the next visit, by default under the encoder as it stands.
+
+        Call its `meta`, not the model's: with many classes, it runs one of those for each.
+        """
         encoder = encoder or self.encoder
-        standard, unit = scale or encoder.standard()
+        standard, unit, floor = scale or encoder.standard()
         if self._columns is None or self._columns[0] is not encoder.layout:
             self._columns = encoder.layout, encoder.columns()
         return Context(
             loss=self.loss,
-            meta=model.meta,
+            meta=OneVsRest(model.meta) if self.loss.family == "categorical" else model.meta,
             learner=model.learner,
             ground=model.ground,
             columns=self._columns[1],
             intercept=encoder.anchor is not None,
             standard=standard,
             unit=unit,
+            floor=floor,
+            outputs=math.prod(encoder.target.shape),
             rows=rows,
             key=(self.seed, len(self.visits)),
             executor=executor,
         )
 
 
+_SHOWN = 5  # classes that a message names
 _INIT = 2**31  # keeps the random stream of `init` apart from the first visit's

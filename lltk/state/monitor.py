@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from lltk.components import Bound, Step
+from lltk.components.base import require_family
 from lltk.components.context import Context
 from lltk.core.errors import LltkError, UnmetNeed, cause
 from lltk.core.records import BOUND_FAILED, Guarantee, Record
@@ -35,6 +36,7 @@ class BoundMonitor:
         for name, spec in specs.items():
             try:
                 bound = build("bound", spec)
+                require_family(bound, ctx.loss)
                 bound.check(ctx)
                 self._bounds[name] = bound
             except Exception as error:

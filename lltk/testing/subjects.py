@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 
 from lltk.components import BatchLearner, Bound, Component, Learner
+from lltk.components.base import has_family
 from lltk.components.context import Context
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed, suggest
@@ -197,7 +198,10 @@ def has_regret(run: Run) -> bool:
 def _forms_and_losses(parts: Mapping[str, Any], named: str | None) -> Iterator[tuple[Form, Loss]]:
     meta = parts["meta"]
     if meta.learns:
-        yield from (("arrays", loss_named(name)) for name in ([named] if named else LOSSES))
+        taken = [
+            loss for loss in LOSSES.values() if all(has_family(p, loss) for p in parts.values())
+        ]
+        yield from (("arrays", loss) for loss in ([loss_named(named)] if named else taken))
     if meta.certifies and (loss := loss_named(named or meta.default_loss or "zero-one")).classes:
         yield "oracle", loss
 

@@ -4,6 +4,7 @@ import inspect
 
 import attrs
 
+from lltk.components.base import has_family
 from lltk.core.errors import UnmetNeed, suggest
 from lltk.core.losses import LOSSES
 from lltk.registry.loading import KINDS
@@ -52,7 +53,9 @@ def refuses_other_losses(subject: Subject) -> None:
     require(not isinstance(declared, str), f"losses must be a tuple, such as ({declared!r},).")
     for name in declared:
         require(name in LOSSES, f"There is no loss {name!r}. {suggest(name, LOSSES)}")
-    for name in (name for name in LOSSES if name not in declared):
+    for name in LOSSES:
+        if name in declared or not has_family(run.component, LOSSES[name]):
+            continue
         ctx = attrs.evolve(run, loss=LOSSES[name]).context(fixed_rows(1, run.widths[0]))
         try:
             run.component.check(ctx)
