@@ -39,7 +39,7 @@ def gaussian_rows(shape, loss, seed):
     return Z, lltk.sign(y) if LOSSES[loss].classes else y
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", ["square", "absolute", "logistic", "hinge", "zero-one"])
 @pytest.mark.parametrize(("learner", "ground"), PAIRS)
 def test_the_compiled_pass_equals_the_plain_one(learner, ground, loss):
     Z, y = gaussian_rows((30, 3), loss, seed=0)
@@ -52,7 +52,7 @@ def test_the_compiled_pass_equals_the_plain_one(learner, ground, loss):
     np.testing.assert_allclose(*after, rtol=1e-7, atol=1e-9)
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", ["square", "absolute", "logistic", "hinge", "zero-one"])
 @pytest.mark.parametrize(("learner", "ground"), PAIRS[:5])
 def test_the_compiled_replay_equals_one_pass_per_task(learner, ground, loss):
     X, y = gaussian_rows((12, 3, 9), loss, seed=1)

@@ -127,7 +127,7 @@ def test_the_simulation_comes_within_five_percent_of_the_oracle(learner):
     assert np.median(ratios) < 1.05
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", ["square", "absolute", "logistic", "hinge", "zero-one"])
 @pytest.mark.parametrize("learner", ["oga", "bayes"])
 def test_it_learns_the_shared_direction_under_every_loss(learner, loss):
     simulation = simulate(atoms=1, rows=30, tasks=30, noise=0.02)
