@@ -18,3 +18,14 @@ def read_only(values: ArrayLike) -> Array:
         array = array.view()
         array.setflags(write=False)
     return array
+
+
+def padded(array: Array, length: int, fill: float = 0.0) -> Array:
+    """A copy of an array with at least `length` rows. Any new ones hold `fill`.
+
+    >>> padded(np.ones(2), 3)
+    array([1., 1., 0.])
+    """
+    if length <= len(array):
+        return array.copy()
+    return np.concatenate([array, np.full((length - len(array), *array.shape[1:]), fill)])

@@ -8,10 +8,12 @@ from typing import Any, BinaryIO
 import numpy as np
 import polars as pl
 
+from lltk.core.arrays import Array
 from lltk.tables.sources import Source
 from lltk.tables.words import name_key, quoted
 
 _BLOCK = 1 << 20  # the cells of a Parquet file to read at once, or else one column
+_SECONDS_A_DAY = 86_400
 # Without this variable, polars panics at a time zone that is only an offset, like +05:30.
 _ANY_TIME_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 
@@ -27,6 +29,9 @@ class ParquetSource(Source):
         for start in range(0, len(columns), step):
             some = columns[start : start + step]
             yield dict(zip(some, map(_without_offset, self._select(pl.nth(some))), strict=True))
+
+    def utc_offsets(self, column: int) -> Array | None:
+        return _utc_offsets(self._select(pl.nth(column)).to_series())
 
     def _select(self, columns: pl.Expr, rows: int | None = None) -> pl.DataFrame:
         was_unset = _ANY_TIME_ZONE not in os.environ
@@ -44,6 +49,15 @@ def _without_offset(cells: pl.Series) -> pl.Series:
     if isinstance(dtype, pl.Datetime) and re.search(r"[+-]\d\d:?\d\d", dtype.time_zone or ""):
         return cells.to_physical().cast(pl.Datetime(dtype.time_unit))
     return cells
+
+
+def _utc_offsets(cells: pl.Series) -> Array | None:
+    if not isinstance(cells.dtype, pl.Datetime) or not cells.dtype.time_zone:
+        return None
+    if fixed := re.search(r"([+-])(\d\d):?(\d\d)", cells.dtype.time_zone):
+        return np.full(len(cells), float(f"{fixed[1]}{int(fixed[2]) + int(fixed[3]) / 60}") / 24)
+    ahead = cells.dt.base_utc_offset() + cells.dt.dst_offset()
+    return ahead.dt.total_seconds().to_numpy() / _SECONDS_A_DAY
 
 
 class FrameSource(Source):
@@ -67,6 +81,13 @@ class FrameSource(Source):
     def blocks(self, columns: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
         for j in columns:
             yield {j: as_series(self._columns[j])}
+
+    def utc_offsets(self, column: int) -> Array | None:
+        cells = self._columns[column]
+        if getattr(cells.dtype, "tz", None):
+            ahead = cells.array.tz_localize(None) - cells.array.tz_convert(None)
+            return np.asarray(ahead.total_seconds()) / _SECONDS_A_DAY
+        return _utc_offsets(cells) if isinstance(cells, pl.Series) else None
 
     def _levels(
         self, index: Any, wanted: Collection[str], taken: Collection[str]

@@ -31,6 +31,8 @@ def declare(column: RawColumn, name: str, like: Schema | None) -> None:
     if column.role == "left out":
         why = "is not a feature of the first table" if like else "is dropped"
         raise column.error(f"it {why}, {refusal}")
+    if column.role == "time" and kind == "category":
+        raise column.error(f"it gives the time, {refusal}")
     if column.role == "task":
         if kind != "category":
             raise column.error(f"it names the tasks, {refusal}")

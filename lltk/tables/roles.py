@@ -15,6 +15,7 @@ from lltk.tables.parsing import parse
 from lltk.tables.sources import MAX_FEATURES, Source
 from lltk.tables.table import Reading, Role
 from lltk.tables.targets import is_boolean
+from lltk.tables.times import prepare_time
 from lltk.tables.words import canonical_text, name_key, quoted
 
 _SHOWN = 10  # the columns that a notice names
@@ -30,6 +31,7 @@ class Roles:
         self.source, self.like = source, like
         self.columns = [RawColumn(source, j, name) for j, name in enumerate(source.names)]
         self.features: list[RawColumn] = []  # in the order of the schema
+        self.utc_offsets: Array = np.zeros(0)  # of each row's time, once a time column is loaded
 
     def assign(self, index: int, role: Role, description: str = "") -> RawColumn:
         column = self.columns[index]
@@ -53,6 +55,21 @@ class Roles:
         column = self.assign(source.require(str(name)), "target")
         if like and like.task and name_key(str(name)) != name_key(like.target.name):
             raise column.error(f"the first table's target was {quoted(like.target.name)}.")
+        return column
+
+    def assign_time(self, name: str | None) -> RawColumn | None:
+        """The time's column, if there is one. Unnamed, it is the first table's."""
+        first = self.like.time if self.like else None
+        if name is None and first:
+            column = self.assign(self.source.require(first.name, ", which gives the time"), "time")
+        elif name is None:
+            return None
+        else:
+            column = self.assign(self.source.require(str(name)), "time")
+        if self.like and (first is None or name_key(first.name) != name_key(column.name)):
+            had = f"its time in {quoted(first.name)}" if first else "no time column"
+            raise column.error(f"the first table had {had}. Start again with a new state.")
+        column.expected = first
         return column
 
     def assign_features(self, drop: Iterable[str], *, quietly: bool = False) -> None:
@@ -97,6 +114,9 @@ class Roles:
         collect(self.source, used, text)
         if key:
             self.source.kept = name_rows(key, used, skip_missing_task)
+        for column in used:
+            if column.role == "time":
+                self.utc_offsets = prepare_time(column)
         parse([column for column in used if column not in text and column.name])
         for column in used:
             if isinstance(column.cells, TextCells):

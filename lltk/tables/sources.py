@@ -10,6 +10,7 @@ from itertools import chain, pairwise
 import numpy as np
 import polars as pl
 
+from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
 from lltk.tables.table import Indices
 from lltk.tables.words import clean_text, name_key, quoted
@@ -45,6 +46,10 @@ class Source(ABC):
     @abstractmethod
     def blocks(self, columns: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
         """The cells of these columns, by position, a block at a time. Rows keep their order."""
+
+    def utc_offsets(self, column: int) -> Array | None:
+        """How far each cell's local time is ahead of UTC, in days, if the column has a zone."""
+        return None
 
     def name_columns(self, header: Sequence[str | None]) -> None:
         if len(header) > MAX_COLUMNS:

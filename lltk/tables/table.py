@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 import attrs
 import numpy as np
@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
 from lltk.core.names import match_names
+from lltk.core.periods import Panel, Period
 from lltk.core.schemas import Schema
 from lltk.core.tasks import Task
 
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
-Role: TypeAlias = Literal["task", "target", "feature", "left out"]
+Role: TypeAlias = Literal["task", "time", "target", "feature", "left out"]
 
 
 @attrs.frozen
@@ -28,7 +29,7 @@ class Reading:
     name
         The column's header.
     role
-        "task", "target", "feature" or "left out".
+        "task", "time", "target", "feature" or "left out".
     description
         What the column holds, or why it is left out.
     """
@@ -69,6 +70,7 @@ class Table(Sequence[Task]):
     _spans: Indices  # each task's start and stop in that order
     _kept: Indices | None = None  # if rows were left out, the file's index of each other row
     _peers: tuple[str, ...] = ()  # in a slice, the names of the whole table's tasks
+    likely_time: str | None = None  # a feature that looks like the time of a panel
 
     def __len__(self) -> int:
         return len(self.names)
@@ -99,11 +101,26 @@ class Table(Sequence[Task]):
         return int(np.diff(self._spans).sum())
 
 
-def with_known_names(table: Table, known: Collection[str]) -> Table:
+T = TypeVar("T", Table, Panel)
+
+
+def with_known_names(table: T, known: Collection[str]) -> T:
     """The table, with the known name for each task that it spells in another way."""
     renamed, notices = match_names(table.names, set(known))
     names = tuple(renamed.get(name, name) for name in table.names)
-    return attrs.evolve(table, names=names, notices=(*table.notices, *notices))
+    changes: dict[str, Any] = {"names": names, "notices": (*table.notices, *notices)}
+    if isinstance(table, Panel):
+        changes["by_task"] = attrs.evolve(table.by_task, names=names)
+    return attrs.evolve(table, **changes)
+
+
+def as_panel(table: Table, times: Array, local: Array) -> Panel:
+    """The table's rows by period, given the time of each in UTC and on a local clock."""
+    owners = np.empty(len(times), dtype=np.intp)
+    owners[table._order] = np.repeat(np.arange(len(table)), np.diff(table._spans)[:, 0])
+    rows = {"owners": owners, "X": table._X, "y": table._y, "rows": row_numbers(table)}
+    whole = Period(time=np.nan, names=table.names, local=local, schema=table.schema, **rows)
+    return Panel.of(whole, times, notices=table.notices, readings=table.readings, by_task=table)
 
 
 def row_numbers(table: Table) -> Indices:

@@ -1,0 +1,159 @@
+"""Tasks that live in time: a panel, its periods, and a period as a meta-updater sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias, overload
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from lltk.core.arrays import Array
+from lltk.core.schemas import Schema
+
+Indices: TypeAlias = NDArray[np.intp]
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Period:
+    """The rows that many tasks have at one time, as `read_tasks(time=...)` gives them.
+
+    Attributes
+    ----------
+    time
+        A number, or for dates the days since 1970 in UTC.
+    names, owners
+        The names of the table's tasks, and each row's index among them, of shape (n,).
+    X, y
+        Shapes (n, columns) and (n,). NaN in `y` marks a row that is only forecast.
+    local
+        Each row's time as a local clock showed it, which decides its place in the seasons.
+    schema, rows
+        The table's schema, and each row's number in it, counted from 1.
+    """
+
+    time: float
+    names: tuple[str, ...] = attrs.field(repr=False)
+    owners: Indices
+    X: Array
+    y: Array
+    local: Array
+    schema: Schema = attrs.field(repr=False)
+    rows: NDArray[np.integer[Any]]
+
+    def take(self, index: NDArray[Any]) -> Period:
+        """The same period with only some of its rows."""
+        fields = "owners", "X", "y", "local", "rows"
+        return attrs.evolve(self, **{name: getattr(self, name)[index] for name in fields})
+
+
+@attrs.frozen(eq=False, kw_only=True, repr=False)
+class Panel(Sequence[Period]):
+    """A table that has a time column: its periods, in order. Each is made when it is asked for.
+
+    Attributes
+    ----------
+    schema, notices, readings
+        As for a table of tasks.
+    names, times
+        The tasks' names, and the periods' times.
+    by_task
+        The whole table, grouped by task.
+    """
+
+    schema: Schema
+    notices: tuple[str, ...] = ()
+    readings: tuple[Any, ...] = ()
+    names: tuple[str, ...]
+    times: Array
+    by_task: Any
+    _whole: Period  # every row, in the table's order
+    _order: Indices  # row indices, with those of one period side by side
+    _spans: Indices  # each period's start and stop in that order
+
+    @classmethod
+    def of(cls, whole: Period, times: Array, **fields: Any) -> Panel:
+        """Sort rows by their `times`, and then in a way that the table's order cannot change."""
+        rank = np.argsort(np.argsort(np.array(whole.names, dtype=object)))[whole.owners]
+        order = np.lexsort((rank, times))
+        if not (np.diff(times[order]) + np.abs(np.diff(rank[order]))).all():
+            order = np.lexsort((*whole.X.T, whole.y, rank, times))
+        starts = np.flatnonzero(np.diff(times[order], prepend=-np.inf))
+        spans = np.column_stack([starts, np.append(starts[1:], len(order))])
+        known = {"schema": whole.schema, "names": whole.names, "times": times[order[starts]]}
+        return cls(whole=whole, order=order, spans=spans, **known, **fields)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __repr__(self) -> str:
+        return f"Panel(tasks={len(self.names)}, periods={len(self)}, rows={self.rows})"
+
+    def __iter__(self) -> Iterator[Period]:
+        return map(self.__getitem__, range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int) -> Period: ...
+    @overload
+    def __getitem__(self, index: slice) -> Panel: ...
+    def __getitem__(self, index: int | slice) -> Period | Panel:
+        if isinstance(index, slice):
+            return attrs.evolve(self, times=self.times[index], spans=self._spans[index])
+        start, stop = self._spans[index].tolist()
+        return self._period(self._order[start:stop], float(self.times[index]))
+
+    @property
+    def rows(self) -> int:
+        """The number of rows in all its periods."""
+        return int(np.diff(self._spans).sum())
+
+    def stacked(self) -> tuple[Period, Array]:
+        """The rows of all its periods in time order, and the time of each."""
+        parts = [self._order[start:stop] for start, stop in self._spans.tolist()]
+        order = np.concatenate([self._order[:0], *parts])
+        return self._period(order, np.nan), np.repeat(self.times, np.diff(self._spans)[:, 0])
+
+    def _period(self, order: Indices, time: float) -> Period:
+        return attrs.evolve(self._whole.take(order), time=time, names=self.names)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Batch:
+    """One period's encoded rows of many tasks, with each task's rows side by side.
+
+    Attributes
+    ----------
+    time, local
+        As in `Period`.
+    names, starts
+        The names of the batch's k tasks, and where the rows of each begin, of shape (k,).
+    numbers
+        The number of each row's task, in rising order, of shape (n,). Tasks are numbered from 0
+        as they are first learned, so that a state can hold arrays with a row for each task.
+    X, y
+        Shapes (n, d) and (n,). `predict_batch` gets only NaN in `y`, and `learn_batch` none.
+    centre, spread, origin
+        The way back to the table's units: `centre + spread * X`, and `origin + y` for numbers.
+    """
+
+    time: float
+    local: Array
+    names: Sequence[str]
+    starts: Indices
+    numbers: Indices
+    X: Array
+    y: Array
+    centre: Array
+    spread: Array
+    origin: float = 0.0
+
+    def slices(self) -> Iterator[slice]:
+        """The rows of each task."""
+        return (slice(*span) for span in pairwise([*self.starts.tolist(), len(self.y)]))
+
+    def means(self, values: Array) -> Array:
+        """The mean over each task's rows of `values`, which has shape (n,)."""
+        counts = np.diff(self.starts, append=len(values))
+        return np.asarray(np.add.reduceat(values, self.starts) / counts)

@@ -1,0 +1,226 @@
+"""The times of a panel: their spacing and their seasons, judged from the periods so far."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from lltk.core.arrays import Array
+from lltk.core.state_types import state_type
+
+HOUR, DAY, WEEK, YEAR = 1 / 24, 1.0, 7.0, 365.2425
+MONTH = YEAR / 12
+_UNITS = {
+    "second": HOUR / 3600,
+    "minute": HOUR / 60,
+    "hour": HOUR,
+    "day": DAY,
+    "week": WEEK,
+    "month": MONTH,
+    "quarter": 3 * MONTH,
+    "year": YEAR,
+}
+_BINS_PER_DOUBLING = 8  # gaps within about 9% of each other count as equal
+_TYPICAL = 0.25  # the quantile of the gaps that is typical: skipped periods only lengthen gaps
+_SLACK = 0.1  # this near to a whole number of steps is that number: months and days vary in length
+_MOST_SLOTS = 400  # the places that a season is divided into
+
+
+@state_type("lltk.Gaps")
+@attrs.frozen
+class Gaps:
+    """A histogram of gaps between times: for each bin, its count and its first gap."""
+
+    bins: dict[int, tuple[int, float]] = attrs.field(factory=dict)
+
+    def updated(self, gaps: list[float], counts: list[int]) -> Gaps:
+        bins = dict(self.bins)
+        for gap, count in zip(gaps, counts, strict=True):
+            key = round(_BINS_PER_DOUBLING * math.log2(gap))
+            earlier, first = bins.get(key, (0, gap))
+            bins[key] = earlier + count, first
+        return Gaps(bins)
+
+    @cached_property
+    def typical(self) -> float | None:
+        """The usual gap where no period is skipped, or None before any gap."""
+        below = _TYPICAL * sum(count for count, _ in self.bins.values())
+        for _, (count, gap) in sorted(self.bins.items()):
+            if (below := below - count) <= 0:
+                return gap
+        return None
+
+    @property
+    def regular(self) -> bool:
+        """Whether a good share of the gaps are equal, and not scattered."""
+        counts = [count for count, _ in self.bins.values()]
+        return bool(counts) and 3 * max(counts) >= sum(counts)
+
+
+@attrs.frozen
+class Season:
+    """A cycle that lasts `length` in the time column's units, which is `periods` periods."""
+
+    name: str
+    length: float
+    periods: float
+
+
+@state_type("lltk.Clock")
+@attrs.frozen(kw_only=True)
+class Clock:
+    """What the periods so far have shown about time. It never looks at a later period.
+
+    Attributes
+    ----------
+    dates
+        Whether times are days since 1970, and not plain numbers.
+    chosen
+        The seasons that the user named, each as a number of periods. None infers them.
+    start, now
+        The first and the latest time learned, or None before any.
+    local
+        The latest time, as a local clock showed it.
+    between_periods, within_tasks
+        The gaps from one period to the next, and from one of a task's periods to its next.
+        They differ where each task keeps its own times.
+    weekends
+        Whether any period has fallen on a Saturday or Sunday.
+    """
+
+    dates: bool = False
+    chosen: tuple[float, ...] | None = None
+    start: float | None = None
+    now: float | None = None
+    local: float | None = None
+    between_periods: Gaps = Gaps()
+    within_tasks: Gaps = Gaps()
+    weekends: bool = False
+
+    def updated(self, time: float, local: float, previous: Array) -> Clock:
+        """The clock after a period, whose tasks were last seen at the `previous` times or NaN."""
+        if self.now is None:
+            return attrs.evolve(
+                self, start=time, now=time, local=local, weekends=self._is_weekend(local)
+            )
+        gaps, counts = np.unique(time - previous[~np.isnan(previous)], return_counts=True)
+        own = [self._tidy(gap, local) for gap in gaps.tolist()]
+        return attrs.evolve(
+            self,
+            now=time,
+            local=local,
+            between_periods=self.between_periods.updated([self._tidy(time - self.now, local)], [1]),
+            within_tasks=self.within_tasks.updated(own, counts.tolist()),
+            weekends=self.weekends or self._is_weekend(local),
+        )
+
+    @property
+    def step(self) -> float | None:
+        """The usual time from one of a task's periods to its next."""
+        return self.within_tasks.typical or self.between_periods.typical
+
+    def steps(self, gaps: Array) -> Array:
+        """Lengths of time in steps. Before the step is known, any gap is one step."""
+        if self.step is None:
+            return np.sign(gaps)
+        steps = gaps / self.step
+        whole = np.rint(steps)
+        return np.where((np.abs(steps - whole) < _SLACK) & (whole > 0), whole, steps)
+
+    @cached_property
+    def seasons(self) -> tuple[Season, ...]:
+        """The seasons, shortest first: those that were chosen, or those that the spacing has."""
+        gap = self.between_periods.typical
+        if gap is None:
+            return ()
+        if self.chosen is not None:
+            return tuple(self._of_periods(n, gap) for n in sorted(set(self.chosen)) if n > 1)
+        if not self.dates:  # years with decimals, such as 1998.25, are the only numbers with one
+            fractions = [n for n in (4, 12) if abs(n * gap - 1) < _SLACK / 2]
+            return tuple(Season("year", 1.0, n) for n in fractions if self.between_periods.regular)
+        names = ("day", "week") if gap < DAY * (1 - _SLACK) else ("week", "year")
+        seasons = (Season(name, _UNITS[name], _whole(_UNITS[name] / gap)) for name in names)
+        return tuple(season for season in seasons if season.periods >= 2)
+
+    def phases(self, season: Season, local: Array) -> Array:
+        """How far through a season each local time is, from 0 to 1."""
+        return self._even(local) / season.length % 1.0
+
+    def slots(self, season: Season, local: Array) -> tuple[NDArray[np.intp], int]:
+        """The place of each local time among the periods of a season, and the count of places.
+
+        Times a whole number of periods apart share a place: 52 weeks stand for a year.
+        """
+        count = min(round(season.periods), _MOST_SLOTS)
+        width = season.length / min(season.periods, _MOST_SLOTS)
+        # The quarter keeps times at the start or in the middle of a period away from an edge.
+        return np.floor(self._even(local) / width + 0.25).astype(np.intp) % count, count
+
+    def describe(self, steps: float = 1) -> str:
+        """A number of steps in words, such as "3 weeks"."""
+        if self.dates and self.step:
+            for name, unit in reversed(_UNITS.items()):
+                if (count := _whole(self.step / unit)) == round(count) and count >= 1:
+                    return f"{steps * count:g} {name}{'s' * (steps * count != 1)}"
+        return f"{steps:g} period{'s' * (steps != 1)}"
+
+    def _of_periods(self, count: float, gap: float) -> Season:
+        """A chosen season. Where times are scattered, it counts days or the column's own units."""
+        period = gap if self.between_periods.regular else 1.0
+        length = count * period
+        if self.dates and period == DAY and count % 5 == 0 and not self.weekends:
+            length *= 7 / 5  # working days
+        elif self.dates and abs(length / YEAR - 1) < 0.005:
+            length = YEAR  # 52 weeks, or 365 days
+        elif not self.dates and abs(length - 1) < _SLACK / 2:
+            length = 1.0  # rounded twelfths
+        return Season(f"{count:g} periods", length, _whole(length / gap))
+
+    def _even(self, local: Array) -> Array:
+        """Local times on an axis where, if periods are whole months, all months are equal."""
+        gap = self.between_periods.typical
+        if not self.dates or gap is None or _whole(gap / MONTH) % 1 or gap < MONTH:
+            return local
+        return _months(local) * MONTH
+
+    def _tidy(self, gap: float, local: float) -> float:
+        """A gap without the unevenness of calendars, summer time and rounding."""
+        if not self.dates:
+            return float(f"{gap:.9g}")
+        if 27.5 < gap < 29.5 and _months(np.array(local)) % 12 in (1, 2):
+            return MONTH  # February
+        for unit, slack in ((MONTH, 2.5), (DAY, 1.5 * HOUR), (_UNITS["second"], 1e-9)):
+            count = round(gap / unit)
+            if count and abs(gap - count * unit) < slack and (unit != MONTH or gap > 29.5):
+                return count * unit
+        return gap
+
+    def _is_weekend(self, local: float) -> bool:
+        return self.dates and math.floor(local) % 7 in (2, 3)  # 1970 began on a Thursday
+
+
+def written(time: float, dates: bool) -> str:
+    """A time as people write it.
+
+    >>> written(19000.5, dates=True)
+    '2022-01-08 12:00'
+    """
+    if not dates:
+        return f"{time:.15g}"
+    text = str(np.datetime64(round(time * 86_400), "s")).replace("T", " ")
+    return text.removesuffix(" 00:00:00").removesuffix(":00")
+
+
+def _months(days: Array) -> Array:
+    """Whole months since 1970."""
+    dates = np.floor(days).astype(np.int64).astype("datetime64[D]")
+    return dates.astype("datetime64[M]").astype(np.float64)
+
+
+def _whole(value: float) -> float:
+    """The value, without rounding error if it is a whole number."""
+    return float(round(value)) if abs(value - round(value)) < 1e-6 * value else value
