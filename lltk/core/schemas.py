@@ -22,7 +22,8 @@ class Column:
     A boolean is 0 or 1, a date is days since 1970, and a category is an index into `categories`.
     `notation` is how the file wrote numbers or dates. It settles a later file that is ambiguous.
     `unit` is the unit, currency or percent sign of its numbers, which later files must keep. It is
-    "" for bare numbers, and None if it is not known.
+    "" for bare numbers, and None if it is not known. `vector` names the table's column of vectors
+    of which this is a coordinate, if it is one.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Column:
     has_missing: bool = False
     notation: str = attrs.field(default="", eq=False)
     unit: str | None = attrs.field(default=None, eq=False)
+    vector: str = ""
 
 
 @state_type("lltk.Target")

@@ -16,6 +16,8 @@ from lltk.core.schemas import Schema
 
 _log = logging.getLogger(__name__)
 
+MAX_SPARSE_COLUMNS = 5_000  # each task's rows are made dense
+
 
 def is_frame(X: object) -> bool:
     """Whether this is a pandas or polars dataframe, told without importing either."""
@@ -65,9 +67,18 @@ def refuse_extremes(values: Array, what: str, *, allow_nan: bool) -> bool:
     return total != total
 
 
+def _dense(sparse: Any, what: str) -> Any:
+    if sparse.shape[-1] > MAX_SPARSE_COLUMNS:
+        raise LltkError(
+            f"{what} is a sparse matrix of {sparse.shape[-1]:,} columns. The limit is "
+            f"{MAX_SPARSE_COLUMNS:,}. Drop the rare ones, or reduce them, as TruncatedSVD does."
+        )
+    return sparse.toarray()
+
+
 def _as_numbers(values: ArrayLike, what: str) -> Array:
     if hasattr(values, "toarray"):
-        raise LltkError(f"{what} is a sparse matrix. Make it dense with .toarray().")
+        values = _dense(values, what)
     try:
         array = np.asarray(values)
         if array.dtype.kind == "c":
@@ -88,7 +99,7 @@ class Task:
     name
         Anything that `task_name` takes.
     X
-        A matrix or a dataframe, of shape (rows, columns).
+        A matrix, which may be sparse, or a dataframe, of shape (rows, columns).
     y
         The labels, of shape (rows,). NaN marks a row that is only predicted.
     schema, rows, peers

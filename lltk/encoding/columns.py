@@ -8,6 +8,7 @@ When a block is full, its last slot serves all latecomers.
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
@@ -19,6 +20,7 @@ from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
 from lltk.core.schemas import EMPTY, Column, Schema
 from lltk.core.state_types import state_type
+from lltk.encoding.blocks import vector_blocks
 
 log = logging.getLogger(__name__)
 
@@ -77,13 +79,19 @@ class Layout:
             for column in schema.columns
             if column.kind == "category"
         }
-        gaps = sum(column.has_missing for column in schema.columns if column.kind != "category")
+        numeric = (column for column in schema.columns if column.kind != "category")
+        gaps = len({column.vector or column.name for column in numeric if column.has_missing})
         late = _LATE_SLOTS * any(column.notation == EMPTY for column in schema.columns)
         return cls(schema, categories, Slots.for_count(gaps, _FLAG_BLOCK), Slots(late))
 
     @property
     def numeric(self) -> list[str]:
         return [column.name for column in self.schema.columns if column.kind != "category"]
+
+    @property
+    def blocks(self) -> tuple[slice, ...]:
+        """The columns of the matrix that each vector takes."""
+        return vector_blocks([c for c in self.schema.columns if c.kind != "category"])
 
     def names(self) -> list[str]:
         """A name for each column of the matrix. A free slot's name is empty."""
@@ -111,8 +119,9 @@ class Layout:
 
         missing = np.isnan(matrix[:, : len(names)])
         gaps = np.flatnonzero(missing.any(axis=0)).tolist()
-        flags = self.flags.updated([names[j] for j in gaps]) if learn else self.flags
-        for j, flag in zip(gaps, flags.find([names[j] for j in gaps]), strict=True):
+        keys = [sources[names[j]][1].vector or names[j] for j in gaps]
+        flags = self.flags.updated(keys) if learn else self.flags
+        for j, flag in zip(gaps, flags.find(keys), strict=True):
             if flag >= 0:
                 matrix[missing[:, j], start + flag] = 1.0
 
@@ -136,6 +145,13 @@ class Layout:
         if schema is self.schema:
             return {column.name: (j, column) for j, column in enumerate(schema.columns)}
         theirs = {column.name: (j, column) for j, column in enumerate(schema.columns)}
+        sizes = _vector_sizes(schema)
+        for name, size in _vector_sizes(self.schema).items():
+            if sizes.get(name, size) != size:
+                raise LltkError(
+                    f"The column {name!r} held vectors of {size:,} numbers before, "
+                    f"and now of {sizes[name]:,}."
+                )
         folded = {name.casefold(): source for name, source in theirs.items()}
         sources = {}
         for ours in self.schema.columns:
@@ -180,6 +196,10 @@ def _indicate(
     slot = places[inverse]
     block[np.flatnonzero(slot >= 0), slot[slot >= 0]] = 1.0
     return updated
+
+
+def _vector_sizes(schema: Schema) -> Counter[str]:
+    return Counter(column.vector for column in schema.columns if column.vector)
 
 
 def _changed_kind(ours: Column, theirs: Column) -> str:

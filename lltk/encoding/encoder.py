@@ -16,6 +16,7 @@ from lltk.core.representations import Identity, Representation, Standardised
 from lltk.core.schemas import Schema, Target
 from lltk.core.state_types import state_type
 from lltk.core.tasks import Task, refuse_extremes
+from lltk.encoding.blocks import pooled_anchor, pooled_moments
 from lltk.encoding.classes import CategoricalTarget
 from lltk.encoding.columns import Layout
 from lltk.encoding.counts import CountTarget
@@ -148,6 +149,7 @@ class Encoder:
     def _anchored(self, anchor: Anchor, X: Array, task: str) -> Anchor:
         updated = anchor.updated(X)
         if updated.factor is not anchor.factor:  # only unusual rows touch the factors
+            updated = pooled_anchor(updated, self.layout.blocks if self.layout else ())
             self._warn_of_outliers(task, updated.outliers(X))
         return updated
 
@@ -162,6 +164,7 @@ class Encoder:
     def _standard(self, moments: Moments | None) -> Representation:
         if moments is None:
             return _IDENTITY
+        moments = pooled_moments(moments, self.layout.blocks if self.layout else ())
         return Standardised(*moments.standardiser(), self.target.offset)
 
     def _matrix(

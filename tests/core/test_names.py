@@ -129,11 +129,11 @@ def test_a_task_of_the_first_release_keeps_the_name_it_has(value, tmp_path):
     assert engine.tasks == (str(value),)
 
 
-def test_a_sparse_matrix_is_told_to_become_dense():
-    with pytest.raises(lltk.LltkError, match=r"sparse.*toarray"):
-        lltk.Task("a", sparse.csr_array(X), X[:, 0])
-    with pytest.raises(lltk.LltkError, match=r"sparse.*toarray"):
-        taught(7).predict(7, sparse.csr_matrix(X))
+def test_a_sparse_matrix_is_read_like_a_dense_one_up_to_the_limit():
+    assert lltk.Task("a", sparse.coo_array(X), X[:, 0]).X.tolist() == X.tolist()
+    assert taught(7).predict(7, sparse.csr_matrix(X)).tolist() == taught(7).predict(7, X).tolist()
+    with pytest.raises(lltk.LltkError, match=r"1,000,000 columns. The limit is 5,000"):
+        lltk.Task("a", sparse.csr_array((10**5, 10**6)), np.zeros(10**5))
 
 
 def test_a_value_that_is_clamped_in_a_prediction_gets_a_notice(caplog):
