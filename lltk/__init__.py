@@ -18,6 +18,7 @@ from lltk.components.context import Context, Predictor
 from lltk.components.oracles import Oracle, OutOfLabels, Rows, Waiting
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed, cause, suggest
+from lltk.core.forecasts import Forecast
 from lltk.core.gaussian import Gaussian
 from lltk.core.hedge import Hedge
 from lltk.core.kernels import kernel
@@ -50,6 +51,7 @@ __all__ = [
     "Engine",
     "Explanation",
     "Fit",
+    "Forecast",
     "Gaussian",
     "GroundClass",
     "Guarantee",

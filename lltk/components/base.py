@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
@@ -127,3 +127,12 @@ def one_per_row(values: Any, rows: int, source: str, what: str = "scores") -> Ar
             f"It must return one number for each row, in the shape ({rows},)."
         )
     return array
+
+
+def keep_in_step(cls: type, default: Callable[..., object], *sources: str) -> None:
+    """Give a class the `default` of a method, if it overrides one of the `sources` but not that.
+
+    The method that it would inherit repeats the work of its parent's sources, not of its own.
+    """
+    if default.__name__ not in vars(cls) and not vars(cls).keys().isdisjoint(sources):
+        setattr(cls, default.__name__, default)

@@ -16,6 +16,7 @@ from lltk.components import GroundClass, Learner, MetaUpdater
 from lltk.components.base import one_per_row, require_family
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import UnmetNeed
+from lltk.core.forecasts import Forecast
 from lltk.core.losses import Loss
 from lltk.core.representations import Identity, Representation, Standardised
 from lltk.core.state_types import state_type
@@ -150,7 +151,22 @@ class Context:
         X, y
             Shapes (n, d) and (n,). A row whose label is NaN is only scored.
         """
-        learner = self.learner.online()
+        begun, view = self._begin(start, X)
+        rows = view.Z, view.labels(y), view.offset
+        state, scores = self.learner.online().run(begun.state, *rows, self)
+        return Predictor(begun.representation, state, begun.unit), view.scores(scores)
+
+    def run_forecast(
+        self, start: Representation | Predictor, X: Array, y: Array
+    ) -> tuple[Predictor, Forecast]:
+        """`run`, with the learner's variances beside the scores."""
+        begun, view = self._begin(start, X)
+        rows = view.Z, view.labels(y), view.offset
+        state, forecast = self.learner.online().run_forecast(begun.state, *rows, self)
+        return Predictor(begun.representation, state, begun.unit), view.forecast(forecast)
+
+    def _begin(self, start: Representation | Predictor, X: Array) -> tuple[Predictor, _View]:
+        """A predictor that a pass may change, and the rows as it sees them."""
         if isinstance(start, Predictor):
             representation, unit = start.representation, start.unit or self.unit
             view = _View(self, representation, X, unit)
@@ -158,9 +174,8 @@ class Context:
         else:
             representation, unit = start, self.unit
             view = _View(self, representation, X, unit)
-            state = learner.init(view.Z.shape[1], self)
-        state, scores = learner.run(state, view.Z, view.labels(y), view.offset, self)
-        return Predictor(representation, state, unit), view.scores(scores)
+            state = self.learner.online().init(view.Z.shape[1], self)
+        return Predictor(representation, state, unit), view
 
     def fit(self, representation: Representation, X: Array, y: Array) -> Predictor:
         """The learner fitted to labelled rows in one go. `run` cannot go on from the result."""
@@ -170,6 +185,17 @@ class Context:
 
     def predict(self, predictor: Representation | Predictor, X: Array) -> Array:
         """The scores of a predictor, or of a learner that has seen nothing on a representation."""
+        learner, state, view = self._serving(predictor, X)
+        return view.scores(learner.predict(state, view.Z, view.offset, self))
+
+    def forecast(self, predictor: Representation | Predictor, X: Array) -> Forecast:
+        """`predict`, with the learner's variances beside the scores."""
+        learner, state, view = self._serving(predictor, X)
+        return view.forecast(learner.forecast(state, view.Z, view.offset, self))
+
+    def _serving(
+        self, predictor: Representation | Predictor, X: Array
+    ) -> tuple[Learner, Any, _View]:
         learner: Learner = self.learner.online()
         if isinstance(predictor, Predictor):
             view = _View(self, predictor.representation, X, predictor.unit)
@@ -177,7 +203,7 @@ class Context:
         else:
             view = _View(self, predictor, X, self.unit)
             state = self.learner.online().init(view.Z.shape[1], self)
-        return view.scores(learner.predict(state, view.Z, view.offset, self))
+        return learner, state, view
 
     def view(
         self, representation: Representation, X: Array, y: Array
@@ -229,3 +255,9 @@ class _View:
         scores = one_per_row(scores, len(self.offset), self.learner.name)
         scaled = scores if self.unit is None else scores * self.unit
         return scaled if self.shift is None else scaled + self.shift
+
+    def forecast(self, forecast: Forecast) -> Forecast:
+        if (variances := forecast.variances) is not None:
+            variances = one_per_row(variances, len(self.offset), self.learner.name, "variances")
+            variances = variances * (self.unit or 1.0) ** 2
+        return Forecast(self.scores(forecast.scores), variances)

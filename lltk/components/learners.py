@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import attrs
 import numpy as np
 
-from lltk.components.base import Component, one_per_row
+from lltk.components.base import Component, keep_in_step, one_per_row
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import UnmetNeed
+from lltk.core.forecasts import Forecast
 from lltk.core.gaussian import Gaussian
 from lltk.core.losses import Loss
 from lltk.core.state_types import state_type
@@ -32,6 +33,10 @@ class Learner(Component, ABC):
     proper: ClassVar[bool] = False
     """Whether its scores have the signs of a member of the ground class: see `hypothesis`."""
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        keep_in_step(cls, Learner.forecast, "predict")
+
     @property
     def retains_rows(self) -> bool:
         """Whether its state keeps raw rows."""
@@ -48,6 +53,10 @@ class Learner(Component, ABC):
     @abstractmethod
     def predict(self, state: Any, Z: Array, offset: Array, ctx: Context) -> Array:
         """A finite score for each row, leaving the state as it is. For classes, log-odds."""
+
+    def forecast(self, state: Any, Z: Array, offset: Array, ctx: Context) -> Forecast:
+        """The scores of `predict`, with their variances if it knows them."""
+        return Forecast(self.predict(state, Z, offset, ctx))
 
     @abstractmethod
     def fit(self, Z: Array, y: Array, offset: Array, ctx: Context) -> Any:
@@ -76,6 +85,10 @@ class Learner(Component, ABC):
 class OnlineLearner(Learner):
     """A learner that predicts each row, and then sees its label."""
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        keep_in_step(cls, OnlineLearner.run_forecast, "predict", "forecast", "update", "run")
+
     @abstractmethod
     def init(self, d: int, ctx: Context) -> Any:
         """The state before any row, for d features."""
@@ -96,6 +109,21 @@ class OnlineLearner(Learner):
             if label == label:
                 state = self.update(state, Z[i], label, float(offset[i]), ctx)
         return state, scores
+
+    def run_forecast(
+        self, state: Any, Z: Array, y: Array, offset: Array, ctx: Context
+    ) -> tuple[Any, Forecast]:
+        """`run`, with the variances of `forecast`. Override this with a compiled pass."""
+        if type(self).forecast is Learner.forecast:
+            state, scores = self.run(state, Z, y, offset, ctx)
+            return state, Forecast(scores)
+        scores, variances = np.empty(len(y)), np.full(len(y), np.nan)
+        for i in range(len(y)):
+            row = slice(i, i + 1)
+            if (own := self.forecast(state, Z[row], offset[row], ctx).variances) is not None:
+                variances[row] = one_per_row(own, 1, self.name, "variances")
+            state, scores[row] = self.run(state, Z[row], y[row], offset[row], ctx)
+        return state, Forecast(scores, variances)
 
     def follow(self, state: Any, posterior: Gaussian, ctx: Context) -> Any:
         """The state in which a task goes on after its prior, and so its features, have moved.

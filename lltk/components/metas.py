@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
 
-from lltk.components.base import Component
+from lltk.components.base import Component, keep_in_step
 from lltk.core.arrays import Array
 from lltk.core.errors import UnmetNeed
+from lltk.core.forecasts import Forecast
 from lltk.core.records import Certificate
 from lltk.core.tasks import Task
 
@@ -25,7 +26,8 @@ class Step:
 
     `scores` come from `learn`, each made before its row's label was seen, and `certificate`
     from `certify`. `facts` are small, saveable values that go on record for bounds and reports.
-    `evidence` is shown to the bounds and then dropped, so it may hold anything.
+    `evidence` is shown to the bounds and then dropped, so it may hold anything. `variances` go
+    with the scores, as in a `Forecast`.
     """
 
     state: Any
@@ -34,6 +36,7 @@ class Step:
     facts: Mapping[str, Any] = attrs.field(factory=dict)
     evidence: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)
     certificate: Certificate | None = attrs.field(default=None, kw_only=True)
+    variances: Array | None = attrs.field(default=None, kw_only=True)
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -73,6 +76,7 @@ class MetaUpdater(Component, ABC):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        keep_in_step(cls, MetaUpdater.forecast, "predict")
         for flag, method in (("learns", "learn"), ("certifies", "certify")):
             nearest = next(vars(c) for c in cls.__mro__ if flag in vars(c) or method in vars(c))
             if flag not in nearest:
@@ -108,6 +112,10 @@ class MetaUpdater(Component, ABC):
 
         They are of a known task or, where `memory` is None, of a new one.
         """
+
+    def forecast(self, state: Any, memory: Any, X: Array, ctx: Context) -> Forecast:
+        """The scores of `predict`, with variances if the steps of `learn` have them."""
+        return Forecast(self.predict(state, memory, X, ctx))
 
     def learn(self, state: Any, memory: Any, task: Task, ctx: Context) -> Step:
         """Score the task's rows in order, and learn from them. At least one has a label."""
