@@ -1,13 +1,18 @@
 """`lltk compare`."""
 
 import logging
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lltk.cli import common
 from lltk.cli.terminal import print_table, tracked
+from lltk.core.atomic import replacing
 from lltk.core.errors import LltkError
+from lltk.workflows.resuming import check_outputs
+
+_PICTURES = ("png", "svg", "pdf")
 
 
 def compare(
@@ -30,7 +35,10 @@ def compare(
         list[str] | None,
         typer.Option(metavar="L", help="A learner. Repeatable. Default: each meta-updater's own."),
     ] = None,
-    ground: common.GroundOption = None,
+    ground: Annotated[
+        list[str] | None,
+        typer.Option(metavar="G", help="A ground class. Repeatable. Default: each learner's own."),
+    ] = None,
     loss: common.LossOption = None,
     seeds: Annotated[
         int, typer.Option(metavar="N", min=1, help="How many orders of the tasks to run.")
@@ -44,13 +52,26 @@ def compare(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each task's loss in each run.")
+    ] = None,
+    curves: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw learning curves, as png, svg or pdf.")
+    ] = None,
     json: common.JsonOption = False,
 ) -> None:
-    """Rank pairs of meta-updater and learner on a table."""
+    """Rank pairs of meta-updater and learner on a table.
+
+    Braces, in quotes, sweep an option: --learner "oga:step_size={0.01,0.1}".
+    """
     from lltk import comparing
     from lltk.comparing.rankings import print_comparison
     from lltk.tables import read_tasks
 
+    check_outputs([table], csv, curves)
+    picture = curves.suffix[1:].lower() if curves else None
+    if curves and picture not in _PICTURES:
+        raise LltkError(f"Cannot draw {curves}: end its name in .{' or .'.join(_PICTURES)}.")
     tasks = read_tasks(
         table,
         task=task,
@@ -81,3 +102,8 @@ def compare(
         print_comparison(comparison, common.console())
     if not comparison.ranking:
         raise LltkError("No pair finished, so there is nothing to rank.")
+    if csv:
+        comparison.write_csv(csv)
+    if curves:
+        with replacing(curves) as file:
+            comparison.curves().savefig(file, format=picture, dpi=150)

@@ -1,6 +1,6 @@
 """Compare pairs of meta-updater and learner on one stream of tasks."""
 
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext
 from numbers import Integral
@@ -10,6 +10,7 @@ import numpy as np
 
 from lltk.comparing.grids import Grid, GridPoint, Pair, Pickled, RunResult
 from lltk.comparing.rankings import Comparison, ranked
+from lltk.comparing.sweeps import swept
 from lltk.comparing.workers import Submit, gather, on_executor, on_processes
 from lltk.components.base import same_option
 from lltk.core.errors import LltkError
@@ -44,10 +45,11 @@ def compare(
     ----------
     tasks
         A table from `read_tasks`, or any iterable of tasks, which is held in memory.
-    metas, learners
-        Each is one component or a list. The defaults are `auto`, `learned-prior` and `pooled`,
-        each with its own learner. `alone` is always added.
-    ground, loss
+    metas, learners, ground
+        Each is one component or a list. Text may sweep values in braces, as `oga:step_size={0.1,1}`
+        does. The defaults are `auto`, `learned-prior` and `pooled`, each with its own learner and
+        ground class. `alone` is always added.
+    loss
         As for `Engine`. One loss scores every pair.
     seeds
         The number of runs of each pair. A seed shuffles the tasks, and seeds the engine.
@@ -103,20 +105,16 @@ def _pairs(metas: object, learners: object, ground: object, *, table: bool) -> l
         repeats = [any(same_option(key, k) for k in keys[:i]) for i, key in enumerate(keys)]
         return [part for part, repeat in zip(built, repeats, strict=True) if not repeat]
 
-    chosen_ground = None if ground is None else build("ground", ground)
-    chosen_learners = distinct("learner", _listed(learners) or [None])
-    chosen = distinct("meta", [*(_listed(metas) or DEFAULT_METAS), "alone"])
+    grounds = distinct("ground", swept(ground) or [None])
+    chosen_learners = distinct("learner", swept(learners) or [None])
+    chosen = distinct("meta", [*(swept(metas) or DEFAULT_METAS), "alone"])
     scaled = table or any(meta.scales_arrays for meta in chosen)
     encoded = [(m, scaled if m.name in BASELINES else table or m.scales_arrays) for m in chosen]
     if any(scale != scaled for _, scale in encoded):
         encoded.append((next(meta for meta in chosen if meta.name == "alone"), False))
-    return [Pair(m, one, chosen_ground, scale) for m, scale in encoded for one in chosen_learners]
-
-
-def _listed(specs: object) -> list[object]:
-    if isinstance(specs, list | tuple | Iterator):
-        return list(specs)
-    return [] if specs is None else [specs]
+    return [
+        Pair(m, one, g, scale) for m, scale in encoded for one in chosen_learners for g in grounds
+    ]
 
 
 def _outline(task: Task) -> Result:

@@ -85,10 +85,16 @@ class Pair(NamedTuple):
 
 @attrs.frozen(eq=False, kw_only=True)
 class RunResult:
-    """Each task's mean loss in one run (NaN if unscored), or the `reason` why the run failed."""
+    """Each task's mean loss in one run (NaN if unscored), or the `reason` why the run failed.
+
+    `turns` are the tasks' places in the run's order, and `scored` their numbers of scored labels.
+    """
 
     losses: Array | None = None
+    turns: Any = None
+    scored: Any = None
     learner: str | None = None
+    ground: str | None = None
     reason: str | None = None
     refused: bool = False
 
@@ -125,5 +131,9 @@ class Grid:
             totals[self.owners[index]] += (result.loss or 0.0) * result.scored
             scored[self.owners[index]] += result.scored
         return RunResult(
-            losses=totals / np.where(scored, scored, np.nan), learner=engine.report().learner
+            losses=totals / np.where(scored, scored, np.nan),
+            turns=turns,
+            scored=scored.astype(np.int64),
+            learner=engine.report().learner,
+            ground=str(engine.choices["ground"]),
         )

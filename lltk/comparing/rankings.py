@@ -1,22 +1,32 @@
 """What a comparison found, and how it is printed."""
 
+from __future__ import annotations
+
+import os
 from collections.abc import Sequence
 from io import StringIO
-from typing import Any
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 from rich.console import Console
 
 from lltk.comparing.grids import Pair, RunResult
+from lltk.comparing.results import Configuration, learning_curves, tidy_frame
 from lltk.components import Component
 from lltk.core.arrays import Array
+from lltk.core.errors import LltkError
 from lltk.core.records import Result
 from lltk.reports.intervals import Gain, paired_gain
 from lltk.reports.summaries import plain
 from lltk.reports.terminal import print_columns, print_paragraph
 from lltk.reports.text import counted, number, shortened
-from lltk.reports.verdicts import ANSWERS, CAPPED, Answer, objection, order_cautions
+from lltk.reports.verdicts import ANSWERS, CAPPED, Answer, in_table_order, objection, order_cautions
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.figure import Figure
 
 _LEGEND = (
     "The gain is how far the loss lies below that of alone with the same choice of learner. "
@@ -33,8 +43,8 @@ _TWO_ENCODINGS = (
 class Standing:
     """A pair that finished. Its `loss` is the mean over tasks of their mean over seeds.
 
-    `gain` and `answer` compare it with `alone` under the same learner and encoding. Both are None
-    for `alone` itself, and where `alone` did not finish.
+    `gain` and `answer` compare it with `alone` under the same learner, ground class and encoding.
+    Both are None for `alone` itself, and where `alone` did not finish.
     """
 
     meta: str
@@ -43,6 +53,7 @@ class Standing:
     seed_losses: tuple[float, ...]
     gain: Gain | None = None
     answer: Answer | None = None
+    ground: str = ""
 
 
 @attrs.frozen(kw_only=True)
@@ -53,6 +64,7 @@ class Failure:
     learner: str | None
     refused: bool
     reason: str
+    ground: str | None = None
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -65,10 +77,41 @@ class Comparison:
     ranking: tuple[Standing, ...]
     failures: tuple[Failure, ...]
     cautions: tuple[str, ...]
+    _configurations: tuple[Configuration, ...] = attrs.field(default=(), eq=False)
+    _task_names: tuple[str, ...] = attrs.field(default=(), eq=False)
 
     def as_json(self) -> dict[str, Any]:
         """The object that `lltk compare --json` prints."""
-        return dict(plain(self))
+        return dict(plain(attrs.asdict(self, filter=lambda field, _: field.eq)))
+
+    def frame(self) -> pl.DataFrame:
+        """The results behind the ranking: a row for each ranked pair, seed and task.
+
+        The columns are `meta`, `learner`, `ground`, `seed`, the task's `position` in that run from
+        1 on, `task`, its number of `scored` labels, and their mean `loss`, or null if it had none.
+        """
+        return tidy_frame(self._configurations, self._task_names)
+
+    def write_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write `frame` to a CSV file, all or nothing."""
+        from lltk.tables.writing import write_csv
+
+        write_csv(path, self.frame().to_dict())
+
+    def curves(self, window: int | None = None) -> Figure:
+        """The learning curves of the best seven pairs and of `alone`, as a matplotlib figure.
+
+        Parameters
+        ----------
+        window
+            Each point is the mean loss on so many of the latest tasks: by default, an eighth of
+            them all. Its band is one standard error over the seeds, which order the tasks.
+        """
+        if not self._configurations:
+            raise LltkError("No pair finished, so there are no learning curves.")
+        if window is not None and (not isinstance(window, Integral) or window < 1):
+            raise LltkError(f"window must be a whole number, 1 or more, not {window!r}.")
+        return learning_curves(self._configurations, self.loss_name, window)
 
     def __repr__(self) -> str:
         text = StringIO()
@@ -86,34 +129,35 @@ def ranked(
 
     Seeds only reorder the same tasks, so they are averaged first, and the interval is over tasks.
     """
-    labels = _labels([p.meta for p in pairs]) | _labels([p.learner for p in pairs if p.learner])
+    labels = _labels([pair.meta for pair in pairs])
+    for parts in ([pair.learner for pair in pairs], [pair.ground for pair in pairs]):
+        labels |= _labels([part for part in parts if part])
     failures, finished = [], []
     for pair, own in zip(pairs, outcomes, strict=True):
         if failure := _failure(pair, own, labels):
             failures.append(failure)
         else:
             learner = labels.get(id(pair.learner), str(own[0].learner))
-            finished.append((pair, learner, np.array([o.losses for o in own])))
-    # Pairs share their learner objects, and so each finds its baseline by identity.
-    alone = {
-        (id(pair.learner), pair.scale): _means(losses)
-        for pair, _, losses in finished
-        if pair.meta.name == "alone"
-    }
+            ground = labels.get(id(pair.ground), str(own[0].ground))
+            finished.append((pair, Configuration(labels[id(pair.meta)], learner, ground, own)))
+    finished.sort(key=lambda entry: np.nanmean(_means(entry[1].losses)))
+    alone = {_setting(pair): _means(c.losses) for pair, c in finished if pair.meta.name == "alone"}
     mixed = len({pair.scale for pair in pairs}) > 1
     tasks = len({visit.name for visit in visits if visit.labels})
     reason = objection(visits, tasks)
-    ranking = []
-    for pair, learner, losses in finished:
-        is_alone = pair.meta.name == "alone"
+    ranking, configurations = [], []
+    for pair, configuration in finished:
+        is_alone, losses = pair.meta.name == "alone", configuration.losses
         if is_alone and mixed and not pair.scale:
             continue
-        baseline = None if is_alone else alone.get((id(pair.learner), pair.scale))
+        baseline = None if is_alone else alone.get(_setting(pair))
         gain = None if baseline is None else paired_gain(_means(losses), baseline)
+        configurations.append(configuration)
         ranking.append(
             Standing(
-                meta=labels[id(pair.meta)],
-                learner=learner,
+                meta=configuration.meta,
+                learner=configuration.learner,
+                ground=configuration.ground,
                 loss=float(np.nanmean(_means(losses))),
                 seed_losses=tuple(np.nanmean(losses, axis=1).tolist()),
                 gain=attrs.evolve(gain, interval=None, capped=None) if gain and reason else gain,
@@ -125,10 +169,17 @@ def ranked(
         loss_name=loss,
         tasks=tasks,
         seeds=len(outcomes[0]),
-        ranking=tuple(sorted(ranking, key=lambda standing: standing.loss)),
+        ranking=tuple(ranking),
         failures=tuple(dict.fromkeys(failures)),
         cautions=(*cautions, *order_cautions(visits), *[_TWO_ENCODINGS] * mixed),
+        configurations=tuple(configurations),
+        task_names=tuple(dict.fromkeys(visit.name for visit in in_table_order(visits))),
     )
+
+
+def _setting(pair: Pair) -> tuple[int, int, bool]:
+    """What a pair has in common with its baseline. Pairs share their component objects."""
+    return id(pair.learner), id(pair.ground), pair.scale
 
 
 def _labels(components: Sequence[Component]) -> dict[int, str]:
@@ -148,6 +199,7 @@ def _failure(pair: Pair, outcomes: Sequence[RunResult], labels: dict[int, str]) 
     return Failure(
         meta=labels[id(pair.meta)],
         learner=labels.get(id(pair.learner)),
+        ground=labels.get(id(pair.ground)),
         refused=first.refused,
         reason=f"{first.reason}{'' if len(failed) == len(outcomes) else f' (seed {seed})'}",
     )
@@ -173,6 +225,7 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
         print_paragraph(console, "Not ranked", style="bold")
     for failure in comparison.failures:
         pair = " with ".join(filter(None, [failure.meta, failure.learner]))
+        pair += f" on {failure.ground}" if failure.ground else ""
         ending = "was refused" if failure.refused else "failed"
         print_paragraph(console, f"{pair} {ending}: {failure.reason}", indent=2, hang=2)
 
@@ -187,12 +240,14 @@ def _print_ranking(ranking: Sequence[Standing], console: Console) -> None:
         mark = notes.setdefault(spec, f"[{len(notes) + 1}]")
         return f"{shortened(spec.partition(':')[0], _LONGEST_NAME)} {mark}"
 
-    rows = [("", "meta", "learner", "loss", "gain", "95% interval", "")]
-    rows += [
-        (str(rank), named(pair.meta), named(pair.learner), number(pair.loss), *_gain_cells(pair))
-        for rank, pair in enumerate(ranking, start=1)
-    ]
-    print_columns(console, rows, "><<>>><", header=True)
+    parts = ["meta", "learner"]
+    if len({(pair.meta, pair.learner) for pair in ranking}) < len(ranking):
+        parts.append("ground")
+    rows = [("", *parts, "loss", "gain", "95% interval", "")]
+    for rank, pair in enumerate(ranking, start=1):
+        names = (named(getattr(pair, part)) for part in parts)
+        rows.append((str(rank), *names, number(pair.loss), *_gain_cells(pair)))
+    print_columns(console, rows, f">{'<' * len(parts)}>>><", header=True)
     for spec, mark in notes.items():
         print_paragraph(console, f"{mark} {spec}", indent=2, hang=4, style="dim")
     console.print()

@@ -22,7 +22,7 @@ def parse_spec(text: str) -> tuple[str, dict[str, Any]]:
     """
     name, _, rest = text.partition(":")
     options: dict[str, Any] = {}
-    for item in _split(rest, text):
+    for item in split_items(rest, text):
         key, equals, value = (part.strip() for part in item.partition("="))
         if not (key and equals and value):
             raise LltkError(f"In {text!r}, write the option {item.strip()!r} as key=value.")
@@ -40,7 +40,7 @@ def format_spec(name: str, options: Mapping[str, Any]) -> str:
 
 def _parse_value(value: str, text: str) -> Any:
     if value.startswith("[") and value.endswith("]"):
-        return tuple(_parse_value(item.strip(), text) for item in _split(value[1:-1], text))
+        return tuple(_parse_value(item.strip(), text) for item in split_items(value[1:-1], text))
     if value.startswith("(") and value.endswith(")"):
         return value[1:-1].strip()
     if _INTEGER.fullmatch(value):
@@ -60,7 +60,7 @@ def format_value(value: object) -> str:
     return f"({shown})" if ":" in shown or "," in shown else shown
 
 
-def _split(items: str, text: str) -> list[str]:
+def split_items(items: str, text: str) -> list[str]:
     """Split at the commas that stand outside all brackets."""
     parts, expected, start = [], [], 0
     for i, character in enumerate(items):

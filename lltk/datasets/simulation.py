@@ -9,6 +9,7 @@ from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.records import Report, Result
 from lltk.core.tasks import Task
+from lltk.datasets.seeds import generator
 from lltk.engine import Engine
 
 PAPER_LEARNER = "oga:step_size=0.1"
@@ -63,8 +64,7 @@ def simulate(
     """
     if min(features, atoms, rows, tasks) < 1 or noise < 0 or seed < 0:
         raise LltkError("A simulation needs sizes of 1 or more, and a noise and seed of 0 or more.")
-    # The spawn key keeps this stream apart from that of an engine with the same seed.
-    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(2**32 - 1,)))
+    rng = generator(seed)
     dictionary = rng.standard_normal((features, atoms))
     dictionary /= np.linalg.norm(dictionary, axis=0)
 

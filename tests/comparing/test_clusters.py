@@ -62,7 +62,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_results(cluster, tmp_pat
     assert sum(process.poll() is None for process in processes) == 1
     assert sorted(tasks.arrivals()) == sorted(str(process.pid) for process in processes)
 
-    assert lltk.compare(tasks, **grid, scheduler=client) == serial
+    spread = lltk.compare(tasks, **grid, scheduler=client)
+    assert spread == serial
+    assert spread.frame().equals(serial.frame())
     held = client.run(lambda dask_worker: [key for key in dask_worker.plugins if "lltk" in key])
     assert list(held.values()) == [[]]
 
