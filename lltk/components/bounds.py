@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lltk.components.base import Component
 from lltk.components.metas import Step
+from lltk.core.errors import UnmetNeed
 from lltk.core.records import Guarantee, Record
 from lltk.core.tasks import Task
 
@@ -34,3 +35,14 @@ class Bound(Component, ABC):
     @abstractmethod
     def evaluate(self, record: Record, ctx: Context) -> Guarantee:
         """The guarantee for all visits so far."""
+
+    def accumulate(self, total: Any, step: Step, ctx: Context) -> Any:
+        """In time, there is no record of each period: return a small, saveable total instead.
+
+        `total` is what this returned for the period before, or None. `step` is `learn_batch`'s.
+        """
+        raise UnmetNeed("It is proved for tasks that come one at a time, and not for periods.")
+
+    def evaluate_total(self, total: Any, ctx: Context) -> Guarantee:
+        """The guarantee for all periods so far, from what `accumulate` returned last."""
+        raise NotImplementedError

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
+import numpy as np
 
 from lltk.components.base import Component, keep_in_step
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, read_only
 from lltk.core.errors import UnmetNeed
 from lltk.core.forecasts import Forecast
+from lltk.core.periods import Batch
 from lltk.core.records import Certificate
 from lltk.core.tasks import Task
 
@@ -121,6 +123,46 @@ class MetaUpdater(Component, ABC):
         """Score the task's rows in order, and learn from them. At least one has a label."""
         raise UnmetNeed(f"{self.name} does not predict rows in order: it certifies tasks.")
 
+    def predict_batch(
+        self, state: Any, memories: Sequence[Any], batch: Batch, ctx: Context
+    ) -> Forecast:
+        """Forecast one period's rows of many tasks. The batch has no labels.
+
+        By default it is `forecast` for each task. Override both batch methods to be faster.
+
+        Parameters
+        ----------
+        memories
+            The memory of each of `batch.names`.
+        """
+        parts = zip(memories, batch.slices(), strict=True)
+        return joined([self.forecast(state, memory, batch.X[rows], ctx) for memory, rows in parts])
+
+    def learn_batch(
+        self, state: Any, memories: Sequence[Any], batch: Batch, forecast: Forecast, ctx: Context
+    ) -> Step:
+        """Learn one period's labelled rows of many tasks. By default, `learn` for each in turn.
+
+        Parameters
+        ----------
+        forecast
+            What `predict_batch` returned for these rows. Those are the scores that count.
+
+        Returns
+        -------
+        Step
+            With no scores. Its `memory` has an item for each task, or is None if none has any.
+        """
+        kept = []
+        for k, (name, rows) in enumerate(zip(batch.names, batch.slices(), strict=True)):
+            own = ctx.child(k)
+            own.rows, own.executor = rows.stop - rows.start, ctx.executor
+            X, y = (read_only(part[rows].copy()) for part in (batch.X, batch.y))
+            step = self.learn(state, memories[k], Task._of_checked(name, X, y), own)
+            state = step.state
+            kept.append(step.memory)
+        return Step(state, kept)
+
     def certify(self, state: Any, memory: Any, oracle: Oracle, ctx: Context) -> Step:
         """Ask the oracle for labels until the task is certified, or say why it is not."""
         raise UnmetNeed(f"{self.name} needs labelled rows: it cannot ask an oracle for labels.")
@@ -144,3 +186,49 @@ class MetaUpdater(Component, ABC):
     def explain(self, state: Any, memory: Any, ctx: Context) -> Knowledge:
         """What it has learned, for people to read."""
         return Knowledge()
+
+
+class Forecaster(MetaUpdater):
+    """A meta-updater that needs a time column, and so takes whole periods only."""
+
+    learns = True
+
+    def check(self, ctx: Context) -> None:
+        super().check(ctx)
+        if ctx.clock is None:
+            raise UnmetNeed(_NEEDS_TIME.format(self.name))
+
+    def predict(self, state: Any, memory: Any, X: Array, ctx: Context) -> Array:
+        raise UnmetNeed(_NEEDS_TIME.format(self.name))
+
+    @abstractmethod
+    def predict_batch(
+        self, state: Any, memories: Sequence[Any], batch: Batch, ctx: Context
+    ) -> Forecast: ...
+
+    @abstractmethod
+    def learn_batch(
+        self, state: Any, memories: Sequence[Any], batch: Batch, forecast: Forecast, ctx: Context
+    ) -> Step: ...
+
+
+_NEEDS_TIME = "{} needs a time column. Name it with --time (time= in read_tasks)."
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class _Joined(Forecast):
+    parts: Sequence[Forecast]
+
+    def quantiles(self, levels: Array) -> Array | None:
+        return _concatenated([part.quantiles(levels) for part in self.parts])
+
+
+def joined(parts: Sequence[Forecast]) -> Forecast:
+    """One forecast of all their rows. It has variances, or quantiles, if every part has."""
+    scores = np.concatenate([np.atleast_1d(part.scores) for part in parts])
+    return _Joined(scores, _concatenated([part.variances for part in parts]), parts=parts)
+
+
+def _concatenated(arrays: Sequence[Array | None]) -> Array | None:
+    present = [array for array in arrays if array is not None]
+    return np.concatenate(present) if len(present) == len(arrays) else None

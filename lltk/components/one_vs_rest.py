@@ -11,7 +11,9 @@ import numpy as np
 from lltk.components.base import one_per_row
 from lltk.components.metas import Knowledge, MetaUpdater, Step
 from lltk.core.arrays import Array, read_only
+from lltk.core.forecasts import Forecast
 from lltk.core.losses import LOSSES
+from lltk.core.periods import Batch
 from lltk.core.tasks import Task
 
 if TYPE_CHECKING:
@@ -54,6 +56,35 @@ class OneVsRest(MetaUpdater):
             self.scores([step.scores for step in steps], len(task.y)),
         )
 
+    def predict_batch(
+        self, state: PerClass, memories: Sequence[PerClass | None], batch: Batch, ctx: Context
+    ) -> Forecast:
+        parts = tuple(
+            self.inner.predict_batch(shared, _of_class(memories, k), batch, own)
+            for k, (shared, _, own) in enumerate(self.copies(state, None, ctx))
+        )
+        return _PerClassForecast(self.scores([p.scores for p in parts], len(batch.y)), parts=parts)
+
+    def learn_batch(
+        self,
+        state: PerClass,
+        memories: Sequence[PerClass | None],
+        batch: Batch,
+        forecast: Forecast,
+        ctx: Context,
+    ) -> Step:
+        assert isinstance(forecast, _PerClassForecast)
+        steps, blank = [], attrs.evolve(batch, y=read_only(np.full(len(batch.y), np.nan)))
+        for k, (shared, _, own) in enumerate(self.copies(state, None, ctx)):
+            kept, parts = _of_class(memories, k), forecast.parts
+            made = (
+                parts[k] if k < len(parts) else self.inner.predict_batch(shared, kept, blank, own)
+            )
+            labelled = attrs.evolve(batch, y=signs(batch.y, k))
+            steps.append(self.inner.learn_batch(shared, kept, labelled, made, own))
+        by_task = zip(*(step.memory or [None] * len(memories) for step in steps), strict=True)
+        return Step(tuple(step.state for step in steps), list(by_task))
+
     def explain_each(
         self, state: PerClass, memory: PerClass | None, ctx: Context
     ) -> list[Knowledge]:
@@ -77,6 +108,15 @@ class OneVsRest(MetaUpdater):
     def _binary(self, position: int, ctx: Context) -> Context:
         own = ctx.child(position, meta=self.inner)
         return attrs.evolve(own, loss=LOSSES["logistic"], outputs=1, executor=ctx.executor)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class _PerClassForecast(Forecast):
+    parts: tuple[Forecast, ...]
+
+
+def _of_class(memories: Sequence[PerClass | None], k: int) -> list[Any]:
+    return [memory[k] if memory and k < len(memory) else None for memory in memories]
 
 
 def signs(y: Array, position: int) -> Array:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
 from lltk.core.schemas import Schema
+from lltk.core.times import Clock
 
 Indices: TypeAlias = NDArray[np.intp]
 
@@ -157,3 +158,49 @@ class Batch:
         """The mean over each task's rows of `values`, which has shape (n,)."""
         counts = np.diff(self.starts, append=len(values))
         return np.asarray(np.add.reduceat(values, self.starts) / counts)
+
+
+@attrs.frozen(kw_only=True)
+class Distance:
+    """How forecasts did a number of `steps` ahead: mean losses over `rows`, and the coverage."""
+
+    steps: int
+    rows: int
+    loss: float
+    baselines: dict[str, float]
+    coverage: float | None
+
+
+@attrs.frozen(eq=False)
+class Trace:
+    """One task's latest rows: their local times, labels, forecasts and ranges, NaN for none."""
+
+    task: str
+    times: Array
+    y: Array
+    predictions: Array
+    lower: Array
+    upper: Array
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Backtest:
+    """What a report has for a run in time.
+
+    Attributes
+    ----------
+    clock
+        The step and the seasons.
+    level
+        That of the ranges in the `distances` and `traces`.
+    distances
+        Forecasts that were made from some of the last periods, several steps ahead.
+    traces
+        A few tasks, to plot.
+    """
+
+    clock: Clock
+    level: float = 0.8
+    coverage: float | None = None
+    distances: tuple[Distance, ...] = ()
+    traces: tuple[Trace, ...] = ()

@@ -62,11 +62,17 @@ class Target:
 @state_type("lltk.Schema")
 @attrs.frozen
 class Schema:
-    """A table's features, its target, and the column or columns that name each row's task."""
+    """A table's features, its target, and the column or columns that name each row's task.
+
+    `time` is the column that gives each row's time, if there is one. `seasons` are those that the
+    user named, in periods, or None to infer them.
+    """
 
     columns: tuple[Column, ...]
     target: Target
     task: str | tuple[str, ...] | None = None
+    time: Column | None = None
+    seasons: tuple[float, ...] | None = None
 
     @property
     def task_columns(self) -> tuple[str, ...]:

@@ -4,13 +4,15 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, overload
 
+import attrs
 import numpy as np
 import polars as pl
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
+from lltk.core.periods import Panel
 from lltk.core.schemas import Schema, Target
 from lltk.core.tasks import check_aligned, is_frame
 from lltk.tables.formats import open_source
@@ -18,13 +20,18 @@ from lltk.tables.frames import FrameSource, as_series
 from lltk.tables.identifiers import leave_out_identifier
 from lltk.tables.keys import find_key, key_names, read_key
 from lltk.tables.roles import Roles
-from lltk.tables.table import Table, grouped
+from lltk.tables.table import Table, as_panel, grouped
 from lltk.tables.targets import read_target
+from lltk.tables.times import checked_seasons, panel_column, read_time
 
 _log = logging.getLogger(__name__)
 
 
-def read_tasks(
+@overload
+def read_tasks(source: Any, *, time: None = None, **options: Any) -> Table: ...
+@overload
+def read_tasks(source: Any, *, time: str | None, **options: Any) -> Table | Panel: ...
+def read_tasks(  # type: ignore[misc]
     source: str | os.PathLike[str] | Any,
     *,
     task: str | Sequence[str] | None = None,
@@ -36,7 +43,9 @@ def read_tasks(
     kinds: Mapping[str, str] | None = None,
     encoding: str | None = None,
     skip_missing_task: bool = False,
-) -> Table:
+    time: str | None = None,
+    seasons: float | Iterable[float] | None = None,
+) -> Table | Panel:
     """Read a table as a sequence of tasks.
 
     Every column but the task and the target is a feature, except for row identifiers and columns
@@ -65,11 +74,16 @@ def read_tasks(
         The encoding of a text file, such as "cp1251".
     skip_missing_task
         Whether to leave out rows that have no task. Otherwise they are an error.
+    time
+        The column that gives each row's time, as a number, a date or a timestamp.
+    seasons
+        The lengths of the seasons, in periods, or 1 for none. By default, dates decide them.
 
     Returns
     -------
-    Table
-        The tasks. Each has `X` of shape (rows, features) and `y` of shape (rows,).
+    Table or Panel
+        The tasks. Each has `X` of shape (rows, features) and `y` of shape (rows,). With a time
+        column, it is the periods in order, each with the rows of all tasks.
 
     Examples
     --------
@@ -84,13 +98,19 @@ def read_tasks(
     if target is None and like is None:
         raise LltkError("Say which column to predict, with target=.")
     drop = [drop] if isinstance(drop, str) else list(map(str, () if drop is None else drop))
-    wanted = [str(name) for name in (*key, target) if name is not None]
+    first_time = like.time.name if like and like.time else None
+    if not (time or first_time) and seasons is not None:
+        raise LltkError("Seasons need a time column. Name it with --time (time= in Python).")
+    if (time or first_time) and shuffle:
+        raise LltkError("Rows that have a time are learned in its order, and cannot be shuffled.")
+    wanted = [str(name) for name in (*key, target, time or first_time) if name is not None]
     if is_frame(source):  # any column that is named may be a level of a pandas index
         wanted += [*drop, *map(str, kinds if isinstance(kinds, Mapping) else ())]
     with open_source(source, wanted + _feature_names(like), encoding) as opened:
         roles = Roles(opened, like)
         task_columns = [roles.assign(j, "task") for j in find_key(opened, key, like)]
         target_column = roles.assign_target(target, drop)
+        time_column = roles.assign_time(time)
         roles.assign_features(drop)
         roles.declare_kinds({} if kinds is None else kinds)
         roles.load(task_columns, skip_missing_task=skip_missing_task)
@@ -108,12 +128,17 @@ def read_tasks(
         if not column.expected:
             leave_out_identifier(column, tasks.codes)
     names = tuple(tasks.words.gather(task_order))
-    del tasks  # its codes would add to the peak of memory
+    owners = tasks.codes
     X, columns = roles.read_features(len(order))
     key = (like.task_columns if like else ()) or tuple(column.name for column in task_columns)
-    schema = _shared(Schema(columns, labels, key if len(key) > 1 else key[0]), like)
-    notices = tuple(opened.notices)
-    return Table(schema, notices, roles.readings(), names, X, y, order, spans, opened.kept)
+    schema = Schema(columns, labels, key if len(key) > 1 else key[0])
+    if time_column:
+        times, column_of_time = read_time(time_column)
+        schema = attrs.evolve(schema, time=column_of_time, seasons=checked_seasons(seasons, like))
+    likely_time = None if time_column or like else panel_column(X, columns, owners)
+    about = _shared(schema, like), tuple(opened.notices), roles.readings(), names
+    table = Table(*about, X, y, order, spans, opened.kept, likely_time=likely_time)
+    return as_panel(table, times, times + roles.utc_offsets) if time_column else table
 
 
 def read_frame(X: Any, y: Any = None, *, like: Schema | None = None) -> tuple[Array, Any, Schema]:
