@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import logging
+from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -20,12 +21,12 @@ from lltk.encoding.blocks import pooled_anchor, pooled_moments
 from lltk.encoding.classes import CategoricalTarget
 from lltk.encoding.columns import Layout
 from lltk.encoding.counts import CountTarget
+from lltk.encoding.fences import Cell, Mask, log_wild
 from lltk.encoding.scaling import Anchor, Moments
 from lltk.encoding.targets import LEAST_UNIT, BinaryTarget, RealTarget, TargetEncoder
 
-log = logging.getLogger(__name__)
-
 _IDENTITY = Identity()
+_CLAMPED = "Such values are put at its edge."
 
 Scale = tuple[Representation, float | None, float | None]
 """A context's `standard`, `unit` and `floor`."""
@@ -37,7 +38,7 @@ class Encoded:
 
     The first `unscaled` rows came before the labels had a spread. The origin and unit come from
     those rows' own labels, so no component's score for them may be used. `before` is the
-    target as it was known without this visit's labels.
+    target as it was known without this visit's labels. The `wild` cells were clamped.
     """
 
     X: Array
@@ -48,6 +49,7 @@ class Encoded:
     unscaled: int
     encoder: Encoder
     before: TargetEncoder
+    wild: Sequence[Cell] = ()
 
     @property
     def scale(self) -> Scale:
@@ -89,27 +91,39 @@ class Encoder:
         names = self.layout.names() if self.layout else [f"x{j}" for j in range(self.width)]
         return ("(intercept)", *names) if self.anchor else tuple(names)
 
-    def rows(self, X: Array, schema: Schema | None = None, task: str | None = None) -> Array:
-        """Encode rows, and learn nothing. Given their `task`, log any value that is clamped."""
+    def rows(
+        self,
+        X: Array,
+        schema: Schema | None = None,
+        task: str | None = None,
+        rows: NDArray[np.integer[Any]] | None = None,
+    ) -> Array:
+        """Encode rows, and learn nothing.
+
+        Given their `task`, and perhaps their numbers in a table, it logs any wild cell.
+        """
         matrix, _ = self._matrix(X, schema, learn=False)
-        if self.anchor and task is not None:
-            self._warn_of_outliers(task, self.anchor.outliers(matrix))
-        return read_only(self.anchor.rows(matrix)) if self.anchor else matrix
+        if not self.anchor:
+            return matrix
+        wild = self.anchor.wild(matrix)
+        if wild is not None and task is not None:
+            log_wild(task, self._cells(matrix, wild), rows, _CLAMPED)
+        return read_only(self.anchor.rows(matrix, wild))
 
     def standard(self) -> Scale:
         """The scale that a new task would start from."""
         return self._standard(self.moments), self.target.spread, self.target.floor(self.target)
 
     def visit(self, task: Task) -> Encoded:
-        """Encode a visit that has a label. Its features count toward the scale, its labels not."""
+        """Encode a visit. Its features count toward the scale, its labels not."""
         y, before, target, labels = self._labels(task)
         complete = labels == len(y)
         X, layout = self._matrix(task.X, task.schema, learn=True)
         if self.anchor is None or self.moments is None:
             after = self if target is self.target else Encoder(self.width, target)
             return Encoded(X, y, labels, _IDENTITY, None, 0, after, before)
-        anchor = self._anchored(self.anchor, X, task.name)
-        X = read_only(anchor.rows(X))
+        anchor, X, wild = self._anchored(self.anchor, X)
+        log_wild(task.name, wild, task.rows, _CLAMPED)
         moments = self.moments.updated(X)
         kept = moments if complete else self.moments.updated(read_only(X[~np.isnan(y)]))
         unit, unscaled = self.target.spread, 0
@@ -118,7 +132,7 @@ class Encoder:
             unscaled = int(differing[0]) + 1 if len(differing) else len(y)
             unit = abs(float(y[unscaled - 1])) if len(differing) else None
         after = Encoder(self.width, target, layout, anchor, kept)
-        return Encoded(X, y, labels, self._standard(moments), unit, unscaled, after, before)
+        return Encoded(X, y, labels, self._standard(moments), unit, unscaled, after, before, wild)
 
     def labels(self, task: Task) -> tuple[Array, TargetEncoder, int]:
         """A task's labels as components see them, the target after them, and their number."""
@@ -134,7 +148,7 @@ class Encoder:
                 raise LltkError(f"The target: {conflict}")
             y, target = target.aligned(y, task.schema.target)
         labels = y if complete else y[~np.isnan(y)]
-        after = target.updated(labels)
+        after = target.updated(labels) if len(labels) else target
         return read_only(after.encode(y)), target, after, len(labels)
 
     def updated(self, X: Array, schema: Schema | None, task: str) -> Encoder:
@@ -142,24 +156,21 @@ class Encoder:
         if not len(X) or self.anchor is None or self.moments is None:
             return self
         X, layout = self._matrix(X, schema, learn=True)
-        anchor = self._anchored(self.anchor, X, task)
-        moments = self.moments.updated(read_only(anchor.rows(X)))
-        return Encoder(self.width, self.target, layout, anchor, moments)
+        anchor, X, wild = self._anchored(self.anchor, X)
+        log_wild(task, wild, None, _CLAMPED)
+        return Encoder(self.width, self.target, layout, anchor, self.moments.updated(X))
 
-    def _anchored(self, anchor: Anchor, X: Array, task: str) -> Anchor:
-        updated = anchor.updated(X)
+    def _anchored(self, anchor: Anchor, X: Array) -> tuple[Anchor, Array, list[Cell]]:
+        """The anchor after these rows, the rows under it, and their wild cells."""
+        updated, wild = anchor.updated(X)
         if updated.factor is not anchor.factor:  # only unusual rows touch the factors
             updated = pooled_anchor(updated, self.layout.blocks if self.layout else ())
-            self._warn_of_outliers(task, updated.outliers(X))
-        return updated
+        cells = [] if wild is None else self._cells(X, wild)
+        return updated, read_only(updated.rows(X, wild)), cells
 
-    def _warn_of_outliers(self, task: str, outliers: NDArray[np.bool_]) -> None:
-        for j in np.flatnonzero(outliers.any(axis=0)).tolist():
-            log.warning(
-                "Note: in task %r, %d value(s) of %r lie far outside that column's usual range, "
-                "and were put at its edge.",
-                *(task, outliers[:, j].sum(), self.columns()[j + 1]),
-            )
+    def _cells(self, X: Array, wild: Mask) -> list[Cell]:
+        names = self.columns()
+        return [Cell(i, names[j + 1], float(X[i, j])) for i, j in np.argwhere(wild).tolist()]
 
     def _standard(self, moments: Moments | None) -> Representation:
         if moments is None:

@@ -9,18 +9,16 @@ from __future__ import annotations
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from lltk.core.arrays import LARGEST, Array
+from lltk.core.arrays import LARGEST, Array, read_only
 from lltk.core.kernels import kernel
 from lltk.core.state_types import state_type
+from lltk.encoding.fences import NEAREST, Mask, reach, usual_range, with_early
 
-FENCE = 100.0
-"""A value this many times the usual range beyond it is taken for an error, and put at its edge."""
 _FARTHEST = 1e30  # in anchored units, which a first visit of tiny values can make tiny too
 _ROUNDING = 1e-12  # a relative difference this small is no variation
-_BULK = (0.1, 0.9)  # a visit's values between these quantiles are never outliers
 _LEAST_SPREAD = 0.25  # of the range, as a value that is rare now may be common later
+_PER_COLUMN: Array = attrs.Factory(lambda anchor: np.zeros(len(anchor.centre)), takes_self=True)
 
 
 @state_type("lltk.Anchor")
@@ -28,83 +26,95 @@ _LEAST_SPREAD = 0.25  # of the range, as a value that is rare now may be common 
 class Anchor:
     """Each column's fixed `centre` (NaN until seen) and `factor` (0 until it varies).
 
-    `low` and `high` span the values so far.
+    The rest is each column's fence, as in `fences`. `low` and `high` span its usual values, of
+    which there were `counts`, beside `strikes` wild ones. `early` holds the first values.
     """
 
     centre: Array
     factor: Array
     low: Array
     high: Array
+    counts: Array = _PER_COLUMN
+    strikes: Array = _PER_COLUMN
+    early: Array | None = None
 
     @classmethod
     def empty(cls, d: int) -> Anchor:
-        return cls(np.full(d, np.nan), np.zeros(d), np.full(d, np.inf), np.full(d, -np.inf))
+        span = np.full(d, np.inf), np.full(d, -np.inf)
+        return cls(np.full(d, np.nan), np.zeros(d), *span, early=np.empty((0, d)))
 
-    def updated(self, X: Array) -> Anchor:
-        """The anchor after a visit with these rows."""
-        low, high, ordinary = _ranges(X, self.low, self.high)
-        if ordinary:
-            return Anchor(self.centre, self.factor, low, high)
-        parts = np.array([self.centre, self.factor, self.low, self.high])
-        seen = ~np.isnan(X).all(axis=0)
-        parts[:, seen] = _settled(X[:, seen], *parts[:, seen])
-        return Anchor(*(part.copy() for part in parts))
+    def updated(self, X: Array) -> tuple[Anchor, Mask | None]:
+        """The anchor after a visit with these rows, and their wild cells, if any."""
+        low, high, counts, unusual = _ranges(X, self.low, self.high, self.counts)
+        centre, factor, strikes, wild = self.centre, self.factor, self.strikes, None
+        if len(columns := np.flatnonzero(unusual)):
+            for j in columns.tolist():
+                values = X[~np.isnan(X[:, j]), j]
+                fence = self.low[j], self.high[j], self.counts[j], strikes[j]
+                low[j], high[j] = usual_range(values, *fence)
+            wild = (low > X) | (high < X)
+            X, strikes = np.where(wild, np.nan, X), strikes + wild.sum(axis=0)
+            centre, factor = centre.copy(), factor.copy()
+            parts = (part[columns] for part in (centre, factor, low, high))
+            centre[columns], factor[columns] = _settled(X[:, columns], *parts)
+        after = Anchor(centre, factor, low, high, counts, strikes, with_early(self.early, X))
+        return after, wild if wild is not None and wild.any() else None
 
-    def outliers(self, X: Array) -> NDArray[np.bool_]:
-        """Which of these values lie beyond the fence."""
-        return _beyond(X, self.low, self.high)
+    def wild(self, X: Array) -> Mask | None:
+        """The cells that lie beyond the fences, if any. Each is judged apart from the others."""
+        if not _ranges(X, self.low, self.high, self.counts)[3].any():
+            return None
+        margin = reach(self.counts, self.strikes) * np.maximum(self.high - self.low, 0.0)
+        wild = (margin > 0) & ((self.low - margin > X) | (self.high + margin < X))
+        return wild if wild.any() else None
 
-    def rows(self, X: Array) -> Array:
-        """A constant 1, then the anchored columns. A missing value sits at the centre."""
-        return _anchored(X, self.centre, self.factor, self.low, self.high)
+    def rows(self, X: Array, wild: Mask | None = None) -> Array:
+        """A constant 1, then the anchored columns.
+
+        A missing value sits at the centre, and a `wild` one at the edge of the usual range.
+        """
+        if wild is not None:
+            X = read_only(np.where(wild, np.clip(X, self.low, self.high), X))
+        return _anchored(X, self.centre, self.factor)
 
 
 def _settled(X: Array, centre: Array, factor: Array, low: Array, high: Array) -> list[Array]:
-    """An anchor's parts after rows with a first value, a first variation or an outlier."""
-    # Most of a visit's rows count as usual, so a task may sit far from all earlier ones.
-    bulk = np.nanquantile(X, _BULK, axis=0, method="nearest")
-    low, high = np.minimum(low, bulk[0]), np.maximum(high, bulk[1])
-    # An outlier doubles the range, so values that keep coming are soon believed.
-    X = np.where(_beyond(X, low, high), np.clip(X, 2 * low - high, 2 * high - low), X)
-    low, high = np.minimum(low, np.nanmin(X, axis=0)), np.maximum(high, np.nanmax(X, axis=0))
-
+    """The centre and factor after rows that may hold a column's first value or variation."""
     varies = high - low > _ROUNDING * np.maximum(np.abs(low), np.abs(high))
-    centre = np.where(np.isnan(centre), np.where(varies, np.nanmean(X, axis=0), low), centre)
-    spread = np.sqrt(np.nanmean(np.square(X - centre), axis=0))
+    counts = np.maximum((~np.isnan(X)).sum(axis=0), 1)
+    centre = np.where(np.isnan(centre), np.where(varies, np.nansum(X, 0) / counts, low), centre)
+    spread = np.sqrt(np.nansum(np.square(X - centre), axis=0) / counts)
     spread = np.maximum(spread, (high - low) * _LEAST_SPREAD)
     settles = varies & (factor == 0) & (spread > 1 / LARGEST)
-    return [centre, np.divide(1, spread, out=factor, where=settles), low, high]
-
-
-def _beyond(X: Array, low: Array, high: Array) -> NDArray[np.bool_]:
-    margin = FENCE * np.maximum(high - low, 0.0)
-    return (margin > 0) & ((low - margin > X) | (high + margin < X))
+    return [centre, np.divide(1, spread, out=factor, where=settles)]
 
 
 @kernel
-def _ranges(X: Array, low: Array, high: Array) -> tuple[Array, Array, bool]:
-    """The ranges with these rows, and whether all are within the fences of the old ranges."""
-    new_low, new_high = low.copy(), high.copy()
+def _ranges(X: Array, low: Array, high: Array, counts: Array) -> tuple[Array, Array, Array, Array]:
+    """The ranges and counts with these rows, and 1 for each column that passes the nearest fence.
+
+    Values that are alike say little of the range, so the least one and repeats are not counted.
+    """
+    new_low, new_high, counts = low.copy(), high.copy(), counts.copy()
     for i in range(X.shape[0]):
         for j in range(X.shape[1]):
             new_low[j] = X[i, j] if X[i, j] < new_low[j] else new_low[j]
             new_high[j] = X[i, j] if X[i, j] > new_high[j] else new_high[j]
-    ordinary = True
+            counts[j] += X[i, j] > new_low[j] and (i == 0 or X[i, j] != X[i - 1, j])
+    unusual = np.zeros(len(low))
     for j in range(len(low)):
-        margin = FENCE * (high[j] - low[j]) if high[j] > low[j] else 0.0
-        ordinary &= low[j] - margin <= new_low[j] and new_high[j] <= high[j] + margin
-    return new_low, new_high, ordinary
+        margin = NEAREST * (high[j] - low[j]) if high[j] > low[j] else 0.0
+        unusual[j] = new_low[j] < low[j] - margin or high[j] + margin < new_high[j]
+    return new_low, new_high, counts, unusual
 
 
 @kernel
-def _anchored(X: Array, centre: Array, factor: Array, low: Array, high: Array) -> Array:
+def _anchored(X: Array, centre: Array, factor: Array) -> Array:
     rows = np.empty((X.shape[0], X.shape[1] + 1))
     for i in range(X.shape[0]):
         rows[i, 0] = 1.0
         for j in range(X.shape[1]):
-            x, margin = X[i, j], FENCE * (high[j] - low[j])
-            x = low[j] if x < low[j] - margin else high[j] if x > high[j] + margin else x
-            x = (x - centre[j]) * factor[j] if factor[j] > 0 and x == x else 0.0
+            x = (X[i, j] - centre[j]) * factor[j] if factor[j] > 0 and X[i, j] == X[i, j] else 0.0
             rows[i, j + 1] = min(max(x, -_FARTHEST), _FARTHEST)
     return rows
 
@@ -124,6 +134,8 @@ class Moments:
 
     def updated(self, rows: Array) -> Moments:
         """The moments with these rows too."""
+        if not len(rows):
+            return self
         return Moments(self.count + len(rows), *_merged(rows, self.count, self.mean, self.squares))
 
     def standardiser(self) -> tuple[Array, Array]:

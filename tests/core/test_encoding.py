@@ -7,7 +7,8 @@ from hypothesis.extra.numpy import arrays
 
 import lltk
 from lltk.core.arrays import read_only
-from lltk.encoding.scaling import FENCE, Anchor, Moments
+from lltk.encoding.fences import reach
+from lltk.encoding.scaling import Anchor, Moments
 from tests.streams import online_predictions, predicting_metas, read_shops, shop_table
 
 SHOPS = shop_table(6, 12)
@@ -147,15 +148,15 @@ def test_compiled_moments_equal_numpys(rows, split):
     arrays(float, (4, 2), elements=values),
 )
 def test_compiled_anchoring_equals_numpys(rows, later):
-    anchor = Anchor.empty(2).updated(read_only(rows[:6])).updated(read_only(rows[6:]))
-    X = np.vstack([rows, later * 1e4])
+    anchor, _ = Anchor.empty(2).updated(read_only(rows[:6]))[0].updated(read_only(rows[6:]))
+    X = read_only(np.vstack([rows, later * 1e4]))
     with np.errstate(invalid="ignore"):
-        margin = FENCE * (anchor.high - anchor.low)
+        margin = reach(anchor.counts, anchor.strikes) * (anchor.high - anchor.low)
         wild = (anchor.low - margin > X) | (anchor.high + margin < X)
         tamed = np.where(wild, np.clip(X, anchor.low, anchor.high), X)
         plain = (tamed - anchor.centre) * anchor.factor
     expected = np.column_stack([np.ones(len(X)), np.nan_to_num(plain)])
-    np.testing.assert_allclose(anchor.rows(read_only(X)), expected, atol=1e-9)
+    np.testing.assert_allclose(anchor.rows(X, anchor.wild(X)), expected, atol=1e-9)
 
 
 def test_categories_that_a_later_frame_shows_as_booleans_keep_their_meaning():
