@@ -16,6 +16,7 @@ from lltk.components import (
 )
 from lltk.components.context import Context, Predictor
 from lltk.components.oracles import Oracle, OutOfLabels, Rows, Waiting
+from lltk.components.questions import QuestionPool, Turn
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed, cause, suggest
 from lltk.core.forecasts import Forecast
@@ -39,7 +40,7 @@ from lltk.workflows import deduplication  # noqa: F401  (declares a type that st
 if TYPE_CHECKING:
     from lltk.comparing import compare
     from lltk.tables import read_frame, read_tasks
-    from lltk.workflows.labelling import LabellingSession
+    from lltk.workflows.labelling import LabellingSession, QuestionSession
 
 __all__ = [
     "Array",
@@ -68,6 +69,8 @@ __all__ = [
     "OracleTask",
     "OutOfLabels",
     "Predictor",
+    "QuestionPool",
+    "QuestionSession",
     "Record",
     "Report",
     "Representation",
@@ -76,6 +79,7 @@ __all__ = [
     "Standardised",
     "Step",
     "Task",
+    "Turn",
     "UnmetNeed",
     "Waiting",
     "build",
@@ -101,6 +105,7 @@ __all__ = [
 # These load on first use, so that `import lltk` stays light.
 _LAZY = {
     "LabellingSession": "lltk.workflows.labelling",
+    "QuestionSession": "lltk.workflows.labelling",
     "compare": "lltk.comparing",
     "read_frame": "lltk.tables",
     "read_tasks": "lltk.tables",

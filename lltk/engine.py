@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from numbers import Integral
 from pathlib import Path
@@ -15,6 +15,7 @@ import attrs
 import numpy as np
 
 from lltk import certifying
+from lltk.certifying import questions
 from lltk.certifying.visits import void
 from lltk.components.context import Context
 from lltk.core.arrays import Array
@@ -164,6 +165,21 @@ class Engine:
             if each:
                 each(_with_predictions(result, predictions))
         return self.report(visits)
+
+    def learn_questions(
+        self, tasks: Sequence[Task], *, hints: Mapping[str, Any] | None = None
+    ) -> Iterator[int]:
+        """Certify tasks that have the same rows side by side, as the result is iterated over.
+
+        It yields the labels used after each round, until every task has ended or waits for labels
+        that are NaN. `report` then has the certificates, and `predict(task)` the answers. `hints`
+        may give, by a task's name, a number for each row that is higher where a yes is likelier.
+        """
+        state = self._state or questions.begin(self._settings, tasks)
+        monitor = self._monitor or BoundMonitor(state)
+        rounds = questions.learn_questions(state, tasks, hints or {}, monitor, self._attachments)
+        self._state, self._monitor = state, monitor
+        return rounds
 
     def report(self, visits: Iterable[Result] | None = None) -> Report:
         """A report on these `visits`, by default all that it has learned from, in any process."""

@@ -56,6 +56,13 @@ class RowIndex:
         labels[rows[rows >= 0]] = np.array(list(account.paid.values()))[rows >= 0]
         return labels
 
+    def answers(self, account: Account) -> Array:
+        """A certified question's answer for each row: ±1, by its label if that is yes or no."""
+        assert account.answers is not None
+        paid, frozen = self.paid(account), np.empty(len(self.keys))
+        frozen[self._by_key] = np.where(account.answers, 1.0, -1.0)
+        return np.where(np.abs(paid) == 1, paid, frozen)
+
     def reconcile(self, account: Account, y: Array, mode: Mode) -> bool:
         """Bring an account up to date with the table. Return whether its past tests still count.
 

@@ -11,6 +11,7 @@ from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.records import Certificate
 from lltk.core.state_types import state_type
+from lltk.core.trial_log import TrialLog
 from lltk.encoding import Encoder
 
 Mode = Literal["pool", "population"]
@@ -72,6 +73,9 @@ class Account:
         The encoder that the predictor was tested under, and how the last visit ended.
     snapshots
         Once a person has been asked, each row that was requested or paid for.
+    forecast, answers
+        For a question, about how many more labels it needs; and once it is certified, which rows
+        are a yes, in the order of their keys.
     """
 
     number: int
@@ -88,6 +92,8 @@ class Account:
     encoder: Encoder | None = None
     certificate: Certificate | None = None
     snapshots: dict[int, RowSnapshot] = attrs.field(factory=dict)
+    forecast: int = 0
+    answers: NDArray[np.bool_] | None = None
 
     @property
     def certified(self) -> bool:
@@ -146,6 +152,11 @@ class Ledger:
         By the task's name, earliest first.
     used
         The ids of the reserved rows that any task has drawn.
+    trials
+        The tests of all tasks, by which δ is recycled. It is None where each task has a share of δ
+        instead: in population mode, and in a state that began so.
+    questions
+        Whether the tasks are questions about one pool, which advance side by side.
     """
 
     mode: Mode = "pool"
@@ -153,6 +164,8 @@ class Ledger:
     charged: int = 0
     accounts: dict[str, Account] = attrs.field(factory=dict)
     used: list[int] = attrs.field(factory=list)
+    trials: TrialLog | None = None
+    questions: bool = False
 
     def account(self, name: str) -> Account:
         """A task's account, opened if it is new."""
@@ -183,5 +196,6 @@ def open_ledger(ledgers: dict[str, Any], mode: Mode = "pool") -> Ledger:
     """The `Ledger` among an engine's attachments, `ledgers`. A new one gets this `mode`."""
     if mode not in get_args(Mode):
         raise LltkError(f"The mode must be 'pool' or 'population', not {mode!r}.")
-    ledger: Ledger = ledgers.setdefault("labels", Ledger(mode))
+    new = Ledger(mode, trials=TrialLog() if mode == "pool" else None)
+    ledger: Ledger = ledgers.setdefault("labels", new)
     return ledger

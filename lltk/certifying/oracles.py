@@ -27,6 +27,7 @@ class MeteredOracle(Oracle):
     def __attrs_post_init__(self) -> None:
         self._account.visits += 1
         self.number, self._budget = self._account.number, self._ledger.budget
+        self.trials = self._ledger.trials
         self._task_budget: int | None = None
         self._testing = False  # whether an attempt is under way
         self._train_rng = self._stream(0, self._account.visits)

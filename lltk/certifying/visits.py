@@ -63,6 +63,8 @@ def learn(
     if not state.loss.classes:
         raise UnmetNeed(f"Certificates are for two classes, not for the {state.loss_name} loss.")
     ledger = open_ledger(ledgers)
+    if ledger.questions:
+        raise LltkError("This state certifies questions side by side. Other tasks need a new one.")
     new = task.name not in ledger.accounts
     account = ledger.account(task.name)
     try:
@@ -123,6 +125,14 @@ def predict(
     if not account.certified or account.encoder is None:
         reason = account.certificate.reason if account.certificate else "Its visit did not end."
         raise LltkError(f"Task {name!r} is not certified, so it has no predictions. {reason}")
+    if account.answers is not None:
+        index = RowIndex(Task(name, X, np.zeros(len(X)), schema=schema))
+        if index.digest != account.digest:
+            raise LltkError(
+                f"Question {name!r} is certified for the rows of its own table, and answers no "
+                "others. Add new rows to that table, and certify it again."
+            )
+        return account.encoder.target.decode(index.answers(account), loss_named("zero-one"))
     return predicting.predict(state, name, X, schema, account.encoder, loss_named("zero-one"))
 
 
@@ -130,7 +140,7 @@ def void(state: EngineState, name: str, account: Account) -> None:
     """Forget a task's certificate and predictor. Its labels and its count of attempts stay."""
     if account.certified:
         log.warning("Task %r has changed rows or labels, so its certificate is void.", name)
-    account.certificate = account.encoder = None
+    account.certificate = account.encoder = account.answers = None
     state.model.memories.pop(name, None)
 
 

@@ -14,6 +14,7 @@ from lltk.reports.text import counted, printable
 
 if TYPE_CHECKING:
     from lltk.tables import Table
+    from lltk.tables.questions import QuestionTable
 
 T = TypeVar("T")
 
@@ -22,7 +23,7 @@ _NAMES_SHOWN = 12  # on one line of columns that were read alike
 _SECONDS_BETWEEN_LINES = 10  # of progress, in a log
 
 
-def print_table(table: Table, *, stderr: bool = False) -> None:
+def print_table(table: Table | QuestionTable, *, stderr: bool = False) -> None:
     """Print the reader's notices on standard error, and then how each column was read."""
     for notice in table.notices:
         tell(f"Note: {printable(notice)}")

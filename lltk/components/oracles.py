@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import LltkError
 from lltk.core.records import Certificate
+from lltk.core.trial_log import TrialLog
 
 Purpose = Literal["train", "test"]
 Indices = NDArray[np.intp]
@@ -65,6 +66,8 @@ class Oracle(ABC):
     """The task's place in the stream, from 1. A task that comes back keeps it."""
     waits: bool = False
     """Whether labels may have to wait for a person, so that few, large requests are best."""
+    trials: TrialLog | None = None
+    """The log of all tasks' tests, where δ may be recycled. It outlives a visit that fails."""
     scope: ClassVar[str]
     """The rows that its certificates are about."""
 

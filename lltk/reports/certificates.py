@@ -28,8 +28,10 @@ def certificates_as_json(report: Report) -> dict[str, Any]:
     return dict(plain(content))
 
 
-def print_certificates(report: Report, console: Console, *, each: bool = True) -> None:
-    """Print the totals and, for `each` task, how it ended and what is claimed."""
+def print_certificates(
+    report: Report, console: Console, *, each: bool = True, note: str = ""
+) -> None:
+    """Print the totals with any `note` and, for `each` task, how it ended and what is claimed."""
     tasks = report.tasks
     certified = [task for task in tasks if task.certified]
     routes = Counter(_certificate(task).route for task in certified)
@@ -41,6 +43,8 @@ def print_certificates(report: Report, console: Console, *, each: bool = True) -
         headline += ": " + ", ".join(f"{count:,} by a {route}" for route, count in routes.items())
     style = "bold green" if len(certified) == len(tasks) else "bold yellow"
     print_paragraph(console, f"{headline}.", style=style)
+    if note:
+        print_paragraph(console, note)
     for scope in dict.fromkeys(filter(None, (_certificate(task).scope for task in certified))):
         print_paragraph(console, f"The certificates are about {scope}.")
     for warning in certificate_warnings(report):
@@ -66,6 +70,15 @@ def certificate_warnings(report: Report) -> list[str]:
     return [f"Warning for {line}" for line in _grouped([pair for pair in said if pair[1]])]
 
 
+def effort(report: Report, rows_read: int) -> str:
+    """For questions about one pool: the rows read beside the answers, and what is still to come."""
+    rows, waiting = report.tasks[0].rows, [task for task in report.tasks if _waits(task)]
+    text = f"{counted(report.labels, 'answer')} came from reading {rows_read:,} of {rows:,} rows."
+    if forecast := sum(task.facts["forecast"] for task in waiting):
+        text += f" Roughly {float(f'{forecast:.2g}'):,.0f} more answers will be needed."
+    return text
+
+
 def _certificate(task: Result) -> Certificate:
     return task.certificate or Certificate(certified=False)
 
@@ -76,7 +89,10 @@ def _bases(report: Report) -> int:
 
 def _outcome(task: Result) -> str:
     if task.certified:
-        return f"certified by a {_certificate(task).route}"
+        found = f", with {task.facts['yes']:,} yes" if "yes" in task.facts else ""
+        return f"certified by a {_certificate(task).route}{found}"
+    if _waits(task) and task.facts.get("forecast"):
+        return f"waiting for labels, about {task.facts['forecast']:,} more"
     return "waiting for labels" if _waits(task) else "not certified"
 
 

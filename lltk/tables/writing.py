@@ -16,11 +16,17 @@ _PRINTED = 100_000  # the rows that are turned into text at once
 _NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
 
 
-def write_csv(path: str | os.PathLike[str] | None, columns: Mapping[str, Iterable[Any]]) -> None:
+def write_csv(
+    path: str | os.PathLike[str] | None,
+    columns: Mapping[str, Iterable[Any]],
+    *,
+    marked: bool = False,
+) -> None:
     """Write these columns, all or nothing, or print them if there is no path.
 
     NaN and None become empty cells. Text that would be taken for a formula gets an apostrophe in
-    front. Numbers stay numbers.
+    front. Numbers stay numbers. A `marked` file begins with a byte-order mark if it is not plain
+    ASCII, which Excel needs in order to show its text.
     """
     names = _inert(pl.Series(list(columns), dtype=pl.String))
     series = (pl.Series(values=values, strict=False) for values in columns.values())
@@ -30,7 +36,7 @@ def write_csv(path: str | os.PathLike[str] | None, columns: Mapping[str, Iterabl
             sys.stdout.write(frame.slice(start, _PRINTED).write_csv(include_header=not start))
         return
     with replacing(Path(path)) as file:
-        frame.write_csv(file)
+        frame.write_csv(file, include_bom=marked and not frame.write_csv().isascii())
 
 
 def _inert(cells: pl.Series) -> pl.Series:

@@ -98,21 +98,21 @@ class SequentialError(Bound):
         epsilon, delta = record.facts("tested_at", untested)[0]
         return Guarantee(
             value=epsilon,
-            quantity=_error_quantity(record),
+            quantity=_error_quantity(record, record.visits[0].facts.get("measure", "error")),
             assumptions=(
                 f"The tests were not unlucky, which has probability at least {1 - delta:.12g}.",
-                "Test rows are independent draws of those, labelled blind to the predictions.",
+                "Test rows are random draws of those, labelled blind to the predictions.",
             ),
         )
 
 
-def _error_quantity(record: Record) -> str:
+def _error_quantity(record: Record, measure: str = "error") -> str:
     """What a bound on the certified tasks' errors is about, with the rows that it covers."""
     ended = (visit.certificate for visit in record.visits if visit.certificate and visit.certified)
     scopes = dict.fromkeys(end.scope or "the rows that its claim names" for end in ended)
     if not scopes:
         raise UnmetNeed("No task is certified.")
-    return f"largest error of a certified task, on {' or '.join(scopes)}"
+    return f"largest {measure} of a certified task, on {' or '.join(scopes)}"
 
 
 def _bases(record: Record) -> int:

@@ -36,6 +36,16 @@ def answer(path, labels, target="y"):
     return [int(line["row"]) for line in lines]
 
 
+def answer_sheet(path, truth):
+    """Fill in a sheet's empty cells from each question's labels. Return how many there were."""
+    lines, count = read_lines(path), 0
+    for line in lines:
+        for name in [name for name in truth if line.get(name) == ""]:
+            line[name], count = truth[name][int(line["row"]) - 1], count + 1
+    write_lines(path, lines)
+    return count
+
+
 def finish(certify, requests, *more, labels=LABELS):
     asked = []
     while (outcome := certify("--json", *more)).status == 3:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from lltk.core.errors import LltkError
@@ -35,7 +36,9 @@ def collect(file: RequestFile, source: TableFile, tracker: Tracker, engine: Engi
     accounts, requests, rows = tracker.ledger.accounts, tracker.log.requests, tracker.all_rows()
     column = source.words(Spelling(tracker.log.spelling))
     in_table = {key: word for key, row in rows.items() if (word := column[row - 1])}
-    lines = [(requests[r], line, text) for r, line, text in file.answers(requests)]
+    lines = [(requests[r], line, text) for r, line, text in file.answers(requests, source.target)]
+    if not lines:
+        file.note_copies()
     lines = [(key, line, text) for key, line, text in lines if key not in in_table]
     file.check({line: rows[key] for key, line, _ in lines if key in rows})
 
@@ -60,10 +63,7 @@ def collect(file: RequestFile, source: TableFile, tracker: Tracker, engine: Engi
             given[name][key] = labels[text]
 
     tracker.log.spelling = spelling.words
-    for name, answers in given.items():
-        if any(accounts[name].paid.get(key, label) != label for key, label in answers.items()):
-            engine.forget(name)
-        accounts[name].settle(answers)
+    enter(given, tracker, engine)
     for label, text in slips.items():
         for (name, key), row in stored[label].items():
             engine.forget(name)
@@ -71,6 +71,15 @@ def collect(file: RequestFile, source: TableFile, tracker: Tracker, engine: Engi
         if again := list(filter(None, stored[label].values())):
             log.warning("Note: %r is taken for a slip. Please label %s again.", text, listed(again))
     return source.labelled(column, labels)
+
+
+def enter(given: Mapping[str, dict[int, float]], tracker: Tracker, engine: Engine) -> None:
+    """Enter labels, by task and key. One that has changed voids its task's certificate."""
+    for name, answers in given.items():
+        account = tracker.ledger.accounts[name]
+        if any(account.paid.get(key, label) != label for key, label in answers.items()):
+            engine.forget(name)
+        account.settle(answers)
 
 
 def _read(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -13,7 +13,7 @@ from lltk.tables import read_cells
 from lltk.tables.words import clean_text, name_key
 from lltk.tables.writing import write_csv
 from lltk.workflows.labelling.answers import first_edit
-from lltk.workflows.labelling.table_file import TableFile
+from lltk.workflows.labelling.table_file import CellFile
 
 log = logging.getLogger(__name__)
 
@@ -21,13 +21,18 @@ _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")  # what a spreadsheet may sav
 
 
 class RequestFile:
-    """The request file at `path`, as it is at this moment, for this `table`."""
+    """The request file at `path`, as it is at this moment, for this `table`.
 
-    def __init__(self, path: Path, table: TableFile) -> None:
+    Unless it is empty, it must have the ids and the columns that are `required`.
+    """
+
+    marked = False  # as `write_csv` takes it
+
+    def __init__(self, path: Path, table: CellFile, required: Sequence[str]) -> None:
         self.path, self._table = path, table
         self._id, self._row = table.unused("request"), table.unused("row")
         self._content = self._bytes()  # taken first, so that a save while reading is noticed
-        titles = self._id, table.target
+        titles = self._id, *required
         read = self._read(titles) if self._content.strip() else pl.DataFrame()
         self._titles = {name_key(title): title for title in read.columns}
         self._columns = {name_key(column.name): clean_text(column).to_list() for column in read}
@@ -43,9 +48,12 @@ class RequestFile:
         """Whether somebody has saved the file since it was read."""
         return self._bytes() != self._content
 
-    def answers(self, made: Collection[str]) -> Iterator[tuple[str, int, str]]:
-        """The request id, number and answer of each answered line. The id must be one `made`."""
-        answers = self._columns.get(name_key(self._table.target), [])
+    def answers(self, made: Collection[str], title: str) -> Iterator[tuple[str, int, str]]:
+        """The request id, number and answer of each line with one under this `title`.
+
+        The id must be one that was `made`.
+        """
+        answers = self._columns.get(name_key(title), [])
         for line, (request, answer) in enumerate(zip(self._requests, answers, strict=True), 1):
             if answer and request not in made:
                 raise LltkError(
@@ -55,8 +63,11 @@ class RequestFile:
                 )
             if answer:
                 yield request, line, answer
+
+    def note_copies(self) -> None:
+        """Where no answer was found, say if they may be in a workbook of the same name."""
         for copy in map(self.path.with_suffix, _WORKBOOKS):
-            if self._requests and not any(answers) and copy.exists():
+            if self._requests and copy.exists():
                 log.warning("Note: answers in %s are not read. Save it as %s.", copy, self.path)
 
     def place(self, line: int) -> str:
@@ -80,7 +91,7 @@ class RequestFile:
         """Write these requests, each with its row, unless the file has changed. Say if written."""
         draft = self.path.resolve().with_name(f".{self.path.name}.next")
         try:
-            write_csv(draft, self._next(rows))
+            write_csv(draft, self._next(rows), marked=self.marked)
             if self.changed:
                 return False
             draft.replace(self.path.resolve())
@@ -94,24 +105,31 @@ class RequestFile:
         return True
 
     def _next(self, rows: dict[str, int]) -> dict[str, list[object]]:
-        """The next file's columns, with what the person has written beside these requests."""
-        table = self._table.cells[[row - 1 for row in rows.values()]].drop(self._table.target)
+        """The next file's columns: each request's id, row, empty label and other cells."""
+        (target,) = self._table.targets
+        table = self._table.cells[[row - 1 for row in rows.values()]].drop(target)
         columns: dict[str, list[object]] = {
             self._id: list(rows),
             self._row: list(rows.values()),
-            self._table.target: [None] * len(rows),
+            target: [None] * len(rows),
         }
-        ours = {*map(name_key, columns), *self._table.shown}
-        columns |= table.to_dict(as_series=False)
-        titles = self._titles | {name_key(title): title for title in columns}
-        for key in (key for key, cells in self._columns.items() if key not in ours and any(cells)):
-            lines = zip(self._requests, self._columns[key], strict=True)
-            comments = {request: text for request, text in lines if text}
-            cells = columns.get(titles[key], [None] * len(rows))
-            columns[titles[key]] = list(map(comments.get, rows, cells))
+        columns |= {cells.name: cells.to_list() for cells in table if not cells.dtype.is_nested()}
+        return self._with_comments(columns, {name_key(target), *self._table.shown})
+
+    def _with_comments(
+        self, columns: dict[str, list[object]], ours: Collection[str]
+    ) -> dict[str, list[object]]:
+        """The columns, with what the person has written beside these requests, outside `ours`."""
+        ids, titles = columns[self._id], self._titles | {name_key(t): t for t in columns}
+        for key, written in self._columns.items():
+            if key not in (self._id, self._row, *ours) and any(written):
+                lines = zip(self._requests, written, strict=True)
+                comments: dict[object, str] = {request: text for request, text in lines if text}
+                cells = columns.get(titles[key], [None] * len(ids))
+                columns[titles[key]] = list(map(comments.get, ids, cells))
         return columns
 
-    def _read(self, titles: tuple[str, str]) -> pl.DataFrame:
+    def _read(self, titles: Sequence[str]) -> pl.DataFrame:
         try:
             return read_cells(self.path, having=titles, encoding="utf-8-sig")
         except LltkError:  # a spreadsheet saves in the user's encoding, and not as we wrote it

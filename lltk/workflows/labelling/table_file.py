@@ -20,7 +20,60 @@ from lltk.tables.words import clean_text, is_missing, name_key
 from lltk.workflows.labelling.answers import Spelling
 
 
-class TableFile:
+class CellFile:
+    """A table's file, as a person sees it.
+
+    Attributes
+    ----------
+    readings, targets
+        How its columns were read, and the titles of those that hold labels.
+    """
+
+    readings: tuple[Reading, ...]
+    targets: list[str]
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path, self.encoding, self._version = path, encoding, _version(path)
+
+    @cached_property
+    def cells(self) -> pl.DataFrame:
+        """Every cell as it is written. Row n of the table is the frame's row n - 1."""
+        having = [r.name for r in self.readings if r.role in ("task", "feature")]
+        cells = read_cells(self.path, having=having, encoding=self.encoding)
+        self.check_unchanged()
+        return cells
+
+    @cached_property
+    def shown(self) -> dict[str, pl.Series]:
+        """The columns that an answer depends on, the task and the features, by folded title."""
+        return {name_key(c.name): clean_text(c) for c in self._used() if not c.dtype.is_nested()}
+
+    def check_unchanged(self) -> None:
+        if _version(self.path) != self._version:
+            raise LltkError(f"{self.path} was saved while it was read. Run the same command again.")
+
+    def unused(self, title: str) -> str:
+        """A title for a column of ours that none of the table's has."""
+        while title in (name_key(reading.name) for reading in self.readings):
+            title += "_"
+        return title
+
+    def others(self, rows: list[int]) -> list[int]:
+        """A hash of the cells that are left out of learning, for each of these rows, from 1."""
+        left_out = self.cells.drop(*self.targets, *self._used().columns)
+        columns = [
+            clean_text(column.gather(np.array(rows, np.int64) - 1))
+            for column in left_out
+            if not column.dtype.is_nested()
+        ]
+        return [hashed("\t".join(cells)) for cells in zip([""] * len(rows), *columns, strict=True)]
+
+    def _used(self) -> pl.DataFrame:
+        names = {name_key(r.name) for r in self.readings if r.role in ("task", "feature")}
+        return self.cells[[title for title in self.cells.columns if name_key(title) in names]]
+
+
+class TableFile(CellFile):
     """A table's file, read for an `engine` with the options of `read_tasks`.
 
     A first table's labels may not have shown both classes. So where they were words or empty,
@@ -37,7 +90,7 @@ class TableFile:
         encoding: str | None = None,
         **options: Any,
     ) -> None:
-        self.path, self.encoding, self._version = path, encoding, _version(path)
+        super().__init__(path, encoding)
         old = engine.schema.target if engine.schema else None
         if old and name_key(old.name) != name_key(target):
             raise LltkError(f"The state certifies {old.name!r}, not {target!r}.")
@@ -55,21 +108,7 @@ class TableFile:
             reading = Reading(self.target, "target", "two classes")
             readings = (reading if r.name == self.target else r for r in self.table.readings)
             self.table = attrs.evolve(self.table, readings=tuple(readings))
-
-    @cached_property
-    def cells(self) -> pl.DataFrame:
-        """Every cell as it is written. Row n of the table is the frame's row n - 1."""
-        having = [r.name for r in self.table.readings if r.role in ("task", "feature")]
-        cells = read_cells(self.path, having=having, encoding=self.encoding)
-        if _version(self.path) != self._version:
-            raise LltkError(f"{self.path} was saved while it was read. Run the same command again.")
-        return cells
-
-    @cached_property
-    def shown(self) -> dict[str, pl.Series]:
-        """The columns that an answer depends on, the task and the features, by folded title."""
-        names = {name_key(r.name) for r in self.table.readings if r.role in ("task", "feature")}
-        return {name_key(c.name): clean_text(c) for c in self.cells if name_key(c.name) in names}
+        self.readings, self.targets = self.table.readings, [self.target]
 
     @cached_property
     def target(self) -> str:
@@ -85,20 +124,6 @@ class TableFile:
         """Whether the schema tells how the classes are written."""
         labelled = (not np.isnan(task.y).all() for task in self.table)
         return bool(self.table.schema.target.words) or any(labelled)
-
-    def unused(self, title: str) -> str:
-        """A title for a column of ours that none of the table's has."""
-        while title in (name_key(reading.name) for reading in self.table.readings):
-            title += "_"
-        return title
-
-    def others(self, rows: list[int]) -> list[int]:
-        """A hash of the cells that are left out of learning, for each of these rows, from 1."""
-        frame = self.cells[np.array(rows, np.int64) - 1].drop(self.target)
-        columns = [
-            clean_text(column) for column in frame if name_key(column.name) not in self.shown
-        ]
-        return [hashed("\t".join(cells)) for cells in zip([""] * len(rows), *columns, strict=True)]
 
     def words(self, spelling: Spelling) -> pl.Series:
         """Each row's label as a word, or "" where it has none."""

@@ -15,9 +15,11 @@ import numpy as np
 
 from lltk.certifying.identities import RowIndex
 from lltk.certifying.ledger import Ledger, RequestLog, RowSnapshot
-from lltk.core.hashing import hashed, mixed
+from lltk.components.oracles import Indices
+from lltk.core.arrays import Array
+from lltk.core.hashing import Hashes, hashed, mixed
 from lltk.core.tasks import Task
-from lltk.workflows.labelling.table_file import TableFile
+from lltk.workflows.labelling.table_file import CellFile
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +29,16 @@ _ROWS_NAMED = 10  # in one message
 class Tracker:
     """Finds the table's row for each key in the `ledger`, and enters requests in the `log`."""
 
-    def __init__(self, table: TableFile, ledger: Ledger, requests: RequestLog) -> None:
+    def __init__(
+        self, table: CellFile, tasks: Iterable[Task], ledger: Ledger, requests: RequestLog
+    ) -> None:
         self._table, self.ledger, self.log = table, ledger, requests
-        self._indices = {task.name: RowIndex(task) for task in table.table}
-        self._numbers = {task.name: np.asarray(task.rows) for task in table.table}
+        self._indices, self._numbers = dict[str, RowIndex](), dict[str, Indices]()
+        earlier: Task | None = None
+        for task in tasks:
+            shared = self._indices[earlier.name] if earlier and earlier.X is task.X else None
+            self._indices[task.name] = shared or RowIndex(task)
+            self._numbers[task.name], earlier = np.asarray(task.rows), task
         self._orders = {name: np.arange(len(rows)) for name, rows in self._numbers.items()}
         requested = self._requested()
         for name in requested.keys() & self._indices.keys():
@@ -42,6 +50,14 @@ class Tracker:
     def arranged(self, task: Task) -> Task:
         """A task of the table, with its rows of equal features in the order that they had."""
         return task.take(self._orders[task.name]) if len(self._indices[task.name].repeats) else task
+
+    def labels(self, task: Task) -> Array:
+        """The labels of `arranged(task)`, whose features are those of `task`."""
+        return task.y[self._orders[task.name]]
+
+    def keys(self, name: str) -> Hashes:
+        """The key of each of a task's rows as read."""
+        return self._indices[name].keys[np.argsort(self._orders[name])]
 
     def rows(self, name: str, keys: Collection[int]) -> dict[int, int]:
         """The row's number in the table, from 1, for each of a task's keys that is still there."""

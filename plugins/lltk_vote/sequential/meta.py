@@ -1,15 +1,27 @@
 """The meta-updater `vote-sequential`."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self
 
 import attrs
-from attrs.validators import ge, gt, lt, optional
+from attrs.validators import ge, gt, le, lt, optional
 
 import lltk
-from lltk import Array, Certificate, Context, MetaUpdater, Oracle, OutOfLabels, Step
+from lltk import (
+    Array,
+    Certificate,
+    Context,
+    MetaUpdater,
+    Oracle,
+    OutOfLabels,
+    QuestionPool,
+    Step,
+    Turn,
+)
 from lltk_vote.grounds import CLASS_LOSSES
 from lltk_vote.sequential.candidates import CandidateFitter
+from lltk_vote.sequential.questions.claims import ErrorClaim, RetrievalClaim
+from lltk_vote.sequential.questions.search import rounds
 from lltk_vote.sequential.search import ClassifierSearch, GaveUp, SearchState
 from lltk_vote.sequential.votes import Voter
 
@@ -55,15 +67,18 @@ class VoteSequential(MetaUpdater):
     horizon
         The number of tasks. No later one is certified.
     planned
-        Without a horizon the stream may go on for ever, and the first so many tasks cost least.
+        Where each task has a share of δ and there is no horizon, the first so many cost least.
     budget, task_budget
         The most labels for all tasks together, and for each.
     transfer
         If false, each task is learned alone.
+    recall, precision
+        For questions about one pool, what to certify in place of ε.
     """
 
     name = "vote-sequential"
     default_learner = "logistic"
+    question_learner: ClassVar[str] = "bayes"
     default_loss = "zero-one"
     losses = CLASS_LOSSES
     example_runs = (
@@ -78,9 +93,11 @@ class VoteSequential(MetaUpdater):
     budget: int | None = attrs.field(default=None, validator=optional(ge(0)))
     task_budget: int | None = attrs.field(default=None, validator=optional(ge(0)))
     transfer: bool = True
+    recall: float | None = attrs.field(default=None, validator=optional([gt(0), le(1)]))
+    precision: float | None = attrs.field(default=None, validator=optional([gt(0), le(1)]))
 
     def share(self, number: int) -> float:
-        """The part of δ that the task at this place may spend. The parts sum to at most δ."""
+        """The part of δ for the task at this place, where δ is not recycled. They sum to δ."""
         if self.horizon is not None:
             return self.delta / self.horizon if number <= self.horizon else 0.0
         planned = self.planned or _USUAL_PLAN
@@ -106,10 +123,13 @@ class VoteSequential(MetaUpdater):
     def certify(
         self, state: Bases, memory: SearchState | None, oracle: Oracle, ctx: Context
     ) -> Step:
+        if self.recall or self.precision:
+            raise lltk.UnmetNeed("Recall and precision are certified only with --questions.")
         oracle.limit(total=self.budget, task=self.task_budget)
         voters = state.voters if self.transfer else ()
         fitter = CandidateFitter(voters, state.wins, self.epsilon, ctx)
         share, unrelated = self.share(oracle.number), state.drought >= _UNRELATED_AFTER
+        share = self.delta if share and oracle.trials else share
         memory = memory or SearchState()
         search = ClassifierSearch(oracle, fitter, self.epsilon, share, memory, unrelated)
         try:
@@ -122,11 +142,22 @@ class VoteSequential(MetaUpdater):
             facts |= {"kind": trial.kind, "attempts": trial.attempt}
         return Step(state, search.memory, facts=facts, certificate=certificate)
 
+    def certify_questions(
+        self, memories: Mapping[str, Any], pool: QuestionPool, ctx: Context
+    ) -> Iterator[Mapping[str, Turn]]:
+        """Rounds in which all the questions about one pool advance, and vote for each other."""
+        if any(limit is not None for limit in (self.horizon, self.budget, self.task_budget)):
+            raise lltk.UnmetNeed("Questions take no horizon, budget or task_budget. Use --budget.")
+        claim: ErrorClaim | RetrievalClaim = ErrorClaim(self.epsilon)
+        if self.recall or self.precision:
+            claim = RetrievalClaim(self.recall, self.precision)
+        return rounds(memories, pool, claim, self.delta, self.transfer, ctx)
+
     def _search(self, state: Bases, search: ClassifierSearch) -> tuple[Bases, str]:
         """Run the search to a pass. Return the new state, and the route."""
         if not search.delta:
             raise GaveUp(
-                f"It is past the horizon of {self.horizon} tasks, so no share of δ is left for it. "
+                f"It is past the horizon of {self.horizon} tasks, so it is not tested. "
                 "A run with a larger horizon, or with none, would help."
             )
         unchanged = search.retest()

@@ -15,7 +15,7 @@ import numpy as np
 from lltk import Oracle, OutOfLabels, Rows, Waiting, sign, state_type
 from lltk_vote.sequential.candidates import FIRST_ROWS, CandidateFit, CandidateFitter, LabelledRows
 from lltk_vote.sequential.votes import Classifier, Voter
-from lltk_vote.sequential.wealth import FEWEST_ASKED, SequentialTest
+from lltk_vote.sequential.wealth import FEWEST_ASKED, SequentialTest, recycled_level
 
 # Buying labels. A batch has a least size, and grows by a share of the effort so far.
 _BATCH, _PERSON_BATCH = (6, 0.25), (FEWEST_ASKED, 0.5)
@@ -53,6 +53,8 @@ class Attempt:
         The test's number among the task's, from 1.
     passed
         None while the test is unfinished.
+    number
+        The test's place in the log of all tasks' tests, where δ is recycled.
     """
 
     candidate: Classifier
@@ -61,6 +63,7 @@ class Attempt:
     attempt: int
     test: SequentialTest
     passed: bool | None = None
+    number: int | None = None
 
 
 @state_type("lltk_vote.Progress")
@@ -87,7 +90,7 @@ class SearchState:
 
 @attrs.define(eq=False)
 class ClassifierSearch:
-    """The search of one visit. `delta` is the task's share of δ.
+    """The search of one visit. `delta` is δ if that is recycled, or else the task's share of it.
 
     If it `distrusts_votes`, it follows one only where that has half the base's error.
     """
@@ -166,12 +169,18 @@ class ClassifierSearch:
     def _begin_test(self, classifier: Classifier, kind: str, effort: float, extra: float) -> bool:
         """Freeze a classifier, and test it with so many `extra` draws of patience."""
         attempt = self.oracle.attempt()
-        trial = Attempt(classifier, kind, effort, attempt, self._test(attempt, extra))
+        test, log = self._test(attempt, extra), self.oracle.trials
+        trial = Attempt(
+            classifier, kind, effort, attempt, test, number=log.begin() if log else None
+        )
         self.memory = SearchState(trial, self.memory.failed)
         return self._run_test(trial)
 
     def _run_test(self, trial: Attempt) -> bool:
         wrong: list[bool] = []
+        if log := self.oracle.trials:  # tests that were open when it began may have passed since
+            alpha = recycled_level(self.delta, log.failures(before=trial.number))
+            trial = attrs.evolve(trial, test=attrs.evolve(trial.test, alpha=alpha))
 
         def mistakes(n: int) -> list[bool]:
             self.oracle.require(trial.test.fewest_draws(len(wrong), sum(wrong)))
@@ -181,14 +190,18 @@ class ClassifierSearch:
             return wrong[-n:]
 
         passed = trial.test.run(mistakes, in_bulk=self.oracle.waits)
+        if passed and log and trial.number is not None:
+            log.confirm(trial.number)
         failed = {} if passed else {**self.memory.failed, trial.kind: trial.effort}
         self.memory = SearchState(attrs.evolve(trial, passed=passed), failed)
         return passed
 
     def _test(self, attempt: int | None = None, extra: float = 0) -> SequentialTest:
-        """The test of attempt j, by default the next. The levels δ/(j(j + 1)) sum to δ."""
+        """The test of attempt j, by default the next, at a recycled level or at δ/(j(j + 1))."""
         attempt = attempt or (self.memory.trial.attempt + 1 if self.memory.trial else 1)
         alpha = self.delta / (attempt * (attempt + 1))
+        if self.oracle.trials:
+            alpha = recycled_level(self.delta, self.oracle.trials.failures())
         patience = _PATIENCE * -math.log(alpha) / self.epsilon + extra
         return SequentialTest(self.epsilon, alpha, math.ceil(patience))
 

@@ -45,7 +45,9 @@ def test_population_tests_avoid_the_easy_rows_that_training_left_over():
         assert not engine.learn(lltk.Task("band", X, y)).certified
 
 
-def test_a_retry_tests_on_new_rows_at_a_lower_level():
+@pytest.mark.parametrize(("mode", "alpha"), [("pool", 0.05 * 4 / 30), ("population", 0.05 / 6)])
+def test_a_retry_tests_on_new_rows_at_a_lower_level(mode, alpha):
+    """The interrupted test counts as a failure, or else has spent the task's first share."""
     seen, limit = [], [60]
 
     def label(X):
@@ -54,14 +56,14 @@ def test_a_retry_tests_on_new_rows_at_a_lower_level():
         seen.extend(row.tobytes() for row in X)
         return lltk.sign(X[:, 0])
 
-    engine, task = lltk.Engine("vote-sequential:horizon=1"), gaussian_task("a", label, 2)
+    engine, task = lltk.Engine("vote-sequential:horizon=1", mode=mode), gaussian_task("a", label, 2)
     with pytest.raises(ConnectionError):
         engine.learn(task)
     limit[0] = np.inf
     result = engine.learn(task)
     assert result.labels == len(seen) == len(set(seen))
     assert result.facts["attempts"] == 2
-    assert engine.inspect()[1]["a"].trial.test.alpha == pytest.approx(0.05 / 6)
+    assert engine.inspect()[1]["a"].trial.test.alpha == pytest.approx(alpha)
 
 
 def test_a_test_sees_errors_on_which_all_voters_agree():

@@ -1,0 +1,1 @@
+"""Certify many questions about one pool of rows, side by side."""
