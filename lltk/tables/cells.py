@@ -9,11 +9,12 @@ from __future__ import annotations
 from array import array
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
@@ -41,6 +42,16 @@ class NumberCells:
 
     def take(self, rows: Mask) -> NumberCells:
         return attrs.evolve(self, values=self.values[rows])
+
+
+@attrs.define(eq=False)
+class VectorCells(NumberCells):
+    """A column's `vectors`, of shape (rows, size). Each row's value is its greatest coordinate."""
+
+    vectors: NDArray[np.floating[Any]] = attrs.field(kw_only=True)
+
+    def take(self, rows: Mask) -> VectorCells:
+        return attrs.evolve(self, values=self.values[rows], vectors=self.vectors[rows])
 
 
 @attrs.define(eq=False)
@@ -168,9 +179,14 @@ class _CellBuffer:
         self.notation = ""  # of the decimal mark, once a cell has proved it
         self.numbers, self.codes = array("d"), array("I")  # unlike NumPy's, these grow in place
         self.words = pl.Series(dtype=pl.String)
+        self.vectors: VectorCells | None = None
 
     def add(self, block: pl.Series) -> None:
         self.dtype = dtype = block.dtype
+        numeric = isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_numeric()
+        if numeric and self.column.role == "feature":  # a typed column comes in one block
+            self.vectors = self._as_vectors(block)
+            return
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             raise self.column.error(f"its cells are of type {dtype.base_type()}. Drop the column.")
         for start in range(0, len(block), _SLICE):
@@ -182,12 +198,30 @@ class _CellBuffer:
                 self._add_text(cells)
 
     def finish(self) -> NumberCells | TextCells:
+        if self.vectors:
+            return self.vectors
         if self.is_text:
             categorical = isinstance(self.dtype, pl.Categorical | pl.Enum)
             return TextCells(self.words, np.frombuffer(self.codes, np.uintc), categorical)
         values, unit = np.frombuffer(self.numbers), None if self.dtype == pl.Duration else ""
         is_date = self.dtype in (pl.Date, pl.Datetime)
         return NumberCells(values, "date" if is_date else "number", self.notation, unit)
+
+    def _as_vectors(self, cells: pl.Series) -> VectorCells:
+        """Lists or arrays of one length. A null or empty one is missing."""
+        lengths = cells.list.len() if cells.dtype == pl.List else cells.arr.len()
+        sizes = lengths.fill_null(0).to_numpy()
+        size = int(np.bincount(sizes[sizes > 0], minlength=2)[1:].argmax()) + 1
+        if (odd := (sizes != size) & (sizes > 0)).any():
+            message = f"the vector has {sizes[odd][0]:,} numbers, and others have {size:,}."
+            raise Cell(self.column, int(odd.argmax()), "").error(message)
+        flat = cells.filter(sizes > 0).explode()
+        flat = flat if flat.dtype == pl.Float32 else flat.cast(pl.Float64)
+        vectors = filled = flat.to_numpy()[: sizes.sum()].reshape(-1, size)
+        if len(filled) < len(cells):
+            vectors = np.full((len(cells), size), np.nan, filled.dtype)
+            vectors[sizes > 0] = filled
+        return VectorCells(np.fmax.reduce(vectors, axis=1).astype(np.float64), vectors=vectors)
 
     def _as_numbers(self, cells: pl.Series) -> pl.Series | None:
         """The cells as numbers, or None if there is any doubt of that."""

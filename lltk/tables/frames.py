@@ -118,5 +118,22 @@ def as_series(cells: Any) -> pl.Series:
         return pl.Series(np.asarray(cells).astype(layout, copy=False))
     objects = cells.tolist()
     missing = np.asarray(cells.isna()) if hasattr(cells, "isna") else [o is None for o in objects]
+    if (vectors := _as_vectors(objects, missing)) is not None:
+        return vectors
     text = [None if gap else str(o) for o, gap in zip(objects, missing, strict=True)]
     return pl.Series(text, dtype=pl.Categorical if cells.dtype.name == "category" else pl.String)
+
+
+def _as_vectors(objects: list[Any], missing: Any) -> pl.Series | None:
+    """The cells as a column of lists, if each is missing or a list or array of numbers."""
+    vectors: list[Any] = []
+    for cell, gap in zip(objects, missing, strict=True):
+        if not gap and not isinstance(cell, list | np.ndarray):
+            return None
+        try:
+            vectors.append(np.asarray(() if gap else cell, np.float64))
+        except (TypeError, ValueError):
+            return None
+    if not any(vector.size for vector in vectors) or any(vector.ndim != 1 for vector in vectors):
+        return None
+    return pl.Series(vectors, dtype=pl.List(pl.Float64))

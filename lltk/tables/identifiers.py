@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from lltk.core.arrays import Array
-from lltk.tables.cells import RawColumn, TextCells
+from lltk.tables.cells import RawColumn, TextCells, VectorCells
 from lltk.tables.table import Indices
 
 _ENOUGH = 20  # the rows it takes to judge a column by its cells alone
@@ -40,6 +40,8 @@ def leave_out_identifier(column: RawColumn, tasks: Indices) -> None:
         if column.cells.filled_rows().any():
             column.note("it has no name, like a row identifier, and is left out.")
             column.description = "has no name"
+    elif isinstance(column.cells, VectorCells):
+        return
     elif (rows := _identifies_rows(column, tasks)) or _restates_tasks(column, tasks):
         column.description = "looks like a row identifier" if rows else "only restates the task"
         keep = column.kind_option("category" if isinstance(column.cells, TextCells) else "number")

@@ -16,6 +16,7 @@ from lltk.tables.sources import MAX_FEATURES, Source
 from lltk.tables.table import Reading, Role
 from lltk.tables.targets import is_boolean
 from lltk.tables.times import prepare_time
+from lltk.tables.vectors import read_vectors, table_columns, vector_size
 from lltk.tables.words import canonical_text, name_key, quoted
 
 _SHOWN = 10  # the columns that a notice names
@@ -78,7 +79,7 @@ class Roles:
         for name in drop:
             if not like or source.find(name) is not None:  # a later table need not have it
                 self.assign(source.require(name), "left out", "as asked")
-        for expected in like.columns if like else ():
+        for expected in table_columns(like.columns) if like else ():
             name = expected.name
             column = self.assign(source.require(name, ", which the first table had"), "feature")
             if column.expected:
@@ -128,16 +129,22 @@ class Roles:
         The matrix is stored by column, so it takes up memory only as fast as the cells are freed.
         """
         features = [column for column in self.features if column.role == "feature"]
-        X, columns = np.empty((rows, len(features)), order="F"), []
-        for j, raw in enumerate(features):
-            X[:, j], column = read_feature(raw)
-            columns.append(column)
+        known = self.like.columns if self.like else ()
+        sizes = [vector_size(raw, known) for raw in features]
+        X = np.empty((rows, sum(size or 1 for size in sizes)), order="F")
+        columns: list[Column] = []
+        for raw, size in zip(features, sizes, strict=True):
+            if size:
+                columns += read_vectors(raw, known, X[:, len(columns) : len(columns) + size])
+            else:
+                X[:, len(columns)], column = read_feature(raw)
+                columns.append(column)
             del raw.cells
         width = sum(len(c.categories) if c.kind == "category" else 1 for c in columns)
         if width > MAX_FEATURES and self.like is None:
             raise self.source.error(
                 f"its numbers and categories come to {width:,} features. "
-                f"The limit is {MAX_FEATURES:,}. Drop a column that has many categories."
+                f"The limit is {MAX_FEATURES:,}. Drop a column of many categories or long vectors."
             )
         return X, tuple(columns)
 
