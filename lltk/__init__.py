@@ -18,6 +18,7 @@ from lltk.components.context import Context, Predictor
 from lltk.components.oracles import Oracle, OutOfLabels, Rows, Waiting
 from lltk.components.questions import QuestionPool, Turn
 from lltk.core.arrays import Array
+from lltk.core.count_filter import CountGaussian
 from lltk.core.errors import LltkError, UnmetNeed, cause, suggest
 from lltk.core.forecasts import Forecast
 from lltk.core.gaussian import Gaussian
@@ -49,6 +50,7 @@ __all__ = [
     "Bracket",
     "Certificate",
     "Context",
+    "CountGaussian",
     "Engine",
     "Explanation",
     "Fit",

@@ -17,7 +17,7 @@ from lltk.components.base import one_per_row, require_family
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import UnmetNeed
 from lltk.core.forecasts import Forecast
-from lltk.core.losses import Loss
+from lltk.core.losses import Loss, loss_named
 from lltk.core.representations import Identity, Representation, Standardised
 from lltk.core.state_types import state_type
 from lltk.registry.lookup import build
@@ -104,10 +104,11 @@ class Context:
         meta: MetaUpdater | None = None,
         learner: Learner | None = None,
         ground: GroundClass | None = None,
+        loss: str | None = None,
     ) -> Context:
         """A context for one part of the work, with a random stream of its own and no executor."""
         return Context(
-            loss=self.loss,
+            loss=loss_named(loss) if loss else self.loss,
             meta=meta or self.meta,
             learner=learner or self.learner,
             ground=ground or self.ground,

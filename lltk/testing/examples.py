@@ -1,12 +1,12 @@
 """The examples that suit a run, and how an example is shown."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
-from lltk.core.losses import sign
 from lltk.core.tasks import OracleTask, Task
 from lltk.testing import strategies
 from lltk.testing.runs import Run, Stream
@@ -15,7 +15,7 @@ from lltk.testing.strategies import Concept, within_unit_ball
 
 def any_task(run: Run, width: int, **options: Any) -> st.SearchStrategy[Task]:
     """A task with the labels that the run's loss takes."""
-    return strategies.tasks(columns=width, classes=run.loss.classes, **options)
+    return strategies.tasks(columns=width, **options).map(partial(_relabelled, run))
 
 
 def any_stream(run: Run, width: int, **options: Any) -> st.SearchStrategy[Stream]:
@@ -27,9 +27,14 @@ def any_stream(run: Run, width: int, **options: Any) -> st.SearchStrategy[Stream
         {"max_rows": 12, "bounded": True},
         {"max_tasks": 14, "max_rows": 4},
     ]
-    return st.sampled_from(shapes).flatmap(
-        lambda shape: strategies.streams(columns=width, classes=run.loss.classes, **shape | options)
+    drawn = st.sampled_from(shapes).flatmap(
+        lambda shape: strategies.streams(columns=width, **shape | options)
     )
+    return drawn.map(lambda stream: [_relabelled(run, task) for task in stream])
+
+
+def _relabelled(run: Run, task: Task) -> Task:
+    return Task(task.name, task.X, run.labels(task.y))
 
 
 def always(strategy: st.SearchStrategy[Any]) -> Callable[[Run, int], st.SearchStrategy[Any]]:
@@ -50,7 +55,9 @@ def iid_stream(run: Run, width: int, seed: int, tasks: int = 4, rows: int = 8) -
     for t in range(tasks):
         X = within_unit_ball(rng.standard_normal((rows, width)))
         y = X @ (shared + rng.normal(0, 0.3, width)) + rng.normal(0, 0.3, rows)
-        stream.append(Task(f"t{t + 1}", X, sign(y) if run.loss.classes else y.clip(-1, 1).round(2)))
+        stream.append(
+            Task(f"t{t + 1}", X, y.clip(-1, 1).round(2) if run.loss.residuals else run.labels(y))
+        )
     return stream
 
 

@@ -13,7 +13,7 @@ from lltk.components import Bound, GroundClass, Learner, MetaUpdater, Step
 from lltk.components.context import Context
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import UnmetNeed
-from lltk.core.losses import Loss
+from lltk.core.losses import Loss, sign
 from lltk.core.records import BOUND_FAILED, Guarantee, Record, Result
 from lltk.core.schemas import Column, Schema, Target
 from lltk.core.tasks import OracleTask, Task
@@ -26,6 +26,7 @@ Stream = Sequence[Task | OracleTask]
 Transcript = dict[str, ArrayLike]
 """All the numbers that an engine showed on a stream, each under a description."""
 
+_MAX_LOG_COUNT = 8.0
 HELD_OUT_SEED = 2**20  # above every seed that an example is drawn from
 
 
@@ -61,6 +62,12 @@ class Run:
     def parts(self) -> dict[str, Any]:
         """The meta-updater, learner and ground class, as keyword arguments."""
         return {"meta": self.meta, "learner": self.learner, "ground": self.ground}
+
+    def labels(self, values: Array) -> Array:
+        """Labels of the loss's family, which rise with these real numbers. NaN stays NaN."""
+        if self.loss.family == "count":
+            return np.floor(np.exp(np.minimum(values + 1, _MAX_LOG_COUNT)))
+        return np.where(np.isnan(values), np.nan, sign(values)) if self.loss.classes else values
 
     def schema(self, width: int) -> Schema | None:
         """The schema of its table, or None if the rows are plain arrays."""

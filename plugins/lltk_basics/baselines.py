@@ -9,6 +9,8 @@ from lltk import Array, Context, Identity, MetaUpdater, Predictor, Step, Task
 class Alone(MetaUpdater):
     """Learn each task from nothing."""
 
+    families = ("real", "binary", "count")
+
     def predict(self, state: None, memory: Predictor | None, X: Array, ctx: Context) -> Array:
         return ctx.predict(memory or ctx.standard, X)
 
@@ -20,6 +22,8 @@ class Alone(MetaUpdater):
 @attrs.frozen
 class Pooled(MetaUpdater):
     """Learn one predictor for all tasks, as if they were one."""
+
+    families = ("real", "binary", "count")
 
     def predict(self, state: Predictor | None, memory: None, X: Array, ctx: Context) -> Array:
         return ctx.predict(state or Identity(), X)

@@ -1,4 +1,4 @@
-"""`bayes`: online Bayesian linear and logistic regression."""
+"""`bayes`: online Bayesian linear, logistic and negative binomial regression."""
 
 from copy import deepcopy
 
@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 from attrs.validators import gt
 
-from lltk import Array, Context, Gaussian, OnlineLearner, UnmetNeed, state_type
+from lltk import Array, Context, CountGaussian, Gaussian, OnlineLearner, UnmetNeed, state_type
 
 
 @state_type("lltk_basics.Posterior")
@@ -17,9 +17,15 @@ class Posterior(Gaussian):
     exact = False
 
 
+@state_type("lltk_basics.CountPosterior")
+@attrs.define(eq=False)
+class CountPosterior(CountGaussian):
+    """The same, for counts."""
+
+
 @attrs.frozen
 class Bayes(OnlineLearner):
-    """Exact online ridge regression; online Bayesian logistic regression for classes.
+    """Exact online ridge regression; Bayesian logistic or negative binomial regression otherwise.
 
     For classes, each update matches the posterior's first two moments: by MacKay's approximation
     from its own prior, and by integration from a meta-updater's, whose variances may be large.
@@ -30,6 +36,7 @@ class Bayes(OnlineLearner):
         The weights start from N(0, I/penalty), against noise of variance 1.
     """
 
+    families = ("real", "binary", "count")
     takes_offset = True
     proper = True
     penalty: float = attrs.field(default=1.0, validator=gt(0))
@@ -47,7 +54,8 @@ class Bayes(OnlineLearner):
             raise UnmetNeed(f"bayes needs a linear ground class with no radius, not {ctx.ground}.")
 
     def init(self, d: int, ctx: Context) -> Gaussian:
-        return Posterior.isotropic(d, self.penalty)
+        belief = CountPosterior if ctx.loss.family == "count" else Posterior
+        return belief.isotropic(d, self.penalty)
 
     def follow(self, state: Gaussian | None, posterior: Gaussian, ctx: Context) -> Gaussian:
         if self.penalty == 1:
@@ -56,26 +64,29 @@ class Bayes(OnlineLearner):
         values, vectors = np.linalg.eigh(posterior.root.T @ posterior.root)
         values = values.clip(0, 1)
         root = posterior.root @ vectors / np.sqrt(1 - values + self.penalty * values)
-        return Gaussian(posterior.mean - (self.penalty - 1) * root @ (posterior.mean @ root), root)
+        mean = posterior.mean - (self.penalty - 1) * root @ (posterior.mean @ root)
+        return attrs.evolve(posterior, mean=mean, root=root)
 
     def predict(self, state: Gaussian, Z: Array, offset: Array, ctx: Context) -> Array:
-        return state.predict(Z, offset, ctx.loss.classes)
+        return state.predict(Z, offset, not ctx.loss.residuals)
 
     def update(self, state: Gaussian, z: Array, y: float, offset: float, ctx: Context) -> Gaussian:
         state = deepcopy(state)
-        state.run(z[None], np.array([y]), np.array([offset]), ctx.loss.classes)
+        state.run(z[None], np.array([y]), np.array([offset]), not ctx.loss.residuals)
         return state
 
     def run(
         self, state: Gaussian, Z: Array, y: Array, offset: Array, ctx: Context
     ) -> tuple[Gaussian, Array]:
-        scores = state.run(Z, y, offset, ctx.loss.classes).scores
-        if isinstance(state, Posterior):
+        scores = state.run(Z, y, offset, not ctx.loss.residuals).scores
+        if isinstance(state, Posterior | CountPosterior):
             state.last_pass = None  # a task's memory must not grow with its rows
         return state, scores
 
     def replay(self, X: Array, y: Array, matrix: Array, ctx: Context) -> Array:
+        if ctx.loss.family == "count":
+            return super().replay(X, y, matrix, ctx)
         Z = (matrix.T @ X).transpose(2, 0, 1)
-        scores = self.init(matrix.shape[1], ctx).replay(Z, y.T, ctx.loss.classes)
+        scores = self.init(matrix.shape[1], ctx).replay(Z, y.T, not ctx.loss.residuals)
         losses: Array = np.nanmean(ctx.loss(scores, y.T), axis=1)
         return losses

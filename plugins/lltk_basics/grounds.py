@@ -12,6 +12,7 @@ from lltk import Array, Context, Fit, GroundClass, LltkError
 
 _SMOOTHING = 0.01  # the width over which a loss's corner is rounded, as a share of a typical label
 _FAINT_PENALTY = 1e-6  # keeps the weights finite on separable classes
+_MAX_LOG_COUNT = 300.0  # above that of any label, and keeps a wild trial step finite
 _INSIDE = 0.99  # a descent starts just inside the ball, where the projection is smooth
 
 
@@ -20,6 +21,7 @@ class Linear(GroundClass):
     """Linear scores θ·x, with ‖θ‖ at most `radius` (the paper's B) if that is given."""
 
     linear = True
+    families = ("real", "binary", "count")
     example_runs = ({"ground": "linear:radius=1"},)
     radius: float | None = attrs.field(default=None, validator=optional(gt(0)))
 
@@ -77,7 +79,7 @@ class Linear(GroundClass):
             faint = 0.0 if loss == "absolute" else _FAINT_PENALTY
             return float(losses.mean() + faint * free @ free), gradient + 2 * faint * free
 
-        start = self._least_squares(X, y) * _INSIDE
+        start = self._least_squares(X, np.log(y + 0.5) if loss == "poisson" else y) * _INSIDE
         solution = scipy.optimize.minimize(
             objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 200}
         )
@@ -89,6 +91,9 @@ def _smoothed(loss: str, scores: Array, y: Array, width: float) -> tuple[Array, 
     if loss == "absolute":
         losses = np.hypot(scores - y, width)
         return losses, (scores - y) / losses
+    if loss == "poisson":
+        means = np.exp(np.minimum(scores, _MAX_LOG_COUNT))
+        return means - y * scores, means - y
     margin, width = (1.0, width) if loss == "hinge" else (0.0, 1.0)
     shortfall = (margin - y * scores) / width
     return width * np.logaddexp(0.0, shortfall), -y * scipy.special.expit(shortfall)

@@ -89,6 +89,7 @@ class BestCandidate(Bound):
     """
 
     name = "best-candidate"
+    families = ("real", "binary", "count")
     example_runs = ({"meta": "ewa-ll"}, {"meta": "ewa-ll-integrated:learning_rate=2"})
 
     def evaluate(self, record: Record, ctx: Context) -> Guarantee:

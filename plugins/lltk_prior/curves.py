@@ -108,6 +108,7 @@ class LearnedCurves(LearnedPrior):
     """The learned prior, with a curve in each numeric column that may differ between tasks."""
 
     name = "learned-curves"
+    families = ("real", "binary", "count")
 
     def _expansion(self, ctx: Context) -> Curves:
         d = len(ctx.columns)

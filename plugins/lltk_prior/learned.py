@@ -11,6 +11,7 @@ from attrs.validators import ge, optional
 from lltk import (
     Array,
     Context,
+    CountGaussian,
     Identity,
     Knowledge,
     MetaUpdater,
@@ -106,6 +107,7 @@ class LearnedPrior(MetaUpdater):
     """
 
     name = "learned-prior"
+    families = ("real", "binary", "count")
     scales_arrays = True
     needs_offset = True
     example_runs = ({"learner": "oga", "loss": "logistic"},)
@@ -115,7 +117,9 @@ class LearnedPrior(MetaUpdater):
 
     def init(self, ctx: Context) -> State:
         expansion = self._expansion(ctx)
-        return TaskPopulation(Archive.empty(len(ctx.columns) + expansion.added)), expansion
+        archive = Archive.empty(len(ctx.columns) + expansion.added)
+        dispersion = CountGaussian.isotropic(0).evidence if ctx.loss.family == "count" else None
+        return TaskPopulation(archive, dispersion=dispersion), expansion
 
     def predict(self, state: State, memory: TaskMemory | None, X: Array, ctx: Context) -> Array:
         population, expansion = state
@@ -144,6 +148,8 @@ class LearnedPrior(MetaUpdater):
         population = population.updated(task.name, posterior.summary, memory is None, loss)
         if population.wait <= 0:
             population = population.refitted(self._model(population, ctx), self.window)
+        if posterior.dispersion is not None:
+            population = attrs.evolve(population, dispersion=posterior.dispersion)
         expansion = expansion.updated(task, posterior, ctx)
         # A task that keeps coming back moves on to the latest columns, as it does to the prior.
         columns = expansion.columns if memory else columns
@@ -169,7 +175,7 @@ class LearnedPrior(MetaUpdater):
             centre=ctx.scale.centre,
             factor=ctx.scale.factor,
             covariance=self.covariance,
-            classes=ctx.loss.classes,
+            classes=not ctx.loss.residuals,
             task_noise=self.noise == "per-task",
         )
 
@@ -181,10 +187,11 @@ class LearnedPrior(MetaUpdater):
         It takes the latest prior, unless its rows speak clearly for the other.
         """
         prior = population.prior or _first_prior(self._model(population, ctx), ctx)
-        latest = TaskPosterior(prior, memory.summary if memory else None, ctx.loss.classes)
+        labels = not ctx.loss.residuals, population.dispersion
+        latest = TaskPosterior(prior, memory.summary if memory else None, *labels)
         if not memory or memory.prior is prior:
             return latest, latest
-        previous = TaskPosterior(memory.prior, memory.summary, ctx.loss.classes)
+        previous = TaskPosterior(memory.prior, memory.summary, *labels)
         stays = previous.total_evidence > latest.total_evidence + _DECISIVE
         return previous if stays else latest, previous
 
@@ -210,7 +217,7 @@ def _learner_start(
         return kept
     state = ctx.learner.online().follow(kept and kept.state, posterior.filters[0], ctx)
     if state is not None:
-        unit = None if ctx.loss.classes else prior.noise**0.5
+        unit = prior.noise**0.5 if ctx.loss.residuals else None
         return Predictor(columns.then(prior.representation), state, unit)
     if not (memory and kept) or memory.summary.count <= _FEW_ROWS:
         return columns.then(posterior.representation)

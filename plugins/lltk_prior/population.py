@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from lltk import state_type
+from lltk import Array, state_type
 from lltk_prior.estimation import Archive, Estimate, archived, estimate
 from lltk_prior.posterior import Prior
 from lltk_prior.summaries import Summary
@@ -97,6 +97,7 @@ class TaskPopulation:
     """The tasks so far. Σ is fitted to the `recent` ones, and μ to the `archive` as well.
 
     Each visit shortens the `wait` for the next refit. `watch` detects a change in the stream.
+    `dispersion` is the `evidence` of the latest `CountGaussian`, which all tasks share.
     """
 
     archive: Archive
@@ -107,6 +108,7 @@ class TaskPopulation:
     visits: int = 0
     wait: float = 0.0
     watch: Cusum = attrs.field(factory=Cusum)
+    dispersion: Array | None = None
 
     def updated(self, name: str, summary: Summary, new: bool, loss: float | None) -> TaskPopulation:
         """The population with this summary in place of any that the task had.

@@ -9,7 +9,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from lltk import Array, Context, Gaussian, Representation, kernel, state_type
+from lltk import Array, Context, CountGaussian, Gaussian, Representation, kernel, state_type
 from lltk_prior.summaries import Summary, summarise
 
 # Three-point Gauss-Hermite quadrature over the logarithm of a task's noise: (node, weight).
@@ -69,11 +69,17 @@ class TaskPosterior:
 
     Each level has one of the `filters`, over the weights of the whitened features in units where
     its noise is 1. `evidence` holds the log-probability of each level and the rows.
+    `classes` is true of counts too, whose labels also enter the summary as Gaussian sites. Their
+    filter starts from the `dispersion` that other tasks have shown.
     """
 
-    def __init__(self, prior: Prior, summary: Summary | None, classes: bool) -> None:
+    def __init__(
+        self, prior: Prior, summary: Summary | None, classes: bool, dispersion: Array | None = None
+    ) -> None:
         self.prior, self.summary, self.classes = prior, summary, classes
         self.filters = [Gaussian.isotropic(len(prior.mean)) for _ in prior.noise_levels]
+        if dispersion is not None:
+            self.filters = [CountGaussian(own.mean, own.root, dispersion) for own in self.filters]
         self.evidence = [log_probability for _, log_probability in prior.noise_levels]
         if summary:
             root = summary.root(len(prior.mean))
@@ -83,6 +89,11 @@ class TaskPosterior:
                 self.evidence[k] += fitted - summary.count * math.log(sd)
                 self.evidence[k] -= summary.residual / sd / sd / 2
                 self.filters[k].last_pass = None
+
+    @property
+    def dispersion(self) -> Array | None:
+        """For counts, the evidence of their dispersion, with this task's rows."""
+        return self.filters[0].evidence if isinstance(self.filters[0], CountGaussian) else None
 
     @property
     def total_evidence(self) -> float:

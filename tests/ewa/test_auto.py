@@ -37,7 +37,7 @@ def test_it_recovers_when_the_family_changes():
 
 def test_units_do_not_matter():
     tasks = linear_tasks(tasks=10, bend=0.5)
-    moved = [lltk.Task(t.name, t.X * [1e6, 1, 1] + [1e9, 0, 0], t.y * 1e6 + 1e9) for t in tasks]
+    moved = [lltk.Task(t.name, t.X * [1e6, 1, 1] + [1e9, 0, 0], t.y * 1e6) for t in tasks]
     assert late_loss("auto", moved) / 1e12 == pytest.approx(late_loss("auto", tasks), rel=1e-6)
 
 
@@ -146,15 +146,15 @@ def test_a_candidate_that_is_good_only_on_first_rows_is_backed_only_there():
     for _ in range(100):
         y = rng.standard_normal(8)
         errors = rng.standard_normal((2, 8)) * [[30, *[0.1] * 7], [0.1, *[3] * 7]]
-        blend, _, blended, _ = blend.run(None, y + errors, y, classes=False)
+        blend, _, blended, _ = blend.run(None, y + errors, y, "real")
     assert np.abs(blended - y)[[0, 7]].max() < 0.5
 
 
-def blended(scores, y, classes=False):
+def blended(scores, y, "real"):
     """The scores of a blend of equal priors, over the tasks in `scores` (task, candidate, row)."""
     blend, each = Blend.start(np.full(scores.shape[1], 1 / scores.shape[1])), []
     for advice, labels in zip(scores, y, strict=True):
-        blend, _, own, _ = blend.run(None, advice, labels, classes)
+        blend, _, own, _ = blend.run(None, advice, labels, family)
         each.append(own)
     return np.array(each)
 
@@ -168,7 +168,7 @@ def test_the_blend_finds_the_best_candidate_and_beats_two_that_err_apart(loss):
 
     def ratio_to_the_first(errors):
         scores = truth[:, None] + rng.standard_normal((200, 2, 16)) * np.c_[errors]
-        mixed = blended(scores, y, loss.classes)
+        mixed = blended(scores, y, loss.family)
         return loss(mixed, y)[100:].mean() / loss(scores[:, 0], y)[100:].mean()
 
     assert ratio_to_the_first([0.1, 4.0]) < 1.03

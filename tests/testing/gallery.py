@@ -327,6 +327,21 @@ class OnlyNearlyRidge(sound.Descent):
     conjugate = True
 
 
+@breaks("counts-on-log-scale")
+@attrs.frozen
+class MeanCount(lltk.OnlineLearner):
+    families = ("count",)
+
+    def init(self, d, ctx):
+        return 0.0
+
+    def predict(self, state, Z, offset, ctx):
+        return np.full(len(Z), state)
+
+    def update(self, state, z, y, offset, ctx):
+        return state + (y - state) / 10
+
+
 @breaks("follow-uses-posterior")
 class KeepsItsOldWeights(sound.Descent):
     def follow(self, state, posterior, ctx):

@@ -29,7 +29,7 @@ def _hostile_stream(run: Run, width: int) -> st.SearchStrategy[Stream]:
         return any_stream(run, width)
 
     def enlarged(stream: Stream) -> Stream:
-        scale = 1 if run.loss.classes else 30
+        scale = 1 if run.loss.classes else 30  # which leaves counts whole
         return [Task(t.name, 5 * t.X, scale * t.y) for t in stream if isinstance(t, Task)]
 
     regular = st.integers(1, 30).flatmap(

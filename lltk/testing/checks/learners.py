@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from lltk.components import OnlineLearner
 from lltk.core.arrays import Array, read_only
+from lltk.core.count_filter import CountGaussian
 from lltk.core.gaussian import Gaussian
 from lltk.core.losses import sign
 from lltk.core.tasks import Task
@@ -37,7 +38,9 @@ _STANDARD_ERRORS = 5  # by which a randomised learner's mean regret may exceed i
 _OWN_RUN = overrides(OnlineLearner, "run", "It has no pass of its own.")
 _OWN_FOLLOW = overrides(OnlineLearner, "follow", "It has no follow of its own.")
 _OWN_REPLAY = overrides(OnlineLearner, "replay", "It has no replay of its own.")
-_CLASSES = Precondition(lambda run: run.loss.classes, "Only classes come with offsets.")
+_OFFSETS = Precondition(
+    lambda run: not run.loss.residuals, "Only classes and counts come with offsets."
+)
 _SQUARE = Precondition(lambda run: run.loss.name == "square", "It does not take the square loss.")
 _REGRET = Precondition(has_regret, "It declares no regret bound β in any run that was tried.")
 
@@ -45,7 +48,7 @@ _few_visits = partial(any_stream, unlabelled=True, returning=False, max_tasks=3)
 
 
 def _offset(run: Run, rows: int) -> Array:
-    taken = run.learner.takes_offset and run.loss.classes
+    taken = run.learner.takes_offset and not run.loss.residuals
     return read_only(np.cos(3 * np.arange(rows)).round(1) * taken)
 
 
@@ -110,13 +113,15 @@ def _disagreement(run: Run, fast: Pass, plain: Pass, visits: list[Task]) -> str 
         def nudged(values: Array, rng: np.random.Generator = rng) -> Array:
             return values * (1 + _NUDGE * rng.standard_normal(values.shape))
 
-        near = [Task(t.name, nudged(t.X), t.y if run.loss.classes else nudged(t.y)) for t in visits]
+        near = [
+            Task(t.name, nudged(t.X), nudged(t.y) if run.loss.residuals else t.y) for t in visits
+        ]
         if difference(plain(near, seed), expected, _COMPILED):
             raise NotApplicable("Its pass is random, so two versions of it need not agree.")
     return found
 
 
-@on_arrays("learner", declares("takes_offset"), _CLASSES, needs=REPEATS, seed=any_seed)
+@on_arrays("learner", declares("takes_offset"), _OFFSETS, needs=REPEATS, seed=any_seed)
 def offset_is_used(run: Run, seed: int) -> None:
     """A learner that declares `takes_offset` adds it to its scores, and trains with it."""
     rng, learner = np.random.default_rng(seed), run.learner
@@ -127,7 +132,7 @@ def offset_is_used(run: Run, seed: int) -> None:
 
     for _ in range(REPETITIONS):
         X = read_only(rng.standard_normal((20, run.widths[-1])))
-        y, none = read_only(sign(rng.standard_normal(20))), np.zeros(20)
+        y, none = read_only(run.labels(sign(rng.standard_normal(20)))), np.zeros(20)
         raised = scores(X, y, none, 10.0) - scores(X, y, none, -10.0)
         require(raised.mean() > 0, "Offsets of 10 give no higher scores than offsets of -10.")
         if difference(scores(X, y, none, 0.0), scores(X, y, rng.normal(0, 2, 20), 0.0)):
@@ -167,7 +172,8 @@ def follow_uses_posterior(run: Run, task: Task) -> None:
     before = np.array(learner.predict(old, X, zero, ctx))
     mean = np.full(d, min(run.ground.norm_limit() or 1.0, 1.0) / d)
     for given in (old, None):
-        posterior = Gaussian(mean.copy(), _SURE * np.eye(d))
+        belief = CountGaussian if run.loss.family == "count" else Gaussian
+        posterior = belief(mean.copy(), _SURE * np.eye(d))
         state = learner.follow(given, posterior, ctx)
         changed = difference(posterior.mean, mean) or difference(posterior.root, _SURE * np.eye(d))
         require(not changed, "It changed the posterior.")
@@ -188,7 +194,7 @@ def _adversarial_task(draw: st.DrawFn, run: Run, width: int) -> Task:
     learner, ctx, zero = run.learner.online(), run.context(task.X), read_only([0.0])
     state, y = learner.init(width, ctx), np.empty(len(task.y))
     for i, z in enumerate(task.X):
-        y[i] = -sign(learner.predict(state, z[None], zero, ctx))[0]
+        y[i] = run.labels(-sign(learner.predict(state, z[None], zero, ctx)))[0]
         state = learner.update(state, z, float(y[i]), 0.0, ctx)
     return Task(task.name, task.X, y)
 

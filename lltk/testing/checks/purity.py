@@ -77,7 +77,8 @@ def no_look_ahead(run: Run, stream: list[Task], seed: int) -> None:
         harness.learn(task)
     scores = np.asarray(deepcopy(harness).visit(last))
     rows = len(last.y)
-    other = -last.y if run.loss.classes else 0.317 - 0.6 * last.y  # no drawn label stays the same
+    others = {"binary": -last.y, "count": 2 * last.y + 1}  # no drawn label stays the same
+    other = others.get(run.loss.family, 0.317 - 0.6 * last.y)
     for row in sorted({*_BLOCK_STARTS, seed % rows, rows - 1} & set(range(rows))):
         y = np.concatenate([last.y[:row], other[row:]])
         changed = np.asarray(deepcopy(harness).visit(Task(last.name, last.X, y)))

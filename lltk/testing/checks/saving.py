@@ -72,9 +72,9 @@ def keeps_no_rows(subject: Subject) -> None:
     runs = [run for run in subject.runs if APPLIES.holds(run) and run.form != "table"]
     if not runs:
         raise NotApplicable(APPLIES.otherwise)
-    # One run for each set of options, on numbers and on classes.
+    # One run for each set of options, in each family of targets.
     undeclared = {
-        (id(run.component), run.form, run.loss.classes): run
+        (id(run.component), run.form, run.loss.family): run
         for run in reversed(runs)
         if not getattr(run.component, "retains_rows", False)
     }
@@ -102,7 +102,7 @@ def _holds_no_row(run: Run) -> None:
         shown += [rng.standard_normal((_FEW_ROWS, width)) for _ in range(2)]
         labels = [rng.standard_normal(_FEW_ROWS) for _ in shown]
         stream = [
-            Task(f"t{i}", X, sign(y) if run.loss.classes else y)
+            Task(f"t{i}", X, run.labels(y))
             for i, (X, y) in enumerate(zip(shown, labels, strict=True))
         ]
     kept = np.sort(_kept(run, stream, shown))
@@ -123,7 +123,7 @@ def _does_not_grow(run: Run) -> None:
     for rows in (_FEW_ROWS, _MANY_ROWS):
         X = np.random.default_rng(0).standard_normal((rows, width))
         X[:, 0] += 2 * sign(X[:, 0])
-        sizes.append(len(_kept(run, [Task("t1", X, sign(X[:, 0]))], [])))
+        sizes.append(len(_kept(run, [Task("t1", X, run.labels(sign(X[:, 0])))], [])))
     require(
         sizes[1] - sizes[0] < (_MANY_ROWS - _FEW_ROWS) * max(width / 2, 1),
         f"In {run}, it keeps {sizes[0]} numbers after {_FEW_ROWS} rows of {width} columns, "

@@ -7,12 +7,14 @@ from hypothesis import strategies as st
 
 from lltk.core.tasks import Task
 from lltk.testing.assertions import require
-from lltk.testing.examples import any_stream
-from lltk.testing.rules import APPLIES, ON_ROWS, for_all
+from lltk.testing.examples import any_seed, any_stream
+from lltk.testing.rules import APPLIES, ON_ROWS, Precondition, for_all
 from lltk.testing.runs import Harness, Run, Stream, transcript
 from lltk.testing.strategies import Concept
 
 _PREDICTORS = ("ground", "learner", "meta")
+_COUNTS = Precondition(lambda run: run.loss.family == "count", "It does not take counts.")
+_MEAN_COUNT, _ROWS, _FACTOR = 20, 200, 3
 
 
 def _one_class(run: Run, width: int) -> st.SearchStrategy[Stream]:
@@ -69,3 +71,18 @@ def constant_columns(run: Run, stream: Stream) -> None:
 def unlabelled_rows(run: Run, stream: Stream) -> None:
     """It works where some labels are NaN, which marks a row that is only predicted."""
     _works(run, stream)
+
+
+@for_all("learner", "meta", where=[ON_ROWS, _COUNTS], seed=any_seed)
+def counts_on_log_scale(run: Run, seed: int) -> None:
+    """Its score for a count is the logarithm of the mean, and not the mean itself."""
+    rng = np.random.default_rng(seed)
+    task = Task("t1", np.ones((_ROWS, run.widths[-1])), rng.poisson(_MEAN_COUNT, _ROWS))
+    harness = Harness(run, task)
+    harness.learn(task)
+    predictions = harness.learn(task).predictions
+    assert predictions is not None
+    require(
+        predictions[-1] < _FACTOR * _MEAN_COUNT,
+        f"After counts that average {_MEAN_COUNT}, the engine expects {predictions[-1]:.3g}.",
+    )

@@ -23,6 +23,7 @@ _CAUTION = 0.3  # the share of a candidate's distance from the blend that counts
 _PSEUDO_ROWS = 2  # imaginary rows on which all were equal, which steady a stage's first ratios
 _MIN_RATIO, _MAX_RATIO = 0.1, 1e6  # of a candidate's loss to the blend's
 _TINY, _MAX_EXPONENT = 1e-300, 700.0  # against division by zero, and overflow
+_MAX_LOG_COUNT = 100.0  # keeps the squared gains of counts finite
 _GAIN, _SQUARE, _EXCESS = range(3)  # the rows of a stage's record
 
 
@@ -53,18 +54,29 @@ class Blend:
         )
 
     def run(
-        self, recent: Array | None, scores: Array, y: Array, classes: bool
+        self, recent: Array | None, scores: Array, y: Array, family: str
     ) -> tuple[Blend, Array, Array, Array]:
         """Blend `scores`, indexed (candidate, row), and learn from each label that is not NaN.
 
         `recent` is None for a new task, or else each candidate's recent excess loss in it, the
         blend's recent loss, and the count of its rows. Return the new blend, the new `recent`, each
-        row's score, and the mean weights.
+        row's score, and the mean weights. Counts are blended as means, not as their logarithms.
         """
         recent = np.zeros(len(scores) + 2) if recent is None else recent.copy()
         records, span = self.records.copy(), self.span.copy()
-        blended = _run(self.log_prior.copy(), records, span, recent, scores, y.copy(), classes)
-        return Blend(self.log_prior, records * _VISIT_DECAY, span), recent, *blended
+        classes, counts = family == "binary", family == "count"
+        advice = np.exp(scores.clip(-_MAX_LOG_COUNT, _MAX_LOG_COUNT)) if counts else scores
+        blended, weights = _run(
+            self.log_prior.copy(), records, span, recent, advice, y.copy(), classes, counts
+        )
+        after = Blend(self.log_prior, records * _VISIT_DECAY, span)
+        return after, recent, np.log(blended) if counts else blended, weights
+
+    def without(self, candidates: list[int]) -> Blend:
+        """The blend in which these candidates have no weight, for good."""
+        log_prior = self.log_prior.copy()
+        log_prior[candidates] = -np.inf
+        return Blend(log_prior, self.records, self.span)
 
 
 @kernel
@@ -99,6 +111,7 @@ def _run(
     scores: Array,
     y: Array,
     classes: bool,
+    counts: bool,
 ) -> tuple[Array, Array]:
     size, rows = scores.shape
     blended, mean_weights = np.zeros(rows), np.zeros(size)
@@ -108,6 +121,8 @@ def _run(
         _weigh(log_prior, record, recent, weights)
         # No candidate may go further beyond the labels so far than the first one does.
         low, high = min(span[0], scores[0, i]), max(span[1], scores[0, i])
+        low = min(low, 0.0) if counts else low
+        high = max(high, 1.0) if counts else high
         for k in range(size):
             advice[k] = scores[k, i] if classes else min(max(scores[k, i], low), high)
             blended[i] += weights[k] * advice[k]
@@ -117,6 +132,8 @@ def _run(
 
         # The loss, as a parabola about the blend's score.
         loss, slope, curvature = (blended[i] - y[i]) ** 2, 2 * (blended[i] - y[i]), 1.0
+        if counts:  # the deviance's slope, with Pearson's statistic for its value
+            loss, slope, curvature = loss / blended[i], slope / blended[i], 1 / blended[i]
         if classes:
             miss = 1 / (1 + np.exp(min(y[i] * blended[i], _MAX_EXPONENT)))
             loss, slope, curvature = (

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import attrs
 
 from lltk import Context, GroundClass, Learner, MetaUpdater, UnmetNeed, build, state_type
+from lltk_ewa.auto.proportional import Proportional
 
 Choice: TypeAlias = MetaUpdater | tuple[MetaUpdater, Learner]
 
@@ -21,6 +22,7 @@ DEFAULTS = {
     "alone": 0.08,
     "pooled": 0.2,
 }
+PROPORTIONAL, PROPORTIONAL_WEIGHT = "learned-prior", 0.4  # it runs on the labels' logarithms
 BOOSTED, BOOSTED_WEIGHT = "boosted-prior:noise=per-task", 0.4
 
 
@@ -50,10 +52,17 @@ class EnsembleMember:
 def usable_defaults(ctx: Context) -> list[tuple[Choice, float]]:
     """The default candidates that can run in this context, with their prior weights."""
     usable: list[tuple[Choice, float]] = []
-    for spec, weight in DEFAULTS.items():
+    defaults = [(build("meta", spec), weight) for spec, weight in DEFAULTS.items()]
+    defaults.append((Proportional(build("meta", PROPORTIONAL)), PROPORTIONAL_WEIGHT))
+    for meta, weight in defaults:
         with suppress(UnmetNeed):
-            usable.append((EnsembleMember.of(build("meta", spec), ctx).meta, weight))
+            usable.append((EnsembleMember.of(meta, ctx).meta, weight))
     return usable
+
+
+def applies(meta: MetaUpdater, ctx: Context) -> bool:
+    """False for a candidate that the target has ruled out. The first one then answers for it."""
+    return not isinstance(meta, Proportional) or meta.applies(ctx)
 
 
 def keeps_rows(choice: Choice) -> bool:

@@ -26,6 +26,7 @@ from lltk_ewa.auto.candidates import (
     BOOSTED_WEIGHT,
     Choice,
     EnsembleMember,
+    applies,
     as_choices,
     keeps_rows,
     names_of,
@@ -69,7 +70,9 @@ class Ensemble:
     ) -> tuple[Blend, Array, Array, Array]:
         """The new blend and recent losses, the scores of all the `names`, and the shares."""
         scores = np.empty((len(self.names), len(y)))
-        for k, own in enumerate(advice):
+        idle = [k for k, member in enumerate(self.candidates) if not applies(member.meta, ctx)]
+        for k, given in enumerate(advice):
+            own = advice[0] if k in idle else given
             if np.shape(own) != y.shape:  # type: ignore[arg-type]
                 raise LltkError(f"The candidate {self.names[k]} returned no score for each row.")
             scores[k] = own
@@ -77,7 +80,8 @@ class Ensemble:
             name = self.names[int(np.argmin(np.isfinite(scores).all(axis=1)))]
             raise LltkError(f"The candidate {name} returned scores that are not finite.")
         recent = memory[1] if memory else None
-        blend, recent, scores[-1], within = self.blend.run(recent, scores[:-1], y, ctx.loss.classes)
+        blend = self.blend.without(idle) if idle else self.blend
+        blend, recent, scores[-1], within = blend.run(recent, scores[:-1], y, ctx.loss.family)
         weights = self.hedge.weights
         return blend, recent, scores, weights[:-1] + weights[-1] * within
 
@@ -90,11 +94,13 @@ class Auto(MetaUpdater):
     ----------
     candidates
         A list of meta-updaters, or of pairs of one and its own learner. By default they are
-        learned priors, learned curves, `alone` and `pooled`.
+        learned priors, learned curves, `alone`, `pooled` and, while the target has never been
+        negative, a learned prior on its logarithm.
     boosted
         Add boosted trees, which keep a bounded sample of rows.
     """
 
+    families = ("real", "binary", "count")
     scales_arrays = True
     example_runs = ({"meta": "auto:candidates=[alone,[pooled,oga]],boosted=true"},)
     candidates: tuple[Choice, ...] | None = attrs.field(default=None, converter=as_choices)
@@ -119,12 +125,18 @@ class Auto(MetaUpdater):
         return Ensemble(candidates, names, states, hedge, Blend.start(prior), prior)
 
     def predict(self, state: Ensemble, memory: Memory | None, X: Array, ctx: Context) -> Array:
-        advice = [meta.predict(s, m, X, own) for meta, s, m, own in state.members(memory, ctx)]
+        advice = [
+            meta.predict(s, m, X, own) if applies(meta, ctx) else None
+            for meta, s, m, own in state.members(memory, ctx)
+        ]
         _, _, scores, _ = state.mixed(memory, advice, np.full(len(X), np.nan), ctx)
         return state.hedge.weights @ scores
 
     def learn(self, state: Ensemble, memory: Memory | None, task: Task, ctx: Context) -> Step:
-        steps = [meta.learn(s, m, task, own) for meta, s, m, own in state.members(memory, ctx)]
+        steps = [
+            meta.learn(s, m, task, own) if applies(meta, ctx) else Step(None, None)
+            for meta, s, m, own in state.members(memory, ctx)
+        ]
         blend, recent, scores, shares = state.mixed(memory, [s.scores for s in steps], task.y, ctx)
         weights = state.hedge.weights
         mixed = weights @ scores
