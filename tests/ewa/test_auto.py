@@ -150,7 +150,7 @@ def test_a_candidate_that_is_good_only_on_first_rows_is_backed_only_there():
     assert np.abs(blended - y)[[0, 7]].max() < 0.5
 
 
-def blended(scores, y, "real"):
+def blended(scores, y, family="real"):
     """The scores of a blend of equal priors, over the tasks in `scores` (task, candidate, row)."""
     blend, each = Blend.start(np.full(scores.shape[1], 1 / scores.shape[1])), []
     for advice, labels in zip(scores, y, strict=True):
