@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lltk import certifying
 from lltk.certifying import questions
@@ -25,6 +26,7 @@ from lltk.core.names import NameFinder
 from lltk.core.records import Report, Result
 from lltk.core.schemas import Schema
 from lltk.core.tasks import OracleTask, Task, as_rows, is_frame, renamed
+from lltk.predicting import ranges
 from lltk.predicting import visits as predicting
 from lltk.predicting.explanations import Explanation, explain
 from lltk.registry.lookup import build
@@ -135,7 +137,7 @@ class Engine:
             "seed": settings.seed,
         }
 
-    def learn(self, task: Task | OracleTask) -> Result:
+    def learn(self, task: Task | OracleTask, *, interval: float | None = None) -> Result:
         """Visit one task. One that comes back goes on from what it had learned.
 
         If the visit fails, the engine is as it was before.
@@ -144,8 +146,9 @@ class Engine:
         -------
         Result
             With `predictions` of shape (rows,), each made before its row's label was seen.
+            Given an `interval` such as 0.8, it has `ranges` of that level too.
         """
-        return _with_predictions(*self._learn(task))
+        return _with_rows(*self._learn(task, interval))
 
     def run(
         self, tasks: Iterable[Task | OracleTask], *, each: Callable[[Result], object] | None = None
@@ -160,10 +163,10 @@ class Engine:
             Called with every result. Those have the predictions, which the report does not keep.
         """
         visits = []
-        for result, predictions in self._visit(tasks):
+        for result, rows in self._visit(tasks):
             visits.append(result)
             if each:
-                each(_with_predictions(result, predictions))
+                each(_with_rows(result, rows))
         return self.report(visits)
 
     def learn_questions(
@@ -207,16 +210,38 @@ class Engine:
         Array
             Of shape (rows,): a number, the probability of the greater class, or a class.
         """
-        if isinstance(task, Task) == (X is not None):
-            raise LltkError("Give predict a task's name and its rows X, or one lltk.Task.")
-        name, (rows, schema) = self.name_of(task), self._read(task if X is None else X)
+        name, rows, schema = self._request(task, X)
         state = self._state or EngineState.begin(self._settings, rows.shape[1], schema)
         if state.model.meta.learns:
             return predicting.predict(state, name, rows, schema)
         return certifying.predict(state, name, rows, schema, self._attachments)
 
+    def quantiles(self, task: object, X: Any, levels: ArrayLike) -> Array:
+        """Quantiles of the labels of a task's rows, calibrated on the errors so far.
+
+        Parameters
+        ----------
+        task, X
+            As for `predict`. The target is a number or a count.
+        levels
+            Numbers between 0 and 1, such as [0.1, 0.9] for an 80% range.
+
+        Returns
+        -------
+        Array
+            Of shape (rows, levels). A greater level never has a lesser quantile.
+        """
+        rising, places = np.unique(ranges.checked_levels(levels), return_inverse=True)
+        return self._forecast(task, X, rising)[1][:, places]
+
     def predict_table(
-        self, source: Any, *, encoding: str | None = None, skip_missing_task: bool = False
+        self,
+        source: Any,
+        *,
+        interval: float | None = None,
+        keep: str | Iterable[str] = (),
+        encoding: str | None = None,
+        skip_missing_task: bool = False,
     ) -> pl.DataFrame:
         """Predict every row of a table of any tasks. Nothing is learned, and notices are logged.
 
@@ -224,6 +249,10 @@ class Engine:
         ----------
         source
             A path or a dataframe with the task columns and the features. A target is ignored.
+        interval
+            A level such as 0.8, for ranges in the columns `lower` and `upper`.
+        keep
+            Columns of the source to copy.
         encoding, skip_missing_task
             As for `lltk.read_tasks`.
 
@@ -232,20 +261,31 @@ class Engine:
         polars.DataFrame
             The columns of `lltk predict`, with the rows in the table's order.
         """
-        from lltk.tables.predictions import predict_tasks
+        from lltk.tables.predictions import predict_tasks, read_kept, with_kept
 
         if self.schema is None or self.schema.task is None:
             raise LltkError("The engine has learned from no table, so it knows no task column.")
+        levels = None if interval is None else ranges.ends_of(interval, self._begun().loss)
+
+        def predict(task: Task) -> Result:
+            own = (
+                (self.predict(task), None) if levels is None else self._forecast(task, None, levels)
+            )
+            return Result(
+                name=task.name, rows=len(task.y), labels=0, predictions=own[0], ranges=own[1]
+            )
+
         target, certifies = self.schema.target.name, not self._settings.meta.learns
         table = self.read_tasks(
             source, drop=target, encoding=encoding, skip_missing_task=skip_missing_task
         )
+        kept = read_kept(source, keep, self.schema.task_columns, encoding)
         for notice in table.notices:
             log.warning("Note: %s", notice)
-        predictions = predict_tasks(table, self.predict, self.tasks, may_refuse=certifies)
+        predictions = predict_tasks(table, predict, self.tasks, may_refuse=certifies)
         requests = self._attachments.get("requests")  # a person's answers may name the classes
         frame = predictions.frame(self.choices["loss"], requests and requests.spelling)
-        return frame.cast({"task": str, "status": str})
+        return with_kept(frame.cast({"task": str, "status": str}), kept)
 
     def read_tasks(self, source: Any, **options: Any) -> Table:
         """`lltk.read_tasks` with these `options`, for a table that goes on from earlier ones.
@@ -376,7 +416,18 @@ class Engine:
         rows, _, schema = read_frame(X, like=self.schema)
         return as_rows(rows), schema
 
-    def _learn(self, task: Task | OracleTask) -> tuple[Result, Array | None]:
+    def _request(self, task: object, X: Any) -> tuple[str, Array, Schema | None]:
+        if isinstance(task, Task) == (X is not None):
+            raise LltkError("Give predict a task's name and its rows X, or one lltk.Task.")
+        return self.name_of(task), *self._read(task if X is None else X)
+
+    def _forecast(self, task: object, X: Any, levels: Array) -> tuple[Array, Array]:
+        ranges.require_errors(self._begun())
+        return predicting.forecast(self._begun(), *self._request(task, X), levels)
+
+    def _learn(
+        self, task: Task | OracleTask, interval: float | None = None
+    ) -> tuple[Result, dict[str, Any]]:
         if not isinstance(task, Task | OracleTask):
             raise LltkError(
                 f"An engine learns an lltk.Task or OracleTask, not a {type(task).__name__}. "
@@ -385,19 +436,20 @@ class Engine:
         task = renamed(task, self.name_of(task))
         state = self._state or EngineState.begin(self._settings, *certifying.shape_of(task))
         monitor = self._monitor or BoundMonitor(state)
-        visited: tuple[Result, Array | None]
+        if interval is not None:
+            ranges.ends_of(interval, state.loss)
         if isinstance(task, Task) and state.model.meta.learns:
-            visited = predicting.learn(state, task, monitor, self._executor)
+            visited = predicting.learn(state, task, monitor, self._executor, interval)
         else:
-            visited = certifying.learn(state, task, monitor, self._attachments), None
+            visited = certifying.learn(state, task, monitor, self._attachments), {}
         if state.visits:
             self._state, self._monitor = state, monitor
         return visited
 
-    def _visit(self, tasks: Iterable[Task | OracleTask]) -> Iterator[tuple[Result, Array | None]]:
+    def _visit(self, tasks: Iterable[Task | OracleTask]) -> Iterator[tuple[Result, dict[str, Any]]]:
         if self._settings.meta.learns:
             return map(self._learn, tasks)
-        return ((result, None) for result in certifying.run(self.learn, tasks, self.inspect))
+        return ((result, {}) for result in certifying.run(self.learn, tasks, self.inspect))
 
 
 def _check_saveable(content: dict[str, Any]) -> None:
@@ -407,5 +459,5 @@ def _check_saveable(content: dict[str, Any]) -> None:
         raise LltkError(f"This run could not be saved: {error}.") from None
 
 
-def _with_predictions(result: Result, predictions: Array | None) -> Result:
-    return result if predictions is None else attrs.evolve(result, predictions=predictions)
+def _with_rows(result: Result, fields: dict[str, Any]) -> Result:
+    return attrs.evolve(result, **fields) if fields else result

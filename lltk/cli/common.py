@@ -59,6 +59,16 @@ StateOption = Annotated[
 PredictionsOption = Annotated[
     Path | None, typer.Option("--predictions", metavar="FILE", help="Write predictions as CSV.")
 ]
+IntervalOption = Annotated[
+    float | None,
+    typer.Option(
+        "--interval", metavar="LEVEL", help="Add ranges that hold this share of labels, as in 0.8."
+    ),
+]
+KeepOption = Annotated[
+    list[str] | None,
+    typer.Option("--keep", metavar="COL", help="Copy a column to the predictions. Repeatable."),
+]
 ReportOption = Annotated[
     Path | None, typer.Option("--report", metavar="FILE.html", help="Write a one-page report.")
 ]

@@ -14,6 +14,8 @@ def predict(
     state: Annotated[Path, typer.Argument(metavar="STATE", help="A state file from --state.")],
     table: common.TableArgument,
     predictions: common.PredictionsOption = None,
+    interval: common.IntervalOption = None,
+    keep: common.KeepOption = None,
     encoding: common.EncodingOption = None,
     skip_missing_task: common.SkipMissingTaskOption = False,
 ) -> None:
@@ -22,5 +24,11 @@ def predict(
 
     check_outputs([state, table], predictions)
     engine = Engine.load(state)
-    frame = engine.predict_table(table, encoding=encoding, skip_missing_task=skip_missing_task)
+    frame = engine.predict_table(
+        table,
+        interval=interval,
+        keep=keep or (),
+        encoding=encoding,
+        skip_missing_task=skip_missing_task,
+    )
     write_csv(predictions, frame.to_dict())

@@ -10,6 +10,7 @@ import typer
 from lltk import reports
 from lltk.cli import common
 from lltk.cli.terminal import INTERRUPTED, print_table, stop_requests, tracked
+from lltk.core.errors import LltkError
 from lltk.core.records import Report
 from lltk.engine import Engine
 from lltk.reports.terminal import print_report
@@ -43,12 +44,17 @@ def run(
         bool, typer.Option("--append", help="The table holds new rows only: skip none.")
     ] = False,
     predictions: common.PredictionsOption = None,
+    interval: common.IntervalOption = None,
+    keep: common.KeepOption = None,
     report: common.ReportOption = None,
     json: common.JsonOption = False,
 ) -> None:
     """Learn a table's tasks in turn, and say whether transfer helped."""
+    from lltk.tables.predictions import read_kept, with_kept
     from lltk.tables.writing import write_csv
 
+    if keep and not predictions:
+        raise LltkError("--keep copies columns to the predictions: add --predictions FILE.")
     check_outputs([table], state, predictions, report)
     with opened(state, meta=meta, learner=learner, ground=ground, loss=loss, seed=seed) as engine:
         tasks = engine.read_tasks(
@@ -62,6 +68,7 @@ def run(
             shuffle=shuffle,
             seed=engine.choices["seed"],
         )
+        kept = read_kept(table, keep or (), [*task, target], encoding)
         print_table(tasks, stderr=json)
         if state:
             engine.check_saveable(tasks[0])
@@ -71,12 +78,13 @@ def run(
                 tasks,
                 append=append,
                 predictions=bool(predictions),
+                interval=interval,
                 resumable=bool(state),
                 stop=stop,
                 progress=tracked,
             )
             if update.predictions is not None:
-                write_csv(predictions, update.predictions.to_dict())
+                write_csv(predictions, with_kept(update.predictions, kept).to_dict())
             if report and update.complete:
                 _write_page(update.report, engine, tasks, table, report)
             if state:  # last, because once it is saved these rows are never predicted again

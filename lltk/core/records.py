@@ -14,6 +14,9 @@ from lltk.core.state_types import state_type
 BASELINES = ("alone", "pooled")
 """The meta-updaters that a run is compared with."""
 
+RANGE_COLUMNS = ("lower", "upper")
+"""What a table of predictions calls the ends of a range."""
+
 BOUND_FAILED = "The bound failed"
 """How the reason begins of a bound that crashed, as against one whose assumptions do not hold."""
 
@@ -35,6 +38,21 @@ class Certificate:
     warning: str | None = None
 
 
+@state_type("lltk.Coverage")
+@attrs.frozen
+class Coverage:
+    """Of so many labelled `rows`, those `covered` by ranges that should hold the share `level`."""
+
+    level: float
+    covered: int
+    rows: int
+
+    @property
+    def share(self) -> float:
+        """The share that was covered."""
+        return self.covered / self.rows
+
+
 @state_type("lltk.Result")
 @attrs.frozen(eq=False, kw_only=True)
 class Result:
@@ -50,6 +68,11 @@ class Result:
         The model's mean loss, and each baseline's on the same rows.
     predictions
         Of shape (rows,). A result on record has none.
+    ranges
+        If an interval was asked for, each row's lower and upper end, of shape (rows, 2). They are
+        NaN until there has been an error to go by. A result on record has none.
+    coverage
+        For numbers and counts, how the ranges did: those asked for, or else 80% ones, as on record.
     certificate
         How a certifying visit ended.
     sorted_target, sorted_columns
@@ -66,6 +89,8 @@ class Result:
     scored: int = 0
     loss: float | None = None
     predictions: Array | None = attrs.field(default=None, repr=False)
+    ranges: Array | None = attrs.field(default=None, repr=False)
+    coverage: Coverage | None = None
     baselines: Mapping[str, float | None] = attrs.field(factory=dict)
     certificate: Certificate | None = None
     sorted_target: bool = attrs.field(default=False, repr=False)
@@ -171,6 +196,11 @@ class Report:
         return {name: _mean([task.baselines.get(name) for task in tasks]) for name in names}
 
     @property
+    def coverage(self) -> Coverage | None:
+        """How often a row's range, made before its label was seen, held that label."""
+        return _total_coverage(self.visits)
+
+    @property
     def labels(self) -> int:
         """The number of labels used."""
         return sum(visit.labels for visit in self.visits)
@@ -188,6 +218,15 @@ def _mean(losses: Sequence[float | None], weights: Sequence[int] | None = None) 
     return fmean([loss for loss, _ in known], [weight for _, weight in known]) if known else None
 
 
+def _total_coverage(visits: Sequence[Result]) -> Coverage | None:
+    """The sum over the visits that have the last one's level."""
+    known = [visit.coverage for visit in visits if visit.coverage]
+    if not known:
+        return None
+    same = [own for own in known if own.level == known[-1].level]
+    return Coverage(same[0].level, sum(c.covered for c in same), sum(c.rows for c in same))
+
+
 def _merged(visits: list[Result]) -> Result:
     """Several visits as one: counts add up, losses are averaged by row, and the last decides."""
     if len(visits) == 1:
@@ -198,6 +237,7 @@ def _merged(visits: list[Result]) -> Result:
         rows=sum(visit.rows for visit in visits),
         labels=sum(visit.labels for visit in visits),
         scored=sum(scored),
+        coverage=_total_coverage(visits),
         loss=_mean([visit.loss for visit in visits], scored),
         baselines={
             name: _mean([visit.baselines.get(name) for visit in visits], scored)

@@ -16,22 +16,31 @@ from lltk.core.records import Result
 from lltk.core.schemas import Schema
 from lltk.core.tasks import Task
 from lltk.encoding import Encoded, Encoder
+from lltk.predicting import ranges
 from lltk.state.engine_state import EngineState, Model
 from lltk.state.monitor import BoundMonitor
 
 
 def learn(
-    state: EngineState, task: Task, monitor: BoundMonitor, executor: Executor | None
-) -> tuple[Result, Array]:
+    state: EngineState,
+    task: Task,
+    monitor: BoundMonitor,
+    executor: Executor | None,
+    interval: float | None = None,
+) -> tuple[Result, dict[str, Any]]:
     """Run the model and its baselines on a task, and commit once all have succeeded.
 
-    The predictions come apart from the result, which goes on record.
+    Return the result that goes on record, and the fields that only the caller gets.
     """
+    levels = None if interval is None else ranges.ends_of(interval, state.loss)
     rows = len(task.y)
     span = None if task.rows is None else (int(task.rows.min()), int(task.rows.max()))
     if math.isnan(task.y[0]) and np.isnan(task.y).all():
-        predictions = predict(state, task.name, task.X, task.schema)
-        return Result(name=task.name, rows=rows, labels=0, span=span), predictions
+        result = Result(name=task.name, rows=rows, labels=0, span=span)
+        if levels is None:
+            return result, {"predictions": predict(state, task.name, task.X, task.schema)}
+        predictions, ends = forecast(state, task.name, task.X, task.schema, levels)
+        return result, {"predictions": predictions, "ranges": ends}
 
     try:
         visit = state.encoder.visit(task)
@@ -53,12 +62,15 @@ def learn(
     predictions = visit.encoder.target.decode(own.scores, own.ctx.loss)
     if visit.unscaled:
         predictions[:start] = 0.0
+    labels = visit.encoder.target.aligned(task.y, task.schema.target)[0] if task.schema else task.y
+    checked = ranges.check(state, task.name, predictions, own.step, labels, start, interval)
     result = Result(
         name=task.name,
         rows=rows,
         labels=visit.labels,
         scored=visit.labels - bool(start),
         loss=own.loss,
+        coverage=checked.coverage,
         baselines={name: attempt.loss for name, attempt in others.items()},
         span=span,
         facts=own.step.facts,
@@ -69,7 +81,9 @@ def learn(
     state.commit(result, own.step, visit.encoder, excused)
     for name, attempt in others.items():
         state.baselines[name].commit(task.name, attempt.step)
-    return result, predictions
+    if checked.calibration:
+        state.calibrator.commit(checked.calibration)
+    return result, {"predictions": predictions, **checked.asked}
 
 
 @attrs.define(eq=False)
@@ -123,6 +137,21 @@ def predict(
     scores = ctx.meta.predict(model.state, model.memories.get(name), rows, ctx)
     scores = target.restricted(_checked(scores, (len(rows), *target.shape), model), None, target)
     return target.decode(scores, loss or state.loss)
+
+
+def forecast(
+    state: EngineState, name: str, X: Array, schema: Schema | None, levels: Array
+) -> tuple[Array, Array]:
+    """What `predict` gives for numbers or counts, and the quantiles at these rising `levels`."""
+    model, target = state.model, state.encoder.target
+    rows = state.encoder.rows(X, schema, name)
+    if not len(rows):
+        return np.empty(0), np.empty((0, len(levels)))
+    ctx = state.context(model)
+    made = ctx.meta.forecast(model.state, model.memories.get(name), rows, ctx)
+    scores = target.restricted(_checked(made.scores, (len(rows),), model), None, target)
+    predictions = target.decode(scores, state.loss)
+    return predictions, ranges.quantiles(state, [name], made, predictions, levels)
 
 
 def _checked(scores: Array | None, shape: tuple[int, ...], model: Model) -> Array:

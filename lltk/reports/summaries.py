@@ -28,6 +28,7 @@ def as_json(report: Report) -> dict[str, Any]:
     """
     content = {key: getattr(report, key) for key in ("meta", "learner", "loss_name", "loss")} | {
         "baselines": dict.fromkeys(BASELINES) | report.baselines,
+        "coverage": (own := report.coverage) and attrs.asdict(own) | {"share": own.share},
         "verdict": verdict(report),
         "tasks": [{key: getattr(task, key) for key in _TASK_KEYS} for task in report.tasks],
         "bounds": bounds_as_json(report),

@@ -20,7 +20,7 @@ _STYLES = {"helped": "green", "harmed": "red", "unclear": "", "withheld": "yello
 
 
 def print_report(report: Report, console: Console) -> None:
-    """Print the verdict, the loss beside the baselines', and the bounds.
+    """Print the verdict, the loss beside the baselines', the ranges' coverage, and the bounds.
 
     Parameters
     ----------
@@ -45,6 +45,10 @@ def print_report(report: Report, console: Console) -> None:
             for name, loss in report.baselines.items()
         ]
         print_columns(console, rows, "<><")
+    if coverage := report.coverage:
+        console.print()
+        held = f"{coverage.share:.1%} of {counted(coverage.rows, 'label')}"
+        print_paragraph(console, f"{100 * coverage.level:g}% ranges held {held}.")
     print_bounds(report.bounds, console)
 
 

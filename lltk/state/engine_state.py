@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from concurrent.futures import Executor
 from typing import Any
 
 import attrs
 
+from lltk.calibration import Calibrator
 from lltk.components import Bound, GroundClass, Learner, MetaUpdater, Step
 from lltk.components.context import Context
 from lltk.components.one_vs_rest import OneVsRest
@@ -77,13 +79,21 @@ class Model:
         self.state, self.memories[name] = step.state, step.memory
 
 
+def _calibrator_for(state: EngineState) -> Calibrator:
+    """A new state's, or that of one whose file has visits but no record of their errors."""
+    labels: Counter[str] = Counter()
+    for visit in state.visits:
+        labels[visit.name] += visit.labels
+    return Calibrator.after(labels)
+
+
 @state_type("lltk.Life")
 @attrs.define(eq=False, kw_only=True)
 class EngineState:
     """An engine from its first task on.
 
     `visits` are those that it learned from. `excused` holds the reason of each bound that
-    cannot apply any more.
+    cannot apply any more. The `calibrator` has the model's errors on numbers or counts.
     """
 
     seed: int
@@ -94,6 +104,7 @@ class EngineState:
     bounds: tuple[Bound, ...] | None = None
     visits: list[Result] = attrs.field(factory=list)
     excused: dict[str, str] = attrs.field(factory=dict)
+    calibrator: Calibrator = attrs.field(default=attrs.Factory(_calibrator_for, takes_self=True))
     _columns: tuple[object, tuple[str, ...]] | None = attrs.field(default=None, init=False)
 
     @classmethod

@@ -1,7 +1,10 @@
 """The predictions file: one line for each row of a table, in the table's order."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,33 +13,52 @@ from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.losses import loss_named
 from lltk.core.names import split_key
+from lltk.core.records import RANGE_COLUMNS, Result
 from lltk.core.schemas import Target
-from lltk.core.tasks import Task
+from lltk.core.tasks import Task, is_frame
+from lltk.tables.formats import open_source
 from lltk.tables.table import Indices, Table, row_numbers
 
 log = logging.getLogger(__name__)
 
 # What became of a row. One that was taught in an earlier run is skipped, and has no prediction.
 _STATUSES = ("skipped", "predicted", "learned")
+_MAX_WHOLE = 2.0**62  # what a column of whole numbers can hold
 
 
 class Predictions:
     """Collects a table's predictions task by task, and gives them row by row."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, *, ranges: bool = False) -> None:
         self._table = table
         size = int(row_numbers(table)[-1])
         self._values = np.full(size, np.nan)
         self._statuses = np.zeros(size, dtype=np.uint8)
+        self._extras = {title: np.full(size, np.nan) for title in RANGE_COLUMNS if ranges}
 
-    def add(self, task: Task, predictions: Array, *, learned: bool) -> None:
-        """Take the predictions for a task's rows, whose labels were then `learned` or not."""
+    def add(
+        self,
+        task: Task,
+        predictions: Array,
+        extras: Mapping[str, Array] | None = None,
+        *,
+        learned: bool,
+    ) -> None:
+        """Take the predictions for a task's rows, whose labels were then `learned` or not.
+
+        `extras` are further columns, by title.
+        """
+        for title, values in (extras or {}).items():
+            if title not in self._extras:
+                self._extras[title] = np.full(len(self._values), np.nan)
+            self._extras[title][_indices(task)] = values
         self._values[_indices(task)] = predictions
         self._statuses[_indices(task)] = 1 + (learned & ~np.isnan(task.y))
 
-    def of(self, task: Task) -> Array:
-        """The predictions so far for a task's rows, with NaN where there is none."""
-        return self._values[_indices(task)]
+    def of(self, task: Task) -> tuple[Array, dict[str, Array]]:
+        """The predictions and extras so far for a task's rows, with NaN where there is none."""
+        rows = _indices(task)
+        return self._values[rows], {title: values[rows] for title, values in self._extras.items()}
 
     def frame(
         self, loss: str, words: Mapping[float, str] | None = None, answers: pl.Series | None = None
@@ -58,8 +80,14 @@ class Predictions:
             "row": pl.Series(rows + 1),
             "task": pl.Series(table.names, dtype=pl.Enum(table.names)).gather(owners[rows]),
             "prediction": values,
+            **{
+                title: pl.Series(own[rows], nan_to_null=True) for title, own in self._extras.items()
+            },
             **({"status": statuses} if answers is None else {"label": answers.gather(rows)}),
         }
+        if loss_named(loss).family == "count":
+            for end in self._extras.keys() & RANGE_COLUMNS:
+                columns[end] = columns[end].clip(upper_bound=_MAX_WHOLE).cast(pl.Int64)
         key = table.schema.task_columns
         for j, title in enumerate(key if len(key) > 1 else ()):
             while title in columns:
@@ -69,8 +97,42 @@ class Predictions:
         return pl.DataFrame(columns)
 
 
+def extras_of(result: Result) -> dict[str, Array]:
+    """The columns that a result has beside its predictions."""
+    return {} if result.ranges is None else dict(zip(RANGE_COLUMNS, result.ranges.T, strict=True))
+
+
+def read_kept(
+    source: Any, names: str | Iterable[str], having: Iterable[str], encoding: str | None
+) -> pl.DataFrame:
+    """The cells of these columns as they are written, with row n at the index n - 1.
+
+    The header is found by `having` other names.
+    """
+    names = [names] if isinstance(names, str) else list(map(str, names))
+    if not names:
+        return pl.DataFrame()
+    if isinstance(source, str | os.PathLike) and Path(source).is_fifo():
+        raise LltkError(f"Keeping columns reads {source} twice, so it must be a file, not a pipe.")
+    with open_source(source, [*having, *(names if is_frame(source) else ())], encoding) as opened:
+        columns = list(dict.fromkeys(opened.require(name, " to keep") for name in names))
+        blocks = list(opened.blocks(columns))
+    cells = {opened.title(j): pl.concat(block[j] for block in blocks) for j in columns if blocks}
+    return pl.DataFrame(cells)
+
+
+def with_kept(frame: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
+    """The predictions and then the `kept` columns. One whose title is taken gets an underscore."""
+    for cells in kept:
+        own, title = cells.gather(frame["row"] - 1), cells.name
+        while title in frame and not frame[title].cast(str).equals(own.cast(str, strict=False)):
+            title += "_"
+        frame = frame.with_columns(own.alias(title))
+    return frame
+
+
 def predict_tasks(
-    table: Table, predict: Callable[[Task], Array], known: Collection[str], *, may_refuse: bool
+    table: Table, predict: Callable[[Task], Result], known: Collection[str], *, may_refuse: bool
 ) -> Predictions:
     """Predict each task, and log which are refused, or not `known` and so predicted zero-shot.
 
@@ -79,7 +141,9 @@ def predict_tasks(
     predictions, refusals = Predictions(table), []
     for task in table:
         try:
-            predictions.add(task, predict(task), learned=False)
+            result = predict(task)
+            assert result.predictions is not None
+            predictions.add(task, result.predictions, extras_of(result), learned=False)
         except LltkError as refusal:
             refusals.append(refusal)
             if not may_refuse or len(refusals) == len(table):

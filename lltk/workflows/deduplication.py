@@ -4,7 +4,7 @@ A row is known by a 64-bit hash of its features and label. Equal rows are real d
 keeps every occurrence, and only that many are skipped.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import attrs
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
 from lltk.core.hashing import Hashes, earlier_copies, hashed, row_hashes, scrambled
+from lltk.core.records import RANGE_COLUMNS
 from lltk.core.state_types import state_type
 from lltk.core.tasks import Task
 
@@ -24,12 +25,15 @@ class SeenRows:
     While a file of new rows only is being taught, `appending` is its checksum and `appended` holds
     its finished tasks, so that an interrupted run teaches none of them twice. `unwritten` holds
     the keys and predictions of the rows that such a run taught, until a run writes them.
+    `unwritten_extras` has those rows' further columns, such as ranges at the level `interval`.
     """
 
     hashes: dict[str, Hashes] = attrs.field(factory=dict)
     appending: str | None = None
     appended: dict[str, None] = attrs.field(factory=dict)
     unwritten: dict[str, tuple[Hashes, Array]] = attrs.field(factory=dict)
+    unwritten_extras: dict[str, dict[str, Array]] = attrs.field(factory=dict)
+    interval: float | None = None
 
     def begin(self, appended: Iterable[Task] | None) -> None:
         """Begin the tasks of an `appended` table, which holds new rows only, or a whole export."""
@@ -65,18 +69,28 @@ class SeenRows:
         distinct = all((known[1:] != known[:-1]).all() for known in self.hashes.values())
         return repeats if repeats == rows or (distinct and repeats > 1) else 0
 
-    def hold(self, task: Task, predictions: Array) -> None:
+    def hold(self, task: Task, predictions: Array, extras: Mapping[str, Array]) -> None:
         """Keep the predictions for a whole task's taught rows. NaN marks a row that has none."""
         if (taught := ~np.isnan(predictions + task.y)).any():
             self.unwritten[task.name] = _row_keys(task)[taught], predictions[taught]
+            self.unwritten_extras[task.name] = {k: values[taught] for k, values in extras.items()}
 
-    def release(self, task: Task) -> tuple[Task, Array] | None:
-        """The rows of a whole task whose predictions are held, and those predictions."""
+    def ask(self, interval: float | None) -> None:
+        """Drop the ranges that are held, unless they are at this level."""
+        if interval != self.interval:
+            for extras in self.unwritten_extras.values():
+                for end in RANGE_COLUMNS:
+                    extras.pop(end, None)
+        self.interval = interval
+
+    def release(self, task: Task) -> tuple[Task, Array, dict[str, Array]] | None:
+        """The rows of a whole task whose predictions are held, those, and their extras."""
         if task.name not in self.unwritten:
             return None
         keys, predictions = self.unwritten.pop(task.name)
         _, rows, held = np.intersect1d(_row_keys(task), keys, return_indices=True)
-        return (task.take(rows), predictions[held]) if len(rows) else None
+        extras = {k: values[held] for k, values in self.unwritten_extras.pop(task.name, {}).items()}
+        return (task.take(rows), predictions[held], extras) if len(rows) else None
 
     def _repeats(self, task: Task) -> NDArray[np.bool_]:
         if task.name not in self.hashes:

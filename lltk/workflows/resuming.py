@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,6 +55,7 @@ def learn_new_rows(
     *,
     append: bool = False,
     predictions: bool = False,
+    interval: float | None = None,
     resumable: bool = True,
     stop: Callable[[], bool] = lambda: False,
     progress: Callable[[Table], Iterable[Task]] = iter,
@@ -70,6 +72,8 @@ def learn_new_rows(
         Whether the table holds new rows only, so that none is skipped.
     predictions
         Whether to collect each row's prediction.
+    interval
+        The level of the ranges that go with the predictions, and whose coverage is reported.
     resumable
         If False, no hashes are kept and each task is forgotten once learned, which saves memory.
     stop
@@ -88,7 +92,7 @@ def learn_new_rows(
     0
     3
     """
-    from lltk.tables.predictions import Predictions
+    from lltk.tables.predictions import Predictions, extras_of
 
     def named(tasks: Iterable[Task]) -> Iterator[Task]:  # hashes are kept under the engine's names
         return (renamed(task, engine.name_of(task)) for task in tasks)
@@ -103,13 +107,17 @@ def learn_new_rows(
             "row again, which flatters the loss. Leave --append out to skip known rows.",
             counted(again, "row"),
         )
-    collected = Predictions(table) if predictions else None
+    collected = Predictions(table, ranges=interval is not None) if predictions else None
+    learn = engine.learn if interval is None else partial(engine.learn, interval=interval)
     visits, skipped, resumed = list[Result](), 0, bool(engine.tasks)
+    if collected and seen.unwritten:
+        seen.ask(interval)
     for whole in named(progress(table)):
         if stop():
             if collected:
+                seen.ask(interval)
                 for task in named(table):
-                    seen.hold(task, collected.of(task))
+                    seen.hold(task, *collected.of(task))
             return TableUpdate(engine.report(visits), skipped, complete=False, predictions=None)
         if collected and (held := seen.release(whole)):
             collected.add(*held, learned=True)
@@ -117,14 +125,14 @@ def learn_new_rows(
         skipped += len(whole.y) - (len(fresh.y) if fresh else 0)
         if fresh is None:
             continue
-        result = engine.learn(fresh)
+        result = learn(fresh)
         if resumable:
             seen.add(fresh)
         else:
             engine.forget(fresh)
         if collected and result.predictions is not None:
-            collected.add(fresh, result.predictions, learned=True)
-        visits.append(attrs.evolve(result, predictions=None))
+            collected.add(fresh, result.predictions, extras_of(result), learned=True)
+        visits.append(attrs.evolve(result, predictions=None, ranges=None))
     if not engine.tasks:
         raise LltkError(f"No row has a value in {table.schema.target.name!r}: nothing to learn.")
     seen.begin(None)

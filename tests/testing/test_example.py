@@ -78,6 +78,10 @@ def test_the_tutorials_commands_run_and_the_plugin_helps(cli):
     assert report.loss < report.baselines["alone"]
     assert 0 < report.bounds[0].measured < report.bounds[0].value < 1
 
+    rows = engine.predict_table("exam.csv", interval=0.8, keep="score")
+    covered = rows["score"].cast(float).is_between(rows["lower"], rows["upper"])
+    assert (report.coverage.share, covered.mean()) == pytest.approx((0.8, 0.8), abs=0.04)
+
 
 def test_its_one_line_test_file_passes(site, tmp_path):
     line = (EXAMPLE / "test_plugin.py").read_text(encoding="utf-8")

@@ -1,0 +1,154 @@
+"""How errors are distributed once they are divided by their scale: histograms that forget.
+
+Low, middling and high predictions each have a histogram, and so have the first rows of tasks. Each
+is shrunk toward the histogram of all rows, and that toward a law with heavy tails.
+"""
+
+from __future__ import annotations
+
+import math
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from lltk.core.arrays import Array
+from lltk.core.kernels import kernel
+from lltk.core.state_types import state_type
+
+# The bins are even in asinh(error / _LINEAR): fine near 0, and a tenth wide further out.
+_BINS, _BIN_WIDTH, _LINEAR = 160, 0.1, 0.25
+_EDGES = _LINEAR * np.sinh(_BIN_WIDTH * (np.arange(_BINS + 1) - _BINS / 2))
+_PRIOR = np.diff(_EDGES / (2 * np.sqrt(2 + _EDGES**2)))  # Student's t with 2 degrees of freedom
+_PRIOR_ROWS, _POOLED_ROWS = 4.0, 60.0  # the weight of the law, and of all rows in each group
+
+_KNOTS, _KNOT_SPACING = 5, 0.9  # groups of predictions, and the standard deviations between them
+_FIRST, _ALL = _KNOTS, _KNOTS + 1  # the other two histograms
+_MEMORY = 3000  # rows; a histogram that has had fewer remembers about half of them
+_MAX_STALE = 256  # the most rows between two readings of the histograms
+
+# The totals: the moments of asinh(prediction / unit), and the extreme labels with their counts.
+_ROWS, _UNIT, _MEAN, _VARIANCE, _LEAST, _AT_LEAST, _GREATEST, _AT_GREATEST = range(8)
+_UNIT_SHARE = 0.1  # of the first scale
+_LIMIT_LABELS, _LIMIT_SHARE = 5, 0.005  # an extreme label that comes so often is a limit
+
+
+@state_type("lltk.ErrorShape")
+@attrs.frozen(eq=False)
+class ErrorShape:
+    """The `histograms`, the number of rows that each has had, and the running `totals`."""
+
+    histograms: Array = attrs.field(factory=lambda: np.zeros((_ALL + 1, _BINS)))
+    counts: Array = attrs.field(factory=lambda: np.zeros(_ALL + 1))
+    totals: Array = attrs.field(factory=lambda: np.array([0, 0, 0, 0, np.inf, 0, -np.inf, 0]))
+
+    @property
+    def errors(self) -> int:
+        """How many errors it has seen."""
+        return int(self.totals[_ROWS])
+
+    @property
+    def floor(self) -> float:
+        """0 if no label has been negative, and otherwise minus infinity."""
+        return 0.0 if self.totals[_LEAST] >= 0 else -math.inf
+
+    def run(
+        self, rows: Array, scales: Array, first: NDArray[np.bool_], levels: Array
+    ) -> tuple[ErrorShape, Array]:
+        """Give each row its quantiles, (rows, levels), and then learn from its label.
+
+        `rows`, `scales` and `first` are as in `ErrorScale.run`, and the `levels` rise.
+        """
+        after = ErrorShape(self.histograms.copy(), self.counts.copy(), self.totals.copy())
+        state = after.histograms, after.counts, after.totals
+        return after, _run(*state, rows, scales, first, levels)
+
+
+@kernel
+def _read(histograms: Array, levels: Array, table: Array) -> None:
+    """Fill the table with each group's quantiles."""
+    pooled, total = np.zeros(_BINS), _PRIOR_ROWS
+    for b in range(_BINS):
+        pooled[b] = histograms[_ALL, b] + _PRIOR_ROWS * _PRIOR[b]
+        total += histograms[_ALL, b]
+    for group in range(_ALL):
+        own, lent, mass = histograms[group], _POOLED_ROWS / total, 0.0
+        for b in range(_BINS):
+            mass += own[b] + lent * pooled[b]
+        b, below = 0, 0.0
+        for k in range(len(levels)):
+            while b < _BINS - 1 and below + own[b] + lent * pooled[b] < levels[k] * mass:
+                below += own[b] + lent * pooled[b]
+                b += 1
+            share = min((levels[k] * mass - below) / (own[b] + lent * pooled[b]), 1.0)
+            table[group, k] = _EDGES[b] + share * (_EDGES[b + 1] - _EDGES[b])
+
+
+@kernel
+def _add(histograms: Array, counts: Array, group: int, place: int, weight: float) -> None:
+    counts[group] += weight
+    keep = 1 - weight / min(counts[group] + 10, _MEMORY)
+    for b in range(_BINS):
+        histograms[group, b] *= keep
+    histograms[group, place] += weight
+
+
+@kernel
+def _limits(totals: Array, prediction: float) -> tuple[float, float]:
+    """The least and the greatest value that a range may reach."""
+    often = max(_LIMIT_LABELS, _LIMIT_SHARE * totals[_ROWS])
+    low, high = 0.0 if totals[_LEAST] >= 0 else -np.inf, np.inf
+    if totals[_AT_LEAST] >= often and prediction >= totals[_LEAST]:
+        low = totals[_LEAST]
+    if totals[_AT_GREATEST] >= often and prediction <= totals[_GREATEST]:
+        high = totals[_GREATEST]
+    return low, high
+
+
+@kernel
+def _run(
+    histograms: Array,
+    counts: Array,
+    totals: Array,
+    rows: Array,
+    scales: Array,
+    first: NDArray[np.bool_],
+    levels: Array,
+) -> Array:
+    quantiles, table = np.empty((len(scales), len(levels))), np.zeros((_ALL, len(levels)))
+    due = 0.0
+    for i in range(len(scales)):
+        prediction, label, scale = rows[0, i], rows[2, i], scales[i]
+        if totals[_ROWS] >= due:
+            _read(histograms, levels, table)
+            due = totals[_ROWS] + min(1 + totals[_ROWS] // 8, _MAX_STALE)
+        unit = totals[_UNIT] or _UNIT_SHARE * scale
+        deviation = math.asinh(prediction / unit) - totals[_MEAN] if unit else 0.0
+        position = deviation / math.sqrt(totals[_VARIANCE]) if totals[_VARIANCE] else 0.0
+        position = min(max(position / _KNOT_SPACING + (_KNOTS - 1) / 2, 0.0), _KNOTS - 1.0)
+        group = _FIRST if first[i] else min(int(position), _KNOTS - 2)
+        other, share = (group, 0.0) if first[i] else (group + 1, position - group)
+        low, high = _limits(totals, prediction)
+        for k in range(len(levels)):
+            error = scale * ((1 - share) * table[group, k] + share * table[other, k])
+            known = totals[_ROWS] > 0 and not math.isnan(prediction)
+            quantiles[i, k] = min(max(prediction + error, low), high) if known else np.nan
+        if math.isnan(label):
+            continue
+
+        for extreme, sign in ((_LEAST, -1.0), (_GREATEST, 1.0)):
+            if sign * label > sign * totals[extreme]:
+                totals[extreme], totals[extreme + 1] = label, 0.0
+            totals[extreme + 1] += label == totals[extreme]
+        totals[_ROWS] += not math.isnan(prediction)
+        if not scale:
+            continue
+        place = math.asinh((label - prediction) / scale / _LINEAR) / _BIN_WIDTH + _BINS / 2
+        b = int(min(max(place, 0.0), _BINS - 1.0))
+        _add(histograms, counts, _ALL, b, 1.0)
+        _add(histograms, counts, group, b, 1 - share)
+        _add(histograms, counts, other, b, share)
+        rate = 1 / min(counts[_ALL], _MEMORY)
+        totals[_UNIT], totals[_MEAN] = unit, totals[_MEAN] + rate * deviation
+        totals[_VARIANCE] = (1 - rate) * (totals[_VARIANCE] + rate * deviation * deviation)
+    return quantiles

@@ -1,0 +1,152 @@
+"""Ranges for numbers and counts: what users may ask for, and how the ranges of a visit did."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lltk.calibration.calibrator import Calibration
+from lltk.components import Step
+from lltk.components.base import one_per_row
+from lltk.core.arrays import Array
+from lltk.core.errors import LltkError, UnmetNeed
+from lltk.core.forecasts import Forecast
+from lltk.core.losses import Loss
+from lltk.core.records import Coverage
+from lltk.state.engine_state import EngineState
+
+USUAL_LEVEL = 0.8
+"""The level of the ranges whose coverage goes on record."""
+
+_FAMILIES = ("real", "count")
+_DIGITS = 15  # of a level, so that the ends of 0.8 are exactly 0.1 and 0.9
+
+
+def checked_levels(levels: ArrayLike) -> Array:
+    """The levels of quantiles, as a vector."""
+    try:
+        vector = np.atleast_1d(np.asarray(levels, dtype=np.float64))
+    except (TypeError, ValueError):
+        vector = np.empty(0)
+    if vector.ndim != 1 or not len(vector) or not ((vector > 0) & (vector < 1)).all():
+        raise LltkError(f"Give levels between 0 and 1, such as [0.1, 0.9], not {levels!r}.")
+    return vector
+
+
+def ends_of(interval: object, loss: Loss) -> Array:
+    """The levels of the two quantiles between which the share `interval` of the labels lie."""
+    if not isinstance(interval, Real) or not 0 < float(interval) < 1:
+        raise LltkError(
+            f"An interval's level lies between 0 and 1, such as 0.8 for 80%, not {interval!r}."
+        )
+    _require_numbers(loss)
+    return np.array([round((1 + side * float(interval)) / 2, _DIGITS) for side in (-1, 1)])
+
+
+def require_errors(state: EngineState) -> None:
+    """Raise unless the state has errors to make ranges from."""
+    _require_numbers(state.loss)
+    if not state.calibrator.shape.errors:
+        unrecorded = sum(visit.scored for visit in state.visits) > 0
+        raise LltkError(
+            "Ranges come from the errors made while learning, and "
+            + (
+                "this state was saved by a version that kept no record of them. Teach it new "
+                "labelled rows, a hundred or more if you can, or learn the table into a new state."
+                if unrecorded
+                else "there has been none yet. Teach the engine more labelled rows."
+            )
+        )
+
+
+def quantiles(
+    state: EngineState,
+    names: Sequence[str],
+    forecast: Forecast,
+    predictions: Array,
+    levels: Array,
+    owners: NDArray[np.integer] | None = None,
+) -> Array:
+    """The forecast's own quantiles, or else the calibrator's, in the target's units.
+
+    `predictions` are its scores in those units. The other arguments are `Calibrator.run`'s.
+    """
+    own = forecast.quantiles(levels)
+    if own is None:
+        variances = _variances(state, forecast.variances, len(predictions))
+        calibration = state.calibrator.run(names, predictions, variances, None, levels, owners)
+        return _whole(calibration.quantiles, state.loss)
+    own = np.asarray(own, dtype=np.float64)
+    if own.shape != (len(predictions), len(levels)) or np.isnan(own).any():
+        raise LltkError(f"{state.model.meta} returned no quantile for each row and level.")
+    decoded = state.encoder.target.decode(np.sort(own, axis=1), state.loss)
+    return _whole(np.maximum(decoded, state.calibrator.shape.floor), state.loss)
+
+
+@attrs.define(eq=False)
+class RangeCheck:
+    """A visit's `coverage` for the record, its `calibration` to commit, and the fields `asked`."""
+
+    calibration: Calibration | None = None
+    coverage: Coverage | None = None
+    asked: dict[str, Any] = attrs.field(factory=dict)
+
+
+def check(
+    state: EngineState,
+    name: str,
+    predictions: Array,
+    step: Step,
+    y: Array,
+    start: int,
+    interval: float | None,
+) -> RangeCheck:
+    """Give each row of a visit its range, and then see its label. Nothing is committed.
+
+    The rows before `start` have no real prediction.
+    """
+    loss = state.loss
+    if loss.family not in _FAMILIES:
+        return RangeCheck()
+    if start:
+        predictions = np.concatenate([np.full(start, np.nan), predictions[start:]])
+    rows = [name], predictions, _variances(state, step.variances, len(y)), y
+    calibration = state.calibrator.run(*rows, _USUAL_ENDS)
+    ends = _whole(calibration.quantiles, loss)
+    checked = RangeCheck(calibration, coverage_of(ends, y, USUAL_LEVEL))
+    if interval is not None:
+        if interval != USUAL_LEVEL:
+            ends = _whole(state.calibrator.run(*rows, ends_of(interval, loss)).quantiles, loss)
+        checked.asked = {"ranges": ends, "coverage": coverage_of(ends, y, float(interval))}
+    return checked
+
+
+def coverage_of(ends: Array, y: Array, level: float) -> Coverage | None:
+    """How the ranges, of shape (rows, 2), did on the rows that have both a range and a label."""
+    above = y >= ends[:, 0]
+    rows = int(np.count_nonzero(above)) + int(np.count_nonzero(y < ends[:, 0]))
+    covered = int(np.count_nonzero(above & (y <= ends[:, 1])))
+    return Coverage(level, covered, rows) if rows else None
+
+
+def _require_numbers(loss: Loss) -> None:
+    if loss.family not in _FAMILIES:
+        raise UnmetNeed(
+            f"Ranges are for numbers and counts, and the {loss.name} loss is for classes. "
+            "Leave the interval out."
+        )
+
+
+def _variances(state: EngineState, variances: Array | None, rows: int) -> Array | None:
+    source = state.model.meta.name
+    return None if variances is None else one_per_row(variances, rows, source, "variances")
+
+
+def _whole(quantiles: Array, loss: Loss) -> Array:
+    return np.rint(quantiles) if loss.family == "count" else quantiles
+
+
+_USUAL_ENDS = np.array([0.1, 0.9])
