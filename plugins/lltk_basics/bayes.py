@@ -6,7 +6,16 @@ import attrs
 import numpy as np
 from attrs.validators import gt
 
-from lltk import Array, Context, CountGaussian, Gaussian, OnlineLearner, UnmetNeed, state_type
+from lltk import (
+    Array,
+    Context,
+    CountGaussian,
+    Forecast,
+    Gaussian,
+    OnlineLearner,
+    UnmetNeed,
+    state_type,
+)
 
 
 @state_type("lltk_basics.Posterior")
@@ -70,6 +79,9 @@ class Bayes(OnlineLearner):
     def predict(self, state: Gaussian, Z: Array, offset: Array, ctx: Context) -> Array:
         return state.predict(Z, offset, not ctx.loss.residuals)
 
+    def forecast(self, state: Gaussian, Z: Array, offset: Array, ctx: Context) -> Forecast:
+        return Forecast(self.predict(state, Z, offset, ctx), 1 + state.variances(Z))
+
     def update(self, state: Gaussian, z: Array, y: float, offset: float, ctx: Context) -> Gaussian:
         state = deepcopy(state)
         state.run(z[None], np.array([y]), np.array([offset]), not ctx.loss.residuals)
@@ -78,10 +90,16 @@ class Bayes(OnlineLearner):
     def run(
         self, state: Gaussian, Z: Array, y: Array, offset: Array, ctx: Context
     ) -> tuple[Gaussian, Array]:
-        scores = state.run(Z, y, offset, not ctx.loss.residuals).scores
+        state, forecast = Bayes.run_forecast(self, state, Z, y, offset, ctx)
+        return state, forecast.scores
+
+    def run_forecast(
+        self, state: Gaussian, Z: Array, y: Array, offset: Array, ctx: Context
+    ) -> tuple[Gaussian, Forecast]:
+        passed = state.run(Z, y, offset, not ctx.loss.residuals)
         if isinstance(state, Posterior | CountPosterior):
             state.last_pass = None  # a task's memory must not grow with its rows
-        return state, scores
+        return state, Forecast(passed.scores, 1 + passed.variances)
 
     def replay(self, X: Array, y: Array, matrix: Array, ctx: Context) -> Array:
         if ctx.loss.family == "count":

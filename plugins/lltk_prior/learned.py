@@ -12,6 +12,7 @@ from lltk import (
     Array,
     Context,
     CountGaussian,
+    Forecast,
     Identity,
     Knowledge,
     MetaUpdater,
@@ -122,12 +123,23 @@ class LearnedPrior(MetaUpdater):
         return TaskPopulation(archive, dispersion=dispersion), expansion
 
     def predict(self, state: State, memory: TaskMemory | None, X: Array, ctx: Context) -> Array:
+        return self._predicted(state, memory, X, ctx)[0]
+
+    def forecast(self, state: State, memory: TaskMemory | None, X: Array, ctx: Context) -> Forecast:
+        scores, posterior, columns = self._predicted(state, memory, X, ctx)
+        return Forecast(scores, posterior.variances(columns(X)[0]))
+
+    def _predicted(
+        self, state: State, memory: TaskMemory | None, X: Array, ctx: Context
+    ) -> tuple[Array, TaskPosterior, Representation]:
+        """The scores, with the posterior and the columns that they come from."""
         population, expansion = state
         columns = memory.columns if memory else expansion.columns
         posterior, previous = self._posteriors(population, memory, ctx)
         if states := _follows(memory) and posterior.learner_states(ctx):
-            return posterior.predict(states, columns(X)[0], ctx)
-        return ctx.predict(_learner_start(memory, columns, posterior, previous, ctx), X)
+            return posterior.predict(states, columns(X)[0], ctx), posterior, columns
+        start = _learner_start(memory, columns, posterior, previous, ctx)
+        return ctx.predict(start, X), posterior, columns
 
     def learn(self, state: State, memory: TaskMemory | None, task: Task, ctx: Context) -> Step:
         population, expansion = state
@@ -154,7 +166,7 @@ class LearnedPrior(MetaUpdater):
         # A task that keeps coming back moves on to the latest columns, as it does to the prior.
         columns = expansion.columns if memory else columns
         memory = TaskMemory(posterior.summary, posterior.prior, columns, predictor, follows=True)
-        return Step((population, expansion), memory, scores)
+        return Step((population, expansion), memory, scores, variances=posterior.last_variances)
 
     def explain(self, state: State, memory: TaskMemory | None, ctx: Context) -> Knowledge:
         population, expansion = state

@@ -70,7 +70,8 @@ class TaskPosterior:
     Each level has one of the `filters`, over the weights of the whitened features in units where
     its noise is 1. `evidence` holds the log-probability of each level and the rows.
     `classes` is true of counts too, whose labels also enter the summary as Gaussian sites. Their
-    filter starts from the `dispersion` that other tasks have shown.
+    filter starts from the `dispersion` that other tasks have shown. Once it has learned rows,
+    `last_variances` holds what `variances` gave for each before its label.
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class TaskPosterior:
         self.filters = [Gaussian.isotropic(len(prior.mean)) for _ in prior.noise_levels]
         if dispersion is not None:
             self.filters = [CountGaussian(own.mean, own.root, dispersion) for own in self.filters]
+        self.last_variances: Array | None = None
         self.evidence = [log_probability for _, log_probability in prior.noise_levels]
         if summary:
             root = summary.root(len(prior.mean))
@@ -128,6 +130,12 @@ class TaskPosterior:
         ]
         return shift + (self._level_weights() @ scores if len(scores) > 1 else scores[0])
 
+    def variances(self, X: Array) -> Array:
+        """The variance of each row's label, at the typical level of noise."""
+        return self.prior.noise * (
+            1 + self.filters[0].variances(X @ self.prior.representation.root)
+        )
+
     def learn(self, states: Sequence[Gaussian], X: Array, y: Array, ctx: Context) -> Array:
         """Run the learner from its `states` and return its scores. Learn the rows, in place."""
         shift, levels = self._whitened(X, y, self.classes)
@@ -148,6 +156,7 @@ class TaskPosterior:
             belief.last_pass or belief.run(*rows, self.classes)
             for belief, rows in zip(self.filters, levels, strict=True)
         ]
+        self.last_variances = self.prior.noise * (1 + passes[0].variances)
         if self.classes:  # the summary takes each label's site, after a second sweep
             means, precisions = self.filters[0].run(*levels[0], True, passes[0].sites).sites
             scales = np.sqrt(precisions)
