@@ -19,6 +19,7 @@ _TINY = 1e-150  # keeps rows of zeros from dividing by zero
 _REACH = 100.0**2  # the default ball lets a typical score be 100 times a typical label
 _MAX_EXPONENT = 700.0  # exp of more would overflow
 _NARROW = 12  # a replay leaves more columns than this to a matrix product
+_SMALL = 2048  # a replay of fewer cells than this does not repay compiling a kernel for its shape
 _COUNT, _LENGTHS, _SIZES, _TOTAL, _NORM, _STEP, _THETA = range(7)  # a replay's state
 
 
@@ -104,28 +105,34 @@ def replay(
 ) -> Array:
     """Each task's mean loss from θ = 0. With `by_root`, m rows take steps of `step_size`/√m."""
     (columns, d), tasks = matrix.shape, y.shape[1]
-    if columns > _NARROW:
+    small = X.size < _SMALL
+    if small or columns > _NARROW:
         X, columns = matrix.T @ X, 0
     lanes = (tasks + 255) // 256 * 256 + 8  # rows a power of two apart would contend for the cache
-    compiled = _replayer(columns, d, lanes, loss == SQUARE, not step_size)
+    shape = (columns, d, lanes, loss == SQUARE)
+    compiled = _replayer(*((0, 0, 0, False) if small else shape), not step_size)
     return compiled(X, y, matrix, loss, step_size, by_root, radius)
 
 
 @cache
-def _replayer(columns: int, d: int, lanes: int, square: bool, tuned: bool) -> Callable[..., Array]:
+def _replayer(
+    columns: int, width: int, lanes: int, square: bool, tuned: bool
+) -> Callable[..., Array]:
     """The replay's kernel. Its loop across tasks vectorises because these are constants.
 
-    It projects so many `columns` to d features as it goes. With 0, X holds the features already.
+    It projects so many `columns` to `width` features as it goes. With no columns, X holds the
+    features already. With no width and no lanes, the kernel takes any shape.
     """
-    features = _THETA + d
 
     @kernel
     def compiled(
         X: Array, y: Array, matrix: Array, code: int, step_size: float, by_root: bool, radius: float
     ) -> Array:
         rows, tasks = y.shape
+        d = width if width else matrix.shape[1]
+        features = _THETA + d
         loss = SQUARE if square else code
-        state = np.zeros((features + d, lanes))  # one array, whose rows cannot overlap
+        state = np.zeros((features + d, lanes if lanes else tasks))  # so no two rows overlap
         for t in range(tasks):
             labels = 0
             for i in range(rows if by_root else 0):

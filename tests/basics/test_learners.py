@@ -61,10 +61,18 @@ def test_the_compiled_replay_equals_one_pass_per_task(learner, ground, loss):
     assert_replays_agree(X, y, context(learner, ground, loss, 12))
 
 
-@pytest.mark.parametrize("shape", [(3, 3, 300), (5, 20, 4)])
-def test_the_replay_takes_many_tasks_and_many_columns(shape):
-    X, y = gaussian_rows(shape, "square", seed=1)
-    assert_replays_agree(X, y, context("oga", "linear", "square", len(y)))
+@pytest.mark.parametrize(
+    ("shape", "learner", "loss"),
+    [
+        ((3, 3, 300), "oga", "square"),
+        ((30, 20, 4), "oga", "square"),
+        ((3, 3, 300), "oga:step_size=5", "logistic"),
+    ],
+)
+def test_the_replay_takes_many_tasks_and_many_columns(shape, learner, loss):
+    X, y = gaussian_rows(shape, loss, seed=1)
+    X[-1, :, ::2], y[-1, ::2] = 0, np.nan
+    assert_replays_agree(X, y, context(learner, "linear", loss, len(y)))
 
 
 def assert_replays_agree(X, y, ctx):
