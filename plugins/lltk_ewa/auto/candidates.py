@@ -9,6 +9,7 @@ from typing import TypeAlias
 import attrs
 
 from lltk import Context, GroundClass, Learner, MetaUpdater, UnmetNeed, build, state_type
+from lltk_ewa.auto.additive import Additive
 from lltk_ewa.auto.proportional import Proportional
 
 Choice: TypeAlias = MetaUpdater | tuple[MetaUpdater, Learner]
@@ -22,6 +23,7 @@ DEFAULTS = {
     "alone": 0.08,
     "pooled": 0.2,
 }
+ADDITIVE, ADDITIVE_WEIGHT = "learned-prior:noise=per-task", 0.6  # for counts, where it is first
 PROPORTIONAL, PROPORTIONAL_WEIGHT = "learned-prior", 0.4  # it runs on the labels' logarithms
 BOOSTED, BOOSTED_WEIGHT = "boosted-prior:noise=per-task", 0.4
 
@@ -52,8 +54,11 @@ class EnsembleMember:
 def usable_defaults(ctx: Context) -> list[tuple[Choice, float]]:
     """The default candidates that can run in this context, with their prior weights."""
     usable: list[tuple[Choice, float]] = []
-    defaults = [(build("meta", spec), weight) for spec, weight in DEFAULTS.items()]
-    defaults.append((Proportional(build("meta", PROPORTIONAL)), PROPORTIONAL_WEIGHT))
+    defaults: list[tuple[MetaUpdater, float]] = [
+        (Additive(build("meta", ADDITIVE)), ADDITIVE_WEIGHT),
+        *((build("meta", spec), weight) for spec, weight in DEFAULTS.items()),
+        (Proportional(build("meta", PROPORTIONAL)), PROPORTIONAL_WEIGHT),
+    ]
     for meta, weight in defaults:
         with suppress(UnmetNeed):
             usable.append((EnsembleMember.of(meta, ctx).meta, weight))
