@@ -53,6 +53,26 @@ class Coverage:
         return self.covered / self.rows
 
 
+@state_type("lltk.Screened")
+@attrs.frozen
+class Screened:
+    """What a visit kept from being learned.
+
+    Attributes
+    ----------
+    values
+        Its first wild values, each as (row, column, value). Empty if all doubts were lifted.
+    unlearned
+        How many labels were left out: the wild ones, and those of rows with a wild cell.
+    loss
+        The model's mean loss on the other rows.
+    """
+
+    values: tuple[tuple[int, str, float], ...]
+    unlearned: int
+    loss: float | None
+
+
 @state_type("lltk.Result")
 @attrs.frozen(eq=False, kw_only=True)
 class Result:
@@ -73,6 +93,8 @@ class Result:
         NaN until there has been an error to go by. A result on record has none.
     coverage
         For numbers and counts, how the ranges did: those asked for, or else 80% ones, as on record.
+    screened
+        What was not learned, if any value was wild or in doubt. `loss` still counts those rows.
     certificate
         How a certifying visit ended.
     sorted_target, sorted_columns
@@ -92,6 +114,7 @@ class Result:
     ranges: Array | None = attrs.field(default=None, repr=False)
     coverage: Coverage | None = None
     baselines: Mapping[str, float | None] = attrs.field(factory=dict)
+    screened: Screened | None = attrs.field(default=None, repr=False)
     certificate: Certificate | None = None
     sorted_target: bool = attrs.field(default=False, repr=False)
     sorted_columns: tuple[str, ...] = attrs.field(default=(), repr=False)
