@@ -21,6 +21,7 @@ from lltk.core.arrays import Array
 from lltk.core.count_filter import CountGaussian
 from lltk.core.errors import LltkError, UnmetNeed, cause, suggest
 from lltk.core.forecasts import Forecast
+from lltk.core.foreign import Foreign
 from lltk.core.gaussian import Gaussian
 from lltk.core.hedge import Hedge
 from lltk.core.kernels import kernel
@@ -33,6 +34,7 @@ from lltk.core.state_types import state_type
 from lltk.core.tasks import OracleTask, Task, check_aligned
 from lltk.distances import Bracket, discrepancy, distance, majority_votes
 from lltk.engine import Engine
+from lltk.evaluating import Evaluation, evaluate
 from lltk.predicting.explanations import Explanation
 from lltk.registry.hooks import hookimpl
 from lltk.registry.lookup import build, register, unregister
@@ -52,9 +54,11 @@ __all__ = [
     "Context",
     "CountGaussian",
     "Engine",
+    "Evaluation",
     "Explanation",
     "Fit",
     "Forecast",
+    "Foreign",
     "Gaussian",
     "GroundClass",
     "Guarantee",
@@ -90,6 +94,7 @@ __all__ = [
     "compare",
     "discrepancy",
     "distance",
+    "evaluate",
     "hookimpl",
     "kernel",
     "majority_votes",

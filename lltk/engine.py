@@ -29,10 +29,10 @@ from lltk.core.tasks import OracleTask, Task, as_rows, is_frame, renamed
 from lltk.predicting import ranges
 from lltk.predicting import visits as predicting
 from lltk.predicting.explanations import Explanation, explain
+from lltk.predicting.held_out import HeldOut, held_out
 from lltk.registry.lookup import build
-from lltk.state.codec import encode
 from lltk.state.engine_state import EngineState, Settings
-from lltk.state.files import read_state, write_state
+from lltk.state.files import read_state, serialise, write_state
 from lltk.state.monitor import BoundMonitor
 from lltk.state.pickles import from_pickle, to_pickle
 
@@ -371,10 +371,15 @@ class Engine:
             _check_saveable(trial._content())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, executor: Executor | None = None) -> Engine:
-        """Read the engine that `save` wrote to `path`. No code in the file is run."""
+    def load(
+        cls, path: str | os.PathLike[str], *, executor: Executor | None = None, trust: bool = False
+    ) -> Engine:
+        """Read the engine that `save` wrote to `path`.
+
+        No code that the file holds or names is run unless you `trust` it, as pickled models need.
+        """
         engine = cls.__new__(cls)
-        engine._adopt(read_state(Path(path)), executor)
+        engine._adopt(read_state(Path(path), trust=trust), executor)
         return engine
 
     def __getstate__(self) -> dict[str, Any]:
@@ -405,6 +410,10 @@ class Engine:
         if self._state is None:
             raise LltkError("The engine has learned nothing yet.")
         return self._state
+
+    def _held_out(self, task: Task) -> HeldOut:
+        state = self._state or EngineState.begin(self._settings, task.X.shape[1], task.schema)
+        return held_out(state, self.name_of(task), task)
 
     def _read(self, X: Any) -> tuple[Array, Schema | None]:
         if isinstance(X, Task):
@@ -454,7 +463,7 @@ class Engine:
 
 def _check_saveable(content: dict[str, Any]) -> None:
     try:
-        encode(content)
+        serialise(content)
     except LltkError as error:
         raise LltkError(f"This run could not be saved: {error}.") from None
 

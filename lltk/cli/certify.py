@@ -72,6 +72,7 @@ def certify(
     filled: Annotated[Path | None, _Filled] = None,
     predictions: common.PredictionsOption = None,
     report: common.ReportOption = None,
+    trust: common.TrustOption = False,
     json: common.JsonOption = False,
 ) -> None:
     """Certify every task or question of a table, with few labels.
@@ -95,6 +96,7 @@ def certify(
         "ground": ground,
         "seed": seed,
         "budget": budget,
+        "trust": trust,
     }
     wide = {"recall": recall, "precision": precision}
     long = {

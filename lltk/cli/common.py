@@ -56,6 +56,9 @@ StateOption = Annotated[
     Path | None,
     typer.Option("--state", metavar="FILE", help="Resume from this file if it exists; save to it."),
 ]
+TrustOption = Annotated[
+    bool, typer.Option("--trust", help="Open a state file's pickled models, which could run code.")
+]
 PredictionsOption = Annotated[
     Path | None, typer.Option("--predictions", metavar="FILE", help="Write predictions as CSV.")
 ]

@@ -24,10 +24,11 @@ def explain(
             help="Show this task's own effects too. Repeat it for a key of several columns.",
         ),
     ] = None,
+    trust: common.TrustOption = False,
     json: common.JsonOption = False,
 ) -> None:
     """Show what a saved engine has learned, in the table's own names and units."""
-    engine = Engine.load(state)
+    engine = Engine.load(state, trust=trust)
     if key and len(key) > max(1, len(engine.schema.task_columns) if engine.schema else 1):
         raise LltkError(f"--task names one task, and was given {' and '.join(map(repr, key))}.")
     task = task_name(tuple(key)) if key else None

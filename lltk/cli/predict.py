@@ -18,12 +18,13 @@ def predict(
     keep: common.KeepOption = None,
     encoding: common.EncodingOption = None,
     skip_missing_task: common.SkipMissingTaskOption = False,
+    trust: common.TrustOption = False,
 ) -> None:
     """Predict a table's rows with a saved engine, which learns nothing from them."""
     from lltk.tables.writing import write_csv
 
     check_outputs([state, table], predictions)
-    engine = Engine.load(state)
+    engine = Engine.load(state, trust=trust)
     frame = engine.predict_table(
         table,
         interval=interval,

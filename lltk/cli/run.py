@@ -47,6 +47,7 @@ def run(
     interval: common.IntervalOption = None,
     keep: common.KeepOption = None,
     report: common.ReportOption = None,
+    trust: common.TrustOption = False,
     json: common.JsonOption = False,
 ) -> None:
     """Learn a table's tasks in turn, and say whether transfer helped."""
@@ -56,7 +57,8 @@ def run(
     if keep and not predictions:
         raise LltkError("--keep copies columns to the predictions: add --predictions FILE.")
     check_outputs([table], state, predictions, report)
-    with opened(state, meta=meta, learner=learner, ground=ground, loss=loss, seed=seed) as engine:
+    choices = {"meta": meta, "learner": learner, "ground": ground, "loss": loss, "seed": seed}
+    with opened(state, trust=trust, **choices) as engine:
         tasks = engine.read_tasks(
             table,
             task=task,

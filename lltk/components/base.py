@@ -10,8 +10,10 @@ import numpy as np
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed
+from lltk.core.foreign import TRUST_ADVICE, is_untrusted
 from lltk.core.losses import Family, Loss
 from lltk.core.specs import format_spec
+from lltk.core.state_types import init_arguments
 
 if TYPE_CHECKING:
     from lltk.components.context import Context
@@ -40,7 +42,7 @@ class Component:
     Many classes need no declaration, as the engine learns them two at a time.
     """
     saveable: ClassVar[bool] = True
-    """False where its state cannot be saved, or where building it imports what an option names."""
+    """False where no state file may hold it. It is then never built from one."""
     example_runs: ClassVar[tuple[Mapping[str, Any], ...]] = ()
     """Runs for `lltk check` to try too. Each may name a meta, learner, ground or loss."""
     exemptions: ClassVar[Mapping[str, str]] = {}
@@ -80,6 +82,15 @@ class Component:
         """This component around another library's object, if it is an adapter for that object."""
         return None
 
+    def saved_options(self) -> Mapping[str, Any]:
+        """Its options as a state file holds them. An adapter puts a `Foreign` around its model."""
+        return init_arguments(self)
+
+    @classmethod
+    def imports(cls, options: Mapping[str, Any]) -> bool:
+        """Whether building it would import what these options name. A file then needs trust."""
+        return False
+
     def check(self, ctx: Context) -> None:
         """Raise `UnmetNeed` unless it can work in this context. Overrides call this one too."""
         if self.losses is not None and ctx.loss.name not in self.losses:
@@ -87,6 +98,15 @@ class Component:
                 f"{self.name} needs the {' or '.join(self.losses)} loss, not {ctx.loss.name}."
             )
         require_family(self, ctx.loss)
+
+
+def require_trust(cls: type[Component], options: Mapping[str, Any]) -> None:
+    """Refuse to build a component from an untrusted file, if that could run any code."""
+    if is_untrusted() and (not cls.saveable or cls.imports(options)):
+        raise LltkError(
+            f"it gives {cls.name} options that may name code to import, and such a component is "
+            f"never built from a file unasked. {TRUST_ADVICE}"
+        )
 
 
 def has_family(component: Component, loss: Loss) -> bool:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from lltk.components import GroundClass, Learner, MetaUpdater
 from lltk.components.base import one_per_row, require_family
+from lltk.components.resampling import Resampling
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import UnmetNeed
 from lltk.core.forecasts import Forecast
@@ -30,13 +31,15 @@ T = TypeVar("T")
 class Predictor:
     """A learner's state, tied to the representation and the target's unit that it learned in.
 
-    `batch` marks a state from `Context.fit`.
+    `batch` marks a state from `Context.fit`. `resampling` stands in for the offset, where the
+    representation has one and a classifier does not take it.
     """
 
     representation: Representation
     state: Any
     unit: float | None
     batch: bool = False
+    resampling: Resampling | None = None
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -154,6 +157,11 @@ class Context:
         """
         begun, view = self._begin(start, X)
         rows = view.Z, view.labels(y), view.offset
+        if view.resampling:
+            account, state, scores = view.resampling.run(
+                self.learner.online(), begun.state, *rows, self
+            )
+            return Predictor(begun.representation, state, None, resampling=account), scores
         state, scores = self.learner.online().run(begun.state, *rows, self)
         return Predictor(begun.representation, state, begun.unit), view.scores(scores)
 
@@ -161,16 +169,23 @@ class Context:
         self, start: Representation | Predictor, X: Array, y: Array
     ) -> tuple[Predictor, Forecast]:
         """`run`, with the learner's variances beside the scores."""
+        if self._may_resample:
+            predictor, scores = self.run(start, X, y)
+            return predictor, Forecast(scores)
         begun, view = self._begin(start, X)
         rows = view.Z, view.labels(y), view.offset
         state, forecast = self.learner.online().run_forecast(begun.state, *rows, self)
         return Predictor(begun.representation, state, begun.unit), view.forecast(forecast)
 
+    @property
+    def _may_resample(self) -> bool:
+        return self.loss.classes and not self.learner.takes_offset
+
     def _begin(self, start: Representation | Predictor, X: Array) -> tuple[Predictor, _View]:
         """A predictor that a pass may change, and the rows as it sees them."""
         if isinstance(start, Predictor):
             representation, unit = start.representation, start.unit or self.unit
-            view = _View(self, representation, X, unit)
+            view = _View(self, representation, X, unit, start.resampling)
             state = start.state.copy() if type(start.state) is np.ndarray else deepcopy(start.state)
         else:
             representation, unit = start, self.unit
@@ -181,25 +196,43 @@ class Context:
     def fit(self, representation: Representation, X: Array, y: Array) -> Predictor:
         """The learner fitted to labelled rows in one go. `run` cannot go on from the result."""
         view = _View(self, representation, X, self.unit)
+        if view.resampling:
+            account, state = view.resampling.fit(self.learner, view.Z, y, view.offset, self)
+            return Predictor(representation, state, None, batch=True, resampling=account)
         state = self.learner.fit(view.Z, view.labels(y), view.offset, self)
         return Predictor(representation, state, self.unit, batch=True)
 
     def predict(self, predictor: Representation | Predictor, X: Array) -> Array:
         """The scores of a predictor, or of a learner that has seen nothing on a representation."""
         learner, state, view = self._serving(predictor, X)
+        if view.resampling:
+            return view.resampling.predict(learner, state, view.Z, view.offset, self)
         return view.scores(learner.predict(state, view.Z, view.offset, self))
 
     def forecast(self, predictor: Representation | Predictor, X: Array) -> Forecast:
         """`predict`, with the learner's variances beside the scores."""
+        if self._may_resample:
+            return Forecast(self.predict(predictor, X))
         learner, state, view = self._serving(predictor, X)
         return view.forecast(learner.forecast(state, view.Z, view.offset, self))
+
+    def linear_weights(self, predictor: Predictor) -> tuple[Array, float]:
+        """θ and b, for a linear learner's scores g(x)·θ + b + offset, in the target's own units.
+
+        θ has a weight for each feature of the predictor's representation g. With `loss.derivative`
+        it gives the gradient of the loss in those features. Other learners raise `UnmetNeed`.
+        """
+        learner = self.learner if predictor.batch else self.learner.online()
+        weights, intercept = learner.linear_weights(predictor.state, self)
+        factor = predictor.resampling.share if predictor.resampling else predictor.unit or 1.0
+        return factor * weights, factor * intercept
 
     def _serving(
         self, predictor: Representation | Predictor, X: Array
     ) -> tuple[Learner, Any, _View]:
         learner: Learner = self.learner.online()
         if isinstance(predictor, Predictor):
-            view = _View(self, predictor.representation, X, predictor.unit)
+            view = _View(self, predictor.representation, X, predictor.unit, predictor.resampling)
             learner, state = self.learner if predictor.batch else learner, predictor.state
         else:
             view = _View(self, predictor, X, self.unit)
@@ -229,22 +262,28 @@ def _named(columns: tuple[str, ...]) -> NDArray[np.bool_]:
 class _View:
     """Rows as the learner sees them, and the way back from its scores."""
 
-    __slots__ = ("Z", "learner", "offset", "shift", "unit")
+    __slots__ = ("Z", "learner", "offset", "resampling", "shift", "unit")
 
     def __init__(
-        self, ctx: Context, representation: Representation, X: Array, unit: float | None
+        self,
+        ctx: Context,
+        representation: Representation,
+        X: Array,
+        unit: float | None,
+        resampling: Resampling | None = None,
     ) -> None:
         features, head_start = representation(X)
         if isinstance(head_start, np.ndarray) and head_start.shape not in ((), (1,)):
             head_start = one_per_row(head_start, len(X), "A representation", "offsets")
         self.Z, self.unit, self.learner = read_only(features), unit, ctx.learner
         self.offset = np.zeros(len(X))
+        self.resampling = resampling
         self.shift = head_start if ctx.loss.residuals else None
         if not ctx.loss.residuals and head_start is not None:
-            if not ctx.learner.takes_offset:
-                raise UnmetNeed(
-                    f"{ctx.learner.name} takes no offset, which classes and counts need here."
-                )
+            if ctx._may_resample:
+                self.resampling = resampling or Resampling()
+            elif not ctx.learner.takes_offset:
+                raise UnmetNeed(f"{ctx.learner.name} takes no offset, which counts need here.")
             self.offset += head_start
         self.offset.setflags(write=False)
 

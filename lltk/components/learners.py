@@ -24,7 +24,8 @@ class Learner(Component, ABC):
     """Learns one task from features Z. Subclass `OnlineLearner` or `BatchLearner`.
 
     `offset` holds a head start for each row's score. It is zero unless the learner declares
-    `takes_offset` and the labels are classes: for numbers, the labels are residuals instead.
+    `takes_offset` and the labels are classes or counts. For numbers, the labels are residuals
+    instead, and a classifier that takes no offset sees its rows resampled.
     """
 
     kind = "learner"
@@ -74,12 +75,34 @@ class Learner(Component, ABC):
         """The params of the member that a `proper` learner's state stands for."""
         raise UnmetNeed(f"{self.name} does not learn a member of the ground class.")
 
+    def linear_weights(self, state: Any, ctx: Context) -> tuple[Array, float]:
+        """The weights θ, of shape (d,), and the intercept b of a learner whose scores are Z·θ + b.
+
+        A learner may temper those scores by its uncertainty. Raise `UnmetNeed` if it has none.
+        """
+        if not (self.proper and ctx.ground.linear):
+            raise UnmetNeed(f"{self.name} has no linear weights on {ctx.ground.name}.")
+        return self.hypothesis(state, ctx), 0.0
+
     def regret(self, Z: Array, y: Array, ctx: Context) -> float:
         """β: the most by which a fresh pass's mean loss on these rows exceeds the best member's.
 
         Raise `UnmetNeed` with the reason where no bound is proved.
         """
         raise UnmetNeed(f"{self.name} declares no regret bound β.")
+
+    def comparator_and_regret(
+        self, Z: Array, y: Array, offset: Array, ctx: Context
+    ) -> tuple[float, float]:
+        """A good member's mean loss on these rows, and the most by which a fresh pass exceeds it.
+
+        By default, the ground class fits the member, `regret` gives the rest, and offsets are
+        refused. Override it to take offsets, or for a bound that depends on the member.
+        """
+        regret = self.regret(Z, y, ctx)
+        if offset.any():
+            raise UnmetNeed(f"{self.name} declares no regret bound β for rows with offsets.")
+        return ctx.loss.mean(ctx.ground.predict(ctx.ground.fit(Z, y, ctx).params, Z), y), regret
 
 
 class OnlineLearner(Learner):
@@ -226,6 +249,11 @@ class _Refitting(OnlineLearner):
             scores[start:stop] = self.predict(state, Z[start:stop], offset[start:stop], ctx)
             state, start = self._refitted(state, min(due, len(state.y)), ctx), stop
         return state, scores
+
+    def linear_weights(self, state: _Refits, ctx: Context) -> tuple[Array, float]:
+        if not state.fitted:
+            return np.zeros(state.Z.shape[1]), 0.0
+        return self.batch.linear_weights(state.state, ctx)
 
     def _refitted(self, state: _Refits, count: int, ctx: Context) -> _Refits:
         if count == state.fitted:

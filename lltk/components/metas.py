@@ -70,7 +70,7 @@ class MetaUpdater(Component, ABC):
     scales_arrays: ClassVar[bool] = False
     """Whether arrays are scaled and given an intercept, as tables always are."""
     needs_offset: ClassVar[bool] = False
-    """Whether its representations have offsets that the learner must take."""
+    """Whether its representations have offsets, which a learner of counts must then take."""
     learns: ClassVar[bool] = False
     """Whether it predicts rows in order. Defining `learn` sets this, unless it is declared."""
     certifies: ClassVar[bool] = False
@@ -91,10 +91,10 @@ class MetaUpdater(Component, ABC):
 
     def check(self, ctx: Context) -> None:
         super().check(ctx)
-        if self.needs_offset and not ctx.loss.residuals and not ctx.learner.takes_offset:
+        if self.needs_offset and ctx.loss.family == "count" and not ctx.learner.takes_offset:
             raise UnmetNeed(
-                f"{self.name} needs a learner that takes an offset when the labels are classes "
-                f"or counts, and {ctx.learner.name} does not."
+                f"{self.name} needs a learner that takes an offset when the labels are counts, "
+                f"and {ctx.learner.name} does not."
             )
 
     def init(self, ctx: Context) -> Any:

@@ -128,15 +128,22 @@ def predict(
 
     The `encoder`, and the `loss` that decides the form of a prediction, default to the state's.
     """
+    encoder = encoder or state.encoder
+    return encoder.target.decode(scores_of(state, name, X, schema, encoder), loss or state.loss)
+
+
+def scores_of(
+    state: EngineState, name: str, X: Array, schema: Schema | None, encoder: Encoder | None = None
+) -> Array:
+    """The scores behind `predict`, before they are decoded."""
     model, encoder = state.model, encoder or state.encoder
     rows = encoder.rows(X, schema, name)
     if not len(rows):
-        return np.empty(0)
+        return np.empty((0, *encoder.target.shape))
     ctx = state.context(model, encoder)
     target = encoder.target
     scores = ctx.meta.predict(model.state, model.memories.get(name), rows, ctx)
-    scores = target.restricted(_checked(scores, (len(rows), *target.shape), model), None, target)
-    return target.decode(scores, loss or state.loss)
+    return target.restricted(_checked(scores, (len(rows), *target.shape), model), None, target)
 
 
 def forecast(

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 import attrs
 
 from lltk.components import Component
+from lltk.components.base import require_trust
 from lltk.core.errors import LltkError, suggest
 
 C = TypeVar("C", bound=Component)
@@ -30,6 +31,7 @@ def option_fields(cls: type[Component]) -> dict[str, "attrs.Attribute[Any]"]:
 
 def construct(cls: type[C], options: Mapping[str, Any]) -> C:
     """`cls(**options)`, after checking the options' names and their plain types."""
+    require_trust(cls, options)  # an option in a file may itself be a component's text
     fields = option_fields(cls)
     for key, value in options.items():
         if key not in fields:

@@ -5,12 +5,15 @@ stand once, in a table, and are referred to by their place in it, so shared part
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lltk.components import Component
+from lltk.components.base import require_trust
 from lltk.core.errors import LltkError
+from lltk.core.foreign import Foreign
 from lltk.core.state_types import BY_CLASS, BY_NAME, init_arguments
 from lltk.registry.loading import KINDS
 from lltk.registry.lookup import find, installed_packages, offers, plugins
@@ -18,29 +21,38 @@ from lltk.registry.lookup import find, installed_packages, offers, plugins
 _ARRAY_KINDS = "biufUS"  # booleans, numbers and text: nothing that holds a Python object
 
 
-def encode(value: Any, foreign: list[Any] | None = None) -> tuple[dict[str, Any], list[memoryview]]:
+def encode(
+    value: Any, foreign: list[Any] | None = None, *, models: list[Any] | None = None
+) -> tuple[dict[str, Any], list[memoryview]]:
     """A JSON document, and the bytes of the arrays that it describes, in order.
 
     Given a list `foreign`, any object that lltk and the installed plugins do not declare is put
     there, for the caller to keep. Without one, an object that cannot be saved is refused.
+    A list `models` takes only the objects that are marked as `Foreign`.
     """
-    writer = _Writer(foreign)
+    writer = _Writer(foreign, models)
     root = writer.value(value)
     return {"table": writer.table, "root": root}, writer.buffers
 
 
-def decode(document: dict[str, Any], data: memoryview, foreign: list[Any] | None = None) -> Any:
+def decode(
+    document: dict[str, Any],
+    data: memoryview,
+    foreign: list[Any] | None = None,
+    *,
+    models: Sequence[Any] = (),
+) -> Any:
     """The value that `encode` was given."""
     plugins()  # importing the plugins declares their types
-    reader = _Reader(data, foreign)
+    reader = _Reader(data, foreign, models)
     for entry in document["table"]:
         reader.table.append(reader.entry(entry))
     return reader.value(document["root"])
 
 
 class _Writer:
-    def __init__(self, foreign: list[Any] | None) -> None:
-        self._foreign = foreign
+    def __init__(self, foreign: list[Any] | None, models: list[Any] | None) -> None:
+        self._foreign, self._models = foreign, models
         self._installed = installed_packages() if foreign is not None else set()
         self.table: list[dict[str, Any]] = []
         self.buffers: list[memoryview] = []
@@ -60,6 +72,8 @@ class _Writer:
             if all(type(key) is str for key in value):
                 return {"dict": {key: self.value(item) for key, item in value.items()}}
             return {"pairs": [[self.value(key), self.value(item)] for key, item in value.items()]}
+        if kind is Foreign and (self._models is None or value.model is None):
+            return self.value(value.model)
         if id(value) not in self._places:
             entry = self._entry(value)
             self._places[id(value)] = len(self.table), value
@@ -73,6 +87,9 @@ class _Writer:
             order: Any = "F" if value.flags.fnc else "C"
             self.buffers.append(value.ravel(order).view(np.uint8).data)
             return {"array": value.dtype.str, "shape": value.shape, "order": order}
+        if type(value) is Foreign and self._models is not None:
+            self._models.append(value.model)
+            return {"model": len(self._models) - 1}
         if self._foreign is not None and not self._has_lasting_name(type(value)):
             self._foreign.append(value)
             return {"foreign": len(self._foreign) - 1}
@@ -98,17 +115,19 @@ class _Writer:
         owners = [plugin.name for plugin, cls in offers(component.kind) if cls is type(component)]
         if not owners:
             raise LltkError(f"{title} cannot be saved until it is registered: see lltk.register")
+        pickling = self._foreign is not None
+        options = init_arguments(component) if pickling else dict(component.saved_options())
         return {
             "component": component.kind,
             "name": component.name,
             "plugin": owners[0],
-            "options": self.value(init_arguments(component)),
+            "options": self.value(options),
         }
 
 
 class _Reader:
-    def __init__(self, data: memoryview, foreign: list[Any] | None) -> None:
-        self._foreign = foreign
+    def __init__(self, data: memoryview, foreign: list[Any] | None, models: Sequence[Any]) -> None:
+        self._foreign, self._models = foreign, models
         self.table: list[Any] = []
         self._data, self._offset = data, 0
 
@@ -132,6 +151,8 @@ class _Reader:
             return self._array(np.dtype(entry["array"]), entry["shape"], entry["order"])
         if "foreign" in entry and self._foreign is not None:
             return self._foreign[entry["foreign"]]
+        if "model" in entry:
+            return self._models[entry["model"]]
         if "component" in entry:
             return self._component(entry)
         if entry["type"] not in BY_NAME:
@@ -153,4 +174,5 @@ class _Reader:
         cls = find(kind, name)
         if not cls.saveable and self._foreign is None:
             raise LltkError(f"it names {title}, which is never built from a file")
-        return cls(**self.value(entry["options"]))
+        require_trust(cls, options := self.value(entry["options"]))
+        return cls(**options)

@@ -8,9 +8,10 @@ from concurrent.futures import Executor
 from typing import Any
 
 import attrs
+from attrs.validators import deep_iterable, instance_of, optional
 
 from lltk.calibration import Calibrator
-from lltk.components import Bound, GroundClass, Learner, MetaUpdater, Step
+from lltk.components import Bound, Component, GroundClass, Learner, MetaUpdater, Step
 from lltk.components.context import Context
 from lltk.components.one_vs_rest import OneVsRest
 from lltk.core.errors import UnmetNeed
@@ -22,19 +23,23 @@ from lltk.encoding import Encoder
 from lltk.encoding.encoder import Scale
 from lltk.registry.lookup import build
 
+_BUILT = instance_of(Component)  # text from a file would be built later, and might import anything
+
 
 @state_type("lltk.Settings")
 @attrs.frozen(kw_only=True)
 class Settings:
     """The user's choices. None stands for a default that the first task decides."""
 
-    meta: MetaUpdater
-    learner: Learner | None
-    ground: GroundClass | None
+    meta: MetaUpdater = attrs.field(validator=_BUILT)
+    learner: Learner | None = attrs.field(validator=optional(_BUILT))
+    ground: GroundClass | None = attrs.field(validator=optional(_BUILT))
     loss: str | None
     seed: int
     baselines: bool | None
-    bounds: tuple[Bound, ...] | None = None
+    bounds: tuple[Bound, ...] | None = attrs.field(
+        default=None, validator=optional(deep_iterable(_BUILT))
+    )
     scale: bool = False
 
     def loss_for(self, schema: Schema | None) -> Loss:
@@ -69,9 +74,9 @@ class Settings:
 class Model:
     """A meta-updater with its learner, its shared state, and a memory for each task name."""
 
-    meta: MetaUpdater
-    learner: Learner
-    ground: GroundClass
+    meta: MetaUpdater = attrs.field(validator=_BUILT)
+    learner: Learner = attrs.field(validator=_BUILT)
+    ground: GroundClass = attrs.field(validator=_BUILT)
     state: Any = None
     memories: dict[str, Any] = attrs.field(factory=dict)
 
@@ -99,7 +104,7 @@ class EngineState:
     seed: int
     loss_name: str
     encoder: Encoder
-    model: Model
+    model: Model = attrs.field(validator=instance_of(Model))
     baselines: dict[str, Model] = attrs.field(factory=dict)
     bounds: tuple[Bound, ...] | None = None
     visits: list[Result] = attrs.field(factory=list)

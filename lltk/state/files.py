@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -11,17 +12,33 @@ from typing import Any
 
 from lltk.core.atomic import replacing
 from lltk.core.errors import LltkError, cause
+from lltk.core.foreign import reading
+from lltk.state.archives import pack, unpack
 from lltk.state.codec import decode, encode
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 _HEADER = re.compile(rb"lltk state, format (\d{1,9})\n")
 _DIGEST_SIZE = hashlib.sha256().digest_size
+_noted: set[Path] = set()  # the files whose need for trust is known
+
+
+def serialise(content: Any) -> tuple[dict[str, Any], list[memoryview]]:
+    """A file's JSON and its bytes. Other libraries' models, if any, come last, in one archive."""
+    models: list[Any] = []
+    document, buffers = encode(content, models=models)
+    if models:
+        doubts, archive = pack(models)
+        document["archive"] = {"size": len(archive), "pickled": doubts}
+        buffers.append(memoryview(archive))
+    return document, buffers
 
 
 def write_state(path: Path, content: Any) -> None:
     """Save `content`, replacing the file in one step."""
     try:
-        document, buffers = encode(content)
+        document, buffers = serialise(content)
     except LltkError as error:
         raise LltkError(f"Cannot save {path}: {error}.") from None
     text = json.dumps(document, separators=(",", ":"), allow_nan=False, check_circular=False)
@@ -31,10 +48,21 @@ def write_state(path: Path, content: Any) -> None:
             digest.update(part)
             file.write(part)
         file.write(digest.digest())
+    if (doubts := document.get("archive", {}).get("pickled")) and path not in _noted:
+        _noted.add(path)
+        log.warning(
+            "Note: %s holds pickled models (%s), so opening it needs --trust, or trust=True.",
+            *(path, ", ".join(doubts)),
+        )
 
 
-def read_state(path: Path) -> Any:
-    """The content of a state file, once its format and checksum have been verified."""
+def read_state(path: Path, *, trust: bool = False) -> Any:
+    """The content of a state file, once its format and checksum have been verified.
+
+    Without `trust`, nothing that the file holds or names is run or imported.
+    """
+    if not isinstance(trust, bool):
+        raise LltkError(f"trust must be True or False, not {trust!r}.")
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -52,7 +80,14 @@ def read_state(path: Path) -> Any:
         raise LltkError(f"{path} is damaged: its checksum does not match. Restore it from a copy.")
     try:
         end = data.index(b"\n", header.end())
-        return decode(json.loads(data[header.end() : end]), body[end + 1 :])
+        document, models = json.loads(data[header.end() : end]), []
+        with reading(trust=trust):
+            if "archive" in document:
+                archive = document["archive"]
+                models = unpack(archive["pickled"], bytes(body[-archive["size"] :]))
+                if archive["pickled"]:
+                    _noted.add(path)
+            return decode(document, body[end + 1 :], models=models)
     except LltkError as error:
         raise LltkError(f"Cannot open {path}: {error}.") from None
     except (LookupError, TypeError, ValueError, RecursionError) as error:

@@ -147,7 +147,7 @@ def learn_new_rows(
 
 
 @contextmanager
-def opened(state: Path | None, **choices: Any) -> Iterator[Engine]:
+def opened(state: Path | None, *, trust: bool = False, **choices: Any) -> Iterator[Engine]:
     """The engine in the state file, or a new one. `choices` are `Engine`'s, or None if not given.
 
     A saved engine keeps the choices that it was made with, and others are refused.
@@ -160,7 +160,7 @@ def opened(state: Path | None, **choices: Any) -> Iterator[Engine]:
         if not state.exists():
             yield Engine(**given)
             return
-        engine = Engine.load(state)
+        engine = Engine.load(state, trust=trust)
         saved = engine.choices
         asked = Engine(**{"meta": saved["meta"], **given}).choices
         for key in given:

@@ -10,6 +10,7 @@ from lltk import Array, Context, OnlineLearner, UnmetNeed, state_type
 
 SHRINKAGES = 0.5 ** np.arange(12)
 """The base rate's weight in each blend with the model's probability."""
+_LEAST = 1e-12  # probability, where an offset is so sure that it would round to 0 or 1
 
 
 def refuse_classifier(name: str, ctx: Context) -> None:
@@ -27,6 +28,21 @@ def log_odds(probabilities: Array) -> Array:
     return odds
 
 
+def label_weights(y: Array, offset: Array) -> Array:
+    """Each label's weight as evidence against its offset, in the columns (any class, +1).
+
+    It is twice the chance that the offset gave the other label: 1 at an offset of 0, and 0 for NaN.
+    """
+    weights = np.nan_to_num(2 * scipy.special.expit(-y * offset))
+    return np.column_stack([weights, weights * (y > 0)])
+
+
+def base_odds(counts: Array) -> Array:
+    """Laplace's log-odds of +1, or their shift from the offsets, given summed `label_weights`."""
+    odds: Array = np.log1p(counts[..., 1]) - np.log1p(counts[..., 0] - counts[..., 1])
+    return odds
+
+
 def clip_odds(odds: Array, rows: int | Array, ctx: Context) -> Array:
     """Clip log-odds to n + 1 to 1, which is Laplace's rule after n `rows` of one class.
 
@@ -41,7 +57,7 @@ def clip_odds(odds: Array, rows: int | Array, ctx: Context) -> Array:
 class CalibratedState:
     """The `inner` learner's state, and its `tally`.
 
-    That holds the count of rows, the count of +1 labels, and each blend's log-likelihood.
+    That holds the two summed `label_weights`, and each blend's log-likelihood.
     """
 
     inner: Any
@@ -56,6 +72,7 @@ class Calibrated(OnlineLearner):
     blends the learner's probability with the base rate, and the forecast is the Bayesian average
     of those blends. So a task's total loss is within ln 12 of the best blend's, the base rate's
     included. Each row was scored before its label was seen, so no rows need to be held out.
+    Where rows have offsets, the base rate is those, all shifted by one amount.
     """
 
     retains_rows = True
@@ -66,31 +83,37 @@ class Calibrated(OnlineLearner):
 
     def predict(self, state: CalibratedState, Z: Array, offset: Array, ctx: Context) -> Array:
         scores = self.inner.predict(state.inner, Z, offset, ctx)
-        return _calibrate(state.tally, scores, np.full(len(Z), np.nan), ctx)[1]
+        return _calibrate(state.tally, scores, np.full(len(Z), np.nan), offset, ctx)[1]
 
     def update(
         self, state: CalibratedState, z: Array, y: float, offset: float, ctx: Context
     ) -> CalibratedState:
         scores = self.inner.predict(state.inner, z[None], np.array([offset]), ctx)
-        tally, _ = _calibrate(state.tally, scores, np.array([y]), ctx)
+        tally, _ = _calibrate(state.tally, scores, np.array([y]), np.array([offset]), ctx)
         return CalibratedState(self.inner.update(state.inner, z, y, offset, ctx), tally)
 
     def run(
         self, state: CalibratedState, Z: Array, y: Array, offset: Array, ctx: Context
     ) -> tuple[CalibratedState, Array]:
         inner, scores = self.inner.run(state.inner, Z, y, offset, ctx)
-        tally, scores = _calibrate(state.tally, scores, y, ctx)
+        tally, scores = _calibrate(state.tally, scores, y, offset, ctx)
         return CalibratedState(inner, tally), scores
 
+    def linear_weights(self, state: CalibratedState, ctx: Context) -> tuple[Array, float]:
+        return self.inner.linear_weights(state.inner, ctx)
 
-def _calibrate(tally: Array, scores: Array, y: Array, ctx: Context) -> tuple[Array, Array]:
+
+def _calibrate(
+    tally: Array, scores: Array, y: Array, offset: Array, ctx: Context
+) -> tuple[Array, Array]:
     """The tally after these rows, and each row's score given the labels before it."""
     if ctx.loss.name != "logistic":
         return tally, scores
     labelled = ~np.isnan(y)
-    counts = np.cumsum(np.vstack([tally[:2], np.column_stack([labelled, y > 0])]), axis=0)
-    base_rate = (counts[:-1, 1:] + 1) / (counts[:-1, :1] + 2)
+    counts = np.cumsum(np.vstack([tally[:2], label_weights(y, offset)]), axis=0)
+    base_rate = scipy.special.expit(offset + base_odds(counts[:-1]))[:, None]
     blends = (1 - SHRINKAGES) * scipy.special.expit(scores)[:, None] + SHRINKAGES * base_rate
+    blends = blends.clip(_LEAST, 1 - _LEAST)
     likelihoods = np.log(np.where(y[:, None] > 0, blends, 1 - blends)) * labelled[:, None]
     evidence = np.cumsum(np.vstack([tally[2:], likelihoods]), axis=0)
     forecasts = (scipy.special.softmax(evidence[:-1], axis=1) * blends).sum(axis=1)

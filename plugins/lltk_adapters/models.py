@@ -3,7 +3,7 @@
 import logging
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from inspect import signature
 from pkgutil import resolve_name
@@ -11,13 +11,56 @@ from typing import Any
 
 import attrs
 
-from lltk import LltkError, cause, parse_spec, suggest
+from lltk import Foreign, LltkError, cause, parse_spec, state_type, suggest
 
 FEW_ROWS = 50
 """With fewer rows than this a model is expected to struggle, and its warnings are dropped."""
 
 _logged: set[tuple[str, type]] = set()
 _warnings_lock = threading.RLock()  # the warning filters belong to the whole process
+
+
+@state_type("lltk_adapters.SavedModel", dump=lambda own: fields(own, "model"))
+@attrs.frozen(eq=False)
+class SavedModel:
+    """An option as a state file holds it: the unfitted `model`, and the `text` that stood for it.
+
+    The text is only shown and compared, so loading imports nothing that it names.
+    """
+
+    text: str
+    model: Any
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __eq__(self, other: object) -> bool:
+        return self.text == _text(other)
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+
+def fields(state: Any, foreign: str) -> dict[str, Any]:
+    """An attrs object's fields for a state file, with the model in the field `foreign` marked."""
+    own = {
+        f.name: getattr(state, f.name) for f in attrs.fields(type(state)) if hasattr(state, f.name)
+    }
+    return own | {foreign: Foreign(own[foreign])}
+
+
+def names_code(specs: Iterable[object]) -> bool:
+    """Whether any of these options is other than a saved model, a list of those, or None."""
+    return any(
+        names_code(spec)
+        if isinstance(spec, list | tuple)
+        else not isinstance(spec, SavedModel | None)
+        for spec in specs
+    )
+
+
+def _text(spec: object) -> str:
+    return one_line(getattr(spec, "__name__", spec))
 
 
 @attrs.frozen
@@ -37,6 +80,8 @@ class Library:
         """The model for a dotted path with options, a class, an object, or a list of steps."""
         if isinstance(spec, list | tuple) and spec:
             return resolve_name(self.pipeline)(*map(self.build, spec))
+        if isinstance(spec, SavedModel):
+            return spec.model
         path, options = parse_spec(spec) if isinstance(spec, str) else (None, {})
         found = spec if path is None else self._find(path)
         if not hasattr(found, self.method):
@@ -44,6 +89,14 @@ class Library:
                 f"{spec!r} is not a model such as {self.example}: it has no {self.method} method."
             )
         return self._instantiate(found, options)
+
+    def saved(self, spec: object, built: Any = None) -> Any:
+        """The form of `spec` for a state file, given the model that was `built` from it, if any."""
+        if isinstance(spec, list | tuple):
+            return tuple(map(self.saved, spec))
+        if spec is None:
+            return None
+        return SavedModel(_text(spec), self.build(spec) if built is None else built)
 
     def _find(self, path: str) -> Any:
         try:

@@ -1,5 +1,6 @@
 """Any river regressor, classifier or pipeline as a within-task learner."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from inspect import signature
 from typing import Any, Self
@@ -9,7 +10,7 @@ import numpy as np
 
 from lltk import Array, Context, LltkError, OnlineLearner, UnmetNeed, state_type
 from lltk_adapters.calibration import Calibrated, clip_odds, log_odds, refuse_classifier
-from lltk_adapters.models import Library, guarded, one_line
+from lltk_adapters.models import Library, fields, guarded, names_code, one_line
 
 _ADAGRAD_RATE = 0.3  # of the default classifier
 _LIBRARY = Library(
@@ -17,14 +18,15 @@ _LIBRARY = Library(
 )
 
 
-@state_type("lltk_adapters.Learning")
+@state_type("lltk_adapters.Learning", dump=lambda own: fields(own, "model"))
 @attrs.define(eq=False)
 class RiverState:
-    """One task's `model`, whether it `classifies`, and the number of `rows` it has learned."""
+    """One task's `model`, whether it `classifies`, and its numbers of `rows` and of features."""
 
     model: Any
     classifies: bool
     rows: int = 0
+    width: int = 0
 
     def predict(self, x: dict[str, float]) -> float:
         """The expected label of a row, or 0 before the model has learned anything."""
@@ -57,7 +59,6 @@ class River(OnlineLearner):
     """
 
     retains_rows = True  # nearest neighbours do, and river cannot tell which other models do
-    saveable = False
     example_runs = (
         {"learner": "river:model=(river.forest.AMFClassifier:n_estimators=2)", "loss": "logistic"},
     )
@@ -83,6 +84,13 @@ class River(OnlineLearner):
     def wrap(cls, foreign: object) -> Self | None:
         return cls(foreign) if hasattr(foreign, _LIBRARY.method) else None
 
+    def saved_options(self) -> Mapping[str, Any]:
+        return {**super().saved_options(), "model": _LIBRARY.saved(self.model, self._template)}
+
+    @classmethod
+    def imports(cls, options: Mapping[str, Any]) -> bool:
+        return names_code([options.get("model")])
+
     def check(self, ctx: Context) -> None:
         super().check(ctx)
         if _classifies(self._template):
@@ -93,7 +101,7 @@ class River(OnlineLearner):
 
     def init(self, d: int, ctx: Context) -> RiverState:
         template = _default(ctx) if self._template is None else self._template
-        return RiverState(_seeded(template, ctx.rng), _classifies(template))
+        return RiverState(_seeded(template, ctx.rng), _classifies(template), width=d)
 
     def predict(self, state: RiverState, Z: Array, offset: Array, ctx: Context) -> Array:
         # Some models draw random numbers, or fill in defaults, as they predict.
@@ -116,6 +124,19 @@ class River(OnlineLearner):
                 if label == label:
                     state.learn(x, label)
         return state, clip_odds(log_odds((1 + means) / 2), rows, ctx) if ctx.loss.classes else means
+
+    def linear_weights(self, state: RiverState, ctx: Context) -> tuple[Array, float]:
+        """Those of river's `LinearRegression` for numbers, or of its `LogisticRegression`."""
+        from river.linear_model import LinearRegression, LogisticRegression
+
+        if not isinstance(
+            state.model, LogisticRegression if ctx.loss.classes else LinearRegression
+        ):
+            raise UnmetNeed(f"{one_line(state.model)} gives no linear weights.")
+        weights = state.model.weights
+        return np.array(
+            [weights.get(f"x{j}", 0.0) for j in range(state.width)]
+        ), state.model.intercept
 
 
 def _default(ctx: Context) -> Any:

@@ -1,37 +1,49 @@
 """Any scikit-learn regressor, classifier or pipeline as a within-task learner."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, Self
 
 import attrs
 import numpy as np
 
-from lltk import Array, BatchLearner, Context, LltkError, OnlineLearner, state_type
-from lltk_adapters.calibration import Calibrated, clip_odds, log_odds, refuse_classifier
-from lltk_adapters.models import Library, guarded, log_once, one_line
+from lltk import Array, BatchLearner, Context, LltkError, OnlineLearner, UnmetNeed, state_type
+from lltk_adapters.calibration import (
+    Calibrated,
+    base_odds,
+    clip_odds,
+    label_weights,
+    log_odds,
+    refuse_classifier,
+)
+from lltk_adapters.models import Library, fields, guarded, log_once, names_code, one_line
 
 # What estimators raise at rows that are too few or too alike, and also at real mistakes.
 _REFUSALS = (ValueError, ArithmeticError, IndexError)
 _TRIAL_ROWS = 128, 2048  # the sizes of `_try_more_rows`: the first is quick, and enough for most
 _JITTER = 0.1  # the noise on its rows, relative to each column's size
+_LOGISTIC_OBJECTIVES = None, "binary", "binary:logistic"
+_OFFSET_ARGUMENTS = {"lightgbm": "init_score", "xgboost": "base_margin"}
 _LIBRARY = Library(
     "sklearn", "get_params", "sklearn.linear_model.Ridge", "sklearn.pipeline.make_pipeline"
 )
 
 
-@state_type("lltk_adapters.Fitted")
+@state_type("lltk_adapters.Fitted", dump=lambda own: fields(own, "estimator"))
 @attrs.frozen(eq=False)
 class SklearnState:
-    """One task's fit to its first `rows` rows, using the features numbered in `columns`.
+    """One task's fit to its first `rows` rows, using those of `width` features in `columns`.
 
     `estimator` is None if it could not be fitted. The score is then `fallback`: the mean label,
-    or the log-odds of the base rate.
+    or the log-odds of the base rate. `corrects` says that it was fitted on top of offsets.
     """
 
     estimator: Any
     columns: Any
     rows: int
     fallback: float
+    corrects: bool = False
+    width: int = 0
 
 
 @attrs.frozen
@@ -47,7 +59,6 @@ class Sklearn(BatchLearner):
     """
 
     retains_rows = True
-    saveable = False
     example_runs = (
         {"learner": "sklearn:estimator=sklearn.tree.ExtraTreeClassifier", "loss": "logistic"},
     )
@@ -72,25 +83,45 @@ class Sklearn(BatchLearner):
     def wrap(cls, foreign: object) -> Self | None:
         return cls(foreign) if hasattr(foreign, _LIBRARY.method) else None
 
+    def saved_options(self) -> Mapping[str, Any]:
+        return {
+            **super().saved_options(),
+            "estimator": _LIBRARY.saved(self.estimator, self._template),
+        }
+
+    @classmethod
+    def imports(cls, options: Mapping[str, Any]) -> bool:
+        return names_code([options.get("estimator")])
+
     def check(self, ctx: Context) -> None:
         super().check(ctx)
         if self._template is not None and _role(self._template) == "classifier":
             refuse_classifier(one_line(self._template), ctx)
+
+    @property
+    def takes_offset(self) -> bool:  # type: ignore[override]
+        """Whether the estimator is a classifier whose own `fit` takes an offset."""
+        return _offset_argument(self._template) is not None
 
     def online(self) -> OnlineLearner:
         return Calibrated(super().online())
 
     def fit(self, Z: Array, y: Array, offset: Array, ctx: Context) -> SklearnState:
         rng = np.random.default_rng(ctx.rng.integers(2**63))
-        blank = SklearnState(None, None, len(y), _fallback(y, ctx))
+        blank = SklearnState(None, None, len(y), _fallback(y, offset, ctx), width=Z.shape[1])
         if ctx.loss.classes and (y == y[0]).all():
             return blank
         template = _default(ctx) if self._template is None else self._template
+        extras = (
+            {key: offset.copy()} if offset.any() and (key := _offset_argument(template)) else {}
+        )
         with guarded(template, len(y)):
             for columns in _column_choices(Z):
                 try:
-                    estimator = _fitted(template, Z[:, columns], y, rng, ctx)
-                    return attrs.evolve(blank, estimator=estimator, columns=columns)
+                    estimator = _fitted(template, Z[:, columns], y, rng, ctx, **extras)
+                    return attrs.evolve(
+                        blank, estimator=estimator, columns=columns, corrects=bool(extras)
+                    )
                 except _REFUSALS as error:
                     refusal = error
             _try_more_rows(template, Z, y, rng, ctx)
@@ -101,9 +132,24 @@ class Sklearn(BatchLearner):
         scores = np.full(len(Z), state.fallback)
         if state.estimator is not None and len(Z):
             with guarded(state.estimator, state.rows):
-                own = _scores(state.estimator, Z[:, state.columns], ctx)
+                own = (_corrections if state.corrects else _scores)(
+                    state.estimator, Z[:, state.columns], ctx
+                )
             scores = np.where(np.isnan(own), scores, own)  # as when no neighbour is in range
-        return clip_odds(scores, state.rows, ctx) if ctx.loss.classes else scores
+        return offset + clip_odds(scores, state.rows, ctx) if ctx.loss.classes else scores
+
+    def linear_weights(self, state: SklearnState, ctx: Context) -> tuple[Array, float]:
+        """Those of a linear regressor for numbers, or of a linear classifier."""
+        from sklearn.linear_model._base import LinearClassifierMixin, LinearModel
+
+        model = _default(ctx) if self._template is None else self._template
+        if not isinstance(model, LinearClassifierMixin if ctx.loss.classes else LinearModel):
+            raise UnmetNeed(f"The scores of {one_line(model)} are not linear in its features.")
+        weights = np.zeros(state.width)
+        if state.estimator is None:
+            return weights, state.fallback
+        weights[state.columns] = np.ravel(state.estimator.coef_)
+        return weights, float(np.ravel(state.estimator.intercept_)[0])
 
 
 def _default(ctx: Context) -> Any:
@@ -112,9 +158,9 @@ def _default(ctx: Context) -> Any:
     return LogisticRegression() if ctx.loss.classes else Ridge()
 
 
-def _fallback(y: Array, ctx: Context) -> float:
+def _fallback(y: Array, offset: Array, ctx: Context) -> float:
     if ctx.loss.classes:
-        return float(np.log1p((y > 0).sum()) - np.log1p((y < 0).sum()))
+        return float(base_odds(label_weights(y, offset).sum(axis=0)))
     return float(y.mean())
 
 
@@ -125,13 +171,34 @@ def _role(estimator: Any) -> str | None:
     return role
 
 
+def _offset_argument(estimator: Any) -> str | None:
+    """The argument of `fit` that takes log-odds to start from, if the model's scores are those."""
+    for cls in type(estimator).__mro__:
+        if argument := _OFFSET_ARGUMENTS.get(cls.__module__.partition(".")[0]):
+            return (
+                argument
+                if estimator.objective in _LOGISTIC_OBJECTIVES and _role(estimator) == "classifier"
+                else None
+            )
+    return None
+
+
+def _corrections(estimator: Any, Z: Array, ctx: Context) -> Array:
+    """The log-odds that a model adds to the offsets that it was fitted on."""
+    argument = _offset_argument(estimator)  # XGBoost would add its own base score in their place
+    zeros = {argument: np.zeros(len(Z))} if argument == "base_margin" else {}
+    return log_odds(np.asarray(estimator.predict_proba(Z, **zeros), dtype=np.float64)[:, 1])
+
+
 def _column_choices(Z: Array) -> list[Any]:
     """All columns, and then those that vary: some estimators divide by each one's variance."""
     everything, varying = np.arange(Z.shape[1]), np.flatnonzero((Z[0] != Z).any(axis=0))
     return [everything, varying] if 0 < len(varying) < len(everything) else [everything]
 
 
-def _fitted(template: Any, Z: Array, y: Array, rng: np.random.Generator, ctx: Context) -> Any:
+def _fitted(
+    template: Any, Z: Array, y: Array, rng: np.random.Generator, ctx: Context, **extras: Array
+) -> Any:
     """A seeded clone, fitted and tried on a row: too few neighbours only show in predicting."""
     from sklearn.base import clone
 
@@ -139,7 +206,9 @@ def _fitted(template: Any, Z: Array, y: Array, rng: np.random.Generator, ctx: Co
     for part in (estimator, *estimator.get_params().values()):  # splitters have seeds too
         if getattr(part, "random_state", 0) is None:
             part.random_state = int(rng.integers(2**31))
-    estimator.fit(Z, (y > 0).astype(int) if _role(estimator) == "classifier" else y.copy())
+    estimator.fit(
+        Z, (y > 0).astype(int) if _role(estimator) == "classifier" else y.copy(), **extras
+    )
     if np.isnan(_scores(estimator, first, ctx)).any():
         raise ValueError("It predicts NaN for a row that it was fitted to.")
     return estimator

@@ -101,8 +101,7 @@ class OverFiniteSet(Rated):
         if self.representations:
             candidates = GivenSet.of(self.representations, ctx)
         else:
-            offsets = all(own.takes_offset for own in (ctx.learner, *self._own_learners()))
-            candidates = DefaultSet.of(ctx, offsets=offsets or not ctx.loss.classes)
+            candidates = DefaultSet.of(ctx, offsets=True)
         size = len(candidates.names)
         rate = self._fixed_rate(finite_rate, representations=size)
         return FiniteSetState(candidates, Hedge.start(size, rate, self.prior))

@@ -213,12 +213,9 @@ def test_a_clusterer_is_refused():
 
 
 @pytest.mark.parametrize("learner", ["sklearn", "river"])
-def test_saving_is_refused_and_pickling_works(learner, tmp_path):
+def test_pickling_works(learner):
     engine = alone(learner, classes=True)
     engine.learn(noisy(20, classes=True))
-    with pytest.raises(lltk.LltkError, match="cannot be saved safely"):
-        engine.save(tmp_path / "model.lltk")
-    assert not list(tmp_path.iterdir())
     copy = pickle.loads(pickle.dumps(engine))
     assert copy.predict("task", NUMBERS.X).tolist() == engine.predict("task", NUMBERS.X).tolist()
 

@@ -10,6 +10,7 @@ import lltk
 from lltk.state.files import locked
 from lltk.workflows.deduplication import checksum
 from tests.streams import read_shops, shop_table
+from tests.testing import sound
 
 SHOPS = shop_table()
 
@@ -226,8 +227,10 @@ def test_a_third_class_in_a_later_file_is_refused(run):
     assert "maybe" in outcome.err
 
 
-def test_what_cannot_be_saved_is_refused_before_the_run(run, tmp_path):
-    outcome = run(SHOPS, "--state", "s", "--meta", "alone", "--learner", "sklearn")
+def test_what_cannot_be_saved_is_refused_before_the_run(run, monkeypatch, tmp_path):
+    monkeypatch.setattr(lltk.registry.lookup, "_registered", {})
+    lltk.register(sound.Unsaveable)
+    outcome = run(SHOPS, "--state", "s", "--meta", "alone", "--learner", "unsaveable")
     assert outcome.status == 2
     assert "cannot be saved safely" in outcome.err
     assert "Learning" not in outcome.err

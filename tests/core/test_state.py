@@ -107,7 +107,7 @@ def resealed(data, old, new):
         (lambda data: data.replace(b"format 1", b"format 99"), "format 99, newer"),
         (lambda data: resealed(data, b'"bayes"', b'"gone"'), "'gone' of the plugin lltk_basics"),
         (lambda data: resealed(data, b"lltk_basics.Posterior", b"os.system"), "needs the plugin"),
-        (lambda data: resealed(data, b'"bayes"', b'"sklearn"'), "never built from a file"),
+        (lambda data: resealed(data, b'"bayes"', b'"sklearn"'), "not valid"),
         (lambda data: resealed(data, b'"<f8"', b'"|O"'), "not valid"),
     ],
 )

@@ -120,11 +120,12 @@ def test_bad_candidates_are_refused(candidates):
         lltk.Engine(f"auto:candidates={candidates}")
 
 
-def test_only_candidates_that_the_user_listed_must_suit_the_learner():
-    tasks, options = as_classes(linear_tasks(tasks=2)), {"learner": "erm", "loss": "zero-one"}
-    assert list(trained("auto", tasks, **options).explain().weights) == ["alone", "pooled"]
-    with pytest.raises(lltk.UnmetNeed, match="offset"):
-        trained("auto:candidates=[learned-prior]", tasks, **options)
+def test_any_classifier_gets_every_candidate_and_a_listed_one_must_suit_the_loss():
+    tasks = as_classes(linear_tasks(tasks=2))
+    weights = trained("auto", tasks, learner="erm", loss="zero-one").explain().weights
+    assert {"alone", "pooled", "learned-prior"} <= set(weights)
+    with pytest.raises(lltk.UnmetNeed, match="logistic needs"):
+        trained("auto:candidates=[[pooled,logistic]]", tasks, loss="square")
 
 
 def test_a_broken_candidate_is_named():

@@ -1,6 +1,7 @@
 """Checks of what a state file would hold."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,10 @@ from lltk.core.losses import sign
 from lltk.core.tasks import OracleTask, Task
 from lltk.engine import Engine
 from lltk.registry.lookup import registered
+from lltk.state.codec import encode
 from lltk.testing.assertions import (
     NotApplicable,
     RuleViolation,
-    digest,
     numbers_in,
     require,
     require_same,
@@ -35,8 +36,9 @@ def _components(run: Run) -> list[Any]:
 
 
 def _has_saveable_options(run: Run) -> bool:
-    with registered(map(type, _components(run))):
-        return digest(_components(run)) is not None
+    with registered(map(type, _components(run))), suppress(LltkError):
+        return bool(encode(_components(run), models=[]))
+    return False
 
 
 _SAVEABLE = [

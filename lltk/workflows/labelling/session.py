@@ -52,6 +52,7 @@ class Session(ABC):
         ground: object = None,
         seed: int | None = None,
         budget: int | None = None,
+        trust: bool = False,
         **reading: Any,
     ) -> None:
         if (budget or 0) < 0:
@@ -61,7 +62,9 @@ class Session(ABC):
         self._saves = bool(state) or self.state.exists()
         with ExitStack() as stack:
             held = self.state if self._saves else None
-            engine = stack.enter_context(opened(held, learner=learner, ground=ground, seed=seed))
+            engine = stack.enter_context(
+                opened(held, trust=trust, learner=learner, ground=ground, seed=seed)
+            )
             if resumed := self._saves and self.state.exists():
                 _check_terms(engine, self.state, meta, terms, mode)
             file = self._read(table, engine, reading)

@@ -48,6 +48,8 @@ class LabellingSession(Session):
         The most labels, over all runs on the state. A later session may raise it.
     batch
         About how many labels to ask for at once.
+    trust
+        As for `Engine.load`.
     **reading
         `task`, `drop` and the other options of `read_tasks`.
 

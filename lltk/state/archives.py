@@ -1,0 +1,45 @@
+"""The one archive in which a state file keeps other libraries' models: skops, or else a pickle."""
+
+from contextlib import suppress
+from typing import Any
+
+from lltk.core.errors import LltkError, cause
+from lltk.core.foreign import TRUST_ADVICE, is_untrusted
+
+
+def pack(models: list[Any]) -> tuple[list[str], bytes]:
+    """The packages or types that skops cannot vouch for, and the archive: a pickle if any."""
+    import cloudpickle
+
+    doubts = {type(model).__module__.partition(".")[0] for model in models} - {"sklearn"}
+    if not doubts:
+        import skops.io
+
+        doubts = {"sklearn"}
+        with suppress(Exception):  # skops raises what it meets, at an object that it cannot write
+            data = skops.io.dumps(models)
+            if not (doubts := set(skops.io.get_untrusted_types(data=data))):
+                return [], data
+    try:
+        return sorted(doubts), cloudpickle.dumps(models)
+    except Exception as error:
+        raise LltkError(f"a model can be neither saved nor pickled ({cause(error)})") from None
+
+
+def unpack(doubts: list[str], data: bytes) -> list[Any]:
+    """The models that `pack` was given. Without trust, only skops reads the archive."""
+    if doubts and is_untrusted():
+        raise LltkError(
+            f"it holds pickled models ({', '.join(doubts)}), which could run code as they load. "
+            + TRUST_ADVICE
+        )
+    try:
+        if doubts:
+            import cloudpickle
+
+            return list(cloudpickle.loads(data))
+        import skops.io
+
+        return list(skops.io.loads(data, trusted=[]))
+    except Exception as error:
+        raise LltkError(f"its models cannot be loaded ({cause(error)})") from None
