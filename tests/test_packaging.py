@@ -52,7 +52,9 @@ def test_plugins_use_only_the_public_names_of_the_core():
 
 def test_every_import_is_declared_with_a_floor():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    extras = [project["optional-dependencies"][x] for x in ("testing", "river", "dask", "data")]
+    extras = [
+        project["optional-dependencies"][x] for x in ("testing", "river", "dask", "data", "text")
+    ]
     required = [*project["dependencies"], *(line for extra in extras for line in extra)]
     assert [line for line in required if ">=" not in line] == []
     declared = {re.match(r"[\w-]+", line)[0] for line in required}
@@ -66,6 +68,7 @@ def test_every_import_is_declared_with_a_floor():
                 imported.add(node.module.partition(".")[0])
     foreign = {name for name in imported - sys.stdlib_module_names if not name.startswith("lltk")}
     packages = {"sklearn": "scikit-learn", "distributed": "dask", "bs4": "beautifulsoup4"}
+    packages["huggingface_hub"] = "huggingface-hub"
     assert {packages.get(name, name) for name in foreign} - declared == set()
 
 

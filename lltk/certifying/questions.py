@@ -29,6 +29,7 @@ from lltk.state.monitor import BoundMonitor
 
 log = logging.getLogger(__name__)
 
+_VECTOR_WEIGHT = 10  # texts and vectors count for at most so many times the other columns
 _SCOPE = "the answers for the table's own rows, with each label as given"
 BLOCKED = "It has the labels that it needs, and waits for the verdicts on earlier questions."
 
@@ -78,7 +79,7 @@ def learn_questions(
     )
     encoder = blank.updated(rows := read_only(first.X[order]), first.schema, first.name)
     ctx = attrs.evolve(state.context(state.model, encoder), key=(state.seed,))
-    X = read_only(ctx.standard(encoder.rows(rows, first.schema))[0])
+    X = _balanced(ctx.standard(encoder.rows(rows, first.schema))[0], encoder)
     given = {}
     for task in sorted(tasks, key=lambda task: task.name):
         y, target, _ = encoder.labels(task)
@@ -167,6 +168,17 @@ class _Rounds:
             observed=observed,
         )
         state.commit(result, step, state.encoder, excused)
+
+
+def _balanced(X: Array, encoder: Encoder) -> Array:
+    """The rows, with vectors scaled down so that their many coordinates do not drown the rest."""
+    plain, variances = np.ones(X.shape[1], bool), X.var(axis=0)
+    for block in encoder.layout.blocks if encoder.layout else ():
+        plain[1:][block] = False  # the constant is in front
+    rest, vectors = variances[plain].sum(), variances[~plain].sum()
+    if 0 < _VECTOR_WEIGHT * rest < vectors:
+        X = X * np.where(plain, 1.0, np.sqrt(_VECTOR_WEIGHT * rest / vectors))
+    return read_only(X)
 
 
 def _first(tasks: Sequence[Task]) -> Task:

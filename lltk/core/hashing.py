@@ -41,7 +41,8 @@ def row_hashes(task: Task) -> Hashes:
     assert task.schema is not None
     hashes = scrambled(_bits(task.y))
     for column, values in zip(task.schema.columns, task.X.T, strict=True):
-        hashes += scrambled(_cells(column, values) ^ np.uint64(hashed(column.name.casefold())))
+        if not _embeds(column):
+            hashes += scrambled(_cells(column, values) ^ np.uint64(hashed(column.name.casefold())))
     return hashes
 
 
@@ -50,6 +51,8 @@ def feature_hashes(task: Task) -> Hashes:
     hashes = np.zeros(len(task.X), np.uint64)
     for j, cells in enumerate(task.X.T):
         column = task.schema.columns[j] if task.schema else None
+        if column and _embeds(column):
+            continue
         missing = np.isnan(cells)
         bits = (cells + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
         if column and column.categories:
@@ -63,6 +66,11 @@ def feature_hashes(task: Task) -> Hashes:
 def mixed(bits: Hashes, salt: int) -> Hashes:
     """The bits, salted and scrambled twice."""
     return scrambled(scrambled(bits + np.uint64(salt)) + np.uint64(salt))
+
+
+def _embeds(column: Column) -> bool:
+    """Whether this is part of a text's embedding. Its first coordinate is a hash of the text."""
+    return bool(column.model) and not column.name.endswith("[0]")
 
 
 def _cells(column: Column, values: Array) -> Hashes:

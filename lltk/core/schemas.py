@@ -23,7 +23,8 @@ class Column:
     `notation` is how the file wrote numbers or dates. It settles a later file that is ambiguous.
     `unit` is the unit, currency or percent sign of its numbers, which later files must keep. It is
     "" for bare numbers, and None if it is not known. `vector` names the table's column of vectors
-    of which this is a coordinate, if it is one.
+    of which this is a coordinate, if it is one. If those are embedded texts, `model` is the
+    sentence model's name and, after an @, a hash of its files.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Column:
     notation: str = attrs.field(default="", eq=False)
     unit: str | None = attrs.field(default=None, eq=False)
     vector: str = ""
+    model: str = attrs.field(default="", eq=False)
 
 
 @state_type("lltk.Target")

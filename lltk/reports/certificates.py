@@ -115,4 +115,5 @@ def _grouped(said: list[tuple[Result, str | None]]) -> Iterator[str]:
         grouped.setdefault(sentence or "", []).append(task.name)
     for sentence, names in grouped.items():
         more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-        yield f"{', '.join(names[:_NAMES_SHOWN])}{more}: {sentence}"
+        separator = "; " if any("," in name for name in names) else ", "
+        yield f"{separator.join(names[:_NAMES_SHOWN])}{more}: {sentence}"

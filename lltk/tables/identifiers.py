@@ -45,6 +45,8 @@ def leave_out_identifier(column: RawColumn, tasks: Indices) -> None:
     elif (rows := _identifies_rows(column, tasks)) or _restates_tasks(column, tasks):
         column.description = "looks like a row identifier" if rows else "only restates the task"
         keep = column.kind_option("category" if isinstance(column.cells, TextCells) else "number")
+        if isinstance(column.cells, TextCells) and column.cells.words.str.contains(" .* ").any():
+            keep = f"{column.kind_option('text')} reads it as text, and {keep}"
         column.note(f"it {column.description}, and is left out. {keep} keeps it.")
     else:
         return

@@ -8,9 +8,10 @@ import numpy as np
 from lltk.core.schemas import Column, Schema
 from lltk.tables.cells import NumberCells, RawColumn, TextCells
 from lltk.tables.notations import digit_dates
+from lltk.tables.texts import declare_text
 
 Kind: TypeAlias = Literal["number", "category", "date"]
-"""What `--kind` and `kinds=` accept. `features.read_feature` reads a column of each."""
+"""What `--kind` and `kinds=` accept, beside text. `features.read_feature` reads each."""
 
 _CODE_NAME = re.compile(
     r"(?i:(^|[\W_])(zip|(zip|post|postal)?code|plz|fips|sku)5?|[a-z](?-i:Code))$"
@@ -25,8 +26,11 @@ _SERIAL_RANGE, _DATE_NAME = (30_000, 60_000), re.compile(r"(?i)(\b|_)(date|datum
 def declare(column: RawColumn, name: str, like: Schema | None) -> None:
     """Give a column the kind of this `name`, if its role and the first table allow that."""
     kinds: tuple[Kind, ...] = get_args(Kind)
+    if str(name).partition(":")[0] == "text":
+        declare_text(column, name.partition(":")[2], like)
+        return
     if name not in kinds:
-        raise column.error(f"{name!r} is no kind of column. Choose from {', '.join(kinds)}.")
+        raise column.error(f"{name!r} is no kind of column. Choose from {', '.join(kinds)}, text.")
     kind, refusal = kinds[kinds.index(name)], f"so it cannot be read as a {name}."
     if column.role == "left out":
         why = "is not a feature of the first table" if like else "is dropped"
@@ -37,13 +41,13 @@ def declare(column: RawColumn, name: str, like: Schema | None) -> None:
         if kind != "category":
             raise column.error(f"it names the tasks, {refusal}")
     elif like and column.expected:
-        allowed = [column.expected.kind]
+        allowed = ["text" if column.expected.model else column.expected.kind]
         if column.role == "target":
             allowed = ["category"] if like.target.classes else ["number", "date"]
         if kind not in allowed:
             fix = "Leave its kind out, or start again with a new state."
             raise column.error(f"the first table had a {allowed[0]} here, {refusal} {fix}")
-    elif column.expected and column.expected.kind != kind:
+    elif column.expected and (column.expected.kind != kind or column.expected.model):
         raise column.error("it is given two kinds.")
     else:
         column.expected, column.declared = Column(column.name, kind), True

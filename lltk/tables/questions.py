@@ -14,10 +14,11 @@ from lltk.core.schemas import Schema, Target
 from lltk.core.tasks import Task
 from lltk.tables.formats import open_source
 from lltk.tables.identifiers import leave_out_identifier
-from lltk.tables.reading import read_cells
 from lltk.tables.roles import Roles
 from lltk.tables.sources import Source
 from lltk.tables.table import Reading
+from lltk.tables.texts import likeness
+from lltk.tables.vectors import table_columns
 from lltk.tables.words import (
     canonical_text,
     clean_text,
@@ -79,7 +80,6 @@ def read_questions(
     drop: str | Iterable[str] = (),
     kinds: Mapping[str, str] | None = None,
     encoding: str | None = None,
-    text_model: str | None = None,
     like: Schema | None = None,
     known: Collection[str] = (),
 ) -> QuestionTable:
@@ -89,11 +89,14 @@ def read_questions(
     questions of earlier tables. The other parameters are as for `read_tasks`.
     """
     drop, kinds = [drop] if isinstance(drop, str) else list(drop), kinds or {}
-    features = [column.name for column in like.columns] if like else []
+    features = [column.name for column in table_columns(like.columns)] if like else []
     others = set(map(name_key, [*drop, *kinds, *features]))
     names = {name_key(name): name for name in known}
-    cells = read_cells(path, having=[*kinds, *features], encoding=encoding)
     with open_source(path, [*kinds, *features], encoding) as source:
+        source.may_end_in_notes = False
+        cells = source.cells()
+    with open_source(path, [*kinds, *features], encoding) as source:
+        source.may_end_in_notes = False
         roles, labels, titles = Roles(source, like), {}, {}
         for j, title in enumerate(source.names):
             if not title or name_key(title) in others:
@@ -134,7 +137,7 @@ def read_questions(
         Reading(reading.name, "target", "yes or no") if reading.name in titles.values() else reading
         for reading in roles.readings()
     )
-    hints = {}
+    hints = likeness(X, columns, roles.models, list(labels))
     return QuestionTable(tasks, hints, titles, cells, schema, tuple(source.notices), readings)
 
 

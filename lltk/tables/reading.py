@@ -69,7 +69,8 @@ def read_tasks(  # type: ignore[misc]
         The schema of an earlier table, so that the columns are read as they were there. `task` and
         `target` are then optional. Without `target`, the table need not have that column.
     kinds
-        Maps a column's name to "number", "category" or "date", in place of the guess.
+        Maps a column's name to "number", "category", "date" or "text", in place of the guess.
+        "text:MODEL" names the sentence model, as a folder or on the Hugging Face hub.
     encoding
         The encoding of a text file, such as "cp1251".
     skip_missing_task
@@ -203,16 +204,7 @@ def read_cells(
         The data rows. The row that `Task.rows` and messages call n has the index n - 1.
     """
     with open_source(source, list(having), encoding) as opened:
-        blocks = list(opened.blocks(range(len(opened.names))))
-    columns = (
-        pl.concat([block[j] for block in blocks if j in block] or [pl.Series(dtype=pl.String)])
-        for j in range(len(opened.names))
-    )
-    return pl.DataFrame(
-        cells.alias(opened.title(j))
-        for j, cells in enumerate(columns)
-        if opened.names[j] or (cells.cast(pl.String) != "").any()
-    )
+        return opened.cells()
 
 
 def _shared(schema: Schema, like: Schema | None) -> Schema:

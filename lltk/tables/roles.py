@@ -12,9 +12,11 @@ from lltk.tables.features import read_feature
 from lltk.tables.keys import name_rows
 from lltk.tables.kinds import declare
 from lltk.tables.parsing import parse
+from lltk.tables.sentences import SentenceModel
 from lltk.tables.sources import MAX_FEATURES, Source
 from lltk.tables.table import Reading, Role
 from lltk.tables.targets import is_boolean
+from lltk.tables.texts import embed_texts, text_columns
 from lltk.tables.times import prepare_time
 from lltk.tables.vectors import read_vectors, table_columns, vector_size
 from lltk.tables.words import canonical_text, name_key, quoted
@@ -32,6 +34,7 @@ class Roles:
         self.source, self.like = source, like
         self.columns = [RawColumn(source, j, name) for j, name in enumerate(source.names)]
         self.features: list[RawColumn] = []  # in the order of the schema
+        self.models: dict[str, SentenceModel] = {}  # by text column, once the features are read
         self.utc_offsets: Array = np.zeros(0)  # of each row's time, once a time column is loaded
 
     def assign(self, index: int, role: Role, description: str = "") -> RawColumn:
@@ -110,6 +113,7 @@ class Roles:
         """Collect and parse the columns in use, without the rows to which `key` gives no task."""
         used = [column for column in self.columns if column.role not in (None, "left out")]
         text = {*key, *(c for c in used if c.expected and c.expected.kind == "category")}
+        text |= {column for column in used if column.expected and column.expected.model}
         if self.like and self.like.target.words and not is_boolean(self.like.target):
             text |= {column for column in used if column.role == "target"}
         collect(self.source, used, text)
@@ -130,12 +134,17 @@ class Roles:
         """
         features = [column for column in self.features if column.role == "feature"]
         known = self.like.columns if self.like else ()
+        models = {raw: embed_texts(raw) for raw in features if raw.expected and raw.expected.model}
         sizes = [vector_size(raw, known) for raw in features]
         X = np.empty((rows, sum(size or 1 for size in sizes)), order="F")
         columns: list[Column] = []
         for raw, size in zip(features, sizes, strict=True):
             if size:
-                columns += read_vectors(raw, known, X[:, len(columns) : len(columns) + size])
+                block = read_vectors(raw, known, X[:, len(columns) : len(columns) + size])
+                if raw in models:
+                    block = text_columns(raw, block, models[raw])
+                    self.models[block[0].vector] = models[raw]
+                columns += block
             else:
                 X[:, len(columns)], column = read_feature(raw)
                 columns.append(column)

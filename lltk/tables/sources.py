@@ -36,6 +36,7 @@ class Source(ABC):
 
     separator: str | None = None
     may_have_decimal_commas = True
+    may_end_in_notes = True  # not where a row may well be one text, with nothing beside it
 
     def __init__(self, label: str) -> None:
         self.label = label
@@ -46,6 +47,19 @@ class Source(ABC):
     @abstractmethod
     def blocks(self, columns: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
         """The cells of these columns, by position, a block at a time. Rows keep their order."""
+
+    def cells(self) -> pl.DataFrame:
+        """Every cell, under its column's title. A column with no name and no cells is left out."""
+        blocks = list(self.blocks(range(len(self.names))))
+        columns = (
+            pl.concat([block[j] for block in blocks if j in block] or [pl.Series(dtype=pl.String)])
+            for j in range(len(self.names))
+        )
+        return pl.DataFrame(
+            cells.alias(self.title(j))
+            for j, cells in enumerate(columns)
+            if self.names[j] or (cells.cast(pl.String) != "").any()
+        )
 
     def utc_offsets(self, column: int) -> Array | None:
         """How far each cell's local time is ahead of UTC, in days, if the column has a zone."""
@@ -147,7 +161,7 @@ class Spreadsheet(Source):
 
     def _without_footer(self, frame: pl.DataFrame) -> pl.DataFrame:
         for _ in range(min(_FOOTER_ROWS, self.rows - 1, len(frame))):
-            if not (text := _footer(frame)):
+            if not (text := _footer(frame, self.may_end_in_notes)):
                 break
             frame, self.rows = frame[:-1], self.rows - 1
             self.note(
@@ -175,14 +189,14 @@ def find_header(head: Sequence[Sequence[str]], names: Collection[str]) -> int:
     return next(index for index, count in enumerate(counts) if count > _HEADER_FILL * max(counts))
 
 
-def _footer(frame: pl.DataFrame) -> str | None:
+def _footer(frame: pl.DataFrame, notes: bool) -> str | None:
     """The last row's text, if no other row has it, and it stands alone or announces a total."""
     cells = {j: cell.strip() for j, cell in enumerate(frame.row(-1)) if cell and cell.strip()}
     (j, text), *others = cells.items() or [(0, "")]
     if others:
         is_footer = _TOTAL.fullmatch(text) and not any(_has_word(cell) for _, cell in others)
     else:
-        is_footer = frame.width > 2 and (_has_word(text) or not re.search(r"\d", text))
+        is_footer = notes and frame.width > 2 and (_has_word(text) or not re.search(r"\d", text))
     return text if is_footer and (frame.to_series(j).str.strip_chars() == text).sum() == 1 else None
 
 

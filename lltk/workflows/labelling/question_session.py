@@ -45,7 +45,7 @@ class QuestionSession(Session):
     recall, precision
         What to certify of each question's yes answers, in place of `epsilon`.
     **options
-        `drop`, `kinds`, `encoding` and `text_model`, as for `read_tasks`; and those of
+        `drop`, `kinds` and `encoding`, as for `read_tasks`; and those of
         `LabellingSession` from `state` to `budget`.
 
     Examples

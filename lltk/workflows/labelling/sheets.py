@@ -39,7 +39,7 @@ class QuestionFile(CellFile):
     @cached_property
     def shown(self) -> dict[str, pl.Series]:
         """The texts, which are all that a person sees of the features, by folded title."""
-        texts = {name_key(c.name) for c in self.table.schema.columns if c.kind == "text"}
+        texts = {name_key(c.vector) for c in self.table.schema.columns if c.model}
         return {
             name_key(cells.name): clean_text(cells).str.slice(0, _LONGEST_CELL)
             for cells in self.cells
