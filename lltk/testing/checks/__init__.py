@@ -2,6 +2,16 @@
 
 # isort: off
 from lltk.testing.checks import declarations, working, purity, saving
-from lltk.testing.checks import grounds, learners, metas, bounds
+from lltk.testing.checks import grounds, learners, metas, forecasts, bounds
 
-__all__ = ["bounds", "declarations", "grounds", "learners", "metas", "purity", "saving", "working"]
+__all__ = [
+    "bounds",
+    "declarations",
+    "forecasts",
+    "grounds",
+    "learners",
+    "metas",
+    "purity",
+    "saving",
+    "working",
+]
