@@ -21,10 +21,11 @@ _BINS, _BIN_WIDTH, _LINEAR = 160, 0.1, 0.25
 _EDGES = _LINEAR * np.sinh(_BIN_WIDTH * (np.arange(_BINS + 1) - _BINS / 2))
 _PRIOR = np.diff(_EDGES / (2 * np.sqrt(2 + _EDGES**2)))  # Student's t with 2 degrees of freedom
 _PRIOR_ROWS, _POOLED_ROWS = 4.0, 60.0  # the weight of the law, and of all rows in each group
+_POOLED_FIRST_ROWS = 6.0  # a task's first error is unlike its others, so that group borrows little
 
 _KNOTS, _KNOT_SPACING = 5, 0.9  # groups of predictions, and the standard deviations between them
 _FIRST, _ALL = _KNOTS, _KNOTS + 1  # the other two histograms
-_MEMORY = 3000  # rows; a histogram that has had fewer remembers about half of them
+_FIRST_MEMORY, _MEMORY = 10, 3000  # in between, a histogram remembers about half of its rows
 _MAX_STALE = 256  # the most rows between two readings of the histograms
 
 # The totals: the moments of asinh(prediction / unit), and the extreme labels with their counts.
@@ -67,30 +68,33 @@ class ErrorShape:
 @kernel
 def _read(histograms: Array, levels: Array, table: Array) -> None:
     """Fill the table with each group's quantiles."""
-    pooled, total = np.zeros(_BINS), _PRIOR_ROWS
+    total, shrunk = _PRIOR_ROWS, np.zeros(_BINS)
     for b in range(_BINS):
-        pooled[b] = histograms[_ALL, b] + _PRIOR_ROWS * _PRIOR[b]
         total += histograms[_ALL, b]
     for group in range(_ALL):
-        own, lent, mass = histograms[group], _POOLED_ROWS / total, 0.0
+        lent = (_POOLED_FIRST_ROWS if group == _FIRST else _POOLED_ROWS) / total
+        prior, mass = _PRIOR_ROWS * (lent + (group == _FIRST)), 0.0
         for b in range(_BINS):
-            mass += own[b] + lent * pooled[b]
+            shrunk[b] = histograms[group, b] + lent * histograms[_ALL, b] + prior * _PRIOR[b]
+            mass += shrunk[b]
         b, below = 0, 0.0
         for k in range(len(levels)):
-            while b < _BINS - 1 and below + own[b] + lent * pooled[b] < levels[k] * mass:
-                below += own[b] + lent * pooled[b]
+            while b < _BINS - 1 and below + shrunk[b] < levels[k] * mass:
+                below += shrunk[b]
                 b += 1
-            share = min((levels[k] * mass - below) / (own[b] + lent * pooled[b]), 1.0)
+            share = min((levels[k] * mass - below) / shrunk[b], 1.0)
             table[group, k] = _EDGES[b] + share * (_EDGES[b + 1] - _EDGES[b])
 
 
 @kernel
-def _add(histograms: Array, counts: Array, group: int, place: int, weight: float) -> None:
-    counts[group] += weight
-    keep = 1 - weight / min(counts[group] + 10, _MEMORY)
-    for b in range(_BINS):
-        histograms[group, b] *= keep
-    histograms[group, place] += weight
+def _forget(histograms: Array, counts: Array, added: Array) -> None:
+    """Discount each histogram for the rows that it has had `added` since the last time."""
+    for group in range(len(counts)):
+        counts[group] += added[group]
+        keep = math.exp(-added[group] / min(counts[group] + _FIRST_MEMORY, _MEMORY))
+        added[group] = 0.0
+        for b in range(_BINS):
+            histograms[group, b] *= keep
 
 
 @kernel
@@ -116,10 +120,11 @@ def _run(
     levels: Array,
 ) -> Array:
     quantiles, table = np.empty((len(scales), len(levels))), np.zeros((_ALL, len(levels)))
-    due = 0.0
+    due, added = 0.0, np.zeros(len(counts))
     for i in range(len(scales)):
         prediction, label, scale = rows[0, i], rows[2, i], scales[i]
         if totals[_ROWS] >= due:
+            _forget(histograms, counts, added)
             _read(histograms, levels, table)
             due = totals[_ROWS] + min(1 + totals[_ROWS] // 8, _MAX_STALE)
         unit = totals[_UNIT] or _UNIT_SHARE * scale
@@ -145,10 +150,11 @@ def _run(
             continue
         place = math.asinh((label - prediction) / scale / _LINEAR) / _BIN_WIDTH + _BINS / 2
         b = int(min(max(place, 0.0), _BINS - 1.0))
-        _add(histograms, counts, _ALL, b, 1.0)
-        _add(histograms, counts, group, b, 1 - share)
-        _add(histograms, counts, other, b, share)
-        rate = 1 / min(counts[_ALL], _MEMORY)
+        for own, weight in ((_ALL, 1.0), (group, 1 - share), (other, share)):
+            histograms[own, b] += weight
+            added[own] += weight
+        rate = 1 / min(counts[_ALL] + added[_ALL], _MEMORY)
         totals[_UNIT], totals[_MEAN] = unit, totals[_MEAN] + rate * deviation
         totals[_VARIANCE] = (1 - rate) * (totals[_VARIANCE] + rate * deviation * deviation)
+    _forget(histograms, counts, added)
     return quantiles

@@ -78,7 +78,7 @@ def test_small_and_large_tasks_are_each_covered(told_by_size):
     fresh = predictions + sizes * rng.normal(size=(300, 30)) / 20
     covered = inside(np.array([own.quantiles for own in ends]), fresh)
     for third in np.array_split(np.argsort(sizes[:, 0]), 3):
-        assert 0.74 < covered[third].mean() < 0.88
+        assert 0.74 < covered[third].mean() < 0.87
 
 
 def test_one_wild_label_hardly_moves_later_ranges():
@@ -96,6 +96,36 @@ def test_ranges_follow_a_change_of_noise():
     assert 0.75 < inside(np.array(ends[250:]), y[250:]).mean() < 0.85
 
 
+@pytest.mark.parametrize("factor", [1e-14, 1e6, 1e90])
+def test_a_start_on_a_wholly_wrong_scale_is_soon_forgotten(factor):
+    y = np.random.default_rng(0).normal(size=(60, 10))
+    y[:2] *= factor
+    _, ends = calibrated([(np.zeros(10), own) for own in y])
+    assert np.diff(ends[40:]).mean() == pytest.approx(2.56, rel=0.25)
+
+
+def test_counts_get_whole_ranges_that_are_never_negative():
+    rng = np.random.default_rng(0)
+    shop, x = np.repeat(np.arange(40), 20), rng.normal(size=800)
+    visits = rng.poisson(np.exp(rng.normal(2, 1.5, size=40)[shop] + x / 2))
+    table = pl.DataFrame({"shop": shop, "x": x, "visits": visits})
+    engine = lltk.Engine("learned-prior", loss="poisson")
+    report = engine.run(lltk.read_tasks(table[::2], task="shop", target="visits"))
+    rows = engine.predict_table(table[1::2], interval=0.8, keep="visits")
+    assert (rows["lower"].dtype, rows["upper"].dtype, rows["lower"].min()) == (pl.Int64,) * 2 + (0,)
+    assert 0.78 < rows["visits"].is_between(rows["lower"], rows["upper"]).mean() < 0.92
+    assert 0.78 < report.coverage.share < 0.92
+
+
+def test_an_unusual_row_gets_a_wider_range():
+    rng, engine = np.random.default_rng(0), lltk.Engine("learned-prior")
+    for name in range(60):
+        X = rng.normal(size=(8, 2))
+        engine.learn(lltk.Task(name, X, X @ rng.normal(size=2) + rng.normal(size=8) / 2))
+    usual, unusual = np.diff(engine.quantiles(0, [[0, 0], [9, -9]], ENDS))
+    assert unusual > 2 * usual
+
+
 def test_rows_of_many_tasks_may_come_together():
     y = np.random.default_rng(0).normal(size=(6, 10))
     calibrator, _ = calibrated([(np.zeros(10), own * (t + 1) ** 2) for t, own in enumerate(y)])
@@ -107,7 +137,7 @@ def test_rows_of_many_tasks_may_come_together():
 
 @pytest.mark.parametrize(
     ("meta", "learner"),
-    [("auto", None), ("alone", "oga"), (sound.Separately(), sound.Ridge())],
+    [("learned-prior", None), ("alone", "oga"), ("pooled", "bayes"), (sound.Separately(), sound.Ridge())],
 )
 def test_any_model_covers_known_and_new_tasks(meta, learner):
     engine = lltk.Engine(meta, learner=learner, scale=True)
