@@ -408,3 +408,38 @@ class LosesTheSquareRoot(sound.Hoeffding):
     def evaluate(self, record, ctx):
         found = super().evaluate(record, ctx)
         return attrs.evolve(found, value=found.value**2 / 6)
+
+
+@breaks("forecast-agrees")
+class ForecastsOtherScores(sound.Descent):
+    def forecast(self, state, Z, offset, ctx):
+        return lltk.Forecast(Z @ state + 1)
+
+
+@breaks("forecast-agrees")
+class CrossesItsQuantiles(sound.Separately):
+    class Falling(lltk.Forecast):
+        def quantiles(self, levels):
+            return self.scores[:, None] - levels
+
+    def forecast(self, state, memory, X, ctx):
+        return self.Falling(self.predict(state, memory, X, ctx))
+
+
+@breaks("run-forecast-agrees")
+class DropsItsVariances(sound.Descent):
+    def forecast(self, state, Z, offset, ctx):
+        return lltk.Forecast(self.predict(state, Z, offset, ctx), np.ones(len(Z)))
+
+    def run_forecast(self, state, Z, y, offset, ctx):
+        state, scores = self.run(state, Z, y, offset, ctx)
+        return state, lltk.Forecast(scores)
+
+
+@breaks("variances-causal")
+class VariancesPeek(sound.Separately):
+    def forecast(self, state, memory, X, ctx):
+        return lltk.Forecast(self.predict(state, memory, X, ctx), np.ones(len(X)))
+
+    def learn(self, state, memory, task, ctx):
+        return attrs.evolve(super().learn(state, memory, task, ctx), variances=1 + task.y**2)
