@@ -15,9 +15,10 @@ from lltk.components import (
     Step,
 )
 from lltk.components.context import Context, Predictor
+from lltk.components.metas import Forecaster
 from lltk.components.oracles import Oracle, OutOfLabels, Rows, Waiting
 from lltk.components.questions import QuestionPool, Turn
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, padded
 from lltk.core.count_filter import CountGaussian
 from lltk.core.errors import LltkError, UnmetNeed, cause, suggest
 from lltk.core.forecasts import Forecast
@@ -27,11 +28,13 @@ from lltk.core.hedge import Hedge
 from lltk.core.kernels import kernel
 from lltk.core.losses import Loss, sign
 from lltk.core.names import task_name
+from lltk.core.periods import Batch
 from lltk.core.records import Certificate, Guarantee, Record, Report, Result
 from lltk.core.representations import Identity, Representation, Standardised
 from lltk.core.specs import parse_spec
 from lltk.core.state_types import state_type
 from lltk.core.tasks import OracleTask, Task, check_aligned
+from lltk.core.times import Clock, Season
 from lltk.distances import Bracket, discrepancy, distance, majority_votes
 from lltk.engine import Engine
 from lltk.evaluating import Evaluation, evaluate
@@ -47,10 +50,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Array",
+    "Batch",
     "BatchLearner",
     "Bound",
     "Bracket",
     "Certificate",
+    "Clock",
     "Context",
     "CountGaussian",
     "Engine",
@@ -58,6 +63,7 @@ __all__ = [
     "Explanation",
     "Fit",
     "Forecast",
+    "Forecaster",
     "Foreign",
     "Gaussian",
     "GroundClass",
@@ -82,6 +88,7 @@ __all__ = [
     "Representation",
     "Result",
     "Rows",
+    "Season",
     "Standardised",
     "Step",
     "Task",
@@ -98,6 +105,7 @@ __all__ = [
     "hookimpl",
     "kernel",
     "majority_votes",
+    "padded",
     "parse_spec",
     "read_frame",
     "read_tasks",

@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from itertools import chain, islice
 from numbers import Integral
 from pathlib import Path
 from types import MappingProxyType
@@ -22,14 +23,17 @@ from lltk.components.context import Context
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
 from lltk.core.losses import loss_named
-from lltk.core.names import NameFinder
+from lltk.core.names import NameFinder, match_names
+from lltk.core.periods import Backtest, Panel, Period
 from lltk.core.records import Report, Result
 from lltk.core.schemas import Schema
 from lltk.core.tasks import OracleTask, Task, as_rows, is_frame, renamed
-from lltk.predicting import ranges
+from lltk.predicting import periods, ranges
 from lltk.predicting import visits as predicting
+from lltk.predicting.backtests import Backtester
 from lltk.predicting.explanations import Explanation, explain
 from lltk.predicting.held_out import HeldOut, held_out
+from lltk.predicting.periods import Outcome
 from lltk.registry.lookup import build
 from lltk.state.engine_state import EngineState, Settings
 from lltk.state.files import read_state, serialise, write_state
@@ -39,7 +43,6 @@ from lltk.state.pickles import from_pickle, to_pickle
 if TYPE_CHECKING:
     import polars as pl
 
-    from lltk.tables import Table
 
 log = logging.getLogger(__name__)
 
@@ -137,9 +140,10 @@ class Engine:
             "seed": settings.seed,
         }
 
-    def learn(self, task: Task | OracleTask, *, interval: float | None = None) -> Result:
+    def learn(self, task: Task | OracleTask | Period, *, interval: float | None = None) -> Result:
         """Visit one task. One that comes back goes on from what it had learned.
 
+        A period of a table that has a time column is one visit, to all its tasks.
         If the visit fails, the engine is as it was before.
 
         Returns
@@ -148,10 +152,18 @@ class Engine:
             With `predictions` of shape (rows,), each made before its row's label was seen.
             Given an `interval` such as 0.8, it has `ranges` of that level too.
         """
+        if isinstance(task, Period):
+            renames = match_names(task.names, set(self._known()))[0]
+            names = tuple(renames.get(name, name) for name in task.names)
+            return self._learn_period(attrs.evolve(task, names=names), interval)[0]
         return _with_rows(*self._learn(task, interval))
 
     def run(
-        self, tasks: Iterable[Task | OracleTask], *, each: Callable[[Result], object] | None = None
+        self,
+        tasks: Iterable[Task | OracleTask] | Iterable[Period],
+        *,
+        each: Callable[[Result], object] | None = None,
+        interval: float | None = None,
     ) -> Report:
         """Visit every task, and report on those visits.
 
@@ -161,9 +173,17 @@ class Engine:
             The tasks in order, such as `read_tasks` gives.
         each
             Called with every result. Those have the predictions, which the report does not keep.
+        interval
+            The level of ranges for those results, as for `learn`.
         """
+        stream: Iterator[Any] = iter(tasks)
+        first = list(islice(stream, 1))
+        if isinstance(tasks, Panel) or any(isinstance(item, Period) for item in first):
+            return self._run_periods(
+                tasks if isinstance(tasks, Panel) else chain(first, stream), each, interval
+            )
         visits = []
-        for result, rows in self._visit(tasks):
+        for result, rows in self._visit(chain(first, stream), interval):
             visits.append(result)
             if each:
                 each(_with_rows(result, rows))
@@ -187,7 +207,11 @@ class Engine:
     def report(self, visits: Iterable[Result] | None = None) -> Report:
         """A report on these `visits`, by default all that it has learned from, in any process."""
         state, settings = self._state, self._settings
+        timeline = state.timeline if state else None
+        if state and timeline and visits is None:
+            visits = timeline.results(self.tasks, state.baselines, ranges.USUAL_LEVEL)
         return Report(
+            backtest=Backtest(clock=timeline.clock) if timeline else None,
             meta=str(settings.meta),
             learner=str(state.model.learner if state else settings.learner or ""),
             loss_name=state.loss_name if state else settings.loss or "",
@@ -203,13 +227,16 @@ class Engine:
         task
             The task's name; or a `Task`, whose rows are predicted and whose labels are ignored.
         X
-            With a name, a matrix or a dataframe of shape (rows, columns).
+            With a name, a matrix or a dataframe of shape (rows, columns). If the engine has a time
+            column and X does not, the rows are for the next period.
 
         Returns
         -------
         Array
             Of shape (rows,): a number, the probability of the greater class, or a class.
         """
+        if self._state and self._state.timeline:
+            return self._forecast(task, X, np.empty(0))[0]
         name, rows, schema = self._request(task, X)
         state = self._state or EngineState.begin(self._settings, rows.shape[1], schema)
         if state.model.meta.learns:
@@ -267,7 +294,9 @@ class Engine:
             raise LltkError("The engine has learned from no table, so it knows no task column.")
         levels = None if interval is None else ranges.ends_of(interval, self._begun().loss)
 
-        def predict(task: Task) -> Result:
+        def predict(task: Task | Period) -> Result:
+            if isinstance(task, Period):
+                return self._learn_period(task, interval)[0]  # it has no labels to learn
             own = (
                 (self.predict(task), None) if levels is None else self._forecast(task, None, levels)
             )
@@ -282,12 +311,14 @@ class Engine:
         kept = read_kept(source, keep, self.schema.task_columns, encoding)
         for notice in table.notices:
             log.warning("Note: %s", notice)
+        if isinstance(table, Panel):
+            periods.warn_of_past(self._begun(), table.stacked()[1])
         predictions = predict_tasks(table, predict, self.tasks, may_refuse=certifies)
         requests = self._attachments.get("requests")  # a person's answers may name the classes
         frame = predictions.frame(self.choices["loss"], requests and requests.spelling)
         return with_kept(frame.cast({"task": str, "status": str}), kept)
 
-    def read_tasks(self, source: Any, **options: Any) -> Table:
+    def read_tasks(self, source: Any, **options: Any) -> Any:
         """`lltk.read_tasks` with these `options`, for a table that goes on from earlier ones.
 
         Its columns are read like the first table's, and its tasks get the names known here.
@@ -361,7 +392,7 @@ class Engine:
         """Write the engine to one file. A failure at any moment leaves the old file whole."""
         write_state(Path(path), self._content())
 
-    def check_saveable(self, task: Task | None = None) -> None:
+    def check_saveable(self, task: Task | Period | None = None) -> None:
         """Raise now if `save` would refuse later. A `task` lets a new engine try out its state."""
         trial = Engine(**self.choices, bounds=self._settings.bounds, scale=self._settings.scale)
         _check_saveable(trial._content())
@@ -431,8 +462,14 @@ class Engine:
         return self.name_of(task), *self._read(task if X is None else X)
 
     def _forecast(self, task: object, X: Any, levels: Array) -> tuple[Array, Array]:
-        ranges.require_errors(self._begun())
-        return predicting.forecast(self._begun(), *self._request(task, X), levels)
+        state = self._begun()
+        if state.timeline and self.schema:
+            from lltk.tables.reading import read_times
+
+            when = read_times(X, self.schema) if is_frame(X) else None
+            return periods.forecast_task(state, *self._request(task, X), when, levels)
+        ranges.require_errors(state)
+        return predicting.forecast(state, *self._request(task, X), levels)
 
     def _learn(
         self, task: Task | OracleTask, interval: float | None = None
@@ -444,6 +481,10 @@ class Engine:
             )
         task = renamed(task, self.name_of(task))
         state = self._state or EngineState.begin(self._settings, *certifying.shape_of(task))
+        if state.timeline:
+            raise LltkError(
+                "With a time column, an engine learns the periods of read_tasks(time=...)."
+            )
         monitor = self._monitor or BoundMonitor(state)
         if interval is not None:
             ranges.ends_of(interval, state.loss)
@@ -455,9 +496,40 @@ class Engine:
             self._state, self._monitor = state, monitor
         return visited
 
-    def _visit(self, tasks: Iterable[Task | OracleTask]) -> Iterator[tuple[Result, dict[str, Any]]]:
+    def _learn_period(self, period: Period, interval: float | None) -> tuple[Result, Outcome]:
+        state = self._state or EngineState.begin(self._settings, period.X.shape[1], period.schema)
+        monitor, levels = self._monitor or BoundMonitor(state), periods.levels_for(state, interval)
+        outcome = periods.learn(state, period, levels, monitor, self._executor)
+        if state.model.memories:
+            self._state, self._monitor = state, monitor
+        return outcome.result(state, period, interval), outcome
+
+    def _run_periods(
+        self,
+        stream: Iterable[Period],
+        each: Callable[[Result], object] | None,
+        interval: float | None,
+    ) -> Report:
+        from lltk.tables.table import with_known_names
+
+        panel = with_known_names(stream, self._known()) if isinstance(stream, Panel) else None
+        backtester = Backtester(panel, interval)
+        for period in panel or stream:
+            backtester.look_ahead(self._state)
+            result, outcome = self._learn_period(period, interval)
+            backtester.add(period, outcome, result)
+            if each:
+                each(result)
+        if self._state is None:
+            return self.report()
+        report = self.report(backtester.results(self._state))
+        return attrs.evolve(report, backtest=backtester.backtest(self._state))
+
+    def _visit(
+        self, tasks: Iterable[Task | OracleTask], interval: float | None
+    ) -> Iterator[tuple[Result, dict[str, Any]]]:
         if self._settings.meta.learns:
-            return map(self._learn, tasks)
+            return (self._learn(task, interval) for task in tasks)
         return ((result, {}) for result in certifying.run(self.learn, tasks, self.inspect))
 
 

@@ -51,4 +51,6 @@ def built_in(kind):
 
 
 def predicting_metas():
-    return [name for name in built_in("meta") if lltk.build("meta", name).learns]
+    """Those that predict, and need no time column."""
+    metas = [lltk.build("meta", name) for name in built_in("meta")]
+    return [meta.name for meta in metas if meta.learns and not isinstance(meta, lltk.Forecaster)]

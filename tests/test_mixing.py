@@ -25,7 +25,8 @@ TARGETS = ("numeric", "binary")
 
 def built_in(kind):
     packages = {path.name for path in (ROOT / "plugins").iterdir()}
-    return sorted(c.name for _, c in offers(kind) if c.__module__.partition(".")[0] in packages)
+    classes = [c for _, c in offers(kind) if not issubclass(c, lltk.Forecaster)]
+    return sorted(c.name for c in classes if c.__module__.partition(".")[0] in packages)
 
 
 METAS, LEARNERS = built_in("meta"), built_in("learner")

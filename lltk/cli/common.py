@@ -62,6 +62,20 @@ TrustOption = Annotated[
 PredictionsOption = Annotated[
     Path | None, typer.Option("--predictions", metavar="FILE", help="Write predictions as CSV.")
 ]
+TimeOption = Annotated[
+    str | None,
+    typer.Option(
+        "--time", metavar="COL", help="Forecast each row from earlier times in this column."
+    ),
+]
+SeasonOption = Annotated[
+    list[float] | None,
+    typer.Option(
+        "--season",
+        metavar="N",
+        help="A season of N periods, or 1 for none. Repeatable. Default: inferred from dates.",
+    ),
+]
 IntervalOption = Annotated[
     float | None,
     typer.Option(

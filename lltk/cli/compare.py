@@ -19,6 +19,8 @@ def compare(
     table: common.TableArgument,
     task: common.TaskOption,
     target: common.TargetOption,
+    time: common.TimeOption = None,
+    season: common.SeasonOption = None,
     drop: common.DropOption = None,
     kind: common.KindOption = None,
     encoding: common.EncodingOption = None,
@@ -81,8 +83,10 @@ def compare(
         encoding=encoding,
         skip_missing_task=skip_missing_task,
         shuffle=shuffle,
+        time=time,
+        seasons=season or None,
     )
-    print_table(tasks, stderr=json)
+    print_table(tasks, stderr=json, suggest_time=True)
     # Dask logs a traceback for a lost connection, which the comparison reports in a sentence.
     logging.getLogger("distributed.client").disabled = True
     comparison = comparing.compare(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ from lltk import reports
 from lltk.cli import common
 from lltk.cli.terminal import INTERRUPTED, print_table, stop_requests, tracked
 from lltk.core.errors import LltkError
+from lltk.core.periods import Panel
 from lltk.core.records import Report
 from lltk.engine import Engine
 from lltk.reports.terminal import print_report
@@ -25,6 +27,8 @@ def run(
     table: common.TableArgument,
     task: common.TaskOption,
     target: common.TargetOption,
+    time: common.TimeOption = None,
+    season: common.SeasonOption = None,
     drop: common.DropOption = None,
     kind: common.KindOption = None,
     encoding: common.EncodingOption = None,
@@ -68,10 +72,13 @@ def run(
             encoding=encoding,
             skip_missing_task=skip_missing_task,
             shuffle=shuffle,
+            time=time,
+            seasons=season or None,
             seed=engine.choices["seed"],
         )
         kept = read_kept(table, keep or (), [*task, target], encoding)
-        print_table(tasks, stderr=json)
+        print_table(tasks, stderr=json, suggest_time=True)
+        timed = isinstance(tasks, Panel)
         if state:
             engine.check_saveable(tasks[0])
         with stop_requests(enabled=bool(state)) as stop:
@@ -83,7 +90,7 @@ def run(
                 interval=interval,
                 resumable=bool(state),
                 stop=stop,
-                progress=tracked,
+                progress=partial(tracked, noun="periods" if timed else "tasks"),
             )
             if update.predictions is not None:
                 write_csv(predictions, with_kept(update.predictions, kept).to_dict())
@@ -92,22 +99,21 @@ def run(
             if state:  # last, because once it is saved these rows are never predicted again
                 engine.save(state)
     if not update.complete:
-        common.tell(
-            f"Interrupted. The {len(update.report.visits):,} finished tasks are saved: "
-            "run the same command again to go on."
-        )
+        done = "finished periods" if timed else f"{len(update.report.visits):,} finished tasks"
+        common.tell(f"Interrupted. The {done} are saved: run the same command again to go on.")
         raise typer.Exit(INTERRUPTED)
     if update.skipped:
-        common.console(stderr=json).print(
-            f"Skipped {counted(update.skipped, 'row')} that an earlier run taught.\n"
-        )
+        why = "at or before the time already learned" if timed else "that an earlier run taught"
+        common.console(stderr=json).print(f"Skipped {counted(update.skipped, 'row')} {why}.\n")
     if json:
         common.print_json({**reports.as_json(update.report), "skipped": update.skipped})
     else:
         print_report(update.report, common.console())
 
 
-def _write_page(report: Report, engine: Engine, table: Table, source: Path, path: Path) -> None:
+def _write_page(
+    report: Report, engine: Engine, table: Table | Panel, source: Path, path: Path
+) -> None:
     notes = [*table.notices, *map(str, table.readings)]
     if not report.labels:
         report = engine.report()

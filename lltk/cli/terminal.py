@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import signal
 import threading
 import time
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 from lltk.cli.common import console, tell
+from lltk.core.periods import Panel
 from lltk.reports.text import counted, printable
 
 if TYPE_CHECKING:
@@ -23,17 +25,26 @@ _NAMES_SHOWN = 12  # on one line of columns that were read alike
 _SECONDS_BETWEEN_LINES = 10  # of progress, in a log
 
 
-def print_table(table: Table | QuestionTable, *, stderr: bool = False) -> None:
+def print_table(
+    table: Table | Panel | QuestionTable, *, stderr: bool = False, suggest_time: bool = False
+) -> None:
     """Print the reader's notices on standard error, and then how each column was read."""
+    from lltk.tables import Table
+
     for notice in table.notices:
         tell(f"Note: {printable(notice)}")
+    if suggest_time and isinstance(table, Table) and (time := table.likely_time):
+        tell(
+            f"Note: this looks like a panel, with {printable(repr(time))} as its time. To forecast "
+            f"each row from earlier times only, add --time {printable(shlex.quote(time))}."
+        )
     alike: dict[tuple[str, str], list[str]] = {}
     for reading in table.readings:
         alike.setdefault((reading.role, reading.description), []).append(reading.name)
     screen = console(stderr=stderr)
-    screen.print(
-        f"Read {counted(table.rows, 'row')} in {counted(len(table), 'task')}", style="bold"
-    )
+    extent = f"Read {counted(table.rows, 'row')} in {counted(len(table.names), 'task')}"
+    periods = f" and {counted(len(table), 'period')}" if isinstance(table, Panel) else ""
+    screen.print(extent + periods, style="bold")
     for (role, description), names in alike.items():
         more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
         line = f"  {role:<9}{', '.join(names[:_NAMES_SHOWN])}{more}: {description}"

@@ -15,6 +15,7 @@ from lltk.comparing.workers import Submit, gather, on_executor, on_processes
 from lltk.components.base import same_option
 from lltk.core.errors import LltkError
 from lltk.core.losses import loss_named
+from lltk.core.periods import Panel
 from lltk.core.records import BASELINES, Result
 from lltk.core.tasks import Task
 from lltk.predicting.visits import row_order
@@ -23,11 +24,12 @@ from lltk.reports.verdicts import in_table_order
 from lltk.state.engine_state import Settings
 
 DEFAULT_METAS = ("auto", "learned-prior", "pooled")
+TIMED_METAS = ("auto", "seasonal-naive", "naive", "pooled")
 _NEEDS_DASK = "A scheduler needs Dask. Install it with: pip install 'lltk-lifelong[dask]'"
 
 
 def compare(
-    tasks: Iterable[Task],
+    tasks: Iterable[Task] | Panel,
     metas: object = None,
     learners: object = None,
     *,
@@ -48,7 +50,8 @@ def compare(
     metas, learners, ground
         Each is one component or a list. Text may sweep values in braces, as `oga:step_size={0.1,1}`
         does. The defaults are `auto`, `learned-prior` and `pooled`, each with its own learner and
-        ground class. `alone` is always added.
+        ground class. `alone` is always added. For a table with a time column, the
+        naive forecasts take the place of `learned-prior`, and every run is in time order.
     loss
         As for `Engine`. One loss scores every pair.
     seeds
@@ -68,7 +71,12 @@ def compare(
     """
     _check_options(seeds, jobs, scheduler, executor)
     visits = tasks if isinstance(tasks, Sequence) else list(tasks)
-    outlines = [_outline(visit) for visit in visits]
+    if isinstance(visits, Panel):
+        by_task = ((task.name, task.y) for task in visits.by_task)
+        outlines = [Result(name=n, rows=len(y), labels=int(np.sum(y == y))) for n, y in by_task]
+        metas = metas or TIMED_METAS
+    else:
+        outlines = [_outline(visit) for visit in visits]
     if sum(outline.labels for outline in outlines) < 2:
         raise LltkError("There is nothing to compare on: the tasks hold fewer than two labels.")
     pairs = _pairs(metas, learners, ground, table=visits[0].schema is not None)
@@ -133,7 +141,7 @@ def _outline(task: Task) -> Result:
 
 
 def _grid(
-    visits: Sequence[Task], outlines: list[Result], pairs: list[Pair], loss: str | None
+    visits: Sequence[Task] | Panel, outlines: list[Result], pairs: list[Pair], loss: str | None
 ) -> Grid:
     names = dict.fromkeys(outline.name for outline in in_table_order(outlines))
     numbers = {name: number for number, name in enumerate(names)}

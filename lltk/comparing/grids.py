@@ -14,6 +14,8 @@ from threadpoolctl import threadpool_limits
 from lltk.components import Component, GroundClass, Learner, MetaUpdater
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed, cause
+from lltk.core.periods import Panel
+from lltk.core.records import Result
 from lltk.core.tasks import Task
 from lltk.engine import Engine
 from lltk.registry import lookup as registry
@@ -101,9 +103,12 @@ class RunResult:
 
 @attrs.frozen(eq=False, kw_only=True)
 class Grid:
-    """All that a worker needs for any run. `owners[i]` numbers the task of `visits[i]`."""
+    """All that a worker needs for any run. `owners[i]` numbers the task of `visits[i]`.
 
-    visits: Sequence[Task]
+    For a panel, it numbers the task `visits.names[i]`.
+    """
+
+    visits: Sequence[Task] | Panel
     owners: np.ndarray
     loss: str
     pairs: Sequence[Pickled[Pair]]
@@ -125,9 +130,14 @@ class Grid:
             )
         engine = Engine(**pair._asdict(), loss=self.loss, seed=seed, baselines=False, bounds=())
         totals, scored = np.zeros((2, self.owners.max() + 1))
-        turns = np.random.default_rng(seed).permutation(len(totals))
-        for index in np.argsort(turns[self.owners], kind="stable").tolist():
-            result = engine.learn(self.visits[index])
+        results: Iterable[tuple[int, Result]]
+        if isinstance(self.visits, Panel):  # time fixes the order
+            turns, results = np.arange(len(totals)), enumerate(engine.run(self.visits).visits)
+        else:
+            turns, tasks = np.random.default_rng(seed).permutation(len(totals)), self.visits
+            order = np.argsort(turns[self.owners], kind="stable").tolist()
+            results = ((index, engine.learn(tasks[index])) for index in order)
+        for index, result in results:
             totals[self.owners[index]] += (result.loss or 0.0) * result.scored
             scored[self.owners[index]] += result.scored
         return RunResult(

@@ -21,6 +21,7 @@ from lltk.core.forecasts import Forecast
 from lltk.core.losses import Loss, loss_named
 from lltk.core.representations import Identity, Representation, Standardised
 from lltk.core.state_types import state_type
+from lltk.core.times import Clock
 from lltk.registry.lookup import build
 
 T = TypeVar("T")
@@ -61,6 +62,8 @@ class Context:
         For a scaled number that was never negative before this visit, the label that stands for 0.
     outputs
         The number of scores for each row. It is 1, except in the engine's own many-class context.
+    clock
+        With a time column, the step and the seasons so far. Otherwise None.
     rows
         The number of labelled rows in this visit.
     """
@@ -75,6 +78,7 @@ class Context:
     unit: float | None = None
     floor: float | None = None
     outputs: int = 1
+    clock: Clock | None = None
     rows: int = 1
     key: tuple[int, ...] = (0,)
     executor: Executor | None = None
@@ -121,6 +125,7 @@ class Context:
             unit=self.unit,
             floor=self.floor,
             outputs=self.outputs,
+            clock=self.clock,
             rows=self.rows,
             key=(*self.key, key),
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias, overload
 
@@ -41,7 +41,7 @@ class Period:
     X: Array
     y: Array
     local: Array
-    schema: Schema = attrs.field(repr=False)
+    schema: Schema | None = attrs.field(repr=False)
     rows: NDArray[np.integer[Any]]
 
     def take(self, index: NDArray[Any]) -> Period:
@@ -83,7 +83,11 @@ class Panel(Sequence[Period]):
             order = np.lexsort((*whole.X.T, whole.y, rank, times))
         starts = np.flatnonzero(np.diff(times[order], prepend=-np.inf))
         spans = np.column_stack([starts, np.append(starts[1:], len(order))])
-        known = {"schema": whole.schema, "names": whole.names, "times": times[order[starts]]}
+        known: dict[str, Any] = {
+            "schema": whole.schema,
+            "names": whole.names,
+            "times": times[order[starts]],
+        }
         return cls(whole=whole, order=order, spans=spans, **known, **fields)
 
     def __len__(self) -> int:
@@ -166,8 +170,8 @@ class Distance:
 
     steps: int
     rows: int
-    loss: float
-    baselines: dict[str, float]
+    loss: float | None
+    baselines: Mapping[str, float | None]
     coverage: float | None
 
 
@@ -201,6 +205,5 @@ class Backtest:
 
     clock: Clock
     level: float = 0.8
-    coverage: float | None = None
     distances: tuple[Distance, ...] = ()
     traces: tuple[Trace, ...] = ()

@@ -9,6 +9,7 @@ import attrs
 
 from lltk.core.arrays import Array
 from lltk.core.errors import UnmetNeed
+from lltk.core.periods import Backtest
 from lltk.core.state_types import state_type
 
 BASELINES = ("alone", "pooled")
@@ -190,13 +191,17 @@ class Guarantee:
 
 @attrs.frozen(eq=False, kw_only=True, repr=False)
 class Report:
-    """The `visits` of one run, and the `bounds`, which cover the engine's whole life."""
+    """The `visits` of one run, and the `bounds`, which cover the engine's whole life.
+
+    With a time column, there is one visit for each task, and a `backtest`.
+    """
 
     meta: str
     learner: str
     loss_name: str
     visits: tuple[Result, ...]
     bounds: tuple[Guarantee, ...]
+    backtest: Backtest | None = None
 
     @cached_property
     def tasks(self) -> tuple[Result, ...]:

@@ -27,6 +27,7 @@ _UNITS = {
 _BINS_PER_DOUBLING = 8  # gaps within about 9% of each other count as equal
 _TYPICAL = 0.25  # the quantile of the gaps that is typical: skipped periods only lengthen gaps
 _SLACK = 0.1  # this near to a whole number of steps is that number: months and days vary in length
+_SHORTEST_MONTH = 28
 _MOST_SLOTS = 400  # the places that a season is divided into
 
 
@@ -159,6 +160,20 @@ class Clock:
         width = season.length / min(season.periods, _MOST_SLOTS)
         # The quarter keeps times at the start or in the middle of a period away from an edge.
         return np.floor(self._even(local) / width + 0.25).astype(np.intp) % count, count
+
+    def following(self) -> tuple[float, float]:
+        """The time one step after the latest, and the same on a local clock."""
+        now, local, step = self.now or 0.0, self.local or 0.0, self.step or 1.0
+        if self.dates and step >= MONTH and not _whole(step / MONTH) % 1:
+            month = _months(np.array(local))
+            days = (
+                np.array([month, month + round(step / MONTH)])
+                .astype(np.int64)
+                .astype("datetime64[M]")
+            )
+            first, following = days.astype("datetime64[D]").astype(np.float64).tolist()
+            step = following + min(local - first, _SHORTEST_MONTH - 1) - local
+        return now + step, local + step
 
     def describe(self, steps: float = 1) -> str:
         """A number of steps in words, such as "3 weeks"."""

@@ -7,12 +7,18 @@ from typing import Any
 import attrs
 
 from lltk.core.records import BASELINES, Guarantee, Report, Result
+from lltk.reports.forecasts import backtest_as_json
 from lltk.reports.intervals import differences
 from lltk.reports.text import counted
 from lltk.reports.verdicts import verdict
 
 NOT_CERTIFIED = "not certified"
-BASELINE_MEANINGS = {"alone": "each task learned from nothing", "pooled": "one model for all tasks"}
+BASELINE_MEANINGS = {
+    "alone": "each task learned from nothing",
+    "pooled": "one model for all tasks",
+    "naive": "each task's latest label",
+    "seasonal-naive": "each task's label a season earlier",
+}
 _TASK_KEYS = ("name", "rows", "loss", "baselines")
 
 
@@ -30,6 +36,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "baselines": dict.fromkeys(BASELINES) | report.baselines,
         "coverage": (own := report.coverage) and attrs.asdict(own) | {"share": own.share},
         "verdict": verdict(report),
+        **({"time": backtest_as_json(report.backtest)} if report.backtest else {}),
         "tasks": [{key: getattr(task, key) for key in _TASK_KEYS} for task in report.tasks],
         "bounds": bounds_as_json(report),
     }

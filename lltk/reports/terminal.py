@@ -8,6 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from lltk.core.records import BOUND_FAILED, Guarantee, Report
+from lltk.reports.forecasts import distance_table, shown_baselines, timing
 from lltk.reports.summaries import BASELINE_MEANINGS, extent
 from lltk.reports.text import counted, number, printable, shortened
 from lltk.reports.verdicts import verdict
@@ -33,7 +34,7 @@ def print_report(report: Report, console: Console) -> None:
     print_paragraph(console, found.sentence, style=f"bold {_STYLES[found.answer]}")
     if found.gain and found.gain.harmed:
         tasks = counted(found.gain.tasks, "task")
-        print_paragraph(console, f"{found.gain.harmed:,} of {tasks} did worse than alone.")
+        print_paragraph(console, f"{found.gain.harmed:,} of {tasks} did worse than {found.rival}.")
     for caution in found.cautions:
         print_paragraph(console, f"Note: {caution}", style="yellow")
     if report.loss is not None:
@@ -43,8 +44,16 @@ def print_report(report: Report, console: Console) -> None:
         rows += [
             (name, number(loss), BASELINE_MEANINGS.get(name, ""))
             for name, loss in report.baselines.items()
+            if name in shown_baselines(report)
         ]
         print_columns(console, rows, "<><")
+    if rows_ahead := distance_table(report):
+        console.print()
+        print_paragraph(console, "By distance ahead, from some of the last periods", style="bold")
+        print_columns(console, rows_ahead, "<" + ">" * (len(rows_ahead[0]) - 1), header=True)
+    if report.backtest:
+        console.print()
+        print_paragraph(console, timing(report.backtest))
     if coverage := report.coverage:
         console.print()
         held = f"{coverage.share:.1%} of {counted(coverage.rows, 'label')}"

@@ -9,12 +9,18 @@ import attrs
 import scipy
 
 from lltk.core.records import Report, Result
+from lltk.reports.forecasts import RIVALS, shown_baselines
 from lltk.reports.intervals import FEWEST_TASKS, Gain, paired_gain
 
 Answer = Literal["helped", "harmed", "unclear", "withheld"]
 
 ANSWERS: dict[int, Answer] = {1: "helped", 0: "unclear", -1: "harmed"}
 _OPENINGS = {1: "Transfer helped", 0: "Unclear whether transfer helped", -1: "Transfer did harm"}
+_TIMED_OPENINGS = {
+    1: "The forecasts beat the best baseline",
+    0: "Unclear whether the forecasts beat the best baseline",
+    -1: "A baseline beat the forecasts",
+}
 
 SORTED = (
     "the rows are sorted by the target, so each label gives the next one away and the losses "
@@ -45,7 +51,9 @@ class Verdict:
     answer, sentence
         "helped", "harmed", "unclear" or "withheld", and the same in a sentence with its figures.
     gain
-        The comparison with `alone` that the answer rests on, or None if it is withheld.
+        The comparison with the `rival` that the answer rests on, or None if it is withheld.
+    rival
+        That is `alone` or, with a time column, the baseline whose loss was least.
     cautions
         Sentences on how to read it.
     """
@@ -54,6 +62,7 @@ class Verdict:
     sentence: str
     gain: Gain | None = None
     cautions: tuple[str, ...] = ()
+    rival: str = "alone"
 
 
 def verdict(report: Report) -> Verdict:
@@ -73,6 +82,8 @@ def verdict(report: Report) -> Verdict:
     cautions = tuple(_cautions(report.visits, tasks))
     if gain is None:
         return Verdict("withheld", f"No verdict: {_why_uncompared(report)}")
+    if report.backtest:
+        return _timed_verdict(report)
     if reason := objection(report.visits, gain.tasks):
         return Verdict("withheld", f"No verdict: {reason}", cautions=cautions)
     if gain.interval == (0, 0):
@@ -80,6 +91,26 @@ def verdict(report: Report) -> Verdict:
         return Verdict("unclear", same, gain, cautions)
     sentence = f"{_OPENINGS[gain.direction]}: {described(gain)}.{_nearer_rival(tasks, gain)}"
     return Verdict(ANSWERS[gain.direction], sentence, gain, cautions)
+
+
+def _timed_verdict(report: Report) -> Verdict:
+    """Whether the forecasts beat the best baseline, and how they did beside the naive ones."""
+    gains = {name: g for name in shown_baselines(report) if (g := gain_over(report.tasks, name))}
+    rival = min(gains, key=lambda name: (gains[name].baseline, name != "naive"))
+    gain, others = (
+        gains[rival],
+        [name for name in gains if name.endswith("naive") and name != rival],
+    )
+    beside = "".join(
+        f" It was {_change(gains[name], gains[name].mean)} than with {RIVALS[name]}."
+        for name in others
+    )
+    if reason := objection(report.visits, gain.tasks):
+        found = f"The loss was {_change(gain, gain.mean)} than with {RIVALS[rival]}."
+        return Verdict("withheld", f"No verdict: {reason} {found}{beside}", rival=rival)
+    opening = _TIMED_OPENINGS[gain.direction]
+    sentence = f"{opening}: {described(gain, f'with {RIVALS[rival]}')}.{beside}"
+    return Verdict(ANSWERS[gain.direction], sentence, gain, rival=rival)
 
 
 def gain_over(tasks: Sequence[Result], baseline: str) -> Gain | None:
@@ -138,16 +169,16 @@ def _is_interleaved(visits: Sequence[Result]) -> bool:
     return any(first < begins < last for (first, last), (begins, _) in pairwise(spans))
 
 
-def described(gain: Gain) -> str:
+def described(gain: Gain, rival: str = "learning each task alone") -> str:
     """A gain over `alone` and its interval, in words."""
     if gain.capped:
         plain = f"By the plain mean, it was {_change(gain, gain.mean)}"
-        return f"{CAPPED}, {described(gain.capped)}. {plain}"
+        return f"{CAPPED}, {described(gain.capped, rival)}. {plain}"
     assert gain.interval is not None
     ends = sorted(gain.interval, reverse=gain.mean < 0)
     near, far = (_change(gain, end, side=not gain.direction) for end in ends)
     return (
-        f"the loss was {_change(gain, gain.mean)} than learning each task alone "
+        f"the loss was {_change(gain, gain.mean)} than {rival} "
         f"(approximate 95% interval: {near} to {far})"
     )
 

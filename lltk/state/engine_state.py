@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections import Counter
 from concurrent.futures import Executor
+from itertools import count, islice
 from typing import Any
 
 import attrs
+import numpy as np
 from attrs.validators import deep_iterable, instance_of, optional
 
 from lltk.calibration import Calibrator
@@ -19,9 +21,11 @@ from lltk.core.losses import LOSSES, Loss, loss_named
 from lltk.core.records import BASELINES, Result
 from lltk.core.schemas import Schema
 from lltk.core.state_types import state_type
+from lltk.core.times import Clock
 from lltk.encoding import Encoder
 from lltk.encoding.encoder import Scale
-from lltk.registry.lookup import build
+from lltk.registry.lookup import build, offers
+from lltk.state.timeline import LOSSES_AT, Timeline
 
 _BUILT = instance_of(Component)  # text from a file would be built later, and might import anything
 
@@ -98,7 +102,8 @@ class EngineState:
     """An engine from its first task on.
 
     `visits` are those that it learned from. `excused` holds the reason of each bound that
-    cannot apply any more. The `calibrator` has the model's errors on numbers or counts.
+    cannot apply any more. The `calibrator` has the model's errors on numbers or counts. With a
+    time column, a `timeline` takes the place of the visits.
     """
 
     seed: int
@@ -110,6 +115,8 @@ class EngineState:
     visits: list[Result] = attrs.field(factory=list)
     excused: dict[str, str] = attrs.field(factory=dict)
     calibrator: Calibrator = attrs.field(default=attrs.Factory(_calibrator_for, takes_self=True))
+    timeline: Timeline | None = None
+    _numbers: dict[str, int] = attrs.field(factory=dict, init=False)
     _columns: tuple[object, tuple[str, ...]] | None = attrs.field(default=None, init=False)
 
     @classmethod
@@ -124,10 +131,13 @@ class EngineState:
             bounds=settings.bounds,
         )
         compared = schema is not None if settings.baselines is None else settings.baselines
+        timed = schema is not None and schema.time is not None
         if compared and meta.learns:
-            state.baselines = {
-                name: settings.model(build("meta", name), loss) for name in BASELINES
-            }
+            names = [*BASELINES, *(name for name in _NAIVE if timed and _is_offered(name))]
+            state.baselines = {name: settings.model(build("meta", name), loss) for name in names}
+        if schema and schema.time:
+            clock = Clock(dates=schema.time.kind == "date", chosen=schema.seasons)
+            state.timeline = Timeline(clock, np.zeros((0, LOSSES_AT + 1 + len(state.baselines))))
         for model in (state.model, *state.baselines.values()):
             ctx = state.context(model)
             ctx.check()
@@ -144,6 +154,14 @@ class EngineState:
         self.encoder = encoder
         self.excused.update(excused)
         self.visits.append(result)
+
+    def task_numbers(self) -> dict[str, int]:
+        """Each task's number: its place in the order in which they were first learned."""
+        numbers = self._numbers
+        if len(numbers) < len(self.model.memories):
+            new = islice(self.model.memories, len(numbers), None)
+            numbers.update(zip(new, count(len(numbers)), strict=False))
+        return numbers
 
     def context(
         self,
@@ -173,10 +191,16 @@ class EngineState:
             floor=floor,
             outputs=math.prod(encoder.target.shape),
             rows=rows,
-            key=(self.seed, len(self.visits)),
+            clock=self.timeline.clock if self.timeline else None,
+            key=(self.seed, self.timeline.periods if self.timeline else len(self.visits)),
             executor=executor,
         )
 
 
+def _is_offered(meta: str) -> bool:
+    return any(cls.name == meta for _, cls in offers("meta"))
+
+
+_NAIVE = ("naive", "seasonal-naive")  # the further baselines of a run in time
 _SHOWN = 5  # classes that a message names
 _INIT = 2**31  # keeps the random stream of `init` apart from the first visit's

@@ -62,6 +62,21 @@ class BoundMonitor:
                 excused[name] = _reason(error)
         return observed, excused
 
+    def accumulate(self, step: Step, ctx: Context) -> tuple[dict[str, Any], dict[str, str]]:
+        """Each bound's total after a period, and the reason of each that now stops applying."""
+        assert self._state.timeline
+        totals, excused = {}, {}
+        for name, bound in self._bounds.items():
+            try:
+                if name not in self._state.excused:
+                    total = self._state.timeline.totals.get(name)
+                    totals |= self._saveable(
+                        {name: bound.accumulate(total, step, ctx.child(_KEY))}, bound
+                    )
+            except Exception as error:
+                excused[name] = _reason(error)
+        return totals, excused
+
     def _saveable(self, facts: Mapping[str, Any], bound: Bound) -> Mapping[str, Any]:
         """The facts for the record, unless they would stop the whole engine from being saved."""
         facts = dict(facts)
@@ -79,11 +94,18 @@ class BoundMonitor:
     def _guarantee(self, name: str) -> Guarantee:
         state = self._state
         reason = self._unusable.get(name) or state.excused.get(name)
-        if reason or not state.visits:
-            return Guarantee(value=None, reason=reason or "No labels have been learned yet.")
+        totals = state.timeline.totals if state.timeline else {}
+        if reason or not (state.visits or name in totals):
+            unready = (
+                "No period has been scored" if state.timeline else "No labels have been learned"
+            )
+            return Guarantee(value=None, reason=reason or f"{unready} yet.")
         try:
             ctx = state.context(state.model).child(_KEY)
-            found = self._bounds[name].evaluate(Record(state.visits, name), ctx)
+            if state.timeline:
+                found = self._bounds[name].evaluate_total(totals[name], ctx)
+            else:
+                found = self._bounds[name].evaluate(Record(state.visits, name), ctx)
             if not isinstance(found, Guarantee) or found.value != found.value:
                 raise LltkError(f"evaluate must return a Guarantee without NaN, not {found!r}.")
             if found.value is not None and math.isinf(found.value):

@@ -13,6 +13,7 @@ from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.losses import loss_named
 from lltk.core.names import split_key
+from lltk.core.periods import Panel, Period
 from lltk.core.records import RANGE_COLUMNS, Result
 from lltk.core.schemas import Target
 from lltk.core.tasks import Task, is_frame
@@ -29,16 +30,16 @@ _MAX_WHOLE = 2.0**62  # what a column of whole numbers can hold
 class Predictions:
     """Collects a table's predictions task by task, and gives them row by row."""
 
-    def __init__(self, table: Table, *, ranges: bool = False) -> None:
-        self._table = table
-        size = int(row_numbers(table)[-1])
+    def __init__(self, table: Table | Panel, *, ranges: bool = False) -> None:
+        self._table: Table = table.by_task if isinstance(table, Panel) else table
+        size = int(row_numbers(self._table)[-1])
         self._values = np.full(size, np.nan)
         self._statuses = np.zeros(size, dtype=np.uint8)
         self._extras = {title: np.full(size, np.nan) for title in RANGE_COLUMNS if ranges}
 
     def add(
         self,
-        task: Task,
+        task: Task | Period,
         predictions: Array,
         extras: Mapping[str, Array] | None = None,
         *,
@@ -55,7 +56,7 @@ class Predictions:
         self._values[_indices(task)] = predictions
         self._statuses[_indices(task)] = 1 + (learned & ~np.isnan(task.y))
 
-    def of(self, task: Task) -> tuple[Array, dict[str, Array]]:
+    def of(self, task: Task | Period) -> tuple[Array, dict[str, Array]]:
         """The predictions and extras so far for a task's rows, with NaN where there is none."""
         rows = _indices(task)
         return self._values[rows], {title: values[rows] for title, values in self._extras.items()}
@@ -132,7 +133,11 @@ def with_kept(frame: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
 
 
 def predict_tasks(
-    table: Table, predict: Callable[[Task], Result], known: Collection[str], *, may_refuse: bool
+    table: Table | Panel,
+    predict: Callable[[Any], Result],
+    known: Collection[str],
+    *,
+    may_refuse: bool,
 ) -> Predictions:
     """Predict each task, and log which are refused, or not `known` and so predicted zero-shot.
 
@@ -151,11 +156,13 @@ def predict_tasks(
     for reason in refusals:
         log.warning("Note: %s", reason)
     if not refusals and (new := len(set(table.names).difference(known))):
-        log.warning(f"Note: {new:,} of {len(table):,} tasks are new, and predicted zero-shot.")
+        log.warning(
+            f"Note: {new:,} of {len(table.names):,} tasks are new, and predicted zero-shot."
+        )
     return predictions
 
 
-def _indices(task: Task) -> Indices:
+def _indices(task: Task | Period) -> Indices:
     assert task.rows is not None
     return task.rows - 1
 

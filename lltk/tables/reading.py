@@ -186,6 +186,17 @@ def read_frame(X: Any, y: Any = None, *, like: Schema | None = None) -> tuple[Ar
     return rows, y, _shared(Schema(columns, target, like.task if like else None), like)
 
 
+def read_times(X: Any, like: Schema) -> Array | None:
+    """The times and local times of a dataframe's rows, (2, rows), if it has the time column."""
+    name = like.time.name if like.time else ""
+    roles = Roles(FrameSource(X, [name]), like)
+    if roles.source.find(name) is None or not len(X) or not (column := roles.assign_time(None)):
+        return None
+    roles.load()
+    times = read_time(column)[0]
+    return np.array([times, times + roles.utc_offsets])
+
+
 def read_cells(
     source: str | os.PathLike[str] | Any, *, having: Iterable[str] = (), encoding: str | None = None
 ) -> pl.DataFrame:

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from lltk.core.errors import LltkError
+from lltk.core.periods import Panel
 from lltk.core.records import Report, Result
 from lltk.core.tasks import Task, renamed
 from lltk.engine import Engine
 from lltk.reports.text import counted
 from lltk.state.files import locked
 from lltk.workflows.deduplication import SeenRows
+from lltk.workflows.periods import learn_new_periods
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,14 +53,14 @@ class TableUpdate:
 
 def learn_new_rows(
     engine: Engine,
-    table: Table,
+    table: Table | Panel,
     *,
     append: bool = False,
     predictions: bool = False,
     interval: float | None = None,
     resumable: bool = True,
     stop: Callable[[], bool] = lambda: False,
-    progress: Callable[[Table], Iterable[Task]] = iter,
+    progress: Callable[[Any], Iterable[Any]] = iter,
 ) -> TableUpdate:
     """Learn the rows of a table that no earlier call taught this engine, as `lltk run` does.
 
@@ -67,7 +69,8 @@ def learn_new_rows(
     engine
         It keeps a hash of each taught row, and saves those with its state.
     table
-        The tasks, from `engine.read_tasks`.
+        The tasks, from `engine.read_tasks`. With a time column, the periods after the last one
+        learned are new, so no hashes are kept and `append` changes nothing.
     append
         Whether the table holds new rows only, so that none is skipped.
     predictions
@@ -99,6 +102,11 @@ def learn_new_rows(
 
     if not engine.choices["meta"].learns:
         raise LltkError(f"{engine.choices['meta']} certifies tasks: use `lltk certify`.")
+    collected = Predictions(table, ranges=interval is not None) if predictions else None
+    if isinstance(table, Panel):
+        timed, skipped = learn_new_periods(engine, table, collected, interval, stop, progress)
+        frame = collected.frame(timed.loss_name) if collected and timed else None
+        return TableUpdate(timed or engine.report([]), skipped, timed is not None, frame)
     seen = engine.attachment("seen rows", SeenRows) if resumable else SeenRows()
     seen.begin(named(table) if append else None)
     if append and (again := seen.taught_again(named(table))):
@@ -107,7 +115,6 @@ def learn_new_rows(
             "row again, which flatters the loss. Leave --append out to skip known rows.",
             counted(again, "row"),
         )
-    collected = Predictions(table, ranges=interval is not None) if predictions else None
     learn = engine.learn if interval is None else partial(engine.learn, interval=interval)
     visits, skipped, resumed = list[Result](), 0, bool(engine.tasks)
     if collected and seen.unwritten:

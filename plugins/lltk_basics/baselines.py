@@ -1,8 +1,12 @@
 """The two ends between which every lifelong learner lies: share nothing, or share everything."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import attrs
 
-from lltk import Array, Context, Identity, MetaUpdater, Predictor, Step, Task
+from lltk import Array, Batch, Context, Forecast, Identity, MetaUpdater, Predictor, Step, Task
+from lltk_basics.stacked import StackedPosteriors
 
 
 @attrs.frozen
@@ -18,6 +22,20 @@ class Alone(MetaUpdater):
         predictor, scores = ctx.run(memory or ctx.standard, task.X, task.y)
         return Step(None, predictor, scores)
 
+    def predict_batch(
+        self, state: Any, memories: Sequence[Any], batch: Batch, ctx: Context
+    ) -> Forecast:
+        if type(self) is not Alone or not StackedPosteriors.suit(ctx):
+            return super().predict_batch(state, memories, batch, ctx)
+        return Forecast((state or StackedPosteriors.empty(len(ctx.columns))).predict(batch, ctx))
+
+    def learn_batch(
+        self, state: Any, memories: Sequence[Any], batch: Batch, forecast: Forecast, ctx: Context
+    ) -> Step:
+        if type(self) is not Alone or not StackedPosteriors.suit(ctx):
+            return super().learn_batch(state, memories, batch, forecast, ctx)
+        return Step((state or StackedPosteriors.empty(len(ctx.columns))).updated(batch, ctx), None)
+
 
 @attrs.frozen
 class Pooled(MetaUpdater):
@@ -31,3 +49,13 @@ class Pooled(MetaUpdater):
     def learn(self, state: Predictor | None, memory: None, task: Task, ctx: Context) -> Step:
         predictor, scores = ctx.run(state or Identity(), task.X, task.y)
         return Step(predictor, None, scores)
+
+    def predict_batch(
+        self, state: Any, memories: Sequence[Any], batch: Batch, ctx: Context
+    ) -> Forecast:
+        return self.forecast(state, None, batch.X, ctx)
+
+    def learn_batch(
+        self, state: Any, memories: Sequence[Any], batch: Batch, forecast: Forecast, ctx: Context
+    ) -> Step:
+        return Step(self.learn(state, None, Task("all", batch.X, batch.y), ctx).state, None)

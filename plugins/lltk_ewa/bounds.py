@@ -17,12 +17,17 @@ from lltk import (
     Step,
     Task,
     UnmetNeed,
+    state_type,
 )
 from lltk_ewa.rates import Rated
 from lltk_ewa.theorems import hoeffding_term, lifelong_bound
 
 _ROUNDING = 1e-9  # the share of a loss that a bound allows for rounding errors
 _DELTA = 0.05  # the probability with which `sampled-mixture` may fail
+_NOT_CONVEX = (
+    "{} the mixture lost more than its candidates did on average, "
+    "and the proof needs a convex loss to rule that out."
+)
 _FACTS = ("weights", "losses", "mixed_loss")
 
 
@@ -46,10 +51,7 @@ class _MixtureRun:
             _require_finite_set(visit.facts, ctx)
         weights, losses, mixed = (np.array(record.facts(key)) for key in _FACTS)
         if (mixed > (weights * losses).sum(axis=1) * (1 + _ROUNDING)).any():
-            raise UnmetNeed(
-                "On some visit the mixture lost more than its candidates did on average, "
-                "and the proof needs a convex loss to rule that out."
-            )
+            raise UnmetNeed(_NOT_CONVEX.format("On some visit"))
         first = record.visits[0].facts
         return cls(weights, losses, mixed, first.get("learning_rate"), first.get("draws"))
 
@@ -57,14 +59,12 @@ class _MixtureRun:
     def quantity(self) -> str:
         return "mean loss per visit" + (", expected over one draw" if self.draws else "")
 
-    def guarantee(
-        self, bound: float, measured: float, quantity: str, less: float = 0.0
-    ) -> Guarantee:
-        """A bound on a mean loss, `less` some other. It is vacuous if no weights could break it."""
+    def guarantee(self, bound: float, measured: float, quantity: str) -> Guarantee:
+        """A bound on a mean loss. It is vacuous if no weights could break it."""
         bound += 2 * _ROUNDING * float((self.weights * self.losses).sum(axis=1).mean())
         return Guarantee(
-            value=bound - less,
-            measured=measured - less,
+            value=bound,
+            measured=measured,
             quantity=quantity,
             vacuous=bool(bound >= self.losses.max(axis=1).mean()),
         )
@@ -78,6 +78,52 @@ def _require_finite_set(facts: Mapping[str, Any], ctx: Context) -> None:
         )
     if not all(key in facts for key in _FACTS):
         raise UnmetNeed(f"{ctx.meta.name} keeps no exponential weights over a finite set.")
+
+
+@state_type("lltk_ewa.RegretTotal")
+@attrs.frozen(eq=False)
+class RegretTotal:
+    """What `best-candidate` needs of some `rounds`.
+
+    `hedge` has the weights that the losses call for. The rest are sums: of the candidates'
+    `losses`, and of the `mixed` loss, the weighted one, the worst one, and the charge for `moved`
+    weight.
+    """
+
+    hedge: Hedge
+    losses: Array
+    rounds: int = 0
+    mixed: float = 0.0
+    weighted: float = 0.0
+    worst: float = 0.0
+    moved: float = 0.0
+
+    @classmethod
+    def start(cls, prior: Array, learning_rate: float | None) -> "RegretTotal":
+        return cls(Hedge.start(len(prior), learning_rate, prior), np.zeros(len(prior)))
+
+    def updated(self, weights: Array, losses: Array, mixed: float) -> "RegretTotal":
+        worst = float(losses.max())
+        moved = np.abs(weights - self.hedge.weights).sum() / 2 * (worst - losses.min())
+        return RegretTotal(
+            self.hedge.updated(losses),
+            self.losses + losses,
+            self.rounds + 1,
+            self.mixed + mixed,
+            self.weighted + float(weights @ losses),
+            self.worst + worst,
+            self.moved + float(moved),
+        )
+
+    def guarantee(self, quantity: str) -> Guarantee:
+        best = float(self.losses.min())
+        excess = self.hedge.regret_bound() + self.moved + 2 * _ROUNDING * self.weighted
+        return Guarantee(
+            value=excess / self.rounds,
+            measured=(self.mixed - best) / self.rounds,
+            quantity=f"{quantity}, above the best candidate's",
+            vacuous=best + excess >= self.worst,
+        )
 
 
 @attrs.frozen
@@ -94,15 +140,22 @@ class BestCandidate(Bound):
 
     def evaluate(self, record: Record, ctx: Context) -> Guarantee:
         run = _MixtureRun.read(record, ctx)
-        hedge = Hedge.start(run.losses.shape[1], run.learning_rate, run.weights[0])
-        fresh = np.empty_like(run.weights)
-        for visit, losses in enumerate(run.losses):
-            fresh[visit], hedge = hedge.weights, hedge.updated(losses)
-        moved = float(np.abs(run.weights - fresh).sum(axis=1) / 2 @ np.ptp(run.losses, axis=1))
-        best = float(run.losses.mean(axis=0).min())
-        bound = best + (hedge.regret_bound() + moved) / len(fresh)
-        quantity = f"{run.quantity}, above the best candidate's"
-        return run.guarantee(bound, float(run.mixed.mean()), quantity, less=best)
+        total = RegretTotal.start(run.weights[0], run.learning_rate)
+        for visit in zip(run.weights, run.losses, run.mixed.tolist(), strict=True):
+            total = total.updated(*visit)
+        return total.guarantee(run.quantity)
+
+    def accumulate(self, total: RegretTotal | None, step: Step, ctx: Context) -> RegretTotal:
+        if not all(key in step.facts for key in _FACTS):
+            raise UnmetNeed(f"{ctx.meta.name} keeps no exponential weights from period to period.")
+        weights, losses, mixed = (step.facts[key] for key in _FACTS)
+        if mixed > weights @ losses * (1 + _ROUNDING):
+            raise UnmetNeed(_NOT_CONVEX.format("In some period"))
+        total = total or RegretTotal.start(weights, step.facts.get("learning_rate"))
+        return total.updated(weights, losses, mixed)
+
+    def evaluate_total(self, total: RegretTotal, ctx: Context) -> Guarantee:
+        return total.guarantee("mean loss per period")
 
 
 @attrs.frozen

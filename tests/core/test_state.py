@@ -56,6 +56,8 @@ def test_a_run_resumed_in_a_new_process_equals_an_unbroken_one(tmp_path):
     expected = {}
     for meta in built_in("meta"):
         learns = lltk.build("meta", meta).learns
+        if isinstance(lltk.build("meta", meta), lltk.Forecaster):
+            continue  # tests/dynamic resumes those
         for kind, loss in (
             [("arrays", "logistic"), ("table", None)] if learns else [("oracle", None)]
         ):

@@ -10,7 +10,9 @@ import numpy as np
 
 from lltk import (
     Array,
+    Batch,
     Context,
+    Forecast,
     Hedge,
     Knowledge,
     LltkError,
@@ -32,6 +34,7 @@ from lltk_ewa.auto.candidates import (
     names_of,
     usable_defaults,
 )
+from lltk_ewa.auto.periods import TimedEnsemble, timed_defaults
 
 _BLEND_PRIOR = (
     0.998  # the blend's first weight: a single candidate takes over only if it clearly leads
@@ -95,7 +98,8 @@ class Auto(MetaUpdater):
     candidates
         A list of meta-updaters, or of pairs of one and its own learner. By default they are
         learned priors, learned curves, `alone`, `pooled` and, while the target has never been
-        negative, a learned prior on its logarithm.
+        negative, a learned prior on its logarithm. With a time column, they are `dynamic-prior`,
+        `seasonal-naive` and `pooled`.
     boosted
         Add boosted trees, which keep a bounded sample of rows.
     """
@@ -115,7 +119,9 @@ class Auto(MetaUpdater):
         for choice, _ in self._choices(ctx):
             EnsembleMember.of(choice, ctx)
 
-    def init(self, ctx: Context) -> Ensemble:
+    def init(self, ctx: Context) -> Ensemble | TimedEnsemble:
+        if ctx.clock:
+            return TimedEnsemble.start(self._choices(ctx), ctx)
         choices, weights = zip(*self._choices(ctx), strict=True)
         candidates = tuple(EnsembleMember.of(choice, ctx) for choice in choices)
         states = tuple(c.meta.init(c.context(k, ctx)) for k, c in enumerate(candidates))
@@ -160,8 +166,27 @@ class Auto(MetaUpdater):
         )
         return Step(after, (tuple(step.memory for step in steps), recent), mixed, facts)
 
-    def explain(self, state: Ensemble, memory: Memory | None, ctx: Context) -> Knowledge:
+    def predict_batch(
+        self, state: TimedEnsemble, memories: Sequence[Any], batch: Batch, ctx: Context
+    ) -> Forecast:
+        return state.forecast(memories, batch, ctx)
+
+    def learn_batch(
+        self,
+        state: TimedEnsemble,
+        memories: Sequence[Any],
+        batch: Batch,
+        forecast: Forecast,
+        ctx: Context,
+    ) -> Step:
+        return state.learn(memories, batch, forecast, ctx)
+
+    def explain(
+        self, state: Ensemble | TimedEnsemble, memory: Memory | None, ctx: Context
+    ) -> Knowledge:
         """The effects of the first candidate that has any, and the shares: a task's, if given."""
+        if isinstance(state, TimedEnsemble):
+            return state.explain(memory, ctx)
         shares = state.shares
         if memory:
             advice = [np.zeros(1)] * len(state.candidates)
@@ -173,5 +198,6 @@ class Auto(MetaUpdater):
 
     def _choices(self, ctx: Context) -> list[tuple[Choice, float]]:
         """The candidates, with their prior weights in the blend."""
-        listed = [(choice, 1.0) for choice in self.candidates or ()] or usable_defaults(ctx)
+        defaults = timed_defaults if ctx.clock else usable_defaults
+        listed = [(choice, 1.0) for choice in self.candidates or ()] or defaults(ctx)
         return [*listed, (build("meta", BOOSTED), BOOSTED_WEIGHT)] if self.boosted else listed

@@ -1,0 +1,64 @@
+"""What a report says of forecasts in time, in words and figures."""
+
+from typing import Any
+
+from lltk.core.periods import Backtest
+from lltk.core.records import Report
+from lltk.core.times import written
+from lltk.reports.text import number, percent
+
+RIVALS = {
+    "naive": "the naive forecast",
+    "seasonal-naive": "the seasonal naive forecast",
+    "alone": "a fixed model of each task alone",
+    "pooled": "one fixed model of all tasks",
+}
+"""Each baseline, as a verdict names it."""
+
+
+def timing(backtest: Backtest) -> str:
+    """A sentence on the step and the seasons."""
+    clock = backtest.clock
+    if clock.step is None:
+        return "There has been one period so far."
+    seasons = [
+        f"the {s.name} ({s.periods:.4g} periods)" if clock.chosen is None else s.name
+        for s in clock.seasons
+    ]
+    step = clock.describe() if clock.dates else f"{clock.step:g}"
+    if not seasons:
+        hint = " --season N names one." if clock.chosen is None else ""
+        return f"A step is {step}, and there is no season.{hint}"
+    return f"A step is {step}. Seasons: {' and '.join(seasons)}."
+
+
+def backtest_as_json(backtest: Backtest) -> dict[str, Any]:
+    """The latest time learned, the step, the seasons, and the losses by distance ahead."""
+    clock = backtest.clock
+    return {
+        "learned_until": None if clock.now is None else written(clock.now, clock.dates),
+        "step": clock.step,
+        "seasons": [season.periods for season in clock.seasons],
+        "distances": list(backtest.distances),
+    }
+
+
+def distance_table(report: Report) -> list[list[str]]:
+    """A header and a row for each distance ahead, or nothing if the run had no backtest."""
+    backtest = report.backtest
+    if backtest is None or not backtest.distances:
+        return []
+    naive = [name for name in shown_baselines(report) if name.endswith("naive")]
+    ranged = all(distance.coverage is not None for distance in backtest.distances)
+    rows = [["ahead", "this run", *naive, *[f"in the {backtest.level:.0%} range"] * ranged]]
+    for distance in backtest.distances:
+        losses = [distance.loss, *(distance.baselines[name] for name in naive)]
+        covered = [percent(distance.coverage or 0.0)] * ranged
+        rows.append([backtest.clock.describe(distance.steps), *map(number, losses), *covered])
+    return rows
+
+
+def shown_baselines(report: Report) -> list[str]:
+    """The baselines, less a seasonal naive one that had no season, and so was the naive one."""
+    seasonless = report.backtest is not None and not report.backtest.clock.seasons
+    return [name for name in report.baselines if not (seasonless and name == "seasonal-naive")]

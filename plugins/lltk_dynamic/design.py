@@ -1,0 +1,182 @@
+"""The columns that every task is regressed on: a constant, time, seasons and features.
+
+A column joins when it first varies, or when the clock first shows its season. Each link has its
+own version of the features: where labels are logged, so are features that have been positive.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from lltk import Array, Clock, Season, state_type
+from lltk_dynamic.filtering import Indices
+
+LABEL, CONSTANT, TIME, FIXED = 0, 1, 2, 3
+"""Where the first columns stand, and their count. The features follow, and then the seasons."""
+MOST_FEATURES = 32
+"""A task's cost grows with the cube of its columns, so only this many features get its own."""
+_SHORT_SEASON = 24  # periods: a season no longer than this gets all its harmonics
+_HARMONICS = {64: 20, 256: 12, 1024: 6, math.inf: 3}  # a longer one's, by the most tasks
+_SMOOTH_SEASON = 200  # periods: one that is longer still, as a year of days is, gets half as many
+_TREND_STEPS = 10  # a trend is expected to do as much in this many steps as a feature does
+_TREND_DAMPING = 0.95  # what a trend keeps of its slope, for each step into the future
+_ROUNDING = 1e-9
+
+Wave = tuple[str, int, bool]
+"""A season's name, a harmonic of it, and whether this is its sine or its cosine."""
+
+
+@state_type("lltk_dynamic.RunningMoments")
+@attrs.frozen(eq=False)
+class RunningMoments:
+    """The count of rows, and the mean and variance of each column."""
+
+    count: int
+    mean: Array
+    variance: Array
+
+    def updated(self, rows: Array) -> RunningMoments:
+        share = len(rows) / (self.count + len(rows))
+        mean = rows[0] + (rows - rows[0]).mean(axis=0)  # exact for a constant column
+        step, spread = mean - self.mean, np.square(rows - mean).mean(axis=0)
+        variance = self.variance + share * (spread - self.variance + (1 - share) * step**2)
+        return RunningMoments(self.count + len(rows), self.mean + share * step, variance)
+
+
+@state_type("lltk_dynamic.Design")
+@attrs.frozen(eq=False)
+class Design:
+    """Which columns are in use, and how they are made.
+
+    Attributes
+    ----------
+    moments, low
+        The moments and the least value of every feature so far.
+    features, centres
+        The features in use, and the value of each that counts as 0.
+    waves
+        The seasonal columns.
+    left_out
+        The features that vary, but for which there was no room.
+    """
+
+    moments: RunningMoments
+    low: Array
+    features: Indices
+    centres: Array
+    waves: tuple[Wave, ...] = ()
+    left_out: tuple[int, ...] = ()
+
+    @classmethod
+    def start(cls, width: int) -> Design:
+        moments = RunningMoments(0, np.zeros(width), np.zeros(width))
+        return cls(moments, np.full(width, np.inf), np.zeros(0, np.intp), np.zeros(0))
+
+    @property
+    def width(self) -> int:
+        return FIXED + len(self.features) + len(self.waves)
+
+    def updated(self, X: Array, clock: Clock, tasks: int) -> Design:
+        """The design after a period's rows, under the clock that has seen that period."""
+        moments = self.moments.updated(X)
+        varies = np.sqrt(moments.variance) > _ROUNDING * np.abs(moments.mean)
+        varies[self.features] = False
+        new = np.flatnonzero(varies)
+        # The first columns always get in: numbers stand before the indicators of categories.
+        room = len(self.features) + np.arange(len(new)) < MOST_FEATURES
+        room |= new < MOST_FEATURES // 2
+        new, left_out = new[room], tuple(new[~room].tolist())
+        centres = (self.moments if self.moments.count else moments).mean[new]
+        return Design(
+            moments,
+            np.minimum(self.low, X.min(axis=0)),
+            np.concatenate([self.features, new]),
+            np.concatenate([self.centres, centres]),
+            _waves(clock.seasons, next(n for limit, n in _HARMONICS.items() if tasks <= limit)),
+            left_out,
+        )
+
+    def sources(self, old: Design) -> Indices:
+        """Where each column stood in an older design, or -1 if it is new."""
+        places = {key: j for j, key in enumerate([*old.features.tolist(), *old.waves], FIXED)}
+        found = [places.get(key, -1) for key in [*self.features.tolist(), *self.waves]]
+        return np.array([*range(FIXED), *found], dtype=np.intp)
+
+    def rows(self, X: Array, times: Array, local: Array, clock: Clock, links: int) -> Array:
+        """The design of some rows, indexed (row, link, column), with 0 for the label."""
+        rows = np.zeros((len(X), links, self.width))
+        rows[:, :, CONSTANT] = 1.0
+        rows[:, :, TIME] = _trend(times, clock)[:, None]
+        own = slice(FIXED, FIXED + len(self.features))
+        values = X[:, self.features]
+        rows[:, :, own] = (values - self.centres)[:, None]
+        if links > 1 and (positive := self._positive()).any():
+            # Scaled to agree with the plain column near its centre, which it becomes if it must.
+            centres, least = self.centres[positive], self.low[self.features][positive] / 2
+            logged = centres * np.log(np.maximum(values[:, positive], least) / centres)
+            rows[:, 1, FIXED + np.flatnonzero(positive)] = logged
+        if self.waves:
+            same = (local == local[0]).all()
+            rows[:, :, own.stop :] = self.seasonal(local[:1] if same else local, clock)[:, None]
+        return rows
+
+    def seasonal(self, local: Array, clock: Clock) -> Array:
+        """The seasonal columns at some local times."""
+        phases = {season.name: clock.phases(season, local) for season in clock.seasons}
+        turns = np.array([phases[name] * harmonic for name, harmonic, _ in self.waves]).T
+        sines = np.array([sine for _, _, sine in self.waves])
+        return np.cos(2 * np.pi * (turns - sines / 4))
+
+    def spreads(self, clock: Clock) -> Array:
+        """The usual size of each column but the label."""
+        features = np.sqrt(self.moments.variance[self.features])
+        time = _TREND_STEPS * (clock.step or 1.0)
+        return np.concatenate([[1.0, time], features, np.ones(len(self.waves))])
+
+    def known(self, clock: Clock) -> int:
+        """How many of the first columns can be learned yet.
+
+        Until a season has come round, its waves would only extrapolate whatever has happened.
+        """
+        span = 0.0 if clock.now is None or clock.start is None else clock.now - clock.start
+        waiting = [s.name for s in clock.seasons if span < s.length * (1 - 1.5 / s.periods)]
+        return self.width - sum(name in waiting for name, _, _ in self.waves)
+
+    def _positive(self) -> NDArray[np.bool_]:
+        return self.low[self.features] > _ROUNDING * np.abs(self.centres)
+
+
+@lru_cache(maxsize=16)
+def _waves(seasons: tuple[Season, ...], harmonics: int) -> tuple[Wave, ...]:
+    """Each season's harmonics, less those that a shorter season has or the spacing hides."""
+    frequencies: list[float] = []
+    waves: list[Wave] = []
+    for season in seasons:
+        most = harmonics
+        if season.periods > _SMOOTH_SEASON and season is not seasons[0]:
+            most = (most + 1) // 2
+        elif season.periods <= _SHORT_SEASON or (season is seasons[0] and len(seasons) > 1):
+            most = _SHORT_SEASON // 2
+        for harmonic in range(1, min(int(season.periods / 2), most) + 1):
+            frequency = harmonic / season.length
+            if any(abs(frequency - other) < _ROUNDING * other for other in frequencies):
+                continue
+            frequencies.append(frequency)
+            waves.append((season.name, harmonic, False))
+            if 2 * harmonic < season.periods:
+                waves.append((season.name, harmonic, True))
+    return tuple(waves)
+
+
+def _trend(times: Array, clock: Clock) -> Array:
+    """The time since the start, which slows down beyond the next step."""
+    if clock.start is None or clock.now is None or clock.step is None:
+        return times - (clock.start or 0.0)
+    ahead = np.maximum((times - clock.now) / clock.step, 1.0)
+    lost = ahead - (1 - _TREND_DAMPING**ahead) / (1 - _TREND_DAMPING)
+    return times - clock.start - clock.step * lost

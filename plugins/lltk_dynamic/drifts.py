@@ -1,0 +1,97 @@
+"""The ways in which a task's level may drift, and what each does over a stretch of time.
+
+With σ² the task's noise, the level l and its slope b follow, for each step,
+
+    l ← l + b + N(0, q·σ²),    b ← δ·b + N(0, q_b·σ²),    label = x·w + l + N(0, r·σ²),
+
+in continuous time, so that a gap need not be a whole number of steps.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import attrs
+import numpy as np
+
+from lltk import Array, state_type
+
+_DAMPING = 0.9  # δ
+_SETTLING_STEPS = 200
+CARRY, DAMP, LEVEL_NOISE, CROSS_NOISE, SLOPE_NOISE, LABEL_NOISE = range(6)
+"""The entries of a transition: the slope's effect on the level, δʰ, the added covariance, and r."""
+
+
+@state_type("lltk_dynamic.Drift")
+@attrs.frozen(cache_hash=True)
+class Drift:
+    """One way to drift: q, q_b and r, and what the regression beside it does.
+
+    It `forgets` old rows or not, and has a straight `trend` in time or not.
+    """
+
+    name: str
+    level: float
+    slope: float = 0.0
+    noise: float = 1.0
+    forgets: bool = True
+    trend: bool = True
+
+    def transition(self, steps: Array) -> Array:
+        """The transition over each number of steps, indexed (distance, entry)."""
+        rate, damp = -np.log(_DAMPING), _DAMPING**steps
+        carry, spread = (1 - damp) / rate, (1 - damp**2) / (2 * rate)
+        bend = np.maximum(steps - 2 * carry + spread, 0.0) / rate**2
+        level = self.level * steps + self.slope * bend
+        noises = level, self.slope * carry**2 / 2, self.slope * spread, 0 * steps + self.noise
+        return np.column_stack([carry, damp, *noises])
+
+    def normalised(self) -> Drift:
+        """The same drift, scaled so that the variance of a one-step error settles at σ²."""
+        carry, damp, level, cross, slope, noise = self.transition(np.ones(1))[0]
+        move, added = np.array([[1, carry], [0, damp]]), np.array([[level, cross], [cross, slope]])
+        covariance = np.zeros((2, 2))
+        for _ in range(_SETTLING_STEPS):
+            covariance = move @ covariance @ move.T + added
+            total = covariance[0, 0] + noise
+            covariance -= np.outer(covariance[0], covariance[0]) / total
+        return attrs.evolve(
+            self,
+            level=float(self.level / total),
+            slope=float(self.slope / total),
+            noise=float(noise / total),
+        )
+
+
+_ALL = (
+    Drift("steady", 0.0),
+    Drift("slow", 0.02, forgets=False, trend=False),
+    Drift("moderate", 0.3),
+    Drift("fast", 1.0, noise=0.2, forgets=False),
+    Drift("turning", 1.0, slope=0.3, noise=0.1, trend=False),
+    Drift("smooth", 0.1, slope=1.0, noise=0.01, trend=False),
+)
+_LARGE, _SPARED = 1024, ("moderate", "smooth")  # a panel of more tasks goes without, for speed
+
+
+def drifts_for(tasks: int) -> tuple[Drift, ...]:
+    """The normalised drifts for a panel that begins with this many tasks."""
+    return tuple(
+        _normalised(drift) for drift in _ALL if tasks <= _LARGE or drift.name not in _SPARED
+    )
+
+
+def transitions(drifts: tuple[Drift, ...], steps: Array) -> Array:
+    """Each drift's transition over each row's `steps`, indexed (row, drift, entry)."""
+    if (steps == steps[0]).all():
+        return _over(drifts, float(steps[0])).repeat(len(steps), axis=0)
+    distinct, places = np.unique(steps, return_inverse=True)
+    return np.stack([drift.transition(distinct) for drift in drifts], axis=1)[places]
+
+
+@lru_cache(maxsize=64)
+def _over(drifts: tuple[Drift, ...], steps: float) -> Array:
+    return np.stack([drift.transition(np.array([steps])) for drift in drifts], axis=1)
+
+
+_normalised = lru_cache(Drift.normalised)

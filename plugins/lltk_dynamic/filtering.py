@@ -1,0 +1,242 @@
+"""Each task's Kalman filters, and the sums of the rows that they have whitened.
+
+A filter follows the drifting level of the label and of every column, with the same gain. What it
+fails to foresee, over its standard deviation, obeys a regression that does not drift:
+z̃ = x̃·w + N(0, σ²). So a task needs only the sums of products of (z̃, x̃), and any Gaussian prior
+on w can be applied to them afterwards.
+
+Arrays are indexed (task or row, candidate, ...). Candidate c has link c // drifts and drift
+c % drifts. A design has the label z in column 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TypeAlias
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from lltk import Array, kernel, padded, state_type
+from lltk_dynamic.drifts import CARRY, CROSS_NOISE, DAMP, LABEL_NOISE, LEVEL_NOISE, SLOPE_NOISE
+
+Indices: TypeAlias = NDArray[np.intp]
+
+PAGE = 128
+"""Tasks are stored in pages, so that a period copies only the pages that it changes."""
+_LANES = 80  # the systems that are solved side by side, for the processor to vectorise
+_LEAST_PIVOT = 1e-12  # as a share of the diagonal: less is rounding error
+
+
+@state_type("lltk_dynamic.FilterPage")
+@attrs.frozen(eq=False)
+class FilterPage:
+    """The filters of some tasks.
+
+    Attributes
+    ----------
+    means : (tasks, candidates, 2, columns)
+        The level and slope of each column.
+    covariances : (tasks, candidates, 3)
+        The level's variance, the covariance and the slope's variance, over σ².
+    sums : (tasks, candidates, columns · (columns + 1) / 2)
+        The lower triangle of the sums of products, row by row.
+    """
+
+    means: Array
+    covariances: Array
+    sums: Array
+
+    @classmethod
+    def blank(cls, tasks: int, candidates: int, columns: int) -> FilterPage:
+        shapes = (2, columns), (3,), (columns * (columns + 1) // 2,)
+        return cls(*(np.zeros((tasks, candidates, *shape)) for shape in shapes))
+
+    def copy(self, tasks: int) -> FilterPage:
+        """A copy with at least this many tasks."""
+        return FilterPage(
+            *(padded(part, tasks) for part in (self.means, self.covariances, self.sums))
+        )
+
+    def remapped(self, sources: Indices, factors: Array) -> FilterPage:
+        """The page for new columns, each of which has been a multiple of an old one so far."""
+        rows, columns = np.tril_indices(len(sources))
+        high = np.maximum(sources[rows], sources[columns])
+        low = np.minimum(sources[rows], sources[columns])
+        sums = self.sums.take(high * (high + 1) // 2 + low, axis=2)
+        means = self.means.take(sources, axis=3)
+        return FilterPage(
+            means * factors, self.covariances, sums * factors[rows] * factors[columns]
+        )
+
+    def innovations(self, tasks: Indices, design: Array, moves: Array) -> tuple[Array, Array]:
+        """What the filters do not foresee of each row's design, and its variance over σ².
+
+        `design` is indexed (row, link, column), and `moves` (row, drift, entry).
+        """
+        rows, candidates = len(tasks), self.means.shape[1]
+        surprises = np.empty((rows, candidates, design.shape[2]))
+        variances = np.empty((rows, candidates))
+        _innovate(self.means, self.covariances, tasks, design, moves, surprises, variances)
+        return surprises, variances
+
+    def learn(
+        self,
+        tasks: Indices,
+        design: Array,
+        moves: Array,
+        labels: Array,
+        spreads: Array,
+        decay: Array,
+    ) -> None:
+        """Learn rows in place. Each has, for each candidate, a label, noise factor and decay."""
+        surprises = np.empty(design.shape[2])
+        arrays = self.means, self.covariances, self.sums
+        _learn(*arrays, tasks, design, moves, labels, spreads, decay, surprises)
+
+    def solved(
+        self, tasks: Indices, noise: Array, precision: Array, shift: Array, vectors: Array
+    ) -> tuple[Array, Array]:
+        """L⁻¹(b/σ² + shift) and L⁻¹v for each of the `vectors`, where LLᵀ = A/σ² + precision.
+
+        A and b are the task's sums of x̃x̃ᵀ and x̃z̃. So the posterior mean of v·w is the product
+        of the two results, and its variance the square of the second. `vectors` is indexed
+        (row, candidate, vector, column), and `noise` (row, candidate).
+        """
+        rows, candidates, count, width = vectors.shape
+        results = np.empty((rows, candidates, count + 1, width))
+        results[:, :, 0], results[:, :, 1:] = shift, vectors
+        scratch = np.empty((width + count + 1, width, _LANES))
+        _solve(self.sums, tasks, noise, precision, results, scratch, np.zeros((2, _LANES)))
+        return results[:, :, 0], results[:, :, 1:]
+
+
+def by_page(tasks: Indices, most: int) -> Iterator[tuple[int, slice, Indices]]:
+    """Split sorted task numbers into runs of at most `most`: page, run, and places in the page."""
+    pages = tasks // PAGE
+    starts = [0, *(np.flatnonzero(pages[1:] != pages[:-1]) + 1).tolist(), len(tasks)]
+    for first, end in pairwise(starts):
+        for start in range(first, end, most):
+            run = slice(start, min(start + most, end))
+            yield int(pages[start]), run, tasks[run] % PAGE
+
+
+@kernel
+def _innovate(
+    means: Array,
+    covariances: Array,
+    tasks: Indices,
+    design: Array,
+    moves: Array,
+    surprises: Array,
+    variances: Array,
+) -> None:
+    drifts = moves.shape[1]
+    for row in range(len(tasks)):
+        for c in range(means.shape[1]):
+            i, link, k = tasks[row], c // drifts, c % drifts
+            carry = moves[row, k, CARRY]
+            for j in range(design.shape[2]):
+                foreseen = means[i, c, 0, j] + carry * means[i, c, 1, j]
+                surprises[row, c, j] = design[row, link, j] - foreseen
+            variances[row, c] = (
+                covariances[i, c, 0]
+                + carry * (2 * covariances[i, c, 1] + carry * covariances[i, c, 2])
+                + (moves[row, k, LEVEL_NOISE] + moves[row, k, LABEL_NOISE])
+            )
+
+
+@kernel
+def _learn(
+    means: Array,
+    covariances: Array,
+    sums: Array,
+    tasks: Indices,
+    design: Array,
+    moves: Array,
+    labels: Array,
+    spreads: Array,
+    decay: Array,
+    surprises: Array,
+) -> None:
+    drifts = moves.shape[1]
+    for row in range(len(tasks)):
+        for c in range(means.shape[1]):
+            i, link, k = tasks[row], c // drifts, c % drifts
+            carry, damp = moves[row, k, CARRY], moves[row, k, DAMP]
+            level, cross, slope = covariances[i, c, 0], covariances[i, c, 1], covariances[i, c, 2]
+            level += carry * (2 * cross + carry * slope) + moves[row, k, LEVEL_NOISE]
+            cross = damp * (cross + carry * slope) + moves[row, k, CROSS_NOISE]
+            slope = damp * damp * slope + moves[row, k, SLOPE_NOISE]
+            weight = 1 / (level + moves[row, k, LABEL_NOISE] * spreads[row, c])
+            covariances[i, c, 0] = level - level * level * weight
+            covariances[i, c, 1] = cross - level * cross * weight
+            covariances[i, c, 2] = slope - cross * cross * weight
+
+            place, kept = np.uint64(0), decay[row, k]
+            for j in range(design.shape[2]):
+                foreseen = means[i, c, 0, j] + carry * means[i, c, 1, j]
+                surprises[j] = (design[row, link, j] if j else labels[row, c]) - foreseen
+                scaled = surprises[j] * weight
+                means[i, c, 0, j] = foreseen + level * scaled
+                means[i, c, 1, j] = damp * means[i, c, 1, j] + cross * scaled
+                for other in range(np.uint64(j + 1)):
+                    at = place + np.uint64(other)
+                    sums[i, c, at] = kept * sums[i, c, at] + scaled * surprises[other]
+                place += np.uint64(j + 1)
+
+
+@kernel
+def _solve(
+    sums: Array,
+    tasks: Indices,
+    noise: Array,
+    precision: Array,
+    results: Array,
+    scratch: Array,
+    running: Array,
+) -> None:
+    """Cholesky's method on each matrix with its vectors as extra rows, which solves for them."""
+    rows, candidates, count, width = results.shape
+    for start in range(0, rows * candidates, scratch.shape[2]):
+        lanes = min(scratch.shape[2], rows * candidates - start)
+        for lane in range(lanes):
+            row, c = (start + lane) // candidates, (start + lane) % candidates
+            i, weight = tasks[row], 1 / noise[row, c]
+            for a in range(width):
+                place = np.uint64((a + 1) * (a + 2) // 2)
+                results[row, c, 0, a] += weight * sums[i, c, place]
+                for b in range(a + 1):
+                    place += np.uint64(1)
+                    scratch[a, b, lane] = weight * sums[i, c, place] + precision[c, a, b]
+                for v in range(count):
+                    scratch[width + v, a, lane] = results[row, c, v, a]
+
+        for b in range(width):
+            for a in range(b, width + count):
+                for lane in range(lanes):
+                    running[0, lane] = scratch[a, b, lane]
+                for j in range(0, b - 2, 3):  # three terms at once spare most of the stores
+                    for lane in range(lanes):
+                        running[0, lane] -= (
+                            scratch[a, j, lane] * scratch[b, j, lane]
+                            + scratch[a, j + 1, lane] * scratch[b, j + 1, lane]
+                            + scratch[a, j + 2, lane] * scratch[b, j + 2, lane]
+                        )
+                for j in range(b - b % 3, b):
+                    for lane in range(lanes):
+                        running[0, lane] -= scratch[a, j, lane] * scratch[b, j, lane]
+                if a == b:
+                    for lane in range(lanes):
+                        least = _LEAST_PIVOT * scratch[b, b, lane]
+                        running[1, lane] = 1 / np.sqrt(max(running[0, lane], least))
+                for lane in range(lanes):
+                    scratch[a, b, lane] = running[0, lane] * running[1, lane]
+
+        for lane in range(lanes):
+            row, c = (start + lane) // candidates, (start + lane) % candidates
+            for v in range(count):
+                for a in range(width):
+                    results[row, c, v, a] = scratch[width + v, a, lane]

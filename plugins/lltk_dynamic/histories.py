@@ -1,0 +1,143 @@
+"""The little that is kept of each task beside its filters, and what is drawn from it.
+
+That is its noise, which is shrunk toward that of tasks of its size, and its recent errors, which
+weigh the candidates.
+"""
+
+from __future__ import annotations
+
+from operator import attrgetter
+from typing import Any
+
+import attrs
+import numpy as np
+
+from lltk import Array, padded, state_type
+from lltk_dynamic.filtering import Indices
+
+_OWN_POWER = 0.25  # a task's own loss ratio counts to this power for each recent period
+_LEAST_RATIO = 0.001
+_FIRST_NOISE = 0.1  # as a share of the labels' variance, before any error has been seen
+_LEAST_NOISE = 1e-12  # as such a share
+_PRIOR_PERIODS = 2.0, 20.0  # the range of what other tasks' noise is worth, in a task's periods
+_SETTLED = 4.0  # a task with this many errors has half a say in the law of noise
+_SLOPE_WEIGHT = 0.5  # the weight of the guess at how noise grows with size
+_GUESS_TASKS, _GUESS_SPREAD = 2.0, 0.5  # and of the guess at the variance of log σ² about that
+_TINY = 1e-300
+
+
+@state_type("lltk_dynamic.Histories")
+@attrs.frozen(eq=False)
+class Histories:
+    """A row for each task. Sums are discounted by age, and matrices have a column per candidate.
+
+    Attributes
+    ----------
+    last
+        The time of its latest label, or NaN.
+    largest, sizes, periods
+        Its largest |y|, the sum of |y|, and the count of periods in that sum.
+    residuals, freedom
+        The squared residuals of z, and their degrees of freedom.
+    losses, scored
+        The squared one-step errors in y, and the count of periods in them.
+    outliers
+        The sign of its latest z, if that was far from the forecast, and otherwise 0.
+    """
+
+    last: Array
+    largest: Array
+    sizes: Array
+    periods: Array
+    scored: Array
+    losses: Array
+    residuals: Array
+    freedom: Array
+    outliers: Array
+
+    @classmethod
+    def blank(cls, candidates: int) -> Histories:
+        return cls(*[np.zeros(0)] * 5, *[np.zeros((0, candidates))] * 4)
+
+    def copy(self, tasks: int) -> Histories:
+        """A copy with at least this many tasks."""
+        last, *rest = self._arrays()
+        return Histories(padded(last, tasks, np.nan), *(padded(array, tasks) for array in rest))
+
+    def take(self, tasks: Indices) -> Histories:
+        """The histories of some tasks. One that is beyond the last has none."""
+        whole = self if tasks.max() < len(self.last) else self.copy(int(tasks.max()) + 1)
+        return Histories(*(array.take(tasks, axis=0) for array in whole._arrays()))
+
+    def put(self, tasks: Indices, some: Histories) -> Histories:
+        """These histories, with those of some tasks replaced."""
+        after = self.copy(int(tasks.max()) + 1)
+        for array, values in zip(after._arrays(), some._arrays(), strict=True):
+            array[tasks] = values
+        return after
+
+    def log_sizes(self, offset: float) -> Array:
+        return np.log(self.sizes / (self.periods + _TINY) + offset)[:, None]
+
+    def ratios(self) -> Array:
+        """Each candidate's recent loss on each task, over the mean of all candidates'."""
+        total = self.losses @ np.ones((self.losses.shape[1], 1)) / self.losses.shape[1]
+        return self.losses / (total + _TINY) + _LEAST_RATIO
+
+    def support(self, power: float) -> Array:
+        """The log-weight that these tasks together give each candidate."""
+        return -power * np.log(self.scored @ np.sqrt(self.ratios()) + _TINY)
+
+    def weights(self, support: Array) -> Array:
+        """Each task's weights: all tasks' `support`, tilted by its own losses."""
+        own = _OWN_POWER * self.scored[:, None] * np.log(self.ratios())
+        weights = np.exp(support - support.max() - own)
+        return weights / (weights @ np.ones((len(support), 1)))
+
+    def _arrays(self) -> Any:
+        return _FIELDS(self)
+
+
+_FIELDS = attrgetter(*attrs.fields_dict(Histories))
+
+
+@state_type("lltk_dynamic.NoiseLaw")
+@attrs.frozen(eq=False)
+class NoiseLaw:
+    """For each candidate, the line log σ² = `height` + `slope` · (log size − `centre`).
+
+    It is worth `strength` periods of a task's own errors: the more, the closer tasks keep to it.
+    """
+
+    centre: Array
+    height: Array
+    slope: Array
+    strength: Array
+
+    @classmethod
+    def fit(cls, tasks: Histories, offset: float, units: Array, slopes: Array) -> NoiseLaw:
+        """Regress across tasks. `units` are the labels' variances, and `slopes` the guesses."""
+        usable = tasks.residuals > _LEAST_NOISE**2 * units * tasks.freedom
+        freedom = np.where(usable, tasks.freedom, 1.0)
+        weights = usable * freedom / (freedom + _SETTLED)
+        # The logarithm of a mean of f squares is too low by about 1/f, and has variance 2/f.
+        logs = np.log(np.where(usable, tasks.residuals, 1.0) / freedom) + 1 / np.maximum(freedom, 1)
+        sizes, total = tasks.log_sizes(offset), weights.sum(axis=0) + _LEAST_NOISE
+
+        def summed(values: Array) -> Array:
+            return np.asarray(np.einsum("ic,ic->c", weights, np.broadcast_to(values, logs.shape)))
+
+        centre = (summed(sizes) + _LEAST_NOISE * sizes.mean()) / total
+        height = (summed(logs) + _LEAST_NOISE * np.log(_FIRST_NOISE * units)) / total
+        x, y = sizes - centre, logs - height
+        slope = (summed(x * y) + _SLOPE_WEIGHT * slopes) / (summed(x * x) + _SLOPE_WEIGHT)
+        excess = summed((y - slope * x) ** 2 - 2 / freedom) + _GUESS_TASKS * _GUESS_SPREAD
+        strength = 2 * (total + _GUESS_TASKS) / np.maximum(excess, _LEAST_NOISE)
+        return cls(centre, height, slope, np.clip(strength, *_PRIOR_PERIODS))
+
+    def noise(self, tasks: Histories, offset: float) -> tuple[Array, Array]:
+        """σ² of each task and candidate, and its degrees of freedom."""
+        away = (tasks.log_sizes(offset) - self.centre) * (tasks.periods[:, None] > 0)
+        expected = np.exp(self.height + self.slope * away)
+        freedom = self.strength + tasks.freedom
+        return (self.strength * expected + tasks.residuals) / freedom, freedom

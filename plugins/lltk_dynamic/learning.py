@@ -1,0 +1,194 @@
+"""How the dynamic prior learns a period."""
+
+from __future__ import annotations
+
+import attrs
+import numpy as np
+
+from lltk import Array, Clock
+from lltk_dynamic.calibration import MissHistogram
+from lltk_dynamic.design import CONSTANT, TIME
+from lltk_dynamic.drifts import transitions
+from lltk_dynamic.filtering import PAGE, FilterPage, Indices, by_page
+from lltk_dynamic.histories import Histories, NoiseLaw
+from lltk_dynamic.links import NumberLinks, sites
+from lltk_dynamic.model import Advice, DynamicModel, TimedRows
+
+_MEMORY = 25.0  # the periods that a forgetful candidate remembers, or else two longest seasons
+_ERROR_DECAY, _SIZE_DECAY = 0.9, 0.95  # for each of a task's periods
+_YOUTH = 4.0  # early on, period t counts as t to this power: the first errors say little
+_CALIBRATION_DECAY, _CALIBRATION_ROWS = 0.75, 120  # for each step, and the least rows remembered
+_SUPPORT_POWER = {False: 20.0, True: 100.0}  # for numbers and classes, whose losses differ less
+_SIGNED, _RULED_OUT = 0.2, 50.0  # a label this share of the largest below 0 rules logarithms out
+_RECENT_STEPS = 50  # a task that has been silent for longer has no say in the prior or weights
+_OUTLIER = 4.0  # standard deviations: a label farther out is believed only if the next one agrees
+_USUAL = 2  # the drift whose doubts of a label count for its size and the labels' spread
+_REFITS = 24, 8  # refits come as the history grows by one part in this, for few tasks and many
+_REFIT_PERIODS = 8  # the longest wait for a refit
+_EARLY_PERIODS, _EARLY_STEPS = 8, 3  # the first refits take several steps
+_REFIT_TASKS, _REFIT_WORK = 160, 100_000  # a refit reads this many tasks, or work / columns³
+
+
+def learn(
+    model: DynamicModel, rows: TimedRows, y: Array, advice: Advice, clock: Clock
+) -> DynamicModel:
+    """The model after a period's labelled rows, given its `advice` on them and the new clock."""
+    numbers = model.numbers.updated(y) if model.numbers else None
+    labels, spreads, outliers = _labels(model, numbers, advice, y)
+    believed = y
+    if numbers:
+        numbers = numbers.measured(labels[:, _USUAL :: len(model.drifts)])
+        believed = labels[:, _USUAL] + numbers.origins[0]
+    after = _redesigned(attrs.evolve(model, numbers=numbers), rows, clock)
+    tasks, histories = _remembered(after, rows, y, np.abs(believed), advice, labels, outliers)
+    after = attrs.evolve(
+        after,
+        pages=_filtered(after, rows, advice.histories.last, labels, spreads),
+        histories=model.histories.put(tasks, histories),
+        calibration=_calibrated(after, advice, y),
+        visits=model.visits + len(tasks),
+    )
+    return _refitted(after, now=after.population is not model.population)
+
+
+def _redesigned(model: DynamicModel, rows: TimedRows, clock: Clock) -> DynamicModel:
+    """The model with any columns that this period brings."""
+    tasks = max(len(model.histories.last), int(rows.tasks[-1]) + 1)
+    design, pages = model.design.updated(rows.X, clock, tasks), model.pages
+    sources = design.sources(model.design)
+    moved = not np.array_equal(sources, np.arange(model.design.width))
+    if moved:
+        # A new feature has been 0. A new wave has had one value if one period is past.
+        past = np.zeros(design.width)
+        if design.waves and model.clock.now is not None and model.clock.now == model.clock.start:
+            past[-len(design.waves) :] = design.seasonal(np.array([model.clock.local]), clock)[0]
+        origins, factors = (
+            np.where(sources < 0, CONSTANT, sources),
+            np.where(sources < 0, past, 1),
+        )
+        pages = tuple(page.remapped(origins, factors) for page in pages)
+    after = attrs.evolve(model, design=design, pages=pages, clock=clock)
+
+    width = design.known(clock) - 1
+    used = np.full((len(model.support), width), after.has_unit)
+    used[:, TIME - 1] &= [drift.trend and bool(clock.step) for drift in model.drifts] * model.links
+    if not moved and np.array_equal(used, model.population.used):
+        return after
+    population = model.population.rearranged(
+        np.maximum(sources[1 : width + 1] - 1, -1), used, _scales(after, width)
+    )
+    return attrs.evolve(after, population=population)
+
+
+def _scales(model: DynamicModel, width: int) -> Array:
+    return model.units[:, None] / model.design.spreads(model.clock)[:width] ** 2
+
+
+def _remembered(
+    model: DynamicModel,
+    rows: TimedRows,
+    y: Array,
+    sizes: Array,
+    advice: Advice,
+    labels: Array,
+    outliers: Array,
+) -> tuple[Indices, Histories]:
+    """The period's tasks, and their histories after it."""
+    firsts = np.flatnonzero(np.diff(rows.tasks, prepend=-1))
+    counts = np.diff(firsts, append=len(y))
+    single = len(firsts) == len(y)
+    old = advice.histories if single else advice.histories.take(firsts)
+
+    def total(values: Array) -> Array:
+        return values if single else np.add.reduceat(values, firsts)
+
+    decay, seen = _decay(model, _ERROR_DECAY), ~np.isnan(old.last)
+    truth = y if model.numbers else (y + 1) / 2
+    losses = total((advice.values - truth[:, None]) ** 2) * (seen / counts)[:, None]
+    # A residual is what is left of an error once the coefficients have taken their share.
+    settled = advice.settled * (model.law is not None)
+    residuals = (settled * (labels - advice.means)) ** 2 / advice.drift
+    return rows.tasks[firsts], Histories(
+        last=rows.times[firsts],
+        largest=np.maximum(old.largest, np.maximum.reduceat(sizes, firsts)),
+        sizes=_SIZE_DECAY * old.sizes + total(sizes) / counts,
+        periods=_SIZE_DECAY * old.periods + 1,
+        scored=decay * old.scored + seen,
+        losses=decay * old.losses + losses,
+        residuals=decay * old.residuals + total(residuals),
+        freedom=decay * old.freedom + total(settled),
+        outliers=np.sign(total(outliers)),
+    )
+
+
+def _decay(model: DynamicModel, usual: float) -> float:
+    return float(min(usual, (1 - 1 / model.age) ** _YOUTH))
+
+
+def _filtered(
+    model: DynamicModel, rows: TimedRows, last: Array, labels: Array, spreads: Array
+) -> tuple[FilterPage, ...]:
+    first = np.diff(rows.tasks, prepend=-1) > 0  # no time passes between a task's rows
+    design = model.design.rows(rows.X, rows.times, rows.local, model.clock, model.links)
+    moves = transitions(model.drifts, model.elapsed(rows, last) * first)
+    step = model.clock.step or 1.0
+    memory = max([_MEMORY, *(2 * season.length / step for season in model.clock.seasons)])
+    decay = 1 - np.outer(first, [drift.forgets / memory for drift in model.drifts])
+    pages = [model.page(n) for n in range(max(len(model.pages), rows.tasks[-1] // PAGE + 1))]
+    for number, run, places in by_page(rows.tasks, len(labels)):
+        page = pages[number] = pages[number].copy(places[-1] + 1)
+        page.learn(places, design[run], moves[run], labels[run], spreads[run], decay[run])
+    return tuple(pages)
+
+
+def _calibrated(model: DynamicModel, advice: Advice, y: Array) -> MissHistogram:
+    outlook = advice.outlook
+    misses = y - outlook.median
+    widths = np.where(misses > 0, outlook.above, outlook.below)
+    usable = ~np.isnan(advice.histories.last) & (widths > 0)
+    share = min(len(y) / max(model.visits / model.age, len(y)), 1.0)  # of a step's rows
+    decay = _decay(model, max(_CALIBRATION_DECAY, 1 - len(y) / share / _CALIBRATION_ROWS)) ** share
+    return model.calibration.updated(np.abs(misses[usable]) / widths[usable], decay)
+
+
+def _refitted(model: DynamicModel, *, now: bool) -> DynamicModel:
+    """The model with new weights, and if a refit is due, a new law of noise and prior."""
+    last = model.histories.last
+    recent = np.flatnonzero(last >= np.nanmax(last) - _RECENT_STEPS * (model.clock.step or 0))
+    histories = model.histories.take(recent)
+    support = histories.support(_SUPPORT_POWER[model.numbers is None])
+    if model.numbers and model.numbers.lowest < -_SIGNED * histories.largest.max():
+        support[len(model.drifts) :] = support.min() - _RULED_OUT
+    after = attrs.evolve(model, support=support)
+    width = model.population.width
+    most = max(_REFIT_TASKS, _REFIT_WORK // width**3)
+    wait = min(model.visits / _REFITS[len(recent) > most], _REFIT_PERIODS * len(recent))
+    if not model.has_unit or (model.visits - model.refitted < wait and not now):
+        return after
+    if model.numbers:
+        slopes = np.repeat([1.0, 0.0], len(model.drifts))
+        law = NoiseLaw.fit(histories, model.numbers.offset, model.units, slopes)
+        after = attrs.evolve(after, law=law)
+    sample = np.sort(np.random.default_rng(model.visits).permutation(recent)[:most])
+    for _ in range(_EARLY_STEPS if model.age <= _EARLY_PERIODS else 1):
+        means, roots = (part.swapaxes(0, 1) for part in after.coefficients(sample))
+        population = after.population.refitted(means, roots, _scales(model, width))
+        after = attrs.evolve(after, population=population, refitted=model.visits)
+    return after
+
+
+def _labels(
+    model: DynamicModel, numbers: NumberLinks | None, advice: Advice, y: Array
+) -> tuple[Array, Array, Array]:
+    """Each candidate's z for each row, the factor on its noise, and the outliers' signs."""
+    if numbers is None:
+        labels, variances = sites(advice.means, advice.variances, y[:, None])
+        return labels, variances / np.array([drift.noise for drift in model.drifts]), 0 * labels
+    labels = np.repeat(numbers.linked(y), len(model.drifts), axis=1)
+    errors, limit = labels - advice.means, _OUTLIER * np.sqrt(advice.variances)
+    far = np.abs(errors) > limit
+    outliers = np.copysign(far, errors)
+    doubted = far & (outliers != advice.histories.outliers) & (advice.histories.scored[:, None] > 2)
+    doubted &= numbers.variances.any()
+    labels = np.where(doubted, advice.means + outliers * limit, labels)
+    return labels, np.ones(labels.shape), outliers

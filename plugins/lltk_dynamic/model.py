@@ -1,0 +1,228 @@
+"""The dynamic prior: its state, and how it forecasts.
+
+Each candidate is a link and a drift. It models a task as a regression whose level drifts, with
+coefficients drawn from a prior that all tasks teach. The forecast is the candidates' weighted mean.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from lltk import Array, Clock, state_type
+from lltk_dynamic.calibration import Z80, MissHistogram
+from lltk_dynamic.design import FIXED, Design
+from lltk_dynamic.drifts import LABEL_NOISE, Drift, drifts_for, transitions
+from lltk_dynamic.filtering import FilterPage, Indices, by_page
+from lltk_dynamic.histories import Histories, NoiseLaw
+from lltk_dynamic.links import NumberLinks, probabilities
+from lltk_dynamic.population import CoefficientPrior
+
+_EXTRAPOLATION = 1.8  # the widening of a range that reaches far beyond the history's length
+_CELLS = 1 << 18  # the numbers that one call of a kernel may fill
+
+
+@attrs.frozen(eq=False)
+class TimedRows:
+    """Rows of many tasks, sorted by the tasks' numbers, with their features and times."""
+
+    tasks: Indices
+    X: Array
+    times: Array
+    local: Array
+
+
+@attrs.frozen(eq=False)
+class Outlook:
+    """The forecast of each row: its `mean`, or for classes a probability, and its range.
+
+    `below` and `above` are the half-widths of the 80% range about the `median`, uncalibrated.
+    """
+
+    mean: Array
+    median: Array
+    below: Array
+    above: Array
+
+
+@attrs.frozen(eq=False)
+class Advice:
+    """What the candidates say of some rows. Arrays are indexed (row, candidate).
+
+    `means` and `variances` are those of z. `settled` is the share of that variance which would
+    be left if the coefficients were known, and `drift` is that part over σ². `values` are in
+    the labels' units.
+    """
+
+    histories: Histories
+    means: Array
+    variances: Array
+    settled: Array
+    drift: Array
+    values: Array
+    outlook: Outlook
+
+
+@state_type("lltk_dynamic.DynamicModel")
+@attrs.frozen(eq=False, kw_only=True)
+class DynamicModel:
+    """All that has been learned. It grows with the tasks, and not with their histories.
+
+    Attributes
+    ----------
+    numbers
+        The links of a numeric target, or None for two classes.
+    support
+        The log-weight that all tasks together give each candidate.
+    visits, refitted
+        The periods learned, summed over tasks, and that sum at the last refit.
+    """
+
+    numbers: NumberLinks | None
+    drifts: tuple[Drift, ...]
+    design: Design
+    population: CoefficientPrior
+    histories: Histories
+    support: Array
+    pages: tuple[FilterPage, ...] = ()
+    clock: Clock = attrs.field(factory=Clock)
+    law: NoiseLaw | None = None
+    calibration: MissHistogram = attrs.field(factory=MissHistogram)
+    visits: int = 0
+    refitted: int = 0
+
+    @classmethod
+    def start(cls, features: int, tasks: int, *, classes: bool) -> DynamicModel:
+        drifts = drifts_for(tasks)
+        candidates = len(drifts) * (1 if classes else len(NumberLinks.links))
+        return cls(
+            numbers=None if classes else NumberLinks(),
+            drifts=drifts,
+            design=Design.start(features),
+            population=CoefficientPrior.blank(candidates, FIXED - 1),
+            histories=Histories.blank(candidates),
+            support=np.zeros(candidates),
+        )
+
+    @property
+    def links(self) -> int:
+        return len(self.support) // len(self.drifts)
+
+    def quantiles(self, outlook: Outlook, levels: Array) -> Array:
+        """Calibrated quantiles, indexed (row, level)."""
+        multiples = self.calibration.multiples(np.abs(2 * levels - 1))
+        sides = np.where(levels < 0.5, -outlook.below[:, None], outlook.above[:, None])
+        found = outlook.median[:, None] + sides * multiples
+        return np.maximum(found, 0.0) if self.numbers and self.numbers.lowest >= 0 else found
+
+    def coefficients(self, tasks: Indices) -> tuple[Array, Array]:
+        """Tasks' posterior means (task, candidate, column), and roots of their covariances."""
+        noise, width = self._noise(self.histories.take(tasks))[0], self.population.width
+        prior, shift, means, roots = self.population, self.population.shift, [], []
+        for page, run, places in self._runs(tasks, width):
+            unit = np.broadcast_to(np.eye(width), (*noise[run].shape, width, width))
+            target, root = page.solved(places, noise[run], prior.precision, shift, unit)
+            means.append((root @ target[..., None])[..., 0])
+            roots.append(root)
+        return np.concatenate(means), np.concatenate(roots)
+
+    def advice(self, rows: TimedRows) -> Advice:
+        """Forecast rows any distance ahead, of known tasks or new ones."""
+        histories = self.histories.take(rows.tasks)
+        noise, freedom = self._noise(histories)
+        design = self.design.rows(rows.X, rows.times, rows.local, self.clock, self.links)
+        moves = transitions(self.drifts, self.elapsed(rows, histories.last))
+        means, drift, unknown = np.empty((3, *noise.shape))
+        prior, shift = self.population, self.population.shift
+        for page, run, places in self._runs(rows.tasks):
+            surprises, drift[run] = page.innovations(places, design[run], moves[run])
+            features = surprises[:, :, None, 1 : prior.width + 1]
+            target, root = page.solved(places, noise[run], prior.precision, shift, features)
+            means[run] = np.einsum("rcj,rcj->rc", target, root[:, :, 0]) - surprises[:, :, 0]
+            unknown[run] = np.einsum("rcvj,rcvj->rc", root, root)
+
+        weights = histories.weights(self.support)
+        if self.numbers is None:
+            variances = drift - moves[:, :, LABEL_NOISE] + unknown
+            values = probabilities(means, variances)
+            chance = np.einsum("rc,rc->r", values, weights)
+            outlook = Outlook(chance, chance, 0 * chance, 0 * chance)
+            return Advice(histories, means, variances, drift, drift, values, outlook)
+
+        variances = noise * drift + unknown
+        widths = np.sqrt(variances) * _student(freedom)
+        largest = np.where(
+            histories.largest > 0, histories.largest, self.histories.largest.max(initial=0)
+        )
+        values = self.numbers.unlinked(means, variances, widths, largest)
+        if not self.has_unit:  # all labels have been the same
+            values[:] = self.numbers.origins[0]
+        outlook = self._blended(values, weights, rows.times)
+        settled = noise * drift / variances
+        return Advice(histories, means, variances, settled, drift, values[0], outlook)
+
+    def _blended(self, values: Array, weights: Array, times: Array) -> Outlook:
+        mean, median, lower, upper = np.einsum("vrc,rc->vr", values, weights)
+        below, above = median - lower, upper - median
+        ahead = (
+            self.clock.steps(times - self.clock.now) if self.clock.now is not None else times * 0
+        )
+        if (further := np.maximum(ahead - 1, 0.0)).any():
+            # Only one-step errors are calibrated. Further on, the model itself is in doubt.
+            dissent = Z80**2 * np.einsum("rc,rc->r", (values[1] - median[:, None]) ** 2, weights)
+            dissent *= np.minimum(further, 1.0)
+            factor = 1 + _EXTRAPOLATION * further / (self.age + 1 + further)
+            below, above = (factor * np.sqrt(side**2 + dissent) for side in (below, above))
+        return Outlook(mean, median, below, above)
+
+    def _noise(self, histories: Histories) -> tuple[Array, Array]:
+        if self.numbers is None or self.law is None:
+            return np.ones(histories.losses.shape), np.ones(histories.losses.shape)
+        return self.law.noise(histories, self.numbers.offset)
+
+    def elapsed(self, rows: TimedRows, last: Array) -> Array:
+        """The steps since each row's task was seen. A new task has drifted since the start."""
+        since = np.where(
+            np.isnan(last), rows.times if self.clock.start is None else self.clock.start, last
+        )
+        return np.maximum(self.clock.steps(rows.times - since), 0.0)
+
+    def _runs(
+        self, tasks: Indices, vectors: int = 1
+    ) -> Iterator[tuple[FilterPage, slice, Indices]]:
+        most = max(_CELLS // (len(self.support) * self.design.width * vectors), 1)
+        for number, run, places in by_page(tasks, most):
+            page = self.page(number)
+            yield page if places[-1] < len(page.sums) else page.copy(places[-1] + 1), run, places
+
+    def page(self, number: int) -> FilterPage:
+        if number < len(self.pages):
+            return self.pages[number]
+        return FilterPage.blank(0, len(self.support), self.design.width)
+
+    @property
+    def age(self) -> float:
+        """The steps that the history spans."""
+        clock = self.clock
+        if clock.step is None or clock.now is None or clock.start is None:
+            return 1.0
+        return 1 + (clock.now - clock.start) / clock.step
+
+    @property
+    def has_unit(self) -> bool:
+        return self.numbers is None or bool(self.numbers.variances.any())
+
+    @property
+    def units(self) -> Array:
+        """The variance of each candidate's z."""
+        if self.numbers is None:
+            return np.ones(len(self.support))
+        variances = self.numbers.variances
+        return np.repeat(np.where(variances > 0, variances, 1.0), len(self.drifts))
+
+
+def _student(freedom: Array) -> Array:
+    """The half-width of Student's 80% range, by its expansion in 1/freedom."""
+    return Z80 + (0.85 + 0.57 / freedom) / freedom
