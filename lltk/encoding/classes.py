@@ -32,6 +32,9 @@ class CategoricalTarget(TargetEncoder):
     def shape(self) -> tuple[int, ...]:
         return (len(self.levels),)
 
+    def expected(self, first: Target) -> Target:
+        return attrs.evolve(first, classes=None, words=None, levels=self.levels)
+
     def aligned(self, y: Array, target: Target) -> tuple[Array, CategoricalTarget]:
         theirs = target.levels or target.words or ()
         if self.levels and not np.isnan(y).all() and _are_words(theirs) != _are_words(self.levels):
@@ -67,6 +70,9 @@ class CategoricalTarget(TargetEncoder):
         """The likeliest class, or 0 where none is known yet."""
         padded = np.column_stack([np.full(len(scores), _NEVER), scores])
         return np.append(0.0, self._labels())[padded.argmax(axis=1)]
+
+    def probabilities(self, scores: Array) -> dict[Level, Array]:
+        return dict(zip(self.levels, np.exp(scores.T), strict=True))
 
     def _labels(self) -> Array:
         labels = range(len(self.levels)) if _are_words(self.levels) else self.levels

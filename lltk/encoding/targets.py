@@ -12,7 +12,7 @@ import numpy as np
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.losses import Loss
-from lltk.core.schemas import MORE_CLASSES, Target
+from lltk.core.schemas import MORE_CLASSES, Level, Target
 from lltk.core.state_types import state_type
 
 LEAST_UNIT = 1e-40
@@ -43,6 +43,11 @@ class TargetEncoder(ABC):
         """The label that stands for 0, if the target `before` a visit had never been negative."""
         return None
 
+    def expected(self, first: Target) -> Target:
+        """How a later table's target is to be read, given the `first` table's."""
+        # One that is learned as a number may take any value, whatever it showed at first.
+        return first if first.words else attrs.evolve(first, classes=None)
+
     @abstractmethod
     def aligned(self, y: Array, target: Target) -> tuple[Array, Self]:
         """Labels that a table numbered by the words of its `target`, numbered by ours."""
@@ -66,6 +71,10 @@ class TargetEncoder(ABC):
     def decode(self, scores: Array, loss: Loss) -> Array:
         """The prediction for each row, of shape (rows,)."""
 
+    def probabilities(self, scores: Array) -> dict[Level, Array] | None:
+        """For many classes, each one's probability in each row."""
+        return None
+
 
 @state_type("lltk.Classes")
 @attrs.frozen
@@ -78,6 +87,9 @@ class BinaryTarget(TargetEncoder):
     lesser: float | None = None
     greater: float = 1.0
     words: tuple[str, ...] | None = None
+
+    def expected(self, first: Target) -> Target:
+        return first
 
     def aligned(self, y: Array, target: Target) -> tuple[Array, BinaryTarget]:
         words = target.words or target.word_levels or None

@@ -43,7 +43,11 @@ def declare(column: RawColumn, name: str, like: Schema | None) -> None:
     elif like and column.expected:
         allowed = ["text" if column.expected.model else column.expected.kind]
         if column.role == "target":
-            allowed = ["category"] if like.target.classes else ["number", "date"]
+            allowed = (
+                ["category"]
+                if like.target.classes or like.target.word_levels
+                else ["number", "date"]
+            )
         if kind not in allowed:
             fix = "Leave its kind out, or start again with a new state."
             raise column.error(f"the first table had a {allowed[0]} here, {refusal} {fix}")

@@ -114,7 +114,8 @@ class Roles:
         used = [column for column in self.columns if column.role not in (None, "left out")]
         text = {*key, *(c for c in used if c.expected and c.expected.kind == "category")}
         text |= {column for column in used if column.expected and column.expected.model}
-        if self.like and self.like.target.words and not is_boolean(self.like.target):
+        target = self.like.target if self.like else None
+        if target and (target.word_levels or (target.words and not is_boolean(target))):
             text |= {column for column in used if column.role == "target"}
         collect(self.source, used, text)
         if key:

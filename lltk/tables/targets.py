@@ -1,22 +1,18 @@
-"""Read a column as the target: a number, or one of two classes."""
-
-from collections import Counter
+"""Read a column as the target: a number, or a class."""
 
 import numpy as np
 
 from lltk.core.arrays import Array
-from lltk.core.schemas import Target
+from lltk.core.schemas import MORE_CLASSES, Target
 from lltk.tables.cells import NumberCells, RawColumn
+from lltk.tables.classes import THIRD_VALUE, count_words, describe_classes, with_words
 from lltk.tables.features import describe_numbers, finite_values
 from lltk.tables.words import are_no_and_yes, boolean_words, name_key, parse_booleans, quoted
 
 _BOOLEAN_CLASSES = ((0.0, 1.0), (-1.0, 1.0))
-_ONLY_TWO = "lltk predicts a number, or one of two classes."
 _START_AGAIN = (
-    "The first table fixed those classes. If it was too small to show the target's values, "
-    "start again from a fuller one, or with the square loss."
+    "If the target is a quantity, start again from a fuller table, or with the square loss."
 )
-_MOST_WORDS = 10_000  # enough to find the commonest, where a third is an error in any case
 _FEW_ROWS = 4  # three values in so few rows do not suggest two classes and a typo
 
 
@@ -48,7 +44,11 @@ def read_target(raw: RawColumn, target: Target | None, *, whole: bool) -> tuple[
         if target is None:
             numeric = declared in ("number", "date")
             target = Target(raw.name) if numeric else _text_classes(raw, whole)
+        elif target.word_levels:
+            target = with_words(raw, target)
         y, raw.description = _text_labels(raw, target), "number"
+    if target.word_levels:
+        raw.description = describe_classes(target)
     if target.classes:
         raw.description = f"two classes, {_class_names(target)} (the greater)"
     if empty := np.count_nonzero(np.isnan(y)):
@@ -73,28 +73,28 @@ def _number_classes(raw: RawColumn, y: Array, whole: bool) -> tuple[float, float
     if whole and len(values) == 3 and len(y) > _FEW_ROWS:
         rarest = min(values[::-1], key=lambda value: np.count_nonzero(y == value))
         raw.first(y == rarest).note(
-            f"{rarest:g} is a third value, so the target is read as a number, not as classes. "
-            f"Correct it, or confirm that with {raw.kind_option('number')}."
+            f"{rarest:g} {THIRD_VALUE}, not as classes. Correct it, confirm that with "
+            f"{raw.kind_option('number')}, or choose the multinomial loss."
         )
     return (min(values), max(values)) if whole and len(values) == 2 else None
 
 
 def _text_classes(raw: RawColumn, whole: bool) -> Target:
-    """The target whose classes are the two commonest words."""
-    text, filled = raw.text, ~raw.text.missing
+    """The target whose classes are the column's words."""
+    text = raw.text
     if words := boolean_words(text.words):
         return Target(raw.name, (0.0, 1.0), words)
-    counts, spellings = Counter[str](), dict[str, str]()
-    rows = np.bincount(text.codes, minlength=len(filled))[filled].tolist()
-    for word, count in zip(text.words.filter(filled).head(_MOST_WORDS), rows, strict=False):
-        counts[spellings.setdefault(name_key(word), word)] += count
-    names = [word for word, _ in counts.most_common(2)]
+    names = [word for word, _ in count_words(raw).most_common()]
+    if len(names) > 2:
+        return with_words(raw, Target(raw.name))
     if len(names) == 1:  # the other class may look like a missing value: + and -, some and none
         names += [word for word in text.words.unique() if word.lower() in ("-", "none")][:1]
     if [name.lower() for name in names] in (["n"], ["y"]):
         names = ["N", "Y"] if names[0].isupper() else ["n", "y"]
     if len(names) == 1 and whole:
-        raise raw.error(f"every label is {quoted(names[0])}. {_ONLY_TWO}")
+        raise raw.error(
+            f"every label is {quoted(names[0])}. lltk needs numbers, or two or more classes."
+        )
     lesser, greater = sorted(["", "", *names][-2:], key=lambda name: (name == "+", name_key(name)))
     return Target(raw.name, (0.0, 1.0), (lesser, greater) if names else None)
 
@@ -108,6 +108,9 @@ def _text_labels(raw: RawColumn, target: Target) -> Array:
     for label, word in enumerate(target.words or ()):
         if word:
             labels[(lower == word.lower()).to_numpy()] = label
+    if target.word_levels:
+        positions = {name_key(word): k for k, word in enumerate(target.word_levels)}
+        labels = np.array([positions.get(name_key(word), np.nan) for word in text.words])
     if (strays := np.isnan(labels) & ~text.missing).any():
         cell = raw.first_with(strays)
         wrong = _third_class(str(cell), target) if target.classes else f"{cell} is not a number."
@@ -121,4 +124,4 @@ def _class_names(target: Target) -> str:
 
 
 def _third_class(label: str, target: Target) -> str:
-    return f"{label} is a third class, beside {_class_names(target)}. {_ONLY_TWO}"
+    return f"{label} is a third class, beside {_class_names(target)}. {MORE_CLASSES}"

@@ -187,8 +187,10 @@ def test_targets(cells, classes, words, y, read):
 
 
 def test_a_third_class(read):
-    with pytest.raises(LltkError, match=r"row 2 .*'y': 'cta' is a third class, beside 'cat' and"):
-        read(y=["cat", "cta", "dog", "cat", "dog"])
+    table = read(y=["cat", "cta", "dog", "cat", "dog", "Cat"])
+    assert table.schema.target.levels == ("cat", "cta", "dog")
+    assert in_file_order(table)[1].tolist() == [0, 1, 2, 0, 2, 0]
+    assert "row 2 (line 3), column 'y': 'cta' is read as a class of its own" in table.notices[0]
     table = read(y=[0, 1, 0, 1, 2])
     assert table.schema.target.classes is None
     assert "row 5 (line 6), column 'y': 2 is a third value" in table.notices[0]
