@@ -118,18 +118,33 @@ def read_kept(
     with open_source(source, [*having, *(names if is_frame(source) else ())], encoding) as opened:
         columns = list(dict.fromkeys(opened.require(name, " to keep") for name in names))
         blocks = list(opened.blocks(columns))
-    cells = {opened.title(j): pl.concat(block[j] for block in blocks) for j in columns if blocks}
-    return pl.DataFrame(cells)
+    kept = pl.DataFrame(
+        pl.concat(block[j] for block in blocks if j in block).alias(opened.title(j))
+        for j in columns
+    )
+    for title, dtype in () if is_frame(source) else kept.schema.items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise opened.error(f"{title!r} cannot be kept: a CSV file has no place for a {dtype}.")
+    return kept
 
 
 def with_kept(frame: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
-    """The predictions and then the `kept` columns. One whose title is taken gets an underscore."""
+    """The predictions and then the `kept` columns.
+
+    One whose title is taken gets an underscore, unless the two columns read the same.
+    """
     for cells in kept:
         own, title = cells.gather(frame["row"] - 1), cells.name
-        while title in frame and not frame[title].cast(str).equals(own.cast(str, strict=False)):
+        if title in frame and not own.dtype.is_nested() and _same_text(frame[title], own):
+            continue
+        while title in frame:
             title += "_"
         frame = frame.with_columns(own.alias(title))
     return frame
+
+
+def _same_text(first: pl.Series, second: pl.Series) -> bool:
+    return first.cast(pl.String).equals(second.cast(pl.String, strict=False))
 
 
 def predict_tasks(
