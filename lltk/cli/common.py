@@ -32,7 +32,9 @@ DropOption = Annotated[
 KindOption = Annotated[
     list[str] | None,
     typer.Option(
-        "--kind", metavar="COL=KIND", help="Read a column as number, category or date. Repeatable."
+        "--kind",
+        metavar="COL=KIND",
+        help="Read a column as number, category, date or text. Repeatable.",
     ),
 ]
 EncodingOption = Annotated[
