@@ -18,9 +18,12 @@ class Alone(MetaUpdater):
     def predict(self, state: None, memory: Predictor | None, X: Array, ctx: Context) -> Array:
         return ctx.predict(memory or ctx.standard, X)
 
+    def forecast(self, state: None, memory: Predictor | None, X: Array, ctx: Context) -> Forecast:
+        return ctx.forecast(memory or ctx.standard, X)
+
     def learn(self, state: None, memory: Predictor | None, task: Task, ctx: Context) -> Step:
-        predictor, scores = ctx.run(memory or ctx.standard, task.X, task.y)
-        return Step(None, predictor, scores)
+        predictor, forecast = ctx.run_forecast(memory or ctx.standard, task.X, task.y)
+        return Step(None, predictor, forecast.scores, variances=forecast.variances)
 
     def predict_batch(
         self, state: Any, memories: Sequence[Any], batch: Batch, ctx: Context

@@ -137,7 +137,12 @@ def test_rows_of_many_tasks_may_come_together():
 
 @pytest.mark.parametrize(
     ("meta", "learner"),
-    [("learned-prior", None), ("alone", "oga"), ("pooled", "bayes"), (sound.Separately(), sound.Ridge())],
+    [
+        ("learned-prior", None),
+        ("alone", "oga"),
+        ("pooled", "bayes"),
+        (sound.Separately(), sound.Ridge()),
+    ],
 )
 def test_any_model_covers_known_and_new_tasks(meta, learner):
     engine = lltk.Engine(meta, learner=learner, scale=True)
