@@ -81,6 +81,7 @@ class Precondition:
 
 CHECKS: dict[str, Check] = {}
 
+WITHOUT_TIME = Precondition(lambda run: run.form != "periods", "It needs a time column.")
 ON_ROWS = Precondition(lambda run: run.form != "oracle", "It only certifies.")
 ON_ARRAYS = Precondition(lambda run: run.form == "arrays", "It takes no arrays.")
 APPLIES = Precondition(
@@ -110,14 +111,18 @@ def for_all(
     *kinds: str,
     where: Sequence[Precondition] = (APPLIES,),
     needs: tuple[str, ...] = RUNS,
+    timed: bool = False,
     **given: Given,
 ) -> Callable[[Rule], Check]:
-    """Declare a rule for all the arguments that `given` draws, in each run that passes `where`."""
+    """Declare a rule for all the arguments that `given` draws, in each run that passes `where`.
+
+    Runs that need a time column are tried only if the rule is `timed`.
+    """
 
     def declare(rule: Rule) -> Check:
         def judge(subject: Subject, settings: SearchSettings) -> None:
             runs = subject.runs
-            for condition in where:
+            for condition in where if timed else [WITHOUT_TIME, *where]:
                 if not (runs := list(filter(condition.holds, runs))):
                     raise NotApplicable(condition.otherwise)
             blamed = _blaming_only_the_bound(rule) if subject.kind == "bound" else rule

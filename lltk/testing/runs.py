@@ -21,7 +21,7 @@ from lltk.engine import Engine
 from lltk.state.engine_state import EngineState, Settings
 from lltk.testing.assertions import RuleViolation, described, require
 
-Form = Literal["arrays", "table", "oracle"]
+Form = Literal["arrays", "table", "periods", "oracle"]
 Stream = Sequence[Task | OracleTask]
 Transcript = dict[str, ArrayLike]
 """All the numbers that an engine showed on a stream, each under a description."""
@@ -51,7 +51,8 @@ class Run:
     def __str__(self) -> str:
         parts = (self.meta, self.learner, self.ground, self.loss.name)
         engine = "Engine({!r}, learner={!r}, ground={!r}, loss={!r})".format(*map(str, parts))
-        return f"{engine}, with the rows read as a table" if self.form == "table" else engine
+        forms = {"table": ", with the rows read as a table", "periods": ", with a time column"}
+        return engine + forms.get(self.form, "")
 
     @property
     def component(self) -> Any:
@@ -73,7 +74,8 @@ class Run:
         """The schema of its table, or None if the rows are plain arrays."""
         target = Target("y", (-1.0, 1.0) if self.loss.classes else None)
         columns = tuple(Column(f"x{j}") for j in range(width))
-        return Schema(columns, target) if self.form == "table" else None
+        time = Column("time") if self.form == "periods" else None
+        return Schema(columns, target, time=time) if time or self.form == "table" else None
 
     def first_context(self, width: int) -> Context:
         """The context in which an engine would start. Raises `UnmetNeed` if a part refuses it."""

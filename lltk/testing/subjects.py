@@ -12,6 +12,7 @@ import numpy as np
 from lltk.components import BatchLearner, Bound, Component, Learner
 from lltk.components.base import has_family
 from lltk.components.context import Context
+from lltk.components.metas import Forecaster
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed, suggest
 from lltk.core.losses import LOSSES, Loss, loss_named
@@ -167,7 +168,9 @@ def runs_of_others(bound: Bound, *, thorough: bool) -> list[Run]:
 
     Of those in which the bound does not apply, one is kept for each reason.
     """
-    specs: list[RunSpec] = [{"meta": cls} for _, cls in offers("meta")]
+    specs: list[RunSpec] = [
+        {"meta": cls} for _, cls in offers("meta") if not issubclass(cls, Forecaster)
+    ]
     for kind in ("meta", "learner", "ground") if thorough else ():
         specs += [{kind: cls, **spec} for _, cls in offers(kind) for spec in cls.example_runs]
     kept: dict[object, Run] = {}
@@ -201,7 +204,8 @@ def _forms_and_losses(parts: Mapping[str, Any], named: str | None) -> Iterator[t
         taken = [
             loss for loss in LOSSES.values() if all(has_family(p, loss) for p in parts.values())
         ]
-        yield from (("arrays", loss) for loss in ([loss_named(named)] if named else taken))
+        form: Form = "periods" if isinstance(meta, Forecaster) else "arrays"
+        yield from ((form, loss) for loss in ([loss_named(named)] if named else taken))
     if meta.certifies and (loss := loss_named(named or meta.default_loss or "zero-one")).classes:
         yield "oracle", loss
 

@@ -443,3 +443,30 @@ class VariancesPeek(sound.Separately):
 
     def learn(self, state, memory, task, ctx):
         return attrs.evolve(super().learn(state, memory, task, ctx), variances=1 + task.y**2)
+
+
+@breaks("periods-resume")
+class CountsPeriodsInPlace(sound.Separately):
+    def init(self, ctx):
+        return np.zeros(1)
+
+    def learn_batch(self, state, memories, batch, forecast, ctx):
+        state += 1
+        return attrs.evolve(super().learn_batch(state, memories, batch, forecast, ctx), state=state)
+
+
+@breaks("batch-does-not-peek")
+class CentresThePeriod(sound.Separately):
+    def predict_batch(self, state, memories, batch, ctx):
+        centred = attrs.evolve(
+            batch, X=batch.X - batch.X.mean(axis=0) + np.eye(batch.X.shape[1])[0]
+        )
+        return super().predict_batch(state, memories, centred, ctx)
+
+
+@breaks("batch-agrees")
+class LearnsHalfTheLabel(sound.Separately):
+    def learn_batch(self, state, memories, batch, forecast, ctx):
+        return super().learn_batch(
+            state, memories, attrs.evolve(batch, y=batch.y / 2), forecast, ctx
+        )

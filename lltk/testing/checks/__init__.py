@@ -2,7 +2,7 @@
 
 # isort: off
 from lltk.testing.checks import declarations, working, purity, saving
-from lltk.testing.checks import grounds, learners, metas, forecasts, bounds
+from lltk.testing.checks import grounds, learners, metas, forecasts, periods, bounds
 
 __all__ = [
     "bounds",
@@ -11,6 +11,7 @@ __all__ = [
     "grounds",
     "learners",
     "metas",
+    "periods",
     "purity",
     "saving",
     "working",

@@ -22,7 +22,15 @@ from lltk.testing.assertions import (
     require_same,
 )
 from lltk.testing.examples import any_stream
-from lltk.testing.rules import APPLIES, EVERY_KIND, REPEATS, Precondition, for_all, inspection
+from lltk.testing.rules import (
+    APPLIES,
+    EVERY_KIND,
+    REPEATS,
+    WITHOUT_TIME,
+    Precondition,
+    for_all,
+    inspection,
+)
 from lltk.testing.runs import Harness, Run, ScoreRecorder, Stream, trained, transcript
 from lltk.testing.strategies import Concept
 from lltk.testing.subjects import Subject
@@ -71,7 +79,9 @@ def resumes(run: Run, stream: Stream) -> None:
 @inspection("learner", "meta", "bound")
 def keeps_no_rows(subject: Subject) -> None:
     """Unless it declares `retains_rows`, its state holds no row, and does not grow with them."""
-    runs = [run for run in subject.runs if APPLIES.holds(run) and run.form != "table"]
+    if not (runs := list(filter(WITHOUT_TIME.holds, subject.runs))):
+        raise NotApplicable(WITHOUT_TIME.otherwise)
+    runs = [run for run in runs if APPLIES.holds(run) and run.form != "table"]
     if not runs:
         raise NotApplicable(APPLIES.otherwise)
     # One run for each set of options, in each family of targets.
