@@ -49,7 +49,11 @@ GroundOption = Annotated[
 ]
 LossOption = Annotated[
     str | None,
-    typer.Option("--loss", metavar="L", help="square, absolute, logistic, hinge or zero-one."),
+    typer.Option(
+        "--loss",
+        metavar="L",
+        help="square, absolute, poisson, logistic, hinge, zero-one or multinomial.",
+    ),
 ]
 SeedOption = Annotated[
     int | None, typer.Option("--seed", metavar="N", min=0, help="The random seed. Default: 0.")

@@ -10,6 +10,7 @@ import attrs
 from lltk.core.arrays import Array
 from lltk.core.errors import UnmetNeed
 from lltk.core.periods import Backtest
+from lltk.core.schemas import Level
 from lltk.core.state_types import state_type
 
 BASELINES = ("alone", "pooled")
@@ -89,6 +90,8 @@ class Result:
         The model's mean loss, and each baseline's on the same rows.
     predictions
         Of shape (rows,). A result on record has none.
+    probabilities
+        For many classes, each one's probability, of shape (rows,). A result on record has none.
     ranges
         If an interval was asked for, each row's lower and upper end, of shape (rows, 2). They are
         NaN until there has been an error to go by. A result on record has none.
@@ -112,6 +115,7 @@ class Result:
     scored: int = 0
     loss: float | None = None
     predictions: Array | None = attrs.field(default=None, repr=False)
+    probabilities: Mapping[Level, Array] | None = attrs.field(default=None, repr=False)
     ranges: Array | None = attrs.field(default=None, repr=False)
     coverage: Coverage | None = None
     baselines: Mapping[str, float | None] = attrs.field(factory=dict)

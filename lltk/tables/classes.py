@@ -7,9 +7,10 @@ import attrs
 import numpy as np
 
 from lltk.core.errors import LltkError
+from lltk.core.periods import Panel
 from lltk.core.schemas import MAX_CLASSES, Level, Target
 from lltk.tables.cells import RawColumn
-from lltk.tables.table import Reading, Table
+from lltk.tables.table import Reading, T
 from lltk.tables.words import name_key, quoted
 
 THIRD_VALUE = "is a third value, so the target is read as a number"
@@ -47,8 +48,13 @@ def with_words(raw: RawColumn, target: Target) -> Target:
     return attrs.evolve(target, levels=(*target.levels, *new))
 
 
-def as_classes(table: Table) -> Table:
+def as_classes(table: T) -> T:
     """The table, with each value of a target of numbers, or of two words, as a class among many."""
+    if isinstance(table, Panel):
+        tasks = as_classes(table.by_task)
+        read = {"schema": tasks.schema, "readings": tasks.readings, "notices": tasks.notices}
+        whole = attrs.evolve(table._whole, schema=tasks.schema)
+        return attrs.evolve(table, by_task=tasks, whole=whole, **read)
     target = table.schema.target
     if target.word_levels:
         return table

@@ -18,12 +18,14 @@ from lltk.core.records import RANGE_COLUMNS, Result
 from lltk.core.schemas import Target
 from lltk.core.tasks import Task, is_frame
 from lltk.tables.formats import open_source
+from lltk.tables.classes import level_name
 from lltk.tables.table import Indices, Table, row_numbers
 
 log = logging.getLogger(__name__)
 
 # What became of a row. One that was taught in an earlier run is skipped, and has no prediction.
 _STATUSES = ("skipped", "predicted", "learned")
+_PREFIX = "p_"  # of the title of a class's probability
 _MAX_WHOLE = 2.0**62  # what a column of whole numbers can hold
 
 
@@ -74,16 +76,19 @@ class Predictions:
             owners[_indices(task)] = number
         rows = np.flatnonzero(owners >= 0)
         values = pl.Series(self._values[rows], nan_to_null=True)
-        if loss_named(loss).predicts_labels:
+        extras = {
+            title: pl.Series(own[rows], nan_to_null=True) for title, own in self._extras.items()
+        }
+        if loss_named(loss).family == "categorical":
+            values, extras = _likeliest(values, extras)
+        elif loss_named(loss).predicts_labels:
             values = _spelt(values, table.schema.target, words)
         statuses = pl.Series(_STATUSES, dtype=pl.Enum(_STATUSES)).gather(self._statuses[rows])
         columns = {
             "row": pl.Series(rows + 1),
             "task": pl.Series(table.names, dtype=pl.Enum(table.names)).gather(owners[rows]),
             "prediction": values,
-            **{
-                title: pl.Series(own[rows], nan_to_null=True) for title, own in self._extras.items()
-            },
+            **extras,
             **({"status": statuses} if answers is None else {"label": answers.gather(rows)}),
         }
         if loss_named(loss).family == "count":
@@ -100,6 +105,8 @@ class Predictions:
 
 def extras_of(result: Result) -> dict[str, Array]:
     """The columns that a result has beside its predictions."""
+    if result.probabilities is not None:
+        return {_PREFIX + level_name(level): own for level, own in result.probabilities.items()}
     return {} if result.ranges is None else dict(zip(RANGE_COLUMNS, result.ranges.T, strict=True))
 
 
@@ -182,11 +189,28 @@ def _indices(task: Task | Period) -> Indices:
     return task.rows - 1
 
 
+def _likeliest(
+    values: pl.Series, probabilities: dict[str, pl.Series]
+) -> tuple[pl.Series, dict[str, pl.Series]]:
+    """Each predicted row's likeliest class, and the probabilities, with 0 for a class to come."""
+    if not probabilities:
+        return values.cast(str), probabilities
+    shares = pl.DataFrame(probabilities).fill_null(0.0)
+    names = _whole_if_all_are(pl.Series([title.removeprefix(_PREFIX) for title in probabilities]))
+    skipped = values.is_null().arg_true()
+    likeliest = names.gather(shares.to_numpy().argmax(axis=1)).scatter(skipped, None)
+    return likeliest, {own.name: own.scatter(skipped, None) for own in shares}
+
+
 def _spelt(labels: pl.Series, target: Target, words: Mapping[float, str] | None) -> pl.Series:
     """Classes as they are written: as whole numbers if both are, and otherwise as text."""
     lesser, greater = target.classes or (0, 1)
     written = target.words or (f"{lesser:.15g}", f"{greater:.15g}")
     spelling = {-1.0: written[0], 1.0: written[1], **(words or {})}
     text = (labels == greater).replace_strict({False: spelling[-1.0], True: spelling[1.0]})
+    return _whole_if_all_are(text)
+
+
+def _whole_if_all_are(text: pl.Series) -> pl.Series:
     whole = text.cast(pl.Int64, strict=False)
     return whole if whole.cast(pl.String).equals(text) else text

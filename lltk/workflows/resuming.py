@@ -139,7 +139,7 @@ def learn_new_rows(
             engine.forget(fresh)
         if collected and result.predictions is not None:
             collected.add(fresh, result.predictions, extras_of(result), learned=True)
-        visits.append(attrs.evolve(result, predictions=None, ranges=None))
+        visits.append(attrs.evolve(result, predictions=None, probabilities=None, ranges=None))
     if not engine.tasks:
         raise LltkError(f"No row has a value in {table.schema.target.name!r}: nothing to learn.")
     seen.begin(None)
