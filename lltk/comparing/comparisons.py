@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, nullcontext
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from lltk.predicting.visits import row_order
 from lltk.registry.lookup import build, registered_classes
 from lltk.reports.verdicts import in_table_order
 from lltk.state.engine_state import Settings
+
+if TYPE_CHECKING:
+    from lltk.tables import Table
 
 DEFAULT_METAS = ("auto", "learned-prior", "pooled")
 TIMED_METAS = ("auto", "seasonal-naive", "naive", "pooled")
@@ -70,6 +73,10 @@ def compare(
     [('pooled', 'helped'), ('alone', None)]
     """
     _check_options(seeds, jobs, scheduler, executor)
+    if loss == "multinomial" and hasattr(tasks, "readings"):
+        from lltk.tables.classes import as_classes  # loaded already, for this is a table
+
+        tasks = as_classes(cast("Table", tasks))
     visits = tasks if isinstance(tasks, Sequence) else list(tasks)
     if isinstance(visits, Panel):
         by_task = ((task.name, task.y) for task in visits.by_task)

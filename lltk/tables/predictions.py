@@ -17,8 +17,8 @@ from lltk.core.periods import Panel, Period
 from lltk.core.records import RANGE_COLUMNS, Result
 from lltk.core.schemas import Target
 from lltk.core.tasks import Task, is_frame
-from lltk.tables.formats import open_source
 from lltk.tables.classes import level_name
+from lltk.tables.formats import open_source
 from lltk.tables.table import Indices, Table, row_numbers
 
 log = logging.getLogger(__name__)

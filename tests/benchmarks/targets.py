@@ -23,6 +23,7 @@ import polars as pl
 from lltk.cli import application
 
 LEVEL = 0.8
+LEAST_PROBABILITY = 1e-6
 
 
 @attrs.frozen
@@ -43,7 +44,19 @@ def range_figures(rows):
     return {"interval score": score, "coverage": outside == 0}
 
 
+def count_figures(rows):
+    y, mean = rows["y"], rows["prediction"]
+    return {"deviance": 2 * (y * (y.clip(1) / mean).log() - y + mean)}
+
+
+def class_figures(rows):
+    own = pl.Series([row.get(f"p_{row['y']}", 0.0) for row in rows.iter_rows(named=True)])
+    return {"log loss": -own.clip(LEAST_PROBABILITY).log()}
+
+
 KINDS = {
+    "count": Kind(count_figures, run=("--loss", "poisson")),
+    "classes": Kind(class_figures),
     "range": Kind(range_figures, predict=("--interval", str(LEVEL))),
 }
 
