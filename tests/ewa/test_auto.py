@@ -147,7 +147,7 @@ def test_a_candidate_that_is_good_only_on_first_rows_is_backed_only_there():
     for _ in range(100):
         y = rng.standard_normal(8)
         errors = rng.standard_normal((2, 8)) * [[30, *[0.1] * 7], [0.1, *[3] * 7]]
-        blend, _, blended, _ = blend.run(None, y + errors, y, "real")
+        blend, _, blended, *_ = blend.run(None, y + errors, y, "real")
     assert np.abs(blended - y)[[0, 7]].max() < 0.5
 
 
@@ -155,7 +155,7 @@ def blended(scores, y, family="real"):
     """The scores of a blend of equal priors, over the tasks in `scores` (task, candidate, row)."""
     blend, each = Blend.start(np.full(scores.shape[1], 1 / scores.shape[1])), []
     for advice, labels in zip(scores, y, strict=True):
-        blend, _, own, _ = blend.run(None, advice, labels, family)
+        blend, _, own, *_ = blend.run(None, advice, labels, family)
         each.append(own)
     return np.array(each)
 

@@ -12,6 +12,9 @@ of the candidate's loss to the blend's, drop a bad candidate at once. No part ha
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import attrs
 import numpy as np
 
@@ -24,7 +27,21 @@ _PSEUDO_ROWS = 2  # imaginary rows on which all were equal, which steady a stage
 _MIN_RATIO, _MAX_RATIO = 0.1, 1e6  # of a candidate's loss to the blend's
 _TINY, _MAX_EXPONENT = 1e-300, 700.0  # against division by zero, and overflow
 _MAX_LOG_COUNT = 100.0  # keeps the squared gains of counts finite
+_MAX_HARM = 1.0  # of a candidate in one visit, as a share of the loss, like the most that it saves
 _GAIN, _SQUARE, _EXCESS = range(3)  # the rows of a stage's record
+
+
+class Blended(NamedTuple):
+    """What `Blend.run` gives for n rows and K candidates."""
+
+    blend: Blend
+    recent: Array
+    scores: Array
+    """Shape (n,)."""
+    weights: Array
+    """Their means over the rows, of shape (K,)."""
+    worth: Array
+    """The share of the first one's loss that is saved by blending it with each other one: (K,)."""
 
 
 @state_type("lltk_ewa.Blend")
@@ -54,29 +71,35 @@ class Blend:
         )
 
     def run(
-        self, recent: Array | None, scores: Array, y: Array, family: str
-    ) -> tuple[Blend, Array, Array, Array]:
+        self, recent: Array | None, scores: Array, y: Array, family: str, absent: Sequence[int] = ()
+    ) -> Blended:
         """Blend `scores`, indexed (candidate, row), and learn from each label that is not NaN.
 
         `recent` is None for a new task, or else each candidate's recent excess loss in it, the
-        blend's recent loss, and the count of its rows. Return the new blend, the new `recent`, each
-        row's score, and the mean weights. Counts are blended as means, not as their logarithms.
+        blend's recent loss, and the count of its rows. The `absent` candidates get no weight, and
+        keep their standing. Counts are blended as means, not as their logarithms.
         """
         recent = np.zeros(len(scores) + 2) if recent is None else recent.copy()
         records, span = self.records.copy(), self.span.copy()
         classes, counts = family == "binary", family == "count"
         advice = np.exp(scores.clip(-_MAX_LOG_COUNT, _MAX_LOG_COUNT)) if counts else scores
-        blended, weights = _run(
-            self.log_prior.copy(), records, span, recent, advice, y.copy(), classes, counts
+        log_prior = self.log_prior.copy()
+        log_prior[list(absent)] = -np.inf
+        blended, weights, worth = _run(
+            log_prior, records, span, recent, advice, y.copy(), classes, counts
         )
         after = Blend(self.log_prior, records * _VISIT_DECAY, span)
-        return after, recent, np.log(blended) if counts else blended, weights
+        return Blended(after, recent, np.log(blended) if counts else blended, weights, worth)
 
-    def without(self, candidates: list[int]) -> Blend:
-        """The blend in which these candidates have no weight, for good."""
-        log_prior = self.log_prior.copy()
-        log_prior[candidates] = -np.inf
-        return Blend(log_prior, self.records, self.span)
+    def skipped(self, recent: Array | None, y: Array, labels: int) -> tuple[Blend, Array]:
+        """The blend and `recent` after so many `labels` that only the first candidate scored."""
+        recent = np.zeros(len(self.log_prior) + 2) if recent is None else recent.copy()
+        recent[-1] += labels
+        low, high = np.fmin.reduce(y), np.fmax.reduce(y)
+        if self.span[0] <= low and high <= self.span[1]:
+            return self, recent
+        span = np.array([min(self.span[0], low), max(self.span[1], high)])
+        return Blend(self.log_prior, self.records, span), recent
 
 
 @kernel
@@ -112,10 +135,10 @@ def _run(
     y: Array,
     classes: bool,
     counts: bool,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     size, rows = scores.shape
     blended, mean_weights = np.zeros(rows), np.zeros(size)
-    weights, advice = np.zeros(size), np.zeros(size)
+    weights, advice, worth, total = np.zeros(size), np.zeros(size), np.zeros(size), 0.0
     for i in range(rows):
         record = records[min(int(np.log2(recent[size + 1] + 1.5)), _STAGES - 1)]
         _weigh(log_prior, record, recent, weights)
@@ -141,8 +164,15 @@ def _run(
                 -y[i] * miss,
                 miss * (1 - miss) / 2,
             )
+        first = advice[0] - blended[i]
+        total += max(loss + first * (slope + curvature * first), loss)
         for k in range(size):
+            if log_prior[k] == -np.inf:  # its ratio to the blend's loss stays as it is
+                record[_EXCESS, k] *= 1 + loss / max(record[_EXCESS, size], loss + _TINY)
+                continue
             distance = advice[k] - blended[i]
+            pair = first + (distance - first) * weights[k] / (weights[0] + weights[k] + _TINY)
+            worth[k] += (first - pair) * (slope + curvature * (first + pair))
             gain, excess = (
                 -distance * (slope + _CAUTION * curvature * distance),
                 distance * (slope + curvature * distance),
@@ -156,4 +186,6 @@ def _run(
         record[_EXCESS, size] += loss
         recent[size], recent[size + 1] = _ROW_DECAY * recent[size] + loss, recent[size + 1] + 1
         span[0], span[1] = min(span[0], y[i]), max(span[1], y[i])
-    return blended, mean_weights
+    for k in range(size):
+        worth[k] = max(worth[k] / (total + _TINY), -_MAX_HARM)
+    return blended, mean_weights, worth

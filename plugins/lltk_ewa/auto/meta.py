@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -22,7 +22,7 @@ from lltk import (
     build,
     state_type,
 )
-from lltk_ewa.auto.blending import Blend
+from lltk_ewa.auto.blending import Blend, Blended
 from lltk_ewa.auto.candidates import (
     BOOSTED,
     BOOSTED_WEIGHT,
@@ -35,14 +35,16 @@ from lltk_ewa.auto.candidates import (
     usable_defaults,
 )
 from lltk_ewa.auto.periods import TimedEnsemble, timed_defaults
+from lltk_ewa.auto.rota import Rota
 
 _BLEND_PRIOR = (
     0.998  # the blend's first weight: a single candidate takes over only if it clearly leads
 )
 _SHARE_DECAY = 0.9  # the shares that are shown average over about ten visits
+_FEW_ROWS = 8  # a task that comes back after no more is given to every candidate
 
-Memory = tuple[tuple[Any, ...], Array]
-"""Each candidate's memory of a task, and the task's recent losses in the blend."""
+Memory = tuple[Any, ...]
+"""Each candidate's memory of a task, its recent losses in the blend, and perhaps who took it."""
 
 
 @state_type("lltk_ewa.Panel")
@@ -51,7 +53,8 @@ class Ensemble:
     """The state of `auto`: its candidates, their states and their weights.
 
     `hedge` weighs the candidates and their `blend`, which is the last of the `names`. `shares` are
-    the candidates' recent parts in the predictions, directly and through the blend.
+    the candidates' recent parts in the predictions, directly and through the blend. Without a
+    `rota`, no candidate rests. The first one answers for any that does not run.
     """
 
     candidates: tuple[EnsembleMember, ...]
@@ -60,33 +63,82 @@ class Ensemble:
     hedge: Hedge
     blend: Blend
     shares: Array
+    rota: Rota | None = None
 
     def members(
-        self, memory: Memory | None, ctx: Context
-    ) -> Iterator[tuple[MetaUpdater, Any, Any, Context]]:
-        """Each candidate's meta-updater, state, memory and context."""
-        for k, candidate in enumerate(self.candidates):
-            yield candidate.meta, self.states[k], memory and memory[0][k], candidate.context(k, ctx)
+        self, memory: Memory | None, ctx: Context, *, learning: bool = False
+    ) -> Iterator[tuple[int, MetaUpdater, tuple[Any, Any], Context]]:
+        """The position, meta-updater, state and memory, and context of each candidate that runs.
+
+        A task keeps the candidates that it began with, since no others know its rows.
+        """
+        running: Sequence[int] = range(len(self.candidates))
+        if self.rota and memory is None:
+            running = self.rota.awake
+        elif memory and len(memory) > 2 and not (learning and memory[1][-1] <= _FEW_ROWS):
+            running = memory[2]
+        for k in running:
+            candidate = self.candidates[k]
+            if applies(candidate.meta, ctx):
+                known = self.states[k], memory and memory[0][k]
+                yield k, candidate.meta, known, candidate.context(k, ctx)
 
     def mixed(
-        self, memory: Memory | None, advice: Sequence[Array | None], y: Array, ctx: Context
-    ) -> tuple[Blend, Array, Array, Array]:
-        """The new blend and recent losses, the scores of all the `names`, and the shares."""
+        self, memory: Memory | None, advice: Mapping[int, Array | None], y: Array, ctx: Context
+    ) -> tuple[Blended, Array, Array]:
+        """The blend of the `advice` by position, the scores of all the `names`, and the shares."""
         scores = np.empty((len(self.names), len(y)))
-        idle = [k for k, member in enumerate(self.candidates) if not applies(member.meta, ctx)]
-        for k, given in enumerate(advice):
-            own = advice[0] if k in idle else given
+        absent = [k for k in range(len(self.candidates)) if k not in advice]
+        for k, own in advice.items():
             if np.shape(own) != y.shape:  # type: ignore[arg-type]
                 raise LltkError(f"The candidate {self.names[k]} returned no score for each row.")
             scores[k] = own
+        scores[absent] = scores[0]
         if not np.isfinite(scores[:-1]).all():
             name = self.names[int(np.argmin(np.isfinite(scores).all(axis=1)))]
             raise LltkError(f"The candidate {name} returned scores that are not finite.")
-        recent = memory[1] if memory else None
-        blend = self.blend.without(idle) if idle else self.blend
-        blend, recent, scores[-1], within = blend.run(recent, scores[:-1], y, ctx.loss.family)
-        weights = self.hedge.weights
-        return blend, recent, scores, weights[:-1] + weights[-1] * within
+        blended = self.blend.run(memory and memory[1], scores[:-1], y, ctx.loss.family, absent)
+        scores[-1], weights = blended.scores, self.hedge.weights
+        shares = weights[:-1] + weights[-1] * blended.weights
+        if absent:
+            shares[0] += shares[absent].sum()
+            shares[absent] = 0.0
+        return blended, scores, shares
+
+    def learn(self, memory: Memory | None, task: Task, ctx: Context) -> Step:
+        """Run the candidates on a visit, mix their scores, and weigh them again."""
+        size, y, weights = len(self.candidates), task.y, self.hedge.weights
+        states, memories, steps = list(self.states), [None] * size, {}
+        for k, meta, known, own in self.members(memory, ctx, learning=True):
+            steps[k] = step = meta.learn(*known, task, own)
+            states[k], memories[k] = step.state, step.memory
+        if self.rota and len(steps) == 1:  # all scores are the first one's, so no weight moves
+            assert steps[0].scores is not None
+            mixed, hedge, worth, shares = steps[0].scores, self.hedge, None, np.zeros(size)
+            blend, recent = self.blend.skipped(memory and memory[1], y, ctx.rows)
+            loss, shares[0] = ctx.loss.mean(mixed, y), 1.0
+            losses = np.full(size + 1, loss)
+        else:
+            advice = {k: step.scores for k, step in steps.items()}
+            (blend, recent, *_, worth), scores, shares = self.mixed(memory, advice, y, ctx)
+            labelled = slice(None) if ctx.rows == len(y) else ~np.isnan(y)
+            mixed, losses = (
+                weights @ scores,
+                ctx.loss(scores[:, labelled], y[labelled]).mean(axis=1),
+            )
+            loss, hedge = ctx.loss.mean(mixed, y), self.hedge.updated(losses)
+        facts = {
+            "candidates": self.names,
+            "weights": weights,
+            "shares": shares,
+            "losses": losses,
+            "mixed_loss": loss,
+            "learning_rate": None,
+        }
+        rota = self.rota.updated(worth, loss, ctx.rows) if self.rota and not memory else self.rota
+        shown = shares + _SHARE_DECAY * (self.shares - shares)
+        after = Ensemble(self.candidates, self.names, tuple(states), hedge, blend, shown, rota)
+        return Step(after, (tuple(memories), recent, tuple(steps)), mixed, facts)
 
 
 @attrs.frozen
@@ -99,7 +151,7 @@ class Auto(MetaUpdater):
         A list of meta-updaters, or of pairs of one and its own learner. By default they are
         learned priors, learned curves, `alone`, `pooled` and, while the target has never been
         negative, a learned prior on its logarithm. With a time column, they are `dynamic-prior`,
-        `seasonal-naive` and `pooled`.
+        `seasonal-naive` and `pooled`. Default ones that add nothing rest; listed ones never do.
     boosted
         Add boosted trees, which keep a bounded sample of rows.
     """
@@ -128,43 +180,18 @@ class Auto(MetaUpdater):
         size, prior = len(candidates), np.array(weights) / sum(weights)
         hedge = Hedge.start(size + 1, prior=[*(1 - _BLEND_PRIOR) * prior, _BLEND_PRIOR])
         names = (*names_of(choices), "blend")
-        return Ensemble(candidates, names, states, hedge, Blend.start(prior), prior)
+        rota = None if self.candidates or self.boosted else Rota.start(size)
+        return Ensemble(candidates, names, states, hedge, Blend.start(prior), prior, rota)
 
     def predict(self, state: Ensemble, memory: Memory | None, X: Array, ctx: Context) -> Array:
-        advice = [
-            meta.predict(s, m, X, own) if applies(meta, ctx) else None
-            for meta, s, m, own in state.members(memory, ctx)
-        ]
-        _, _, scores, _ = state.mixed(memory, advice, np.full(len(X), np.nan), ctx)
-        return state.hedge.weights @ scores
+        members = state.members(memory, ctx)
+        advice = {k: meta.predict(*known, X, own) for k, meta, known, own in members}
+        if state.rota and len(advice) == 1:
+            return advice[0]
+        return state.hedge.weights @ state.mixed(memory, advice, np.full(len(X), np.nan), ctx)[1]
 
     def learn(self, state: Ensemble, memory: Memory | None, task: Task, ctx: Context) -> Step:
-        steps = [
-            meta.learn(s, m, task, own) if applies(meta, ctx) else Step(None, None)
-            for meta, s, m, own in state.members(memory, ctx)
-        ]
-        blend, recent, scores, shares = state.mixed(memory, [s.scores for s in steps], task.y, ctx)
-        weights = state.hedge.weights
-        mixed = weights @ scores
-        labelled = slice(None) if ctx.rows == len(task.y) else ~np.isnan(task.y)
-        losses = ctx.loss(scores[:, labelled], task.y[labelled]).mean(axis=1)
-        facts = {
-            "candidates": state.names,
-            "weights": weights,
-            "shares": shares,
-            "losses": losses,
-            "mixed_loss": ctx.loss.mean(mixed, task.y),
-            "learning_rate": None,
-        }
-        after = Ensemble(
-            state.candidates,
-            state.names,
-            tuple(step.state for step in steps),
-            state.hedge.updated(losses),
-            blend,
-            shares + _SHARE_DECAY * (state.shares - shares),
-        )
-        return Step(after, (tuple(step.memory for step in steps), recent), mixed, facts)
+        return state.learn(memory, task, ctx)
 
     def predict_batch(
         self, state: TimedEnsemble, memories: Sequence[Any], batch: Batch, ctx: Context
@@ -187,11 +214,11 @@ class Auto(MetaUpdater):
         """The effects of the first candidate that has any, and the shares: a task's, if given."""
         if isinstance(state, TimedEnsemble):
             return state.explain(memory, ctx)
-        shares = state.shares
+        shares, members = state.shares, list(state.members(memory, ctx))
         if memory:
-            advice = [np.zeros(1)] * len(state.candidates)
+            advice = {k: np.zeros(1) for k, *_ in members}
             *_, shares = state.mixed(memory, advice, np.full(1, np.nan), ctx)
-        each = (meta.explain(s, m, own) for meta, s, m, own in state.members(memory, ctx))
+        each = (meta.explain(*known, own) for _, meta, known, own in members)
         effects = next((known for known in each if known.shared is not None), Knowledge())
         weights = dict(zip(state.names[:-1], shares.tolist(), strict=True))
         return attrs.evolve(effects, weights=weights)
