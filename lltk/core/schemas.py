@@ -7,6 +7,7 @@ import attrs
 from lltk.core.state_types import state_type
 
 EMPTY = "empty"  # the notation of a column that had no value to show its kind
+MAX_INDICATORS = 32  # a column of more categories is an id, which gets shrunk effects instead
 MAX_CLASSES = 100  # each costs as much as a run on two classes
 MORE_CLASSES = "To allow more classes, start again with the multinomial loss."
 

@@ -2,7 +2,8 @@
 
 Stored predictors need a fixed width, yet later files bring new categories and new gaps. So the
 indicators of each come in blocks with room to spare, handed out in order of first appearance.
-When a block is full, its last slot serves all latecomers.
+When a block is full, its last slot serves all latecomers, and each also gets a shrunk effect.
+A column of many categories, an *id*, has those effects and no indicators.
 """
 
 from __future__ import annotations
@@ -18,14 +19,16 @@ import numpy as np
 from lltk.core import units
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
-from lltk.core.schemas import EMPTY, Column, Schema
+from lltk.core.schemas import EMPTY, MAX_INDICATORS, Column, Schema
 from lltk.core.state_types import state_type
 from lltk.encoding.blocks import vector_blocks
+from lltk.encoding.crossed import Factor
 
 log = logging.getLogger(__name__)
 
 _MISSING = ""  # the category of an empty cell
 _LATE_SLOTS = 8  # room for the categories of columns that the first table left empty
+_MAX_PLAIN, _MAX_PLAIN_TOTAL = 1_000, 5_000  # categories in a column, and in all, without effects
 _CATEGORY_BLOCK, _FLAG_BLOCK = 4, 2  # slots come in multiples of these, with at least one spare
 
 
@@ -48,11 +51,15 @@ class Slots:
         """The slot of each key, or -1 for a key that has none yet."""
         last = self.size - 1
         taken = {key: min(slot, last) for slot, key in enumerate(self.keys)}
-        return [taken.get(key, last if len(self.keys) > self.size else -1) for key in keys]
+        return [taken.get(key, last if self.overflows else -1) for key in keys]
+
+    @property
+    def overflows(self) -> bool:
+        return len(self.keys) > self.size
 
     def names(self) -> list[str | None]:
         """The key of each slot, or None while it is free."""
-        if len(self.keys) > self.size:
+        if self.overflows:
             return [*self.keys[: self.size - 1], "(other)"]
         return [*self.keys, *[None] * (self.size - len(self.keys))]
 
@@ -63,26 +70,34 @@ class Layout:
     """The numeric columns, then each category's indicators, then flags for missing numbers.
 
     A column that was empty counts as numeric. Should it bring text, that goes in the `late` block.
+    Last come so many columns of `effects`, which the encoder fills in from the `shrunk` columns.
     """
 
     schema: Schema
     categories: dict[str, Slots]
     flags: Slots
     late: Slots = Slots(0)
+    effects: int = 0
+    shrunk: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, schema: Schema) -> Layout:
+    def of(cls, schema: Schema, effects: int = 0) -> Layout:
+        """The layout of a first table. With no columns of `effects`, ids get indicators too."""
+        texts = [column for column in schema.columns if column.kind == "category"]
+        if not effects:
+            _refuse_too_many(texts)
         categories = {
             column.name: Slots.for_count(
                 len(column.categories) + column.has_missing, _CATEGORY_BLOCK
             )
-            for column in schema.columns
-            if column.kind == "category"
+            for column in texts
+            if not effects or len(column.categories) <= MAX_INDICATORS
         }
         numeric = (column for column in schema.columns if column.kind != "category")
         gaps = len({column.vector or column.name for column in numeric if column.has_missing})
         late = _LATE_SLOTS * any(column.notation == EMPTY for column in schema.columns)
-        return cls(schema, categories, Slots.for_count(gaps, _FLAG_BLOCK), Slots(late))
+        flags = Slots.for_count(gaps, _FLAG_BLOCK)
+        return cls(schema, categories, flags, Slots(late), effects if texts else 0)
 
     @property
     def numeric(self) -> list[str]:
@@ -100,21 +115,41 @@ class Layout:
             keys = slots.names()
             names += ["" if key is None else f"{column} = {key or '(missing)'}" for key in keys]
         names += ["" if key is None else f"{key} is missing" for key in self.flags.names()]
-        return names + [key or "" for key in self.late.names()]
+        names += [key or "" for key in self.late.names()]
+        title = f"(effect of {' and '.join(self.shrunk)}" if self.shrunk else ""
+        classes = [f" on class {k}" for k in range(self.effects)] if self.effects != 1 else [""]
+        return names + [title and f"{title}{own})" for own in classes]
+
+    def factors(self, X: Array, schema: Schema | None) -> dict[str, Factor]:
+        """The categories of these rows that have effects, by column."""
+        sources, factors = self._sources(X, schema), {}
+        for name in self.shrunk:
+            index, source = sources[name]
+            cells, codes = np.unique(X[:, index], return_inverse=True)
+            keys = [_category(source, cell) for cell in cells.tolist()]
+            own = self.categories[name].names()[:-1] if name in self.categories else ()
+            places = {
+                key: k for k, key in enumerate(dict.fromkeys(k for k in keys if k not in own))
+            }
+            codes = np.array([places.get(key, -1) for key in keys], np.intp)[codes]
+            factors[name] = Factor(list(places), codes)
+        return factors
 
     def matrix(self, X: Array, schema: Schema | None, *, learn: bool) -> tuple[Array, Layout]:
         """The rows as numbers, with NaN where one is missing, and the layout updated with them."""
         sources = self._sources(X, schema)
         names = self.numeric
         blocks = (*self.categories.values(), self.flags, self.late)
-        matrix = np.zeros((len(X), len(names) + sum(slots.size for slots in blocks)))
+        matrix = np.zeros((len(X), len(names) + sum(s.size for s in blocks) + self.effects))
         matrix[:, : len(names)] = X[:, [sources[name][0] for name in names]]
 
         start, categories = len(names), {}
         for name, slots in self.categories.items():
             index, source = sources[name]
             key = partial(_category, source)
-            categories[name] = _indicate(matrix[:, start:], slots, X[:, index], name, key, learn)
+            categories[name] = _indicate(matrix[:, start:], slots, X[:, index], key, learn)
+            if not self.effects:
+                _note_overflow(name, slots, categories[name])
             start += slots.size
 
         missing = np.isnan(matrix[:, : len(names)])
@@ -129,15 +164,26 @@ class Layout:
         for j, name in enumerate(names if late.size else ()):
             if (source := sources[name][1]).kind == "category":
                 late_key = partial(_late_category, name, source)
-                late = _indicate(matrix[:, start:], late, matrix[:, j], name, late_key, learn)
+                old, late = late, _indicate(matrix[:, start:], late, matrix[:, j], late_key, learn)
+                _note_overflow(name, old, late)
                 matrix[:, j] = np.nan
-        return matrix, Layout(self.schema, categories, flags, late)
+        if not learn:
+            return matrix, self
+        shrunk = tuple(
+            column.name
+            for column in (self.schema.columns if self.effects else ())
+            if column.kind == "category"
+            and (column.name not in categories or categories[column.name].overflows)
+        )
+        parts = categories, flags, late, self.effects, shrunk
+        same = parts == (self.categories, self.flags, self.late, self.effects, self.shrunk)
+        return matrix, self if same else Layout(self.schema, *parts)
 
     def _sources(self, X: Array, schema: Schema | None) -> dict[str, tuple[int, Column]]:
         """Where each of our columns is in X, matched by name, and how X describes it."""
         if schema is None:
             schema = self.schema
-            if self.categories or X.shape[1] != len(schema.columns):
+            if self.categories or self.effects or X.shape[1] != len(schema.columns):
                 names = ", ".join(column.name for column in schema.columns)
                 raise LltkError(
                     f"This engine learned from a table. Pass a dataframe with: {names}."
@@ -177,7 +223,6 @@ def _indicate(
     block: Array,
     slots: Slots,
     cells: Array,
-    name: str,
     key: Callable[[float], str | None],
     learn: bool,
 ) -> Slots:
@@ -185,17 +230,30 @@ def _indicate(
     codes, first, inverse = np.unique(cells, return_index=True, return_inverse=True)
     keys = {i: word for i in np.argsort(first).tolist() if (word := key(codes[i])) is not None}
     updated = slots.updated(list(keys.values())) if learn else slots
-    if len(slots.keys) <= slots.size < len(updated.keys):
-        log.warning(
-            "Note: %r has more new categories than the first table left room for. "
-            "%r, %r and any later ones are learned as one.",
-            *(name, *(word or "(missing)" for word in updated.keys[-2:])),
-        )
     places = np.full(len(codes), -1)
     places[list(keys)] = updated.find(list(keys.values()))
     slot = places[inverse]
     block[np.flatnonzero(slot >= 0), slot[slot >= 0]] = 1.0
     return updated
+
+
+def _note_overflow(name: str, before: Slots, after: Slots) -> None:
+    if after.overflows and not before.overflows:
+        log.warning(
+            "Note: %r has more new categories than the first table left room for. "
+            "%r, %r and any later ones are learned as one.",
+            *(name, *(word or "(missing)" for word in after.keys[-2:])),
+        )
+
+
+def _refuse_too_many(texts: list[Column]) -> None:
+    sizes = {column.name: len(column.categories) for column in texts}
+    if max(sizes.values(), default=0) > _MAX_PLAIN or sum(sizes.values()) > _MAX_PLAIN_TOTAL:
+        name = max(sizes, key=sizes.__getitem__)
+        raise LltkError(
+            f"The column {name!r} has {sizes[name]:,} categories. For certifying, the limit is "
+            f"{_MAX_PLAIN:,} in a column and {_MAX_PLAIN_TOTAL:,} in all. Drop the column."
+        )
 
 
 def _vector_sizes(schema: Schema) -> Counter[str]:

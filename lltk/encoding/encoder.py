@@ -22,6 +22,7 @@ from lltk.encoding.classes import CategoricalTarget
 from lltk.encoding.columns import Layout
 from lltk.encoding.counts import CountTarget
 from lltk.encoding.fences import Cell, Mask, log_wild
+from lltk.encoding.ids import IdEffects
 from lltk.encoding.scaling import Anchor, Moments
 from lltk.encoding.targets import LEAST_UNIT, BinaryTarget, RealTarget, TargetEncoder
 
@@ -39,6 +40,9 @@ class Encoded:
     The first `unscaled` rows came before the labels had a spread. The origin and unit come from
     those rows' own labels, so no component's score for them may be used. `before` is the
     target as it was known without this visit's labels. The `wild` cells were clamped.
+
+    Any effects of ids in `X` are those from before the visit. In `running` they also draw on the
+    visit's earlier labels, so those rows are only for a meta-updater that does not read ahead.
     """
 
     X: Array
@@ -50,6 +54,7 @@ class Encoded:
     encoder: Encoder
     before: TargetEncoder
     wild: Sequence[Cell] = ()
+    running: Array | None = None
 
     @property
     def scale(self) -> Scale:
@@ -70,13 +75,19 @@ class Encoder:
     layout: Layout | None = None
     anchor: Anchor | None = None
     moments: Moments | None = None
+    ids: IdEffects | None = None
 
     @classmethod
-    def start(cls, width: int, schema: Schema | None, loss: Loss, *, scale: bool) -> Encoder:
-        """An encoder for rows of this width that has met none. Tables are always scaled."""
-        layout = Layout.of(schema) if schema else None
-        scale = scale or layout is not None
+    def start(
+        cls, width: int, schema: Schema | None, loss: Loss, *, scale: bool, ids: bool = False
+    ) -> Encoder:
+        """An encoder for rows of this width that has met none. Tables are always scaled.
+
+        With `ids`, those get effects, which only `visit` can learn. Otherwise they get indicators.
+        """
+        scale = scale or schema is not None
         target = _first_target(schema.target if schema else Target("y"), loss, scale)
+        layout = Layout.of(schema, max((1, *target.shape)) if ids else 0) if schema else None
         if not scale:
             return cls(width, target)
         d = len(layout.names()) if layout else width
@@ -108,7 +119,10 @@ class Encoder:
         wild = self.anchor.wild(matrix)
         if wild is not None and task is not None:
             log_wild(task, self._cells(matrix, wild), rows, _CLAMPED)
-        return read_only(self.anchor.rows(matrix, wild))
+        encoded = read_only(self.anchor.rows(matrix, wild))
+        if self.ids and self.layout:
+            return self.ids.rows(encoded, self.layout.factors(X, schema))
+        return encoded
 
     def standard(self) -> Scale:
         """The scale that a new task would start from."""
@@ -123,7 +137,6 @@ class Encoder:
             after = self if target is self.target else Encoder(self.width, target)
             return Encoded(X, y, labels, _IDENTITY, None, 0, after, before)
         anchor, X, wild = self._anchored(self.anchor, X)
-        log_wild(task.name, wild, task.rows, _CLAMPED)
         moments = self.moments.updated(X)
         kept = moments if complete else self.moments.updated(read_only(X[~np.isnan(y)]))
         unit, unscaled = self.target.spread, 0
@@ -131,8 +144,15 @@ class Encoder:
             differing = np.flatnonzero(np.abs(y) > LEAST_UNIT)
             unscaled = int(differing[0]) + 1 if len(differing) else len(y)
             unit = abs(float(y[unscaled - 1])) if len(differing) else None
-        after = Encoder(self.width, target, layout, anchor, kept)
-        return Encoded(X, y, labels, self._standard(moments), unit, unscaled, after, before, wild)
+        ids, running = self.ids, None
+        if layout and layout.shrunk:  # the effects come from labels, so they stay out of the scale
+            factors = layout.factors(task.X, task.schema)
+            old = ids or IdEffects.start(X.shape[1], layout.effects, target)
+            ids, running = old.updated(task.name, X, y, factors, before)
+            X = old.rows(X, factors)
+        after = Encoder(self.width, target, layout, anchor, kept, ids)
+        standard = self._standard(moments)
+        return Encoded(X, y, labels, standard, unit, unscaled, after, before, wild, running)
 
     def labels(self, task: Task) -> tuple[Array, TargetEncoder, int]:
         """A task's labels as components see them, the target after them, and their number."""
@@ -158,7 +178,7 @@ class Encoder:
         X, layout = self._matrix(X, schema, learn=True)
         anchor, X, wild = self._anchored(self.anchor, X)
         log_wild(task, wild, None, _CLAMPED)
-        return Encoder(self.width, self.target, layout, anchor, self.moments.updated(X))
+        return attrs.evolve(self, layout=layout, anchor=anchor, moments=self.moments.updated(X))
 
     def _anchored(self, anchor: Anchor, X: Array) -> tuple[Anchor, Array, list[Cell]]:
         """The anchor after these rows, the rows under it, and their wild cells."""

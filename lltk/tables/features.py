@@ -117,7 +117,7 @@ def _categories(raw: RawColumn, column: Column) -> tuple[Array, Column]:
     words = text.words.filter(~text.missing | text.words.is_in(_ALSO_CATEGORIES).to_numpy())
     categories = pl.concat([pl.Series(column.categories, dtype=pl.String), words])
     categories = categories.unique(maintain_order=True)
-    # A later table adds nothing to the model's width, and its column cannot be dropped.
+    # A later table's column cannot be dropped, so it is taken whatever it holds.
     if len(categories) > MAX_CATEGORIES and not (column.categories or column.notation == EMPTY):
         raise raw.error(
             f"it has {len(categories):,} categories. The limit is {MAX_CATEGORIES:,}. "

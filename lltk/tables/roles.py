@@ -6,7 +6,7 @@ import numpy as np
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
-from lltk.core.schemas import Column, Schema
+from lltk.core.schemas import MAX_INDICATORS, Column, Schema
 from lltk.tables.cells import RawColumn, TextCells, collect
 from lltk.tables.features import read_feature
 from lltk.tables.keys import name_rows
@@ -150,11 +150,11 @@ class Roles:
                 X[:, len(columns)], column = read_feature(raw)
                 columns.append(column)
             del raw.cells
-        width = sum(len(c.categories) if c.kind == "category" else 1 for c in columns)
+        width = sum(len(c.categories) if _has_indicators(c) else 1 for c in columns)
         if width > MAX_FEATURES and self.like is None:
             raise self.source.error(
                 f"its numbers and categories come to {width:,} features. "
-                f"The limit is {MAX_FEATURES:,}. Drop a column of many categories or long vectors."
+                f"The limit is {MAX_FEATURES:,}. Drop some columns, or shorten the vectors."
             )
         return X, tuple(columns)
 
@@ -164,3 +164,7 @@ class Roles:
             for column in self.columns
             if column.role and column.description
         )
+
+
+def _has_indicators(column: Column) -> bool:
+    return column.kind == "category" and len(column.categories) <= MAX_INDICATORS

@@ -17,8 +17,8 @@ from lltk.tables.words import clean_text, name_key, quoted
 
 # The largest table that lltk reads. Past any of these, it refuses before it learns anything.
 MAX_COLUMNS = 2_000
-MAX_CATEGORIES = 1_000  # in one column, since each becomes a column of the model
-MAX_FEATURES = 5_000  # counting each category as one
+MAX_CATEGORIES = 100_000  # in one column
+MAX_FEATURES = 5_000  # counting each indicator of a category as one
 MAX_CELL = 100_000  # characters
 MAX_LINE = 10_000_000  # characters, in a text file
 MAX_SHEET = 50_000_000  # cells in the rectangle that a worksheet spans, all held in memory

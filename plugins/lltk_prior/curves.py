@@ -68,12 +68,17 @@ def _widened(
 @state_type("lltk_prior.Curves")
 @attrs.frozen(eq=False)
 class Curves(Expansion):
-    """Splines for the columns that have shown a third value, between their `low` and `high`."""
+    """Splines for the columns that have shown a third value, between their `low` and `high`.
+
+    Only the first `numeric` columns can get one. The effects of ids, which come later, must not be
+    read ahead.
+    """
 
     splines: Splines
     low: Array
     high: Array
     visits: int = 0
+    numeric: int | None = None
 
     @property
     def added(self) -> int:
@@ -87,20 +92,21 @@ class Curves(Expansion):
         old, low, high = self.splines, self.low, self.high
         chosen, known, visits = old.chosen, len(old.chosen), self.visits + 1
         if visits > _EARLY_VISITS and visits % _CHECK_EVERY:
-            return Curves(old, low, high, visits)
+            return Curves(old, low, high, visits, self.numeric)
         if known < old.slots:
             values = np.vstack([X, low, high])
             low, high = np.fmin.reduce(values), np.fmax.reduce(values)
             continuous = ((low < values) & (values < high)).any(axis=0)
-            continuous[chosen] = False
+            continuous[chosen] = continuous[self.numeric or len(continuous) :] = False
             chosen = np.append(chosen, np.flatnonzero(continuous))[: old.slots]
         centre, factor = ctx.scale.centre[chosen], ctx.scale.factor[chosen]
         moved = np.abs(centre[:known] - old.centre) * factor[:known]
         stays = moved + np.abs(np.log(factor[:known] / old.factor)) < _MAX_DRIFT
+        rest = low, high, visits, self.numeric
         if len(chosen) == known and stays.all():
-            return Curves(old, low, high, visits)
+            return Curves(old, *rest)
         centre[:known][stays], factor[:known][stays] = old.centre[stays], old.factor[stays]
-        return Curves(Splines(old.slots, old.knots, chosen, centre, factor), low, high, visits)
+        return Curves(Splines(old.slots, old.knots, chosen, centre, factor), *rest)
 
 
 @attrs.frozen
@@ -115,4 +121,4 @@ class LearnedCurves(LearnedPrior):
         numeric = int(ctx.in_use.sum()) - 1  # before any row, no indicator is in use
         slots, knots = min(numeric, _MAX_COLUMNS), _NARROW_KNOTS if numeric <= _NARROW else _KNOTS
         splines = Splines(slots, knots, np.empty(0, np.intp), np.empty(0), np.empty(0))
-        return Curves(splines, np.full(d, np.nan), np.full(d, np.nan))
+        return Curves(splines, np.full(d, np.nan), np.full(d, np.nan), numeric=numeric + 1)

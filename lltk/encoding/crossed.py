@@ -1,0 +1,352 @@
+"""One shrunk effect for each category, from a crossed mixed model that is fitted as rows pass.
+
+    score = x·(β + the task's slopes) + the task's level + the effects of the row's categories
+
+All terms but β are normal about zero, with learned variances. Components see only the sum of the
+categories' effects, as one more column, so the model's other terms serve to keep that sum clean.
+
+A visit runs a Kalman filter over the terms that it touches, and then keeps each one's marginal.
+So its cost does not depend on how many categories there are. A task's slopes last for one visit.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from lltk.core.arrays import Array
+from lltk.core.kernels import kernel
+from lltk.core.state_types import state_type
+from lltk.encoding.sites import Sites
+from lltk.encoding.targets import LEAST_UNIT
+
+_MAX_COLUMNS = 48  # of x; the effects of any others count as noise
+_MAX_JOINT = 96  # the categories whose covariance a visit follows at once
+_UNIT_LABELS = 12  # the first labels, whose spread is the unit of numbers
+_TASK = ""  # the name of the term for the tasks' levels, which no column has
+
+# First guesses of variances, in that unit. Each counts as one observation.
+_INTERCEPT, _COEFFICIENT, _SLOPE, _EFFECT, _NOISE = 100.0, 1.0, 0.02, 0.25, 0.5
+_MIN_VARIANCE, _MAX_VARIANCE, _MAX_LOG_VARIANCE = 1e-8, 1e8, 25.0  # the last for classes and counts
+_MAX_SIZE = 1e6  # of a label or a feature, in its unit
+_MAX_PASSES, _SETTLED = 4, 2.0  # a visit is learned again while it moves a variance by this factor
+_NEWTON_STEPS, _MAX_EXPONENT = 30, 200.0
+
+
+class Link(IntEnum):
+    """How a label depends on its score."""
+
+    IDENTITY = 0  # a number
+    LOGIT = 1  # a class, ±1
+    LOG = 2  # a Poisson count, with normal noise in its logarithm
+
+
+class Factor(NamedTuple):
+    """A column's distinct `keys`, and each row's index among them, or −1 for no effect."""
+
+    keys: list[str]
+    codes: NDArray[np.intp]
+
+
+@state_type("lltk.RandomEffects")
+@attrs.frozen(eq=False)
+class RandomEffects:
+    """The effects of one column's categories, and the `sums` that give their variance."""
+
+    sites: Sites = attrs.field(factory=Sites)
+    sums: Array = attrs.field(factory=lambda: _first_sums(_EFFECT))
+    variance: float = _EFFECT
+
+    def means(self, keys: list[str]) -> Array:
+        precision, shift, _ = self.sites.of(keys).T
+        means: Array = shift / (precision + 1 / self.variance)
+        return means
+
+
+@state_type("lltk.CrossedModel")
+@attrs.frozen(eq=False)
+class CrossedModel:
+    """The model of one label.
+
+    Attributes
+    ----------
+    mean, covariance
+        The posterior of β.
+    slopes
+        The sums that give the variance of each column's slope between tasks: (4, columns − 1).
+    noise
+        Its summed squares, their degrees of freedom, and the rows so far.
+    terms
+        The effects of each column by its name, and the tasks' levels.
+    unit
+        What labels are divided by, or None until numbers have shown a spread.
+    """
+
+    link: int
+    mean: Array
+    covariance: Array
+    slopes: Array
+    noise: Array
+    terms: dict[str, RandomEffects]
+    unit: float | None
+
+    @classmethod
+    def start(cls, width: int, link: Link) -> CrossedModel:
+        """The model of rows with `width` columns, of which the first is a constant."""
+        d = min(width, _MAX_COLUMNS)
+        covariance = np.diag([_INTERCEPT if link != Link.LOGIT else 4.0, *[_COEFFICIENT] * (d - 1)])
+        slopes, noise = np.tile(_first_sums(_SLOPE)[:, None], d - 1), np.array([_NOISE, 1.0, 0.0])
+        unit = None if link == Link.IDENTITY else 1.0
+        return cls(int(link), np.zeros(d), covariance, slopes, noise, {}, unit)
+
+    def effects(self, factors: Mapping[str, Factor], rows: int) -> Array:
+        """The summed effects of each row's categories."""
+        total = np.zeros(rows)
+        for name, (keys, codes) in factors.items():
+            if name in self.terms:
+                total += np.append(self.terms[name].means(keys), 0.0)[codes]
+        return total
+
+    def updated(
+        self, task: str, X: Array, y: Array, factors: Mapping[str, Factor], spread: float | None
+    ) -> tuple[CrossedModel, Array]:
+        """The model after a visit, and each row's effects from before its label was seen.
+
+        A NaN label teaches nothing. `spread` is that of the earlier visits' labels, if any.
+        """
+        unit, unscaled = (self.unit, 0) if self.unit else _first_unit(y, spread)
+        if unit is None:
+            return self, np.zeros(len(y))
+        y = y if self.link == Link.LOG else np.clip(y / unit, -_MAX_SIZE, _MAX_SIZE)
+        visit = _Visit(attrs.evolve(self, unit=unit), task, X, y, factors)
+        used = visit.variances(self)
+        after, effects = visit.run(used)
+        for _ in range(_MAX_PASSES - 1):
+            found = visit.variances(after)
+            if np.abs(np.log(found / used)).max() < math.log(_SETTLED):
+                break
+            used = found
+            after, _ = visit.run(used)
+        effects[:unscaled] = 0.0
+        return after, effects
+
+
+class _Visit:
+    """A visit's terms, in this order: β, the task's slopes, its level, and then its categories."""
+
+    def __init__(
+        self, model: CrossedModel, task: str, X: Array, y: Array, factors: Mapping[str, Factor]
+    ) -> None:
+        self.model, self.y = model, y.copy()
+        X = np.clip(X[:, : len(model.mean)], -_MAX_SIZE, _MAX_SIZE)
+        self.dense = np.concatenate([X, X[:, 1:], X[:, :1]], axis=1)
+        self.keys = {_TASK: [task], **{name: factor.keys for name, factor in factors.items()}}
+        self.terms = [model.terms.get(name) or RandomEffects() for name in self.keys]
+        self.sizes = [len(keys) for keys in self.keys.values()]
+        self.starts = np.cumsum([0, *self.sizes[:-1]])
+        pairs = zip(self.terms, self.keys.values(), strict=True)
+        self.sites = np.concatenate([term.sites.of(keys) for term, keys in pairs])
+        self.codes = np.empty((len(y), len(factors)), np.intp)
+        for j, (_, codes) in enumerate(factors.values()):
+            self.codes[:, j] = np.where(codes < 0, -1, codes + self.starts[j + 1])
+
+    def variances(self, model: CrossedModel) -> Array:
+        """A model's variances: of each slope, of each of this visit's terms, and of the noise."""
+        terms = [
+            model.terms[name].variance if name in model.terms else _EFFECT for name in self.keys
+        ]
+        noise = max(model.noise[0] / model.noise[1], _MIN_VARIANCE)
+        return np.concatenate([_variance(model.slopes, model.link), terms, [noise]])
+
+    def run(self, variances: Array) -> tuple[CrossedModel, Array]:
+        """The model after a pass under these variances, and each row's effects along the way."""
+        model, d = self.model, len(self.model.mean)
+        slopes, prior = variances[: d - 1], np.repeat(variances[d - 1 : -1], self.sizes)
+        spreads = 1 / (self.sites[:, 0] + 1 / prior)
+        means = self.sites[:, 1] * spreads
+        mean = np.concatenate([model.mean, np.zeros(d - 1), means[:1]])
+        covariance = np.diag(np.concatenate([np.zeros(d), slopes, spreads[:1]]))
+        covariance[:d, :d] = model.covariance
+        noise = model.noise.copy()
+        noise[0] = variances[-1] * noise[1]
+        effects = _filter(
+            mean, covariance, means, spreads, self.dense, self.codes, self.y, model.link, noise
+        )
+        means[0], spreads[0] = mean[-1], covariance[-1, -1]
+
+        precision = np.maximum(1 / np.maximum(spreads, _MIN_VARIANCE**2) - 1 / prior, 0.0)
+        sites = np.column_stack([precision, means * (precision + 1 / prior), prior])
+        changes = np.add.reduceat(_site_sums(sites) - _site_sums(self.sites), self.starts, axis=1)
+        terms = model.terms.copy()
+        for k, (name, keys) in enumerate(self.keys.items()):
+            old, own = self.terms[k], sites[self.starts[k] :][: len(keys)].copy()
+            sums = old.sums + changes[:, k]
+            variance = float(_variance(sums, model.link))
+            terms[name] = RandomEffects(old.sites.updated(keys, own), sums, variance)
+        own_slopes = _sums(mean[d:-1], covariance.diagonal()[d:-1], slopes)
+        fixed = mean[:d].copy(), covariance[:d, :d].copy()
+        after = CrossedModel(
+            model.link, *fixed, model.slopes + own_slopes, noise, terms, model.unit
+        )
+        return after, effects
+
+
+def _first_unit(y: Array, spread: float | None) -> tuple[float | None, int]:
+    """The unit of numbers, if they have a spread, and the number of rows that it was read from."""
+    labelled = np.flatnonzero(~np.isnan(y))
+    differing = np.flatnonzero(np.abs(y[labelled] - y[labelled[:1]]) > LEAST_UNIT)
+    if not len(differing):
+        return spread, len(y)
+    first = labelled[: max(_UNIT_LABELS, int(differing[0]) + 1)]
+    rows = int(first[-1]) + 1 if len(first) >= _UNIT_LABELS else len(y)
+    return max(float(y[first].std()), spread or 0.0), rows
+
+
+def _first_sums(guess: float) -> Array:
+    return np.array([guess, 0.0, 1.0, 1.0])
+
+
+def _sums(means: Array, variances: Array, prior: Array) -> Array:
+    """What effects with this posterior add to the estimate of their variance, σ².
+
+    If the share γ of an effect's prior variance is explained, its mean m and variance v have
+    E m² = γ²σ² + γv, whatever that prior was. The rows are m², γv, γ² and γ.
+    """
+    shares = np.clip(1 - variances / prior, 0.0, 1.0)
+    return np.array([means * means, shares * variances, shares * shares, shares])
+
+
+def _site_sums(sites: Array) -> Array:
+    precision, shift, prior = sites.T
+    prior = np.where(prior > 0, prior, 1.0)  # an unknown key adds nothing, under any prior
+    variances = 1 / (precision + 1 / prior)
+    return _sums(shift * variances, variances, prior)
+
+
+def _variance(sums: Array, link: int) -> Array:
+    """The estimate of σ², kept above about its standard error so that it can always recover."""
+    squares, chance, weight, count = sums
+    estimate = np.maximum(squares - chance, chance / np.sqrt(count)) / weight
+    ceiling = _MAX_VARIANCE if link == Link.IDENTITY else _MAX_LOG_VARIANCE
+    variance: Array = np.minimum(np.maximum(estimate, _MIN_VARIANCE), ceiling)
+    return variance
+
+
+@kernel
+def _filter(
+    mean: Array,
+    covariance: Array,
+    means: Array,
+    variances: Array,
+    X: Array,
+    codes: NDArray[np.intp],
+    y: Array,
+    link: int,
+    noise: Array,
+) -> Array:
+    """Learn the rows in place, and return the sum of each one's effects from before its label.
+
+    `mean` and `covariance` are of the weights of X. `means` and `variances` are of the categories,
+    which `codes` index. A category joins the joint belief when its row comes, and when that is
+    full, all of them leave it.
+    """
+    (n, d), columns = X.shape, codes.shape[1]
+    room = d + min(_MAX_JOINT, len(means)) + columns
+    joint, P, gain = np.zeros(room), np.zeros((room, room)), np.zeros(room)
+    place, held = np.zeros(len(means), np.intp), np.zeros(room, np.intp)  # place 0 is outside
+    size, effects = d, np.zeros(n)
+    for j in range(d):
+        joint[j] = mean[j]
+        for k in range(d):
+            P[j, k] = covariance[j, k]
+    for i in range(n):
+        if size + columns > room:
+            size = _release(joint, P, held, d, size, means, variances, place)
+        for c in range(columns):
+            code = codes[i, c]
+            if code < 0:
+                continue
+            if place[code] == 0:
+                for k in range(size):
+                    P[size, k] = P[k, size] = 0.0
+                joint[size], P[size, size] = means[code], variances[code]
+                place[code], held[size] = size, code
+                size += 1
+            effects[i] += joint[place[code]]
+        if y[i] != y[i]:
+            continue
+
+        score, variance = effects[i], 0.0
+        for k in range(size):
+            gain[k] = 0.0
+        for j in range(d):
+            score += X[i, j] * joint[j]
+            for k in range(size):
+                gain[k] += X[i, j] * P[j, k]
+        for c in range(columns):
+            for k in range(size if codes[i, c] >= 0 else 0):
+                gain[k] += P[place[codes[i, c]], k]
+        for j in range(d):
+            variance += X[i, j] * gain[j]
+        for c in range(columns):
+            variance += gain[place[codes[i, c]]] if codes[i, c] >= 0 else 0.0
+        slope, curvature = _observe(score, max(variance, 0.0), y[i], link, noise)
+        for j in range(size):
+            joint[j] += slope * gain[j]
+            step = curvature * gain[j]
+            for k in range(size):
+                P[j, k] -= step * gain[k]
+    _release(joint, P, held, d, size, means, variances, place)
+    for j in range(d):
+        mean[j] = joint[j]
+        for k in range(d):
+            covariance[j, k] = (P[j, k] + P[k, j]) / 2
+    return effects
+
+
+@kernel
+def _release(
+    joint: Array,
+    P: Array,
+    held: NDArray[np.intp],
+    d: int,
+    size: int,
+    means: Array,
+    variances: Array,
+    place: NDArray[np.intp],
+) -> int:
+    """Take every category out of the joint belief, keeping its marginal. Return the size left."""
+    for j in range(d, size):
+        means[held[j]], variances[held[j]], place[held[j]] = joint[j], P[j, j], 0
+    return d
+
+
+@kernel
+def _observe(
+    score: float, variance: float, y: float, link: int, noise: Array
+) -> tuple[float, float]:
+    """The slope and curvature of ln P(y) in the score's mean. It updates the `noise` in place."""
+    if link == Link.LOGIT:  # MacKay's approximation
+        moderation = 1 / math.sqrt(1 + math.pi / 8 * variance)
+        miss = 1 / (1 + math.exp(min(y * moderation * score, _MAX_EXPONENT)))
+        return y * moderation * miss, moderation * moderation * miss * (1 - miss)
+    own = max(noise[0] / noise[1], _MIN_VARIANCE)
+    total = variance + own
+    slope, curvature = (y - score) / total, 1 / total
+    if link == Link.LOG:  # Laplace's, by Newton's steps from above the mode
+        mode = min(max(score, math.log(y + 1)), _MAX_EXPONENT)
+        for _ in range(_NEWTON_STEPS):
+            rate = math.exp(mode)
+            mode += (y - rate - (mode - score) / total) / (rate + 1 / total)
+        slope, curvature = (mode - score) / total, rate / (1 + rate * total)
+    noise[2] += 1
+    kept = noise[2] / (noise[2] + 1)  # a row weighs as its number, so a poor start fades
+    noise[0] = kept * noise[0] + (own * slope) ** 2
+    noise[1] = kept * noise[1] + own * curvature
+    return slope, curvature
