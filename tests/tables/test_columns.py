@@ -215,8 +215,8 @@ def test_a_declared_category_of_numbers_stays_one():
     assert (schema.columns[0].categories, schema.target.classes) == (("3", "1"), (2, 4))
 
 
-def test_a_column_of_lists_is_refused_unless_dropped():
-    frame = pl.DataFrame({"t": "a", "tags": [[1], [2]], "y": 5})
+def test_a_column_of_lists_of_words_is_refused_unless_dropped():
+    frame = pl.DataFrame({"t": "a", "tags": [["a"], ["b"]], "y": 5})
     with pytest.raises(LltkError, match=r"column 'tags': .* Drop the column"):
         read_tasks(frame, task="t", target="y")
     assert read_tasks(frame, task="t", target="y", drop="TAGS")[0].X.shape == (2, 0)
