@@ -82,6 +82,7 @@ class Context:
     rows: int = 1
     key: tuple[int, ...] = (0,)
     executor: Executor | None = None
+    _results: dict[tuple[object, ...], Any] | None = attrs.field(default=None, repr=False)
     _rng: np.random.Generator | None = attrs.field(default=None, init=False, repr=False)
 
     @property
@@ -128,7 +129,28 @@ class Context:
             clock=self.clock,
             rows=self.rows,
             key=(*self.key, key),
+            results=self._results,
         )
+
+    def once(self, name: str, function: Callable[..., T], *inputs: Any) -> T:
+        """`function(*inputs)`, shared by all the models of a visit that ask for it.
+
+        They then hold one result between them, in memory and in the state file. Do not change it.
+
+        Parameters
+        ----------
+        name
+            Stands for the function, and for all else that its result depends on.
+        inputs
+            They match if they are the same objects, or equal arrays of one dimension.
+        """
+        if self._results is None:
+            return function(*inputs)
+        key = name, *(x.tobytes() if getattr(x, "ndim", 0) == 1 else id(x) for x in inputs)
+        if key not in self._results:
+            self._results[key] = function(*inputs), inputs  # held, so that their ids stay theirs
+        result: T = self._results[key][0]
+        return result
 
     def ground_for(self, learner: Learner) -> GroundClass:
         """This context's ground class if another learner can use it, or else that one's default."""

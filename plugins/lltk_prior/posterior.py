@@ -143,14 +143,16 @@ class TaskPosterior:
             sd * ctx.learner.online().run(state, *rows, ctx)[1]
             for state, rows, (sd, _) in zip(states, levels, self.prior.noise_levels, strict=True)
         ]
-        weights = self._update(X, y, levels)
+        weights = self._update(X, y, levels, ctx)
         return shift + (scores[0] if weights is None else (weights * scores).sum(axis=0))
 
     def observe(self, X: Array, y: Array) -> None:
         """Learn the rows in place, with no learner."""
         self._update(X, y, self._whitened(X, y, self.classes)[1])
 
-    def _update(self, X: Array, y: Array, levels: list[Observations]) -> Array | None:
+    def _update(
+        self, X: Array, y: Array, levels: list[Observations], ctx: Context | None = None
+    ) -> Array | None:
         """Learn the rows. Return the weights (level, row) from before each label, if any differ."""
         passes = [  # a learner that took a filter as its state has run it already
             belief.last_pass or belief.run(*rows, self.classes)
@@ -161,7 +163,8 @@ class TaskPosterior:
             means, precisions = self.filters[0].run(*levels[0], True, passes[0].sites).sites
             scales = np.sqrt(precisions)
             X, y = X * scales[:, None], np.where(np.isnan(y), np.nan, means * scales)
-        self.summary = summarise(X, y, self.summary)
+        rows = X, y, self.summary  # for numbers, every prior of a visit has the same
+        self.summary = ctx.once("summary", summarise, *rows) if ctx else summarise(*rows)
         if len(passes) == 1:
             return None
         evidence, sds = np.array(self.evidence), np.array(self.prior.noise_levels)[:, 0].copy()
