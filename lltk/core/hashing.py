@@ -40,9 +40,13 @@ def row_hashes(task: Task) -> Hashes:
     """A hash of each row's features and label, by which a resumed run knows a taught row."""
     assert task.schema is not None
     hashes = scrambled(_bits(task.y))
-    for column, values in zip(task.schema.columns, task.X.T, strict=True):
-        if not _embeds(column):
-            hashes += scrambled(_cells(column, values) ^ np.uint64(hashed(column.name.casefold())))
+    columns, cells = task.schema.columns, _bits(task.X)
+    for j, column in enumerate(columns):
+        if column.kind == "category":
+            cells[:, j] = _category_hashes(column, task.X[:, j])
+    kept = [j for j, column in enumerate(columns) if not _embeds(column)]
+    salts = np.array([hashed(columns[j].name.casefold()) for j in kept], np.uint64)
+    hashes += scrambled(cells[:, kept] ^ salts).sum(axis=1, dtype=np.uint64)
     return hashes
 
 
@@ -73,9 +77,7 @@ def _embeds(column: Column) -> bool:
     return bool(column.model) and not column.name.endswith("[0]")
 
 
-def _cells(column: Column, values: Array) -> Hashes:
-    if column.kind != "category":
-        return _bits(values)
+def _category_hashes(column: Column, values: Array) -> Hashes:
     codes, inverse = np.unique(values, return_inverse=True)
     words = [column.categories[int(code)] if code == code else "" for code in codes.tolist()]
     hashes = np.array([hashed(word) for word in words], dtype=np.uint64)[inverse]
