@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.filesize import decimal
 
 from lltk import reports
 from lltk.cli import common
@@ -105,10 +106,14 @@ def run(
     if update.skipped:
         why = "at or before the time already learned" if timed else "that an earlier run taught"
         common.console(stderr=json).print(f"Skipped {counted(update.skipped, 'row')} {why}.\n")
+    size = state.stat().st_size if state else None
     if json:
-        common.print_json({**reports.as_json(update.report), "skipped": update.skipped})
+        extras = {"skipped": update.skipped, "state_bytes": size}
+        common.print_json({**reports.as_json(update.report), **extras})
     else:
         print_report(update.report, common.console())
+        if size:
+            common.console().print(f"\nThe saved state takes {decimal(size)}.")
 
 
 def _write_page(
