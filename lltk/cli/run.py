@@ -106,14 +106,12 @@ def run(
     if update.skipped:
         why = "at or before the time already learned" if timed else "that an earlier run taught"
         common.console(stderr=json).print(f"Skipped {counted(update.skipped, 'row')} {why}.\n")
-    size = state.stat().st_size if state else None
     if json:
-        extras = {"skipped": update.skipped, "state_bytes": size}
-        common.print_json({**reports.as_json(update.report), **extras})
+        common.print_json({**reports.as_json(update.report), "skipped": update.skipped})
     else:
         print_report(update.report, common.console())
-        if size:
-            common.console().print(f"\nThe saved state takes {decimal(size)}.")
+    if state:
+        common.console(stderr=json).print(f"The state takes {decimal(state.stat().st_size)}.")
 
 
 def _write_page(
