@@ -99,6 +99,7 @@ class ScoreRecorder(Bound):
     """Records each visit's raw scores, which an engine would turn into classes."""
 
     name = "lltk-testing-scores"
+    families = ("real", "binary", "count")
     interrupts: list[Interrupted] = attrs.field(factory=list, init=False)
 
     def observe(self, task: Task | None, step: Step, ctx: Context) -> Mapping[str, Any]:
