@@ -18,7 +18,7 @@ import polars as pl
 import lltk
 from lltk.datasets.digits import digit_tasks
 from tests.certifying.people import answer_sheet
-from tests.vote.questions.pools import certify, holds, near_the_limit
+from tests.vote.questions.pools import at_the_boundary, certify, holds
 
 DELTA = 0.05
 CLAIMS = {
@@ -113,22 +113,10 @@ def unrelated(options):
 
 
 def truth(options):
-    """Questions whose best rule just misses the claim: see `near_the_limit`."""
-    print(
-        f"Runs with any false certificate, of {options.runs}, with three questions at δ = {DELTA}"
-    )
+    print(f"Of {options.runs} runs at the boundary, with four questions each and δ = {DELTA}")
     for part in ("error", "recall", "precision", "retrieval"):
-        terms, false, certified = CLAIMS[part], 0, 0
-        for seed in range(options.runs):
-            rng = np.random.default_rng(seed)
-            X, *answers = near_the_limit(450, 3, rng, **terms)
-            labels = {name: np.where(y, 1.0, -1.0) for name, y in zip("abc", answers, strict=True)}
-            spec = ",".join(f"{key}={value}" for key, value in {**terms, "delta": DELTA}.items())
-            engine = certify(X, labels, spec, seed=seed, bounds=[])
-            names = [task.name for task in engine.report().tasks if task.certified]
-            false += any(not holds(engine.predict(q, X) > 0, labels[q] > 0, **terms) for q in names)
-            certified += len(names)
-        print(f"  {part:<12}{false:>4}, with {certified:,} certificates", flush=True)
+        passed, false = np.sum([at_the_boundary(s, CLAIMS[part]) for s in range(options.runs)], 0)
+        print(f"  {part:<12}{passed} passed a false pile, {false} had a false claim", flush=True)
 
 
 PARTS = {

@@ -3,6 +3,7 @@
 import numpy as np
 
 import lltk
+from lltk.certifying.identities import RowIndex
 
 
 def topics(rows=600, count=6, seed=0, d=8):
@@ -31,22 +32,40 @@ def holds(yes, truth, epsilon=None, recall=None, precision=None):
     return found >= (recall or 0) * truth.sum() and found >= (precision or 0) * yes.sum()
 
 
-def near_the_limit(rows, count, rng, epsilon=None, recall=None, precision=None):
-    """One feature, and the true answers to `count` questions, on which its rule just fails a claim.
+def at_the_boundary(seed, terms, rows=600, names="abcd"):
+    """Run until the first tests have ended, with the truth just on the wrong side of each.
 
-    The exceptions look like any other row, so no model can find them.
+    A first run, on a clean rule, shows which answers get frozen. One error more than a pile allows
+    is then hidden among its rows, which nobody has labelled, so a second run freezes the same.
+    Returns whether any such test passed, and whether any certificate is false.
     """
-    rule = np.arange(rows) < rows // 3
-    false_yes = int((1 - precision) * rule.sum() + 1e-9) + (not recall) if precision else 0
-    missed = int((rule.sum() - false_yes) * (1 - recall) / recall + 1e-9) + 1 if recall else 0
-    groups = [(rule, false_yes), (~rule, missed)]
-    if epsilon:
-        groups = [(rule | True, int(epsilon * rows + 1e-9) + 1)]
+    rng, rule = np.random.default_rng(seed), np.arange(rows) < rows // 3
+    X = rule[:, None] + 0.05 * rng.random((rows, 1))
+    order = np.argsort(RowIndex(lltk.Task("", X, rule)).keys)  # that of the pool, and of its piles
+    X, truth = X[order], {name: rule[order] for name in names}
+    options = ",".join(f"{key}={value}" for key, value in terms.items())
 
-    def truth():
-        flips = [rng.choice(np.flatnonzero(group), size, replace=False) for group, size in groups]
-        return rule ^ np.isin(np.arange(rows), np.concatenate(flips))
+    def trials():
+        engine = lltk.Engine(f"vote-sequential:{options},transfer=false", seed=seed, bounds=[])
+        tasks = [lltk.Task(name, X, 2.0 * y - 1) for name, y in truth.items()]
+        for _ in engine.learn_questions(tasks):
+            yield engine, {name: memory.trial for name, memory in engine.inspect()[1].items()}
 
-    answers = [truth() for _ in range(count)]
-    assert not holds(rule, answers[0], epsilon, recall, precision)
-    return rule[:, None] + 0.05 * rng.random((rows, 1)), *answers
+    frozen = {}
+    for _, now in trials():
+        frozen = {name: trial for name, trial in now.items() if trial} | frozen
+        if len(frozen) == len(names):
+            break
+    for name, trial in frozen.items():
+        pile = trial.piles[-1]
+        wrong = rng.choice(np.sort(pile.rows), pile.allowed + 1, replace=False)
+        truth[name][pile.rows] = trial.yes[pile.rows] ^ np.isin(pile.rows, wrong)
+    for engine, now in trials():
+        log = engine.attachment("labels", dict).trials
+        first = [name for name in names if now[name] and now[name].number == frozen[name].number]
+        certified = [task.name for task in engine.report().tasks if task.name in first]
+        if len(log.passed) >= len(names) and len(certified) == len(first):
+            break
+    assert all(np.array_equal(now[name].yes, frozen[name].yes) for name in certified)
+    false = [not holds(engine.predict(name, X) > 0, truth[name], **terms) for name in certified]
+    return bool(certified), any(false)

@@ -1,5 +1,7 @@
 """The features that all questions share, made from the pool's rows without any label."""
 
+from typing import Any
+
 import numpy as np
 import scipy
 
@@ -9,7 +11,7 @@ _ROW_COMPONENTS, _GRAPH_COMPONENTS = 96, 64  # the principal components kept of 
 _GRAPH_SHARE = 0.4  # of the features' variance
 _MOST_CLUSTERS = 400
 _ROWS_PER_CLUSTER = 10
-_CLUSTERING_ROWS, _CLUSTERING_STEPS = 20_000, 8
+_CLUSTERING_ROWS, _CLUSTERING_STEPS = 20_000, 5
 _NEAR_CLUSTERS, _FADING = 5, 2.0  # a row's tie to the cluster so far down its list is e⁻² as strong
 _LEAK = 0.05  # the smaller, the further a label spreads along the graph
 _LEAST_SHARE = 0.002  # of the variance, for which a principal component is kept in any case
@@ -21,10 +23,11 @@ def shared_features(X: Array, rng: np.random.Generator) -> Array:
     The graph joins rows through the centres of clusters (Liu, He and Chang 2010), so that time and
     memory are linear in the rows. Rows that the graph joins closely tend to get one answer.
     """
-    rows = _unit(_leading(X - X.mean(axis=0), _ROW_COMPONENTS))
+    single: Any = _unit(X - X.mean(axis=0)).astype(np.float32)  # twice as fast, and exact enough
+    rows = _unit(_leading(single, _ROW_COMPONENTS))
     clusters = min(_MOST_CLUSTERS, len(X) // _ROWS_PER_CLUSTER)
     if clusters <= _NEAR_CLUSTERS or not rows.any():
-        return rows
+        return rows.astype(float)
     distances = _distances(rows, _centres(rows, clusters, rng))
     distances -= distances.min(axis=1, keepdims=True)
     reach = np.partition(distances, _NEAR_CLUSTERS, axis=1)[:, [_NEAR_CLUSTERS]]
@@ -34,11 +37,11 @@ def shared_features(X: Array, rng: np.random.Generator) -> Array:
     places = ties @ (vectors / np.sqrt(1 + _LEAK - np.minimum(values, 1)))[:, :-1]
     places /= np.linalg.norm(places, axis=1, keepdims=True) + 1e-9
     places = _unit(_leading(places - places.mean(axis=0), _GRAPH_COMPONENTS))
-    return np.hstack([rows * np.sqrt(1 - _GRAPH_SHARE), places * np.sqrt(_GRAPH_SHARE)])
+    return np.hstack([rows * (1 - _GRAPH_SHARE) ** 0.5, places * _GRAPH_SHARE**0.5], dtype=float)
 
 
 def _unit(X: Array) -> Array:
-    scaled: Array = X / (np.sqrt(np.vdot(X, X) / len(X)) or 1.0)
+    scaled: Array = X / (float(np.vdot(X, X) / len(X)) ** 0.5 or 1.0)
     return scaled
 
 
@@ -56,13 +59,14 @@ def _centres(rows: Array, count: int, rng: np.random.Generator) -> Array:
     rows = rows[rng.permutation(len(rows))[:_CLUSTERING_ROWS]]
     centres = rows[:count]
     for _ in range(_CLUSTERING_STEPS):
-        nearest, sums = _distances(rows, centres).argmin(axis=1), 1e-9 * centres
-        np.add.at(sums, nearest, rows)
-        centres = sums / (np.bincount(nearest, minlength=count) + 1e-9)[:, None]
+        nearest = _distances(rows, centres).argmin(axis=1)
+        members = scipy.sparse.eye_array(count, dtype=rows.dtype, format="csc")[:, nearest]
+        sizes = members.sum(axis=1)[:, None]
+        centres = np.where(sizes > 0, members @ rows / np.maximum(sizes, 1), centres)
     return centres
 
 
 def _distances(rows: Array, centres: Array) -> Array:
     """Squared distances, less each row's squared length."""
-    distances: Array = np.square(centres).sum(axis=1) - 2 * rows @ centres.T
+    distances: Array = rows @ (-2 * centres.T) + np.square(centres).sum(axis=1)
     return distances
