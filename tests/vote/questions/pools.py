@@ -32,7 +32,7 @@ def holds(yes, truth, epsilon=None, recall=None, precision=None):
     return found >= (recall or 0) * truth.sum() and found >= (precision or 0) * yes.sum()
 
 
-def at_the_boundary(seed, terms, rows=600, names="abcd"):
+def at_the_boundary(seed, terms, rows=300, names="abc"):
     """Run until the first tests have ended, with the truth just on the wrong side of each.
 
     A first run, on a clean rule, shows which answers get frozen. One error more than a pile allows

@@ -14,7 +14,7 @@ _ROWS_PER_CLUSTER = 10
 _CLUSTERING_ROWS, _CLUSTERING_STEPS = 20_000, 5
 _NEAR_CLUSTERS, _FADING = 5, 2.0  # a row's tie to the cluster so far down its list is e⁻² as strong
 _LEAK = 0.05  # the smaller, the further a label spreads along the graph
-_LEAST_SHARE = 0.002  # of the variance, for which a principal component is kept in any case
+_LEAST_SHARE = 0.002  # of the variance, for which a component of the rows is kept in any case
 
 
 def shared_features(X: Array, rng: np.random.Generator) -> Array:
@@ -24,7 +24,7 @@ def shared_features(X: Array, rng: np.random.Generator) -> Array:
     memory are linear in the rows. Rows that the graph joins closely tend to get one answer.
     """
     single: Any = _unit(X - X.mean(axis=0)).astype(np.float32)  # twice as fast, and exact enough
-    rows = _unit(_leading(single, _ROW_COMPONENTS))
+    rows = _unit(_leading(single, _ROW_COMPONENTS, _LEAST_SHARE))
     clusters = min(_MOST_CLUSTERS, len(X) // _ROWS_PER_CLUSTER)
     if clusters <= _NEAR_CLUSTERS or not rows.any():
         return rows.astype(float)
@@ -45,12 +45,12 @@ def _unit(X: Array) -> Array:
     return scaled
 
 
-def _leading(X: Array, count: int) -> Array:
+def _leading(X: Array, count: int, least_share: float = 1.0) -> Array:
     """Centred rows as they are if they have few columns, or else their principal components."""
     if X.shape[1] <= count:
         return X
     values, vectors = np.linalg.eigh(X.T @ X)
-    count = max(count, int((values > _LEAST_SHARE * values.sum()).sum()))
+    count = max(count, int((values > least_share * values.sum()).sum()))
     return X @ vectors[:, -count:]
 
 
