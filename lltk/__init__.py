@@ -38,6 +38,7 @@ from lltk.core.times import Clock, Season
 from lltk.distances import Bracket, discrepancy, distance, majority_votes
 from lltk.engine import Engine
 from lltk.evaluating import Evaluation, evaluate
+from lltk.predicting.effects import Effect
 from lltk.predicting.explanations import Explanation
 from lltk.registry.hooks import hookimpl
 from lltk.registry.lookup import build, register, unregister
@@ -58,6 +59,7 @@ __all__ = [
     "Clock",
     "Context",
     "CountGaussian",
+    "Effect",
     "Engine",
     "Evaluation",
     "Explanation",

@@ -31,7 +31,7 @@ from lltk.core.tasks import OracleTask, Task, as_rows, is_frame, renamed
 from lltk.predicting import periods, ranges
 from lltk.predicting import visits as predicting
 from lltk.predicting.backtests import Backtester
-from lltk.predicting.explanations import Explanation, explain
+from lltk.predicting.explanations import Explanation, explain, task_effects
 from lltk.predicting.held_out import HeldOut, held_out
 from lltk.predicting.periods import Outcome
 from lltk.registry.lookup import build
@@ -240,7 +240,9 @@ class Engine:
         name, rows, schema = self._request(task, X)
         state = self._state or EngineState.begin(self._settings, rows.shape[1], schema)
         if state.model.meta.learns:
-            return predicting.predict(state, name, rows, schema)
+            return predicting.predict(
+                state, name, rows, schema, numbers=getattr(task, "rows", None)
+            )
         return certifying.predict(state, name, rows, schema, self._attachments)
 
     def quantiles(self, task: object, X: Any, levels: ArrayLike) -> Array:
@@ -342,13 +344,23 @@ class Engine:
         return state.model.state, MappingProxyType(state.model.memories), state.context(state.model)
 
     def explain(self, task: object = None) -> Explanation:
-        """What the tasks share and, given a `task`'s name, that task's own coefficients."""
-        state, memories, ctx = self.inspect()
-        name = None if task is None else self.name_of(task)
-        if name is not None and name not in memories:
-            raise LltkError(f"There is no task {name!r}. {suggest(name, memories)}")
-        memory = None if name is None else memories[name]
-        return explain(ctx.meta.explain(state, memory, ctx), self._begun().encoder)
+        """What the tasks share and, given a `task`'s name, that task's own effects."""
+        state, name = self._begun(), None if task is None else self.name_of(task)
+        if name is not None and name not in state.model.memories:
+            raise LltkError(f"There is no task {name!r}. {suggest(name, state.model.memories)}")
+        return explain(state, name)
+
+    def task_effects(self) -> pl.DataFrame:
+        """Every task's own effects, with a row for each task and term.
+
+        Returns
+        -------
+        polars.DataFrame
+            With `task`, `column`, `estimate`, `standard_error`, and the `lower` and `upper` ends of
+            a 95% interval. The term `(level)` is how far the task lies above the typical one, on
+            the average row. With many classes there is a column `class` too.
+        """
+        return task_effects(self._begun())
 
     def name_of(self, task: object) -> str:
         """The name that a task, or a value that names one, has or would get in this engine.
@@ -469,7 +481,9 @@ class Engine:
             when = read_times(X, self.schema) if is_frame(X) else None
             return periods.forecast_task(state, *self._request(task, X), when, levels)
         ranges.require_errors(state)
-        return predicting.forecast(state, *self._request(task, X), levels)
+        return predicting.forecast(
+            state, *self._request(task, X), levels, getattr(task, "rows", None)
+        )
 
     def _learn(
         self, task: Task | OracleTask, interval: float | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -45,14 +46,29 @@ class Step:
 class Knowledge:
     """What a meta-updater can show of its state. Any part may be missing.
 
-    `shared` and `covariance` are the mean and covariance, between tasks, of the linear
-    coefficients of `ctx.columns`, and `own` are one task's. `weights` are its candidates'.
+    Attributes
+    ----------
+    shared, covariance
+        The mean and covariance, between tasks, of the linear coefficients of `ctx.columns`, of
+        shapes (d,) and (d, d). A variance of 0 marks a column that has no effect per task.
+    own
+        One task's coefficients.
+    uncertainty, own_uncertainty, deviation_uncertainty
+        The covariances of the errors of `shared`, of `own`, and of `own` less `shared`.
+    freedom
+        The degrees of freedom of Student's distribution for those errors.
+    weights
+        Those of its candidates.
     """
 
     shared: Array | None = None
     covariance: Array | None = None
     own: Array | None = None
     weights: Mapping[str, float] = attrs.field(factory=dict)
+    uncertainty: Array | None = None
+    own_uncertainty: Array | None = None
+    deviation_uncertainty: Array | None = None
+    freedom: float = math.inf
 
 
 class MetaUpdater(Component, ABC):

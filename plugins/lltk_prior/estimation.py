@@ -116,7 +116,7 @@ def estimate(
     updater = VarianceUpdater(model, int(varying[: model.linear].sum()), guess.restricted(varying))
     variances = (start or guess).restricted(varying)
     for _ in range(steps):
-        fit = _MeanPosterior(batch, variances)
+        fit = MeanPosterior(batch, variances)
         variances, change = fit.step(updater)
         if change < tolerance:
             break
@@ -155,7 +155,7 @@ def _whitened(batch: SummaryBatch, variances: Variances, roots: Array) -> Array:
     return whiten(_times(X, variances.between) @ X.swapaxes(1, 2), noises, roots)
 
 
-class _MeanPosterior:
+class MeanPosterior:
     """The posterior of μ, N(`mean`, `mean_covariance`), under given variances."""
 
     def __init__(self, batch: SummaryBatch, variances: Variances) -> None:

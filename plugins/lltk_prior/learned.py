@@ -172,9 +172,8 @@ class LearnedPrior(MetaUpdater):
         population, expansion = state
         if expansion.added:
             return Knowledge()  # beside curves or trees, the coefficients are not the effects
-        fit = population.estimate(self._model(population, ctx))
-        own = self._posteriors(population, memory, ctx)[0].mean if memory else None
-        return Knowledge(shared=fit.prior.mean, covariance=fit.between, own=own)
+        fit = population.mixed_model(self._model(population, ctx))
+        return fit.of_task(memory.summary) if memory else fit.known
 
     def _expansion(self, ctx: Context) -> Expansion:
         return Expansion()
@@ -188,6 +187,7 @@ class LearnedPrior(MetaUpdater):
             factor=ctx.scale.factor,
             covariance=self.covariance,
             classes=not ctx.loss.residuals,
+            binary=ctx.loss.classes,
             task_noise=self.noise == "per-task",
         )
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import attrs
 
 from lltk import Array, state_type
-from lltk_prior.estimation import Archive, Estimate, archived, estimate
+from lltk_prior import sharpness
+from lltk_prior.estimation import Archive, archived, estimate
+from lltk_prior.inference import MixedModel, mixed_model
 from lltk_prior.posterior import Prior
 from lltk_prior.summaries import Summary
 from lltk_prior.variances import ModelSpec, Variances
@@ -33,8 +36,9 @@ _EARLY_VISITS, _MAX_TURNOVERS = 64, 4
 
 # The most steps of a fit, and the relative change at which it stops.
 _REFIT_STEPS, _REFIT_TOLERANCE = 8, 0.1
-_CAREFUL_STEPS, _CAREFUL_TOLERANCE = 20, 0.01
-_WIDE_STEPS = 2
+_CAREFUL_STEPS, _WIDE_STEPS = 50, 2
+
+_MIXED_MODELS: WeakKeyDictionary[TaskPopulation, MixedModel] = WeakKeyDictionary()
 
 
 @state_type("lltk_prior.Watch")
@@ -98,6 +102,7 @@ class TaskPopulation:
 
     Each visit shortens the `wait` for the next refit. `watch` detects a change in the stream.
     `dispersion` is the `evidence` of the latest `CountGaussian`, which all tasks share.
+    For two classes, `history` tells how sharp the earlier priors were.
     """
 
     archive: Archive
@@ -109,6 +114,7 @@ class TaskPopulation:
     wait: float = 0.0
     watch: Cusum = attrs.field(factory=Cusum)
     dispersion: Array | None = None
+    history: sharpness.History = ()
 
     def updated(self, name: str, summary: Summary, new: bool, loss: float | None) -> TaskPopulation:
         """The population with this summary in place of any that the task had.
@@ -123,21 +129,26 @@ class TaskPopulation:
             recent = dict(list(recent.items())[-((watch.run + 1) // 2) :])
             return TaskPopulation(self.archive, recent, tasks=len(recent), visits=len(recent))
         counts = self.tasks + new, self.visits + 1, self.wait - _refit_weight(summary)
-        return TaskPopulation(self.archive, recent, self.prior, self.variances, *counts, watch)
+        return TaskPopulation(
+            self.archive, recent, self.prior, self.variances, *counts, watch, history=self.history
+        )
 
-    def estimate(self, model: ModelSpec) -> Estimate:
-        """A careful fit to every task so far, for people to read."""
-        summaries = list(self.recent.values())
-        steps = _WIDE_STEPS if _RefitSchedule(model, summaries).wide else _CAREFUL_STEPS
-        return estimate(model, summaries, self.archive, self.variances, steps, _CAREFUL_TOLERANCE)
+    def mixed_model(self, model: ModelSpec) -> MixedModel:
+        """A careful fit to every task so far, for people to read. It is made once."""
+        if self not in _MIXED_MODELS:
+            summaries = list(self.recent.values())
+            steps = _WIDE_STEPS if _RefitSchedule(model, summaries).wide else _CAREFUL_STEPS
+            _MIXED_MODELS[self] = mixed_model(model, summaries, self.archive, self.variances, steps)
+        return _MIXED_MODELS[self]
 
     def refitted(self, model: ModelSpec, window: int | None) -> TaskPopulation:
         """The population with a new prior. Given a `window`, it forgets all older tasks."""
-        summaries = list(self.recent.values())
+        fresh = list(self.recent.items())[-sharpness.fresh_visits(self.history, self.visits) :]
+        summaries = [summary for _, summary in fresh]
         schedule = _RefitSchedule(model, summaries)
         capacity = window or schedule.capacity
         leaving = max(len(summaries) - capacity, 0)
-        recent, archive = dict(list(self.recent.items())[leaving:]), self.archive
+        recent, archive = dict(fresh[leaving:]), self.archive
         if leaving and self.variances and not window:
             # A sample of heavy tasks is enough to settle μ.
             older = summaries[:leaving][-capacity if schedule.heavy else 0 :]
@@ -146,7 +157,14 @@ class TaskPopulation:
             archive = archive.discounted_to(self.tasks - len(recent))
         steps = _WIDE_STEPS if schedule.wide else _REFIT_STEPS
         tolerance = max(len(recent) ** -0.5, _REFIT_TOLERANCE)  # less drowns in sampling error
+        haste = 1 if schedule.wide else sharpness.haste(self.history, self.visits)
+        tolerance /= haste**2
         fit = estimate(model, summaries[leaving:], archive, self.variances, steps, tolerance)
         longest = (window or _MAX_TURNOVERS * capacity) * _refit_weight(summaries[-1])
-        counts = self.tasks, self.visits, min(schedule.pause(self.visits), longest)
-        return TaskPopulation(archive, recent, fit.prior, fit.variances, *counts, self.watch)
+        counts = self.tasks, self.visits, min(schedule.pause(self.visits) // haste, longest)
+        history = self.history
+        if model.binary:
+            history = sharpness.recorded(history, self.visits, sharpness.sharpness(fit, model))
+        return TaskPopulation(
+            archive, recent, fit.prior, fit.variances, *counts, self.watch, history=history
+        )

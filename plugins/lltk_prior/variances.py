@@ -23,7 +23,7 @@ _TINY = 1e-10  # the least variance
 _INTERCEPT_VARIANCE = 4.0
 _ADDED_VARIANCE = 0.1  # the total of the added columns
 _BETWEEN_SHARE = 0.3  # Σ's part, where μ's is 1
-_MAX_LOG_ODDS_VARIANCE = 4.0  # the most for one column's effect; for numbers it is 1
+_MAX_LINK_VARIANCE, _MAX_SHARP_VARIANCE = 4.0, 25.0  # of one column's effect; for numbers it is 1
 
 # How many observations a guess counts as.
 _MEAN_GUESS_WEIGHT, _BETWEEN_GUESS_WEIGHT = 0.1, 3.0
@@ -65,7 +65,8 @@ class ModelSpec:
 
     Of the `width` columns, the first `linear` are a constant and the table's, and the rest are
     added ones. `spare` of the table's wait for later categories, and must not change any result.
-    (x − `centre`) × `factor` standardises the `linear` ones.
+    (x − `centre`) × `factor` standardises the `linear` ones. `classes` is true of counts too, and
+    `binary` of two classes alone, whose log-odds have no bound that the labels' spread would give.
     """
 
     width: int
@@ -76,6 +77,7 @@ class ModelSpec:
     covariance: Literal["shrunk", "full", "diagonal"]
     classes: bool
     task_noise: bool
+    binary: bool = False
 
     def first_guess(self, varying: NDArray[np.bool_]) -> Variances:
         """The variances before any task. The varying columns of each kind share one total."""
@@ -148,12 +150,17 @@ class VarianceUpdater:
         totals = np.add.reduceat(squares, starts) + weight * guess[starts]
         pooled = totals / (np.add.reduceat(counts, starts) + weight)
         kinds = np.searchsorted(starts, np.arange(len(guess)), side="right") - 1
-        return np.minimum(pooled[kinds], self.guess.shared)
+        limits = self.guess.shared.copy()
+        if self.model.binary:
+            limits[1 : self.linear] = _MAX_SHARP_VARIANCE
+        typical: Array = np.minimum(pooled[kinds], limits)
+        return typical
 
     def _ceiling(self) -> Array:
         """The largest variances. Collinear columns and separable classes would pass any."""
-        slope = _MAX_LOG_ODDS_VARIANCE if self.model.classes else 1.0
-        ceiling = np.full(len(self.guess.shared), slope)
+        ceiling = np.full(len(self.guess.shared), _MAX_LINK_VARIANCE if self.model.classes else 1.0)
+        if self.model.binary:
+            ceiling[: self.linear] = _MAX_SHARP_VARIANCE
         ceiling[0] = _INTERCEPT_VARIANCE
         return ceiling
 

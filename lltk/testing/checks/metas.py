@@ -23,6 +23,7 @@ from lltk.testing.runs import HELD_OUT_SEED, Harness, Run, Stream, trained, tran
 
 _TEST_ROWS = 20_000  # on which a certified task's true error is measured
 _MEASURING_ERROR = 5 * 0.5 / _TEST_ROWS**0.5  # five standard errors, at the most
+_COVARIANCES = ("covariance", "uncertainty", "own_uncertainty", "deviation_uncertainty")
 
 _EXPLAINS = overrides(MetaUpdater, "explain", "It explains nothing.")
 _CERTIFIES = Precondition(lambda run: run.form == "oracle", "It does not certify.")
@@ -58,7 +59,7 @@ def explanation_finite(run: Run, stream: Stream) -> None:
     d = len(ctx.columns)
     for memory in (None, *memories.values()):
         told = run.meta.explain(state, memory, ctx)
-        for name, shape in (("shared", (d,)), ("own", (d,)), ("covariance", (d, d))):
+        for name, shape in (("shared", (d,)), ("own", (d,)), *((n, (d, d)) for n in _COVARIANCES)):
             if (part := getattr(told, name)) is not None:
                 fine = np.shape(part) == shape and np.isfinite(part).all()
                 require(fine, f"For {d} columns, its `{name}` is {np.asarray(part).tolist()}.")

@@ -1,0 +1,51 @@
+"""Effects in words, for the terminal and the page."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lltk.core.losses import loss_named
+from lltk.reports.text import number
+
+if TYPE_CHECKING:
+    from lltk.engine import Engine
+    from lltk.predicting.effects import Effect
+
+SPREAD = (
+    "The interval is how well that is known. The spread is how much tasks differ in it (a standard "
+    "deviation), and a column that is constant within tasks has none."
+)
+_SCALES = {
+    "real": "{}",
+    "count": "the logarithm of the expected {}",
+    "binary": "the log-odds of {}",
+    "categorical": "the log-odds of each class of {}",
+}
+
+
+def scale_of(engine: Engine) -> str:
+    """What an engine's effects are measured in, such as "the log-odds of churn = yes"."""
+    family, target = (
+        loss_named(engine.choices["loss"]).family,
+        engine.schema and engine.schema.target,
+    )
+    name = target.name if target else "target" if family == "count" else "the target"
+    if family == "binary" and target and target.words and target.words[1]:
+        name = f"{name} = {target.words[1]}"
+    return _SCALES[family].format(name)
+
+
+def legend(engine: Engine) -> str:
+    """What an effect is."""
+    return f"The effect on {scale_of(engine)} of one unit of each column, in a typical task."
+
+
+def cells(effect: Effect) -> list[str]:
+    """The estimate, standard error, interval and spread."""
+    ends = "-" if effect.lower is None else f"{number(effect.lower)} to {number(effect.upper)}"
+    return [number(effect.estimate), number(effect.standard_error), ends, number(effect.spread)]
+
+
+def remark(effect: Effect) -> str:
+    """The level that a category is compared with."""
+    return "" if effect.reference is None else f"against {effect.reference}"

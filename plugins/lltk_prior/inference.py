@@ -1,0 +1,121 @@
+"""The linear mixed model for people to read: restricted maximum likelihood, with standard errors.
+
+It differs from the fit that predicts in two ways. μ is not shrunk toward 0, which would bias it.
+And a column that is constant within every task has no effect of its own in each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from lltk import Array, Knowledge
+from lltk_prior.estimation import Archive, MeanPosterior, SummaryBatch
+from lltk_prior.summaries import Summary
+from lltk_prior.variances import ModelSpec, Variances, VarianceUpdater
+
+_VAGUE = 1e4  # the prior variance of μ, in standardised units
+_MAX_CONDITION = 1e11  # of μ's precision: with hardly any noise, the prior must be less vague
+_ROWS_PER_COLUMN = 2  # with fewer rows, μ stays shrunk and gets no standard errors
+_ROUNDING = 1e-16  # a column with this share of its square within tasks is constant in them
+_TOLERANCE = 0.002
+
+
+@attrs.frozen(eq=False)
+class _Unshrunk(VarianceUpdater):
+    """Holds μ's prior as it is, and fits Σ for the `random` columns alone."""
+
+    random: NDArray[np.bool_]
+
+    def shared(self, old: Array, mean: Array, mean_covariance: Array) -> Array:
+        return old
+
+    def between(self, variances: Variances, deviations: Array, precision: Array) -> Array:
+        random, square = self.random, np.ix_(self.random, self.random)
+        updater = VarianceUpdater(self.model, int(random.sum()), self.guess.restricted(random))
+        between = np.zeros_like(variances.between)
+        between[square] = updater.between(
+            variances.restricted(random), deviations[:, random], precision[square]
+        )
+        return between
+
+
+@attrs.frozen(eq=False)
+class MixedModel:
+    """What is `known` of all tasks, and the `noise` variance, in the columns' own scale."""
+
+    known: Knowledge
+    noise: float
+
+    def of_task(self, summary: Summary) -> Knowledge:
+        """The same, with one task's best linear unbiased prediction (Henderson 1975)."""
+        mean, between, uncertainty = (
+            self.known.shared,
+            self.known.covariance,
+            self.known.uncertainty,
+        )
+        assert mean is not None
+        assert between is not None
+        root = summary.root(len(mean))
+        X, y = root[:, :-1], root[:, -1]
+        covariance = X @ between @ X.T + self.noise * np.eye(len(X))
+        gain = np.linalg.lstsq(covariance, X @ between, rcond=None)[0].T
+        known = attrs.evolve(self.known, own=mean + gain @ (y - X @ mean))
+        if uncertainty is None:
+            return known
+        trust = gain @ X  # how far the task's own rows decide its effects
+        rest = np.eye(len(mean)) - trust
+        return attrs.evolve(
+            known,
+            own_uncertainty=rest @ (between + uncertainty @ rest.T),
+            deviation_uncertainty=rest @ between + trust @ uncertainty @ trust.T,
+        )
+
+
+def mixed_model(
+    model: ModelSpec,
+    summaries: Sequence[Summary],
+    archive: Archive,
+    start: Variances | None,
+    steps: int,
+) -> MixedModel:
+    """Fit the tasks' summaries in at most so many `steps`. The model has no added columns."""
+    batch = SummaryBatch(model, summaries, archive)
+    varying, guess = batch.varying, model.first_guess(batch.varying)
+    # The first row of a summary holds the task's means, and the others what varies about them.
+    within, total = (
+        np.square(rows[:, :, :-1]).sum(axis=(0, 1)) for rows in (batch.raw[:, 1:], batch.raw)
+    )
+    random = (within > _ROUNDING * total)[varying]
+    random[0] = True
+    variances = (start or guess).restricted(varying)
+    rows, tasks = float(batch.counts.sum()), len(summaries) + archive.tasks
+    identified = rows >= _ROWS_PER_COLUMN * len(random)
+    vague = min(max(_MAX_CONDITION * variances.noise / rows / len(random), 1.0), _VAGUE)
+    variances = attrs.evolve(
+        variances,
+        between=variances.between * np.outer(random, random),
+        shared=np.full(len(random), vague) if identified else variances.shared,
+    )
+    updater = _Unshrunk(model, len(random), guess.restricted(varying), random)
+    for _ in range(steps):
+        variances, change = MeanPosterior(batch, variances).step(updater)
+        if change < _TOLERANCE:
+            break
+
+    fit = MeanPosterior(batch, variances)
+    back = batch.scaling[:-1, :-1][:, varying] * batch.unit
+    mean = back @ fit.mean
+    mean[0] += batch.centre
+    # Effects that are constant within tasks each use up one of them.
+    constant = batch.roots[:, 0, :-1][:, ~random]
+    freedom = tasks - 1 - (int(np.linalg.matrix_rank(constant)) if constant.size else 0)
+    known = Knowledge(shared=mean, covariance=back @ variances.between @ back.T)
+    if identified and freedom > 0:
+        known = attrs.evolve(
+            known, uncertainty=back @ fit.mean_covariance @ back.T, freedom=freedom
+        )
+    return MixedModel(known, 1.0 if model.classes else variances.noise * batch.unit**2)
