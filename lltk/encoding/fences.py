@@ -8,7 +8,7 @@ values have been seen, and moves out as wild ones keep coming, so a heavy tail i
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -26,8 +26,10 @@ NEAREST, FARTHEST = 5.0, 100.0
 """The fence's distance from the usual range, in ranges: after many values, and after few."""
 EARLY = 12
 """The first so many values are judged again as the others come."""
+CLAMPED = "Such values are put at its edge."
 _FREE_STRIKES, _VALUES_PER_STRIKE = 3, 2000  # wild values that do not move the fence
 _MAX_DOUBLINGS = 500  # more would overflow
+_PAIR = 10  # the range of two values alone counts as this much wider: they may be close by chance
 _FEWEST_PEERS = 4  # distinct values, before one is judged by them alone
 _NAMED = 5  # values that one notice lists
 
@@ -75,19 +77,20 @@ def usual_range(
     What most of them share is usual wherever it lies, so a task may be far from all earlier ones.
     `count` and `strikes` are as for `reach`, without these values. None of the values is NaN.
     """
-    ordered = np.sort(values)
-    if len(ordered) > 1 or low > high:
+    ordered, first = np.sort(values), low > high
+    if len(ordered) > 1 or first:
         middle = float(ordered[(len(ordered) - 1) // 2])
         low, high = min(low, float(ordered[len(ordered) // 2])), max(high, middle)
         low = min(low, high)
     while len(outside := ordered[(ordered < low) | (ordered > high)]):
         distances = np.maximum(low - outside, outside - high)
-        usual = count + len(np.unique(ordered)) - len(np.unique(outside))
-        margin = (high - low) * reach(usual, strikes) if high > low else distances.min()
-        if distances.min() > margin:  # the wild values among these move the fence too
-            margin = (high - low) * reach(usual, strikes + len(outside))
-        if not len(near := outside[distances <= margin]):
-            break
+        near = outside[distances <= NEAREST * (high - low)]
+        if not len(near):  # only the nearest is judged, as it may bring the fence in
+            usual = count + len(np.unique(ordered)) - len(np.unique(outside))
+            width = (high - low) * (_PAIR if first and usual <= 2 else 1)
+            if width and distances.min() > width * reach(usual, strikes + len(outside)):
+                break
+            near = outside[[distances.argmin()]]
         low, high = min(low, float(near[0])), max(high, float(near[-1]))
     return low, high
 
@@ -168,17 +171,28 @@ class LabelFence:
             with_early(self.early, labels),
         )
 
+    def judged_together(self, y: Array, name_of: Callable[[int], str]) -> tuple[Mask, LabelFence]:
+        """The wild ones of labels that many tasks give at once, and the fence after them."""
+        labels = y[~np.isnan(y)]
+        low, high = min(self.low, float(labels.min())), max(self.high, float(labels.max()))
+        wild = np.zeros(len(y), bool)
+        if (low, high) != (self.low, self.high):
+            low, high = self.low, self.high
+            for i in np.flatnonzero((y < low) | (y > high)).tolist() if self.suspects else ():
+                low, high = _confirmed(low, high, self.suspects.get(name_of(i)), float(y[i]))
+            low, high = usual_range(labels, low, high, self.count, self.strikes)
+            wild = (y < low) | (y > high)
+        suspects = {name_of(i): float(y[i]) for i in np.flatnonzero(wild).tolist()}
+        count, strikes = self.count + int((labels > low).sum()), self.strikes + int(wild.sum())
+        return wild, LabelFence(low, high, count, self.tasks, strikes, suspects)
+
     def _rulings(self, y: Array, suspect: float | None, new: bool) -> list[tuple[int, Mask]]:
         rows = np.flatnonzero(~np.isnan(y))
         labels, wild, rulings = y[rows], np.zeros(len(y), bool), []
         low, high = believed = self.low, self.high
         previous = suspect
         for i, label in enumerate(labels.tolist()):
-            if previous is not None and previous != label:  # two in a row are the task's own level
-                believed = (
-                    min(believed[0], max(previous, label)),
-                    max(believed[1], min(previous, label)),
-                )
+            believed = _confirmed(*believed, previous, label)
             seen = labels[: i + 1]
             in_doubt = i < EARLY and (low < self.low or high > self.high or wild.any())
             if in_doubt or not low - (high - low) <= label <= high + (high - low):
@@ -194,3 +208,13 @@ class LabelFence:
                 low, high = min(low, label), max(high, label)
             previous = label if wild[rows[i]] else None
         return rulings
+
+
+def _confirmed(low: float, high: float, wild: float | None, label: float) -> tuple[float, float]:
+    """The range, given a task's `wild` label and its next. Two in a row are the task's own level.
+
+    The same value twice is more likely a code for "missing".
+    """
+    if wild is None or wild == label:
+        return low, high
+    return min(low, max(wild, label)), max(high, min(wild, label))

@@ -24,9 +24,11 @@ from lltk.core.schemas import Schema
 from lltk.core.tasks import Task
 from lltk.core.times import written
 from lltk.encoding import Encoder
+from lltk.encoding.fences import CLAMPED, Mask, log_wild
 from lltk.encoding.targets import RealTarget
 from lltk.predicting import ranges
 from lltk.predicting.ranges import USUAL_LEVEL
+from lltk.predicting.screening import commit_period, screen_period
 from lltk.state.engine_state import EngineState, Model
 from lltk.state.monitor import BoundMonitor
 from lltk.state.timeline import (
@@ -122,6 +124,21 @@ def learn(
             f"The rows at {written(period.time, clock.dates)} cannot be learned: the engine has "
             f"learned up to {written(clock.now, clock.dates)}, and takes each time once, in order."
         )
+    wild, fence = screen_period(state, period)
+    outcome = _learn_some(state, period, labelled & ~wild, levels, monitor, executor)
+    commit_period(state, period, wild, fence)
+    return outcome
+
+
+def _learn_some(
+    state: EngineState,
+    period: Period,
+    labelled: Mask,
+    levels: Array,
+    monitor: BoundMonitor,
+    executor: Executor | None,
+) -> Outcome:
+    """Learn the `labelled` rows, and only forecast the others."""
     if labelled.all():
         return _learn(state, period, levels, monitor, executor)
     blank = forecast(state, period.take(~labelled), levels)
@@ -176,6 +193,9 @@ def _learn(
     state.excused.update(excused)
     if calibration:
         state.calibrator.commit(calibration)
+    for cell in visit.wild:
+        row = int(np.argmax(made.back == cell.row))
+        log_wild(period.names[period.owners[row]], [cell._replace(row=row)], period.rows, CLAMPED)
     return outcome
 
 

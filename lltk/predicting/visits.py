@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from lltk.components import Step
 from lltk.components.context import Context
@@ -17,8 +18,11 @@ from lltk.core.schemas import Schema
 from lltk.core.tasks import Task
 from lltk.encoding import Encoded, Encoder
 from lltk.predicting import ranges
+from lltk.predicting.screening import Screening, screen
 from lltk.state.engine_state import EngineState, Model
 from lltk.state.monitor import BoundMonitor
+
+Numbers = NDArray[np.integer[Any]] | None
 
 
 def learn(
@@ -38,40 +42,41 @@ def learn(
     if math.isnan(task.y[0]) and np.isnan(task.y).all():
         result = Result(name=task.name, rows=rows, labels=0, span=span)
         if levels is None:
-            return result, {"predictions": predict(state, task.name, task.X, task.schema)}
-        predictions, ends = forecast(state, task.name, task.X, task.schema, levels)
+            return result, {
+                "predictions": predict(state, task.name, task.X, task.schema, numbers=task.rows)
+            }
+        predictions, ends = forecast(state, task.name, task.X, task.schema, levels, task.rows)
         return result, {"predictions": predictions, "ranges": ends}
 
-    try:
-        visit = state.encoder.visit(task)
-    except LltkError as error:
-        raise LltkError(f"Task {task.name!r}: {error}") from None
-    X, y = visit.X, visit.y
-    if state.model.meta.retains_rows or state.model.learner.retains_rows:
-        X, y = read_only(X.copy()), read_only(y.copy())  # the caller may refill its arrays
-    seen = Task._of_checked(task.name, X, y)
+    screening = screen(state, task)
     # Nothing can predict the stream's very first label, not knowing even its units.
     start = 0 if state.visits else int(np.argmax(~np.isnan(task.y))) + 1
-
-    own = _attempt(state, state.model, seen, visit, start, executor)
-    others = {
-        name: _attempt(state, model, seen, visit, start, executor)
-        for name, model in state.baselines.items()
-    }
-    observed, excused = monitor.observe(seen, own.step, own.ctx)
-    predictions = visit.encoder.target.decode(own.scores, own.ctx.loss)
-    if visit.unscaled:
-        predictions[:start] = 0.0
-    labels = visit.encoder.target.aligned(task.y, task.schema.target)[0] if task.schema else task.y
-    checked = ranges.check(state, task.name, predictions, own.step, labels, start, interval)
+    runs = [_run(state, task.name, visit, start, executor) for _, visit in screening.versions]
+    run = runs[-1]
+    visit, (own, *others) = run.visit, run.attempts
+    observed, excused = monitor.observe(run.seen, own.step, own.ctx) if visit.labels else ({}, {})
+    labels, screened = visit.labels, None
+    if screening.altered:
+        labels = int(np.count_nonzero(~np.isnan(task.y)))
+        predictions = screening.spliced([each.predictions for each in runs])
+        checked = _spliced_ranges(state, runs, screening, start, interval)
+        losses, usual = _spliced_losses(state.loss, runs, screening, start)
+        screened = screening.record(task, usual)
+    else:
+        predictions = run.predictions
+        checked = ranges.check(
+            state, task.name, predictions, own.step, screening.y, start, interval
+        )
+        losses = [_mean(state.loss, each.scores, visit.y, start) for each in run.attempts]
     result = Result(
         name=task.name,
         rows=rows,
-        labels=visit.labels,
-        scored=visit.labels - bool(start),
-        loss=own.loss,
+        labels=labels,
+        scored=labels - bool(start),
+        loss=losses[0],
         coverage=checked.coverage,
-        baselines={name: attempt.loss for name, attempt in others.items()},
+        baselines=dict(zip(state.baselines, losses[1:], strict=True)),
+        screened=screened,
         span=span,
         facts=own.step.facts,
         observed=observed,
@@ -79,10 +84,11 @@ def learn(
     )
 
     state.commit(result, own.step, visit.encoder, excused)
-    for name, attempt in others.items():
-        state.baselines[name].commit(task.name, attempt.step)
+    for model, attempt in zip(state.baselines.values(), others, strict=True):
+        model.commit(task.name, attempt.step)
     if checked.calibration:
         state.calibrator.commit(checked.calibration)
+    screening.commit(state, task)
     return result, {"predictions": predictions, **checked.asked}
 
 
@@ -91,29 +97,97 @@ class _Attempt:
     ctx: Context
     step: Step
     scores: Array
-    loss: float | None
+
+
+@attrs.define(eq=False)
+class _Run:
+    """The `attempts` of the model and then of each baseline at one version of a visit."""
+
+    visit: Encoded
+    seen: Task
+    attempts: list[_Attempt]
+    predictions: Array
+
+
+def _run(
+    state: EngineState, name: str, visit: Encoded, start: int, executor: Executor | None
+) -> _Run:
+    X, y = visit.X, visit.y
+    if state.model.meta.retains_rows or state.model.learner.retains_rows:
+        X, y = read_only(X.copy()), read_only(y.copy())  # the caller may refill its arrays
+    seen = Task._of_checked(name, X, y)
+    models = state.model, *state.baselines.values()
+    attempts = [_attempt(state, model, seen, visit, executor) for model in models]
+    predictions = visit.encoder.target.decode(attempts[0].scores, state.loss)
+    if visit.unscaled:
+        predictions[:start] = 0.0
+    return _Run(visit, seen, attempts, predictions)
 
 
 def _attempt(
-    state: EngineState,
-    model: Model,
-    task: Task,
-    visit: Encoded,
-    start: int,
-    executor: Executor | None,
+    state: EngineState, model: Model, task: Task, visit: Encoded, executor: Executor | None
 ) -> _Attempt:
-    """One model's visit, scored from row `start` on, and not yet committed."""
-    ctx = state.context(model, visit.encoder, visit.scale, visit.labels, executor)
-    step = ctx.meta.learn(model.state, model.memories.get(task.name), task, ctx)
+    """One model's visit, not yet committed. If every label was wild, it only predicts."""
+    ctx = state.context(model, visit.encoder, visit.scale, visit.labels or 1, executor)
+    memory = model.memories.get(task.name)
+    if visit.labels:
+        step = ctx.meta.learn(model.state, memory, task, ctx)
+    else:
+        made = ctx.meta.forecast(model.state, memory, task.X, ctx)
+        step = Step(model.state, memory, made.scores, variances=made.variances)
     scores = visit.restricted(
         _checked(step.scores, (len(task.y), *visit.encoder.target.shape), model)
     )
     if visit.unscaled:  # the one label so far stands in for scores that would betray a later one
         scores = np.concatenate([np.zeros(visit.unscaled), scores[visit.unscaled :]])
-    if not start:
-        return _Attempt(ctx, step, scores, ctx.loss.mean(scores, task.y))
-    loss = ctx.loss.mean(scores[start:], task.y[start:]) if visit.labels > 1 else None
-    return _Attempt(ctx, step, scores, loss)
+    return _Attempt(ctx, step, scores)
+
+
+def _mean(loss: Loss, scores: Array, y: Array, start: int) -> float | None:
+    """The mean loss on the labelled rows from `start` on, if there is one."""
+    if start and np.isnan(y[start:]).all():
+        return None
+    return loss.mean(scores[start:], y[start:])
+
+
+def _spliced_losses(
+    loss: Loss, runs: list[_Run], screening: Screening, start: int
+) -> tuple[list[float | None], float | None]:
+    """Each model's loss on all labels, and the first one's on those that were learned."""
+    visit = runs[-1].visit
+    target = visit.encoder.target
+    # A wild first label is the origin of the scores until it is found out.
+    origins = [getattr(run.visit.encoder.target, "origin", None) or 0.0 for run in runs]
+    scores = [
+        screening.spliced(
+            [a.scores + (o - origins[-1]) for a, o in zip(each, origins, strict=True)]
+        )
+        for each in zip(*(run.attempts for run in runs), strict=True)
+    ]
+    y = target.encode(screening.y)
+    usual = _mean(loss, scores[0], visit.y, start) if visit.labels else None
+    return [_mean(loss, own, y, start) for own in scores], usual
+
+
+def _spliced_ranges(
+    state: EngineState, runs: list[_Run], screening: Screening, start: int, interval: float | None
+) -> ranges.RangeCheck:
+    """Ranges that learn from no wild label, and their coverage of all labels."""
+
+    def at(level: float) -> ranges.RangeCheck:
+        checks = []
+        for run in runs:
+            y = np.where(np.isnan(run.visit.y), np.nan, screening.y)
+            rows = run.seen.name, run.predictions, run.attempts[0].step, y
+            checks.append(ranges.check(state, *rows, start, level))
+        if not checks[-1].asked:
+            return checks[-1]
+        ends = screening.spliced([check.asked["ranges"] for check in checks])
+        coverage = ranges.coverage_of(ends, screening.y, level)
+        asked = {"ranges": ends, "coverage": coverage}
+        return ranges.RangeCheck(checks[-1].calibration, coverage, asked)
+
+    return attrs.evolve(at(ranges.USUAL_LEVEL), asked=at(interval).asked if interval else {})
 
 
 def predict(
@@ -123,21 +197,30 @@ def predict(
     schema: Schema | None,
     encoder: Encoder | None = None,
     loss: Loss | None = None,
+    numbers: Numbers = None,
 ) -> Array:
     """Predictions for a known task, or zero-shot for an unknown one. Nothing is learned.
 
     The `encoder`, and the `loss` that decides the form of a prediction, default to the state's.
+    `numbers` are those of the rows in their table, for notices.
     """
     encoder = encoder or state.encoder
-    return encoder.target.decode(scores_of(state, name, X, schema, encoder), loss or state.loss)
+    return encoder.target.decode(
+        scores_of(state, name, X, schema, encoder, numbers), loss or state.loss
+    )
 
 
 def scores_of(
-    state: EngineState, name: str, X: Array, schema: Schema | None, encoder: Encoder | None = None
+    state: EngineState,
+    name: str,
+    X: Array,
+    schema: Schema | None,
+    encoder: Encoder | None = None,
+    numbers: Numbers = None,
 ) -> Array:
     """The scores behind `predict`, before they are decoded."""
     model, encoder = state.model, encoder or state.encoder
-    rows = encoder.rows(X, schema, name)
+    rows = encoder.rows(X, schema, name, numbers)
     if not len(rows):
         return np.empty((0, *encoder.target.shape))
     ctx = state.context(model, encoder)
@@ -147,11 +230,16 @@ def scores_of(
 
 
 def forecast(
-    state: EngineState, name: str, X: Array, schema: Schema | None, levels: Array
+    state: EngineState,
+    name: str,
+    X: Array,
+    schema: Schema | None,
+    levels: Array,
+    numbers: Numbers = None,
 ) -> tuple[Array, Array]:
     """What `predict` gives for numbers or counts, and the quantiles at these rising `levels`."""
     model, target = state.model, state.encoder.target
-    rows = state.encoder.rows(X, schema, name)
+    rows = state.encoder.rows(X, schema, name, numbers)
     if not len(rows):
         return np.empty(0), np.empty((0, len(levels)))
     ctx = state.context(model)

@@ -11,6 +11,7 @@ import scipy
 from lltk.core.records import Report, Result
 from lltk.reports.forecasts import RIVALS, shown_baselines
 from lltk.reports.intervals import FEWEST_TASKS, Gain, paired_gain
+from lltk.reports.text import counted
 
 Answer = Literal["helped", "harmed", "unclear", "withheld"]
 
@@ -207,8 +208,20 @@ def _why_uncompared(report: Report) -> str:
     return "no baseline ran beside the model. Ask for them with Engine(baselines=True)."
 
 
+def _wild_cautions(visits: Sequence[Result]) -> Iterator[str]:
+    screened = [visit.screened for visit in visits if visit.screened and visit.screened.unlearned]
+    if screened:
+        rows = counted(sum(each.unlearned for each in screened), "row")
+        row, column, value = screened[0].values[0]
+        yield (
+            f"Wild values kept {rows} from being learned, such as {value:.15g} in {column!r} "
+            f"(row {row}). The losses still count such rows."
+        )
+
+
 def _cautions(visits: Sequence[Result], tasks: Sequence[Result]) -> Iterator[str]:
     yield from order_cautions(visits)
+    yield from _wild_cautions(visits)
     pooled = gain_over(tasks, "pooled")
     if pooled and pooled.direction < 0 and not is_sorted(visits):
         yield "One model for all tasks (pooled) had a clearly lower loss than this run."

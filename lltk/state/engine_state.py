@@ -24,6 +24,7 @@ from lltk.core.state_types import state_type
 from lltk.core.times import Clock
 from lltk.encoding import Encoder
 from lltk.encoding.encoder import Scale
+from lltk.encoding.fences import LabelFence
 from lltk.registry.lookup import build, offers
 from lltk.state.timeline import LOSSES_AT, Timeline
 
@@ -103,7 +104,8 @@ class EngineState:
 
     `visits` are those that it learned from. `excused` holds the reason of each bound that
     cannot apply any more. The `calibrator` has the model's errors on numbers or counts. With a
-    time column, a `timeline` takes the place of the visits.
+    time column, a `timeline` takes the place of the visits. The `fence` tells wild labels, and the
+    first `restarted` visits were forgotten because of one.
     """
 
     seed: int
@@ -117,6 +119,8 @@ class EngineState:
     calibrator: Calibrator = attrs.field(default=attrs.Factory(_calibrator_for, takes_self=True))
     timeline: Timeline | None = None
     _numbers: dict[str, int] = attrs.field(factory=dict, init=False)
+    fence: LabelFence | None = None
+    restarted: int = 0
     _columns: tuple[object, tuple[str, ...]] | None = attrs.field(default=None, init=False)
 
     @classmethod
@@ -162,6 +166,15 @@ class EngineState:
             new = islice(self.model.memories, len(numbers), None)
             numbers.update(zip(new, count(len(numbers)), strict=False))
         return numbers
+
+    def restart(self, encoder: Encoder) -> None:
+        """Forget all that was learned, and go on under this encoder. The record stays."""
+        self.encoder, self.restarted = encoder, len(self.visits)
+        self.calibrator = Calibrator.after({})
+        for model in (self.model, *self.baselines.values()):
+            ctx = self.context(model)
+            model.state = ctx.meta.init(ctx.child(_INIT))
+            model.memories.update(dict.fromkeys(model.memories))
 
     def context(
         self,

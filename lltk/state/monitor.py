@@ -12,7 +12,7 @@ from lltk.components import Bound, Step
 from lltk.components.base import require_family
 from lltk.components.context import Context
 from lltk.core.errors import LltkError, UnmetNeed, cause
-from lltk.core.records import BOUND_FAILED, Guarantee, Record
+from lltk.core.records import BOUND_FAILED, Guarantee, Record, Result
 from lltk.core.tasks import Task
 from lltk.registry.lookup import build, offers
 from lltk.state.codec import encode
@@ -95,7 +95,8 @@ class BoundMonitor:
         state = self._state
         reason = self._unusable.get(name) or state.excused.get(name)
         totals = state.timeline.totals if state.timeline else {}
-        if reason or not (state.visits or name in totals):
+        visits = [visit for visit in state.visits[state.restarted :] if _taught(visit)]
+        if reason or not (visits or name in totals):
             unready = (
                 "No period has been scored" if state.timeline else "No labels have been learned"
             )
@@ -105,14 +106,30 @@ class BoundMonitor:
             if state.timeline:
                 found = self._bounds[name].evaluate_total(totals[name], ctx)
             else:
-                found = self._bounds[name].evaluate(Record(state.visits, name), ctx)
+                found = self._bounds[name].evaluate(Record(visits, name), ctx)
             if not isinstance(found, Guarantee) or found.value != found.value:
                 raise LltkError(f"evaluate must return a Guarantee without NaN, not {found!r}.")
             if found.value is not None and math.isinf(found.value):
                 raise UnmetNeed("Its value is not finite for this run.")
-            return attrs.evolve(found, name=name)
+            return attrs.evolve(found, name=name, quantity=found.quantity + _scope(state, found))
         except Exception as error:
             return Guarantee(value=None, reason=_reason(error))
+
+
+def _taught(visit: Result) -> bool:
+    return not visit.screened or visit.screened.unlearned < visit.labels
+
+
+def _scope(state: EngineState, found: Guarantee) -> str:
+    """What to add to a bound's quantity, where wild values kept some labels from being learned."""
+    scope = ", since learning began afresh" if state.restarted else ""
+    if screened := [visit.screened for visit in state.visits[state.restarted :] if visit.screened]:
+        unlearned = sum(each.unlearned for each in screened)
+        blank = f"the labels of {unlearned:,} wild row(s) been blank and no other"
+        scope += f", had {blank if unlearned else 'no label been'} in doubt"
+    if state.timeline and state.fence and state.fence.strikes:
+        scope += f", without {state.fence.strikes:,} wild label(s)"
+    return scope if found.applies else ""
 
 
 def _reason(error: Exception) -> str:
