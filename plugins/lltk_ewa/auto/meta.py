@@ -138,7 +138,8 @@ class Ensemble:
         rota = self.rota.updated(worth, loss, ctx.rows) if self.rota and not memory else self.rota
         shown = shares + _SHARE_DECAY * (self.shares - shares)
         after = Ensemble(self.candidates, self.names, tuple(states), hedge, blend, shown, rota)
-        return Step(after, (tuple(memories), recent, tuple(steps)), mixed, facts)
+        memory = tuple(memories), recent, tuple(steps)
+        return Step(after, memory, mixed, facts, variances=steps[0].variances)
 
 
 @attrs.frozen
@@ -189,6 +190,13 @@ class Auto(MetaUpdater):
         if state.rota and len(advice) == 1:
             return advice[0]
         return state.hedge.weights @ state.mixed(memory, advice, np.full(len(X), np.nan), ctx)[1]
+
+    def forecast(self, state: Ensemble, memory: Memory | None, X: Array, ctx: Context) -> Forecast:
+        """The mixed scores, with the variances of the first candidate, which never rests."""
+        _, meta, known, own = next(state.members(memory, ctx))
+        return Forecast(
+            self.predict(state, memory, X, ctx), meta.forecast(*known, X, own).variances
+        )
 
     def learn(self, state: Ensemble, memory: Memory | None, task: Task, ctx: Context) -> Step:
         return state.learn(memory, task, ctx)
