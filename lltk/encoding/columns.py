@@ -207,6 +207,8 @@ class Layout:
                     f"The column {ours.name!r} is missing. {suggest(ours.name, theirs)}"
                 )
             j, column = sources[ours.name] = found
+            if column is ours:
+                continue
             if self._refuses(ours, column) and not np.isnan(X[:, j]).all():
                 raise LltkError(_changed_kind(ours, column))
             if conflict := units.conflict(ours.unit, column.unit, X[:, j]):

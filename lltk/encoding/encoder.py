@@ -21,12 +21,14 @@ from lltk.encoding.blocks import pooled_anchor, pooled_moments
 from lltk.encoding.classes import CategoricalTarget
 from lltk.encoding.columns import Layout
 from lltk.encoding.counts import CountTarget
+from lltk.encoding.crossed import Factor
 from lltk.encoding.fences import Cell, Mask, log_wild
 from lltk.encoding.ids import IdEffects
 from lltk.encoding.scaling import Anchor, Moments
 from lltk.encoding.targets import LEAST_UNIT, BinaryTarget, RealTarget, TargetEncoder
 
 _IDENTITY = Identity()
+_OWNERS = " "  # the name of their term, which no column has
 _CLAMPED = "Such values are put at its edge."
 
 Scale = tuple[Representation, float | None, float | None]
@@ -128,8 +130,11 @@ class Encoder:
         """The scale that a new task would start from."""
         return self._standard(self.moments), self.target.spread, self.target.floor(self.target)
 
-    def visit(self, task: Task) -> Encoded:
-        """Encode a visit. Its features count toward the scale, its labels not."""
+    def visit(self, task: Task, owners: Factor | None = None) -> Encoded:
+        """Encode a visit. Its features count toward the scale, its labels not.
+
+        A period's rows have their `owners`, whose levels are then kept out of the effects of ids.
+        """
         y, before, target, labels = self._labels(task)
         complete = labels == len(y)
         X, layout = self._matrix(task.X, task.schema, learn=True)
@@ -148,7 +153,8 @@ class Encoder:
         if layout and layout.shrunk:  # the effects come from labels, so they stay out of the scale
             factors = layout.factors(task.X, task.schema)
             old = ids or IdEffects.start(X.shape[1], layout.effects, target)
-            ids, running = old.updated(task.name, X, y, factors, before)
+            terms = {**factors, _OWNERS: owners} if owners else factors
+            ids, running = old.updated(task.name, X, y, terms, before)
             X = old.rows(X, factors)
         after = Encoder(self.width, target, layout, anchor, kept, ids)
         standard = self._standard(moments)

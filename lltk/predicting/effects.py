@@ -85,7 +85,8 @@ class Terms:
             limits = _UNDETERMINED * (encoder.target.spread or 1.0) * scaling
             average = encoder.moments.mean
 
-        contrasts, place_of = to_raw.copy(), {name: j for j, name in enumerate(columns) if name}
+        own = columns[: len(columns) - (encoder.layout.effects if encoder.layout else 0)]
+        contrasts, place_of = to_raw.copy(), {name: j for j, name in enumerate(own) if name}
         references: dict[str, str] = {}
         for column, slots in encoder.layout.categories.items() if encoder.layout else ():
             keys = [key for key in slots.names() if key is not None]

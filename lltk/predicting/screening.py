@@ -137,7 +137,8 @@ def _restart_if_spoiled(state: EngineState) -> None:
     if not found:
         return
     old, fence = state.encoder, state.fence
-    encoder = Encoder.start(old.width, old.schema, state.loss, scale=True)
+    ids = bool(old.layout and old.layout.effects)
+    encoder = Encoder.start(old.width, old.schema, state.loss, scale=True, ids=ids)
     target = old.target
     if fence:
         labels = np.array([fence.low, fence.high]) if fence.early is None else fence.early

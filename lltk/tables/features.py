@@ -14,7 +14,7 @@ from lltk.tables.words import boolean_words, lookalikes, parse_booleans, quoted
 
 _NO_DATA = (3.4028235e38, 9.96921e36)  # float32's largest and netCDF's fill value
 _NO_DATA_TOLERANCE = 1e-5  # relative, since they are printed with few digits
-_HUGE = 1e36  # below both, so that few values need a closer look
+HUGE = 1e36  # below both, so that few values need a closer look
 _ALSO_CATEGORIES = ("none", "nil", "missing")  # as in none, low and high
 _SHOWN = 3  # the categories that a description names
 
@@ -44,7 +44,7 @@ def read_feature(raw: RawColumn) -> tuple[Array, Column]:
 def finite_values(raw: RawColumn, values: Array) -> Array:
     """The values, changed in place: NaN for any that would spoil arithmetic, and 0 for -0."""
     values += 0.0
-    huge = (values > _HUGE) | (values < -_HUGE)
+    huge = (values > HUGE) | (values < -HUGE)
     sizes = np.minimum(np.abs(values[huge]), LARGEST)
     no_data = np.isclose(sizes[:, None], _NO_DATA, rtol=_NO_DATA_TOLERANCE).any(axis=1)
     huge[huge.copy()] = (sizes == LARGEST) | no_data

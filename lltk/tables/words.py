@@ -10,7 +10,7 @@ import polars as pl
 from lltk.core.arrays import Array
 from lltk.tables.table import Indices, Mask
 
-_MISSING = (
+MISSING = (
     *("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "<na>", "null", "(null)", "\\n"),
     *("none", "nil", "missing", "(blank)", "-", "--", "---", "–", "—", ".", "..", "?"),
     *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"),
@@ -45,7 +45,7 @@ def name_key(name: str) -> str:
 
 def is_missing(words: pl.Series) -> Mask:
     """Which words stand for a missing value."""
-    return _among(words, _MISSING)
+    return _among(words, MISSING)
 
 
 def parse_booleans(words: pl.Series) -> Array:
@@ -71,9 +71,14 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= _QUOTED else text[: _QUOTED - 3] + "…")
 
 
+def lookalike_keys(names: pl.Series) -> pl.Series:
+    """The names without their letter case, spacing and any final full stop."""
+    return names.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s|\.$", "")
+
+
 def lookalikes(names: pl.Series) -> tuple[str, str] | None:
     """The first two names that differ only in letter case, spacing or a final full stop."""
-    keys = names.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s|\.$", "")
+    keys = lookalike_keys(names)
     repeats = (~keys.is_first_distinct()).arg_true()
     if not len(repeats):
         return None

@@ -30,6 +30,7 @@ from lltk_prior.variances import ModelSpec
 
 _DECISIVE = 3.0  # the log-odds by which a task's rows must prefer its old prior to keep it
 _FEW_ROWS = 8  # a learner that has seen no more loses little by starting afresh
+_SERVED_CELLS = 2**20  # of the covariances that are kept for tasks that are being predicted
 _IDENTITY = Identity()
 
 
@@ -116,6 +117,10 @@ class LearnedPrior(MetaUpdater):
     noise: Literal["shared", "per-task"] = "shared"
     window: int | None = attrs.field(default=None, validator=optional(ge(2)))
 
+    @property
+    def reads_ahead(self) -> bool:
+        return False
+
     def init(self, ctx: Context) -> State:
         expansion = self._expansion(ctx)
         archive = Archive.empty(len(ctx.columns) + expansion.added)
@@ -135,7 +140,7 @@ class LearnedPrior(MetaUpdater):
         """The scores, with the posterior and the columns that they come from."""
         population, expansion = state
         columns = memory.columns if memory else expansion.columns
-        posterior, previous = self._posteriors(population, memory, ctx)
+        posterior, previous = self._served(population, memory, ctx)
         if states := _follows(memory) and posterior.learner_states(ctx):
             return posterior.predict(states, columns(X)[0], ctx), posterior, columns
         start = _learner_start(memory, columns, posterior, previous, ctx)
@@ -158,6 +163,8 @@ class LearnedPrior(MetaUpdater):
 
         loss = ctx.loss.mean(scores, task.y) if self.window else None
         population = population.updated(task.name, posterior.summary, memory is None, loss)
+        if population.prior:
+            population.prior.served.clear()
         if population.wait <= 0:
             population = population.refitted(self._model(population, ctx), self.window)
         if posterior.dispersion is not None:
@@ -190,6 +197,19 @@ class LearnedPrior(MetaUpdater):
             binary=ctx.loss.classes,
             task_noise=self.noise == "per-task",
         )
+
+    def _served(
+        self, population: TaskPopulation, memory: TaskMemory | None, ctx: Context
+    ) -> tuple[TaskPosterior, TaskPosterior]:
+        """`_posteriors`, to be read only. They are kept, as rows often come one at a time."""
+        if (prior := population.prior) is None:
+            return self._posteriors(population, memory, ctx)
+        key = memory, None if population.dispersion is None else population.dispersion.tobytes()
+        if (found := prior.served.get(key)) is None:
+            if len(prior.served) * prior.covariance.size > _SERVED_CELLS:
+                prior.served.clear()
+            found = prior.served[key] = self._posteriors(population, memory, ctx)
+        return found
 
     def _posteriors(
         self, population: TaskPopulation, memory: TaskMemory | None, ctx: Context

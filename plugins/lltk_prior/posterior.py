@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 
 import attrs
@@ -54,6 +54,11 @@ class Prior:
         scale = np.sqrt(variances if ill_scaled else np.ones(len(variances)))[:, None]
         values, vectors = np.linalg.eigh(self.covariance / self.noise / scale / scale.T)
         return Whitened(self.mean, scale * (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T)
+
+    @cached_property
+    def served(self) -> dict[Hashable, tuple[TaskPosterior, TaskPosterior]]:
+        """The posteriors of tasks that were lately predicted under it. They are not saved."""
+        return {}
 
     @cached_property
     def noise_levels(self) -> list[tuple[float, float]]:

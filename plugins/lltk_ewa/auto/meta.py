@@ -167,6 +167,11 @@ class Auto(MetaUpdater):
     def retains_rows(self) -> bool:
         return self.boosted or any(map(keeps_rows, self.candidates or ()))
 
+    @property
+    def reads_ahead(self) -> bool:
+        listed = self.candidates or ()
+        return any((c[0] if isinstance(c, tuple) else c).reads_ahead for c in listed)
+
     def check(self, ctx: Context) -> None:
         super().check(ctx)
         for choice, _ in self._choices(ctx):
