@@ -105,6 +105,14 @@ class MetaUpdater(Component, ABC):
         """Whether it keeps raw rows, beyond any that its learner keeps."""
         return False
 
+    @property
+    def reads_ahead(self) -> bool:
+        """Whether a row's score may depend on the features of the visit's later rows.
+
+        If not, a row's effects of ids may draw on the labels of the visit's earlier rows.
+        """
+        return True
+
     def check(self, ctx: Context) -> None:
         super().check(ctx)
         if self.needs_offset and ctx.loss.family == "count" and not ctx.learner.takes_offset:

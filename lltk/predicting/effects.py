@@ -85,8 +85,9 @@ class Terms:
             limits = _UNDETERMINED * (encoder.target.spread or 1.0) * scaling
             average = encoder.moments.mean
 
-        own = columns[: len(columns) - (encoder.layout.effects if encoder.layout else 0)]
-        contrasts, place_of = to_raw.copy(), {name: j for j, name in enumerate(own) if name}
+        if encoder.layout and (hidden := encoder.layout.effects):  # ids' effects are no terms
+            columns = (*columns[:-hidden], *[""] * hidden)
+        contrasts, place_of = to_raw.copy(), {name: j for j, name in enumerate(columns) if name}
         references: dict[str, str] = {}
         for column, slots in encoder.layout.categories.items() if encoder.layout else ():
             keys = [key for key in slots.names() if key is not None]
