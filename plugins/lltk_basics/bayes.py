@@ -16,6 +16,7 @@ from lltk import (
     UnmetNeed,
     state_type,
 )
+from lltk_basics import log_determinant
 
 
 @state_type("lltk_basics.Posterior")
@@ -100,6 +101,17 @@ class Bayes(OnlineLearner):
         if isinstance(state, Posterior | CountPosterior):
             state.last_pass = None  # a task's memory must not grow with its rows
         return state, Forecast(passed.scores, 1 + passed.variances)
+
+    def regret(self, Z: Array, y: Array, ctx: Context) -> float:
+        """For classes, all that is known of the best member is that its loss is 0 or more."""
+        most = sum(self.comparator_and_regret(Z, y, np.zeros(len(y)), ctx))
+        return most if ctx.loss.classes else most - ctx.loss.mean(Z @ np.linalg.lstsq(Z, y)[0], y)
+
+    def comparator_and_regret(
+        self, Z: Array, y: Array, offset: Array, ctx: Context
+    ) -> tuple[float, float]:
+        belief = self.init(Z.shape[1], ctx)
+        return log_determinant.comparator_and_regret(belief, self.penalty, Z, y, offset, ctx.loss)
 
     def replay(self, X: Array, y: Array, matrix: Array, ctx: Context) -> Array:
         if ctx.loss.family == "count":

@@ -1,5 +1,6 @@
 """Exponentially weighted aggregation within a task: Algorithm 3 of Alquier, Mai and Pontil."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import attrs
@@ -13,16 +14,37 @@ from lltk_basics.regrets import ewa_rate_convex, ewa_regret_convex, ewa_regret_e
 @state_type("lltk_basics.Standings")
 @attrs.frozen(eq=False)
 class EwaState:
-    """The fields of a `Hedge` over the members, from equal weights. A `rate` of 0 is AdaHedge's."""
+    """The fields of a `Hedge` over the members. A `rate` of 0 is AdaHedge's."""
 
     behind: Array
     rate: float
     gap: float = 0.0
+    prior: Array | None = None
 
     @property
     def hedge(self) -> Hedge:
-        prior = np.full(len(self.behind), 1 / len(self.behind))
+        size = len(self.behind)
+        prior = np.full(size, 1 / size) if self.prior is None else self.prior
         return Hedge(prior, self.behind, self.rate or None, self.gap)
+
+    @property
+    def hypotheses(self) -> float:
+        """What takes the place of |H| in rates and bounds: 1 over the least prior weight."""
+        return len(self.behind) if self.prior is None else float(1 / self.prior.min())
+
+    def after(self, hedge: Hedge) -> "EwaState":
+        return EwaState(hedge.behind, self.rate, hedge.gap, self.prior)
+
+
+def _as_prior(masses: Iterable[float] | None) -> tuple[float, ...] | None:
+    if masses is None:
+        return None
+    listed = isinstance(masses, Iterable) and not isinstance(masses, str)
+    if not (prior := tuple(map(float, masses)) if listed else ()) or not all(
+        0 < p < np.inf for p in prior
+    ):
+        raise ValueError("prior must be a list with a weight above 0 for each member.")
+    return prior
 
 
 @attrs.frozen
@@ -36,15 +58,19 @@ class Ewa(OnlineLearner):
         √(8 ln|H|/m)/C under others; or by default AdaHedge's.
     loss_bound
         C, the largest loss. Only "theorem" uses it.
+    prior
+        μ₁, a weight for each member, in their order. They are equal by default.
     """
 
     takes_offset = True
     example_runs = (
         {"learner": "ewa:learning_rate=0.5"},
         {"learner": "ewa:learning_rate=theorem,loss_bound=4"},
+        {"learner": "ewa:prior=[9,1,2]", "columns": 3},
     )
     learning_rate: float | Literal["theorem"] | None = attrs.field(default=None)
     loss_bound: float | None = attrs.field(default=None, validator=optional(gt(0)))
+    prior: tuple[float, ...] | None = attrs.field(default=None, converter=_as_prior)
 
     @learning_rate.validator
     def _check_learning_rate(self, _: object, rate: float | str | None) -> None:
@@ -64,37 +90,48 @@ class Ewa(OnlineLearner):
 
     def init(self, d: int, ctx: Context) -> EwaState:
         size = len(ctx.ground.members(d) or ())
-        return EwaState(np.zeros(size), self._rate(size, ctx.rows, ctx.loss))
+        if self.prior and len(self.prior) != size:
+            raise UnmetNeed(
+                f"ewa needs a prior weight for each of the {size} members of {ctx.ground.name}, "
+                f"and was given {len(self.prior)}."
+            )
+        prior = Hedge.start(size, prior=self.prior).prior if self.prior else None
+        start = EwaState(np.zeros(size), 0.0, prior=prior)
+        return attrs.evolve(start, rate=self._rate(start.hypotheses, ctx.rows, ctx.loss))
 
     def predict(self, state: EwaState, Z: Array, offset: Array, ctx: Context) -> Array:
         return _advice(Z, offset, ctx) @ state.hedge.weights
 
     def update(self, state: EwaState, z: Array, y: float, offset: float, ctx: Context) -> EwaState:
         advice = _advice(z[None], np.array([offset]), ctx)[0]
-        hedge = state.hedge.updated(ctx.loss(advice, np.array(y)))
-        return EwaState(hedge.behind, state.rate, hedge.gap)
+        return state.after(state.hedge.updated(ctx.loss(advice, np.array(y))))
 
     def run(
         self, state: EwaState, Z: Array, y: Array, offset: Array, ctx: Context
     ) -> tuple[EwaState, Array]:
         advice = _advice(Z, offset, ctx)
         hedge, weights = state.hedge.run(ctx.loss(advice, y[:, None]))
-        return EwaState(hedge.behind, state.rate, hedge.gap), (weights * advice).sum(axis=1)
+        return state.after(hedge), (weights * advice).sum(axis=1)
 
     def regret(self, Z: Array, y: Array, ctx: Context) -> float:
+        return self.comparator_and_regret(Z, y, np.zeros(len(y)), ctx)[1]
+
+    def comparator_and_regret(
+        self, Z: Array, y: Array, offset: Array, ctx: Context
+    ) -> tuple[float, float]:
         if not ctx.loss.convex:
             raise UnmetNeed(f"ewa has no regret bound β under the {ctx.loss.name} loss.")
-        advice = _advice(Z, np.zeros(len(y)), ctx)
-        losses, (rows, size) = ctx.loss(advice, y[:, None]), advice.shape
-        rate, worst = self._rate(size, rows, ctx.loss), float(losses.max())
-        if not rate:  # AdaHedge's regret is at most twice its gap (their Lemma 3)
-            return 2 * Hedge.start(size).run(losses)[0].gap / len(y)
-        convex = ewa_regret_convex(size, worst, rows, rate)
-        if ctx.loss.name == "square" and 2 * worst * rate <= 1:
-            return min(convex, ewa_regret_exp_concave(size, rate, rows))
-        return convex
+        losses, rows = ctx.loss(_advice(Z, offset, ctx), y[:, None]), len(y)
+        start = self.init(Z.shape[1], attrs.evolve(ctx, rows=rows))
+        best, worst = float(losses.mean(axis=0).min()), float(losses.max())
+        if not start.rate:
+            return best, start.hedge.run(losses)[0].regret_bound() / rows
+        regret = ewa_regret_convex(start.hypotheses, worst, rows, start.rate)
+        if ctx.loss.name == "square" and 2 * worst * start.rate <= 1:
+            regret = min(regret, ewa_regret_exp_concave(start.hypotheses, start.rate, rows))
+        return best, regret
 
-    def _rate(self, size: int, rows: int, loss: Loss) -> float:
+    def _rate(self, size: float, rows: int, loss: Loss) -> float:
         if self.learning_rate != "theorem":
             return float(self.learning_rate or 0.0)
         bound = self.loss_bound or 1.0

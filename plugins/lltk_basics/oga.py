@@ -115,6 +115,15 @@ class Oga(OnlineLearner):
         slope = ctx.loss.lipschitz(radius * length, float(np.abs(y).max()))
         return oga_regret(radius, slope * length, len(y), step)
 
+    def comparator_and_regret(
+        self, Z: Array, y: Array, offset: Array, ctx: Context
+    ) -> tuple[float, float]:
+        """Offsets leave β as it is: no loss on classes has a slope above 1."""
+        if not offset.any():
+            return super().comparator_and_regret(Z, y, offset, ctx)
+        regret, last = self.regret(Z, y, ctx), self.fit(Z, y, offset, ctx).theta
+        return min(ctx.loss.mean(Z @ last + offset, y), ctx.loss.mean(offset, y)), regret
+
     def _step(self, rows: int, ctx: Context) -> float:
         if self.step_size == "theorem":
             return oga_step_size(ctx.ground.norm_limit() or 0.0, self.lipschitz or 1.0, rows)

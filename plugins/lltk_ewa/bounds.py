@@ -19,6 +19,7 @@ from lltk import (
     UnmetNeed,
     state_type,
 )
+from lltk_ewa.auto import Auto
 from lltk_ewa.rates import Rated
 from lltk_ewa.theorems import hoeffding_term, lifelong_bound
 
@@ -143,7 +144,11 @@ class BestCandidate(Bound):
         total = RegretTotal.start(run.weights[0], run.learning_rate)
         for visit in zip(run.weights, run.losses, run.mixed.tolist(), strict=True):
             total = total.updated(*visit)
-        return total.guarantee(run.quantity)
+        found = total.guarantee(run.quantity)
+        if not (isinstance(ctx.meta, Auto) and "alone" in record.visits[0].facts["candidates"]):
+            return found
+        words = f"So it is at most {found.value:.4g} worse than learning each task alone."
+        return attrs.evolve(found, quantity=f"{found.quantity}. {words}")
 
     def accumulate(self, total: RegretTotal | None, step: Step, ctx: Context) -> RegretTotal:
         if not all(key in step.facts for key in _FACTS):
@@ -163,7 +168,8 @@ class BestRepresentation(Bound):
     """EWA-LL's loss, from the best representation's and the learner's β (Theorems 3.1 and 5.1).
 
     The proof holds for each sequence of losses and each η fixed in advance, so C is read off the
-    run. Each comparator is the loss of a real hypothesis, so an inexact fit only loosens the bound.
+    run. AdaHedge has its own regret in place of the theorems' terms in η. Each comparator is the
+    loss of a real hypothesis, so an inexact fit only loosens the bound.
     """
 
     name = "best-representation"
@@ -174,14 +180,13 @@ class BestRepresentation(Bound):
             "ground": "linear:radius=1",
         },
         {"meta": "ewa-ll-integrated:learning_rate=2", "learner": "ewa"},
+        {"meta": "ewa-ll"},
     )
 
     def observe(self, task: Task | None, step: Step, ctx: Context) -> Mapping[str, Any]:
         _require_finite_set(step.facts, ctx)
         if task is None or "starts" not in step.evidence:
             raise UnmetNeed(f"{ctx.meta.name} does not choose among representations.")
-        if step.facts["learning_rate"] is None:
-            raise UnmetNeed("Theorem 3.1 needs a fixed learning_rate, and this run tuned its own.")
         if not (step.facts["draws"] or ctx.loss.convex):
             raise UnmetNeed(f"Theorem 5.1 needs a convex loss, and {ctx.loss.name} is not one.")
         starts, own = step.evidence["starts"], step.evidence["context"]
@@ -195,6 +200,11 @@ class BestRepresentation(Bound):
         comparators, regrets = (np.array(record.facts(key)) for key in ("comparators", "regrets"))
         if (run.losses > (comparators + regrets) * (1 + _ROUNDING)).any():
             raise UnmetNeed("On some task the learner's regret exceeded the β that it declares.")
+        if run.learning_rate is None:
+            hedge, _ = Hedge.start(run.losses.shape[1], prior=run.weights[0]).run(run.losses)
+            best = float((comparators + regrets).mean(axis=0).min())
+            bound = best + hedge.regret_bound() / len(run.losses)
+            return run.guarantee(bound, float(run.mixed.mean()), run.quantity)
         bound = lifelong_bound(
             comparators.mean(axis=0),
             regrets.mean(axis=0),
@@ -208,18 +218,24 @@ class BestRepresentation(Bound):
 
 
 def _comparator_and_regret(start: Representation, task: Task, ctx: Context) -> tuple[float, float]:
-    """The loss of the ground class's best hypothesis on a representation, and the learner's β."""
-    Z, y, scale = ctx.view(start, task.X, task.y)
-    labelled = ~np.isnan(y)
-    Z, y = Z[labelled], y[labelled]
-    regret = ctx.learner.regret(Z, y, ctx)
-    best = ctx.ground.predict(ctx.ground.fit(Z, y, ctx).params, Z)
-    return scale * ctx.loss.mean(best, y), scale * regret
+    """The loss of a good hypothesis on a representation, and the learner's β against it."""
+    offset, labelled = np.zeros(len(task.y)), ~np.isnan(task.y)
+    if ctx.loss.residuals:
+        Z, y, scale = ctx.view(start, task.X, task.y)
+    else:
+        (Z, head_start), y, scale = start(task.X), task.y, 1.0
+        offset += 0.0 if head_start is None else head_start
+    rows = Z[labelled], y[labelled], offset[labelled]
+    comparator, regret = ctx.learner.comparator_and_regret(*rows, ctx)
+    return scale * comparator, scale * regret
 
 
 @attrs.frozen
 class SampledMixture(Bound):
-    """The loss of an average of N independent draws, from one draw's expected loss (section 5)."""
+    """The loss of an average of N independent draws, from one draw's expected loss (section 5).
+
+    Hoeffding's inequality covers all visits' draws at once, each with its own range of losses.
+    """
 
     name = "sampled-mixture"
     example_runs = ({"meta": "ewa-ll-integrated:draws=20"},)
@@ -233,8 +249,9 @@ class SampledMixture(Bound):
         term = hoeffding_term(
             draws=run.draws or 1,
             delta=_DELTA,
-            loss_bound=float(run.losses.max()),
+            loss_bound=float(np.hypot.reduce(np.ptp(run.losses, axis=1))) / len(run.losses) ** 0.5,
             tasks=len(run.losses),
+            pooled=True,
         )
         guarantee = run.guarantee(
             float(run.mixed.mean()) + term,

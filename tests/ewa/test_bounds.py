@@ -31,12 +31,23 @@ def switching(count, rows=1):
 COLUMNS = [lambda X: X[:, 0], lambda X: X[:, 1]]
 
 
+@attrs.frozen
+class Leaning(lltk.Representation):
+    slope: float
+
+    def __call__(self, X):
+        return X, self.slope * X[:, 0]
+
+
 @settings(max_examples=25)
 @pytest.mark.parametrize("loss", ["square", "absolute", "logistic", "hinge"])
-@given(st.data(), metas, rates, st.sampled_from([OGA, EWA, {"learner": "ewa"}]))
-def test_the_theorems_hold_on_adversarial_streams(loss, data, meta, rate, learner):
+@given(st.data(), metas, st.none() | rates, st.sampled_from([0.0, -0.5, 6.0]))
+def test_the_theorems_hold_on_adversarial_streams(loss, data, meta, rate, offset):
     tasks = data.draw(plain.streams(classes=loss in ("logistic", "hinge")))
-    model = meta(representations=REPRESENTATIONS, learning_rate=rate, prior=[5, 1, 2])
+    bayes = [{}, {"learner": "bayes:penalty=0.01"}] * (loss in ("square", "logistic"))
+    learner = data.draw(st.sampled_from([*bayes, OGA, EWA, {"learner": "ewa"}]))
+    representations = [*REPRESENTATIONS, Leaning(offset)]
+    model = meta(representations=representations, learning_rate=rate, prior=[5, 1, 2, 3])
     found = bounds(lltk.Engine(model, loss=loss, **learner).run(tasks))
     assert_holds(found["best-representation"])
     assert_holds(found["best-candidate"])
@@ -113,6 +124,70 @@ def test_the_hoeffding_term_covers_a_sampled_mixture(tasks, draws):
     assert "95%" in bound.assumptions[0]
 
 
+def test_the_hoeffding_term_takes_each_visits_own_range_and_fails_rarely():
+    """A level that all representations lose alike must cost nothing."""
+    tasks = [lltk.Task(task.name, task.X, task.y + 10) for task in switching(12)]
+    meta = EwaLLIntegrated(representations=COLUMNS, draws=2, learning_rate=1e-3)
+    reports = [lltk.Engine(meta, learner="ewa", seed=seed).run(tasks) for seed in range(100)]
+    found = [bounds(report)["sampled-mixture"] for report in reports]
+    assert sum(bound.measured > bound.value for bound in found) <= 5
+    facts = [visit.facts for visit in reports[0].visits]
+    squares = sum(np.ptp(own["losses"]) ** 2 for own in facts)
+    expected = (
+        np.mean([own["mixed_loss"] for own in facts]) + np.sqrt(np.log(20) * squares / 4) / 12
+    )
+    assert found[0].value == pytest.approx(expected)
+    assert not found[0].vacuous
+
+
+@given(st.data(), st.booleans(), st.sampled_from([0.01, 1.0, 50.0]))
+def test_bayes_has_the_log_determinant_regret(data, classes, penalty):
+    task = data.draw(plain.streams(classes=classes))[0]
+    task = task.take(~np.isnan(task.y))
+    engine = lltk.Engine(
+        "alone", learner=f"bayes:penalty={penalty}", loss="logistic" if classes else "square"
+    )
+    engine.learn(task)
+    _, memories, ctx = engine.inspect()
+    (Z, y), theta = (task.X, task.y), ctx.linear_weights(memories[task.name])[0]
+    losses = ctx.loss(ctx.run(lltk.Identity(), Z, y)[1], y)
+    comparator, regret = ctx.learner.comparator_and_regret(Z, y, 0 * y, ctx)
+    assert comparator == pytest.approx(ctx.loss.mean(Z @ theta, y))
+    assert losses.mean() <= (comparator + regret) * (1 + 1e-9)
+    gram, size = Z.T @ Z / penalty / (4 if classes else 1), penalty * theta @ theta
+    volume = np.linalg.slogdet(np.eye(len(gram)) + gram)[1]
+    if classes:
+        assert len(y) * regret >= (size + volume) / 2 * (1 - 1e-9) - 1e-12
+    else:
+        assert len(y) * regret <= (size + losses.max() * volume) * (1 + 1e-9) + 1e-12
+
+
+def test_the_default_run_on_a_table_of_two_classes_has_a_bound():
+    frame = shop_table(5)
+    table = read_shops(frame.with_columns(frame["sales"] > frame["sales"].median()))
+    assert_holds(bounds(lltk.Engine("ewa-ll").run(table))["best-representation"])
+
+
+@settings(max_examples=20)
+@given(plain.streams())
+def test_auto_is_at_most_so_much_worse_than_alone(tasks):
+    report = lltk.Engine("auto:candidates=[pooled,alone]").run(tasks)
+    bound = bounds(report)["best-candidate"]
+    excess = np.mean([v.facts["mixed_loss"] - v.facts["losses"][1] for v in report.visits])
+    assert excess <= bound.value
+    assert f"at most {bound.value:.4g} worse than learning each task alone" in bound.quantity
+
+
+def test_algorithm_3_starts_from_its_prior():
+    X, learner = np.array([[1.0, -1.0]] * 2), "ewa:learning_rate=0.25,prior=[3,1]"
+    result = lltk.Engine("alone", learner=learner).learn(lltk.Task("a", X, [-1.0, -1.0]))
+    assert result.predictions == pytest.approx([0.5, (3 / np.e - 1) / (3 / np.e + 1)])
+    with pytest.raises(lltk.UnmetNeed, match="each of the 1 members"):
+        lltk.Engine("alone", learner=learner).learn(lltk.Task("a", X[:, :1], [1.0, 1.0]))
+    with pytest.raises(lltk.LltkError, match="above 0"):
+        lltk.build("learner", "ewa:prior=[1,0]")
+
+
 @attrs.frozen
 class Boastful(Oga):
     def regret(self, Z, y, ctx):
@@ -125,8 +200,8 @@ class Boastful(Oga):
         ("best-candidate", "alone", {}, "no exponential weights"),
         ("best-candidate", "ewa-ll-dictionary", {}, "Metropolis"),
         ("best-representation", "ewa-ll-dictionary:learning_rate=1", OGA, "Metropolis"),
-        ("best-representation", "ewa-ll", OGA, "fixed learning_rate"),
-        ("best-representation", "ewa-ll:learning_rate=1", {}, "bayes declares no regret"),
+        ("best-representation", "ewa-ll", {"learner": "erm"}, "erm declares no regret"),
+        ("best-representation", "ewa-ll", {"loss": "hinge"}, "bayes has no regret"),
         ("best-representation", "ewa-ll:learning_rate=1", {"learner": Boastful}, "exceeded the β"),
         (
             "best-representation",
