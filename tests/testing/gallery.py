@@ -91,6 +91,25 @@ class AveragesNaN(sound.Separately):
         return attrs.evolve(step, state=task.y.mean(), scores=step.scores + (state or 0.0))
 
 
+@breaks("learns-easy-task")
+class Ascent(sound.Descent):
+    def update(self, state, z, y, offset, ctx):
+        return state + 0.01 * ctx.loss.derivative(z @ state + offset, np.array(y)) * z
+
+
+@breaks("learns-easy-task")
+class DropsItsUpdate(sound.Descent):
+    def update(self, state, z, y, offset, ctx):
+        super().update(state, z, y, offset, ctx)
+        return state
+
+
+@breaks("one-class")
+class NeedsBothClasses(sound.Ridge):
+    def fit(self, Z, y, offset, ctx):
+        return super().fit(Z, y, offset, ctx) * np.unique(y)[1] ** 0
+
+
 @breaks("seed-repeats")
 class OwnGenerator(sound.Descent):
     def init(self, d, ctx):

@@ -6,7 +6,7 @@ import pytest
 from lltk.testing import run_checks
 from lltk.testing.cases import cases_of
 from lltk.testing.rules import CHECKS, SearchSettings
-from tests.testing import sound
+from tests.testing import gallery, sound
 from tests.testing.gallery import GALLERY
 
 
@@ -38,6 +38,23 @@ def test_a_fault_is_caught(check, faulty):
     found = outcome(check, faulty)
     assert found.status == "failed", found
     assert "lltk/testing" not in found.detail
+
+
+@pytest.mark.parametrize(
+    ("faulty", "check"),
+    [
+        (gallery.Ascent, "learns-easy-task"),
+        (gallery.UnbiasedVariance, "one-row"),
+        (gallery.NeedsBothClasses, "one-class"),
+        (gallery.BaseRate, "one-class"),
+        (gallery.HasNoZeroShot, "finite-scores"),
+        (gallery.CentresInPlace, "inputs-unchanged"),
+        (gallery.ReusesABuffer, "tasks-stay-apart"),
+    ],
+)
+def test_the_first_failure_names_the_cause(faulty, check):
+    cases = cases_of(faulty, SearchSettings(examples=3, shrinking_seconds=0), {})
+    assert next(case.check.name for case in cases if case.outcome.status == "failed") == check
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from lltk.core.tasks import Task
 from lltk.testing.assertions import require
+from lltk.testing.causes import blaming, works
 from lltk.testing.examples import any_seed, any_stream
 from lltk.testing.rules import APPLIES, ON_ROWS, Precondition, for_all
-from lltk.testing.runs import Harness, Run, Stream, transcript
+from lltk.testing.runs import Harness, Run, Stream
 from lltk.testing.strategies import Concept
 
 _PREDICTORS = ("ground", "learner", "meta")
@@ -36,41 +37,38 @@ def _constant_columns(draw: st.DrawFn, run: Run, width: int) -> Stream:
     return [Task(t.name, np.where(varies, t.X, value), t.y) for t in stream if isinstance(t, Task)]
 
 
-def _works(run: Run, stream: Stream) -> None:
-    """Predict before anything is learned, learn the stream, and predict again."""
-    Harness(run, stream[0]).predictions()
-    for what, values in transcript(run, stream).items():
-        require(np.isfinite(values).all(), f"{what.capitalize()} is not finite: {values!r}.")
-
-
 @for_all(*_PREDICTORS, stream=any_stream)
 def finite_scores(run: Run, stream: Stream) -> None:
     """It gives each row a finite score, for new tasks, returning tasks and unknown ones."""
-    _works(run, stream)
+    works(run, stream)
 
 
 @for_all(*_PREDICTORS, where=[APPLIES, ON_ROWS], stream=partial(any_stream, max_rows=1))
 def one_row(run: Run, stream: Stream) -> None:
     """It works on visits of one row."""
-    _works(run, stream)
+    with blaming("one-row", run):
+        works(run, stream)
 
 
 @for_all(*_PREDICTORS, stream=_one_class)
 def one_class(run: Run, stream: Stream) -> None:
     """It works on tasks whose labels are all the same."""
-    _works(run, stream)
+    with blaming("one-class", run):
+        works(run, stream)
 
 
 @for_all(*_PREDICTORS, stream=_constant_columns)
 def constant_columns(run: Run, stream: Stream) -> None:
     """It works where some or all columns are constant, zero included."""
-    _works(run, stream)
+    with blaming("constant-columns", run):
+        works(run, stream)
 
 
 @for_all("learner", "meta", where=[ON_ROWS], stream=partial(any_stream, unlabelled=True))
 def unlabelled_rows(run: Run, stream: Stream) -> None:
     """It works where some labels are NaN, which marks a row that is only predicted."""
-    _works(run, stream)
+    with blaming("unlabelled-rows", run):
+        works(run, stream)
 
 
 @for_all("learner", "meta", where=[ON_ROWS, _COUNTS], seed=any_seed)
