@@ -112,12 +112,14 @@ class _Run:
 def _run(
     state: EngineState, name: str, visit: Encoded, start: int, executor: Executor | None
 ) -> _Run:
-    X, y = visit.X, visit.y
+    X = visit.X if visit.running is None or state.model.meta.reads_ahead else visit.running
+    y = visit.y
     if state.model.meta.retains_rows or state.model.learner.retains_rows:
         X, y = read_only(X.copy()), read_only(y.copy())  # the caller may refill its arrays
     seen = Task._of_checked(name, X, y)
     models = state.model, *state.baselines.values()
-    attempts = [_attempt(state, model, seen, visit, executor) for model in models]
+    shared: dict[Any, Any] = {}
+    attempts = [_attempt(state, model, seen, visit, executor, shared) for model in models]
     predictions = visit.encoder.target.decode(attempts[0].scores, state.loss)
     if visit.unscaled:
         predictions[:start] = 0.0
@@ -125,10 +127,15 @@ def _run(
 
 
 def _attempt(
-    state: EngineState, model: Model, task: Task, visit: Encoded, executor: Executor | None
+    state: EngineState,
+    model: Model,
+    task: Task,
+    visit: Encoded,
+    executor: Executor | None,
+    shared: dict[Any, Any],
 ) -> _Attempt:
     """One model's visit, not yet committed. If every label was wild, it only predicts."""
-    ctx = state.context(model, visit.encoder, visit.scale, visit.labels or 1, executor)
+    ctx = state.context(model, visit.encoder, visit.scale, visit.labels or 1, executor, shared)
     memory = model.memories.get(task.name)
     if visit.labels:
         step = ctx.meta.learn(model.state, memory, task, ctx)

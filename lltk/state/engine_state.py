@@ -130,7 +130,9 @@ class EngineState:
         state = cls(
             seed=settings.seed,
             loss_name=loss.name,
-            encoder=Encoder.start(width, schema, loss, scale=settings.scale or meta.scales_arrays),
+            encoder=Encoder.start(
+                width, schema, loss, scale=settings.scale or meta.scales_arrays, ids=meta.learns
+            ),
             model=settings.model(meta, loss),
             bounds=settings.bounds,
         )
@@ -183,10 +185,12 @@ class EngineState:
         scale: Scale | None = None,
         rows: int = 1,
         executor: Executor | None = None,
+        results: dict[Any, Any] | None = None,
     ) -> Context:
         """The context of the next visit, by default under the encoder as it stands.
 
         Call its `meta`, not the model's: with many classes, it runs one of those for each.
+        Contexts that have the same `results` share what they compute `once`.
         """
         encoder = encoder or self.encoder
         standard, unit, floor = scale or encoder.standard()
@@ -204,6 +208,7 @@ class EngineState:
             floor=floor,
             outputs=math.prod(encoder.target.shape),
             rows=rows,
+            results=results,
             clock=self.timeline.clock if self.timeline else None,
             key=(self.seed, self.timeline.periods if self.timeline else len(self.visits)),
             executor=executor,

@@ -5,8 +5,30 @@ from typing import Any
 
 import attrs
 
-from lltk import Array, Batch, Context, Forecast, Identity, MetaUpdater, Predictor, Step, Task
+from lltk import (
+    Array,
+    Batch,
+    Context,
+    Forecast,
+    Identity,
+    MetaUpdater,
+    Predictor,
+    Representation,
+    Step,
+    Task,
+)
 from lltk_basics.stacked import StackedPosteriors
+
+_IDENTITY = Identity()
+
+
+def _run(start: Representation | Predictor, task: Task, ctx: Context) -> tuple[Predictor, Forecast]:
+    """The learner's pass. A candidate and a baseline share it, unless it may be random."""
+    if not ctx.learner.conjugate:
+        return ctx.run_forecast(start, task.X, task.y)
+    name = f"pass of {ctx.learner!r}, {ctx.loss.name}, {ctx.unit!r}"
+    predictor, forecast = ctx.once(name, ctx.run_forecast, start, task.X, task.y)
+    return predictor, attrs.evolve(forecast, scores=forecast.scores.copy())
 
 
 @attrs.frozen
@@ -15,6 +37,10 @@ class Alone(MetaUpdater):
 
     families = ("real", "binary", "count")
 
+    @property
+    def reads_ahead(self) -> bool:
+        return False
+
     def predict(self, state: None, memory: Predictor | None, X: Array, ctx: Context) -> Array:
         return ctx.predict(memory or ctx.standard, X)
 
@@ -22,7 +48,7 @@ class Alone(MetaUpdater):
         return ctx.forecast(memory or ctx.standard, X)
 
     def learn(self, state: None, memory: Predictor | None, task: Task, ctx: Context) -> Step:
-        predictor, forecast = ctx.run_forecast(memory or ctx.standard, task.X, task.y)
+        predictor, forecast = _run(memory or ctx.standard, task, ctx)
         return Step(None, predictor, forecast.scores, variances=forecast.variances)
 
     def predict_batch(
@@ -46,12 +72,16 @@ class Pooled(MetaUpdater):
 
     families = ("real", "binary", "count")
 
+    @property
+    def reads_ahead(self) -> bool:
+        return False
+
     def predict(self, state: Predictor | None, memory: None, X: Array, ctx: Context) -> Array:
-        return ctx.predict(state or Identity(), X)
+        return ctx.predict(state or _IDENTITY, X)
 
     def learn(self, state: Predictor | None, memory: None, task: Task, ctx: Context) -> Step:
-        predictor, scores = ctx.run(state or Identity(), task.X, task.y)
-        return Step(predictor, None, scores)
+        predictor, forecast = _run(state or _IDENTITY, task, ctx)
+        return Step(predictor, None, forecast.scores)
 
     def predict_batch(
         self, state: Any, memories: Sequence[Any], batch: Batch, ctx: Context
