@@ -35,6 +35,7 @@ from lltk.core.specs import parse_spec
 from lltk.core.state_types import state_type
 from lltk.core.tasks import OracleTask, Task, check_aligned
 from lltk.core.times import Clock, Season
+from lltk.core.wide_gaussian import WideGaussian
 from lltk.distances import Bracket, discrepancy, distance, majority_votes
 from lltk.engine import Engine
 from lltk.evaluating import Evaluation, evaluate
@@ -97,6 +98,7 @@ __all__ = [
     "Turn",
     "UnmetNeed",
     "Waiting",
+    "WideGaussian",
     "build",
     "cause",
     "check_aligned",

@@ -4,10 +4,11 @@ import lltk
 from lltk_prior.boosting import BoostedPrior
 from lltk_prior.curves import LearnedCurves
 from lltk_prior.learned import LearnedPrior
+from lltk_prior.low_rank import LowRankPrior
 
-__all__ = ["BoostedPrior", "LearnedCurves", "LearnedPrior"]
+__all__ = ["BoostedPrior", "LearnedCurves", "LearnedPrior", "LowRankPrior"]
 
 
 @lltk.hookimpl
 def lltk_meta_updaters() -> list[type[lltk.MetaUpdater]]:
-    return [LearnedPrior, LearnedCurves, BoostedPrior]
+    return [LearnedPrior, LearnedCurves, BoostedPrior, LowRankPrior]

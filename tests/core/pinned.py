@@ -77,7 +77,11 @@ def _comparison():
 
 
 RUNS = {
-    **{f"resumed {name}": partial(_command, name) for name in COMMANDS},
+    **{
+        f"resumed {name}": partial(_command, name)
+        for name in COMMANDS
+        if (RELEASED / f"{name}.lltk").exists()
+    },
     **{f"resumed {name}": partial(_resumed_oracle, name) for name in ("vote", "vote-sequential")},
     **{
         f"whole {name}": partial(_from_scratch, name)

@@ -1,0 +1,5 @@
+"""`low-rank-prior`: a hierarchical model for wide rows, with nothing of the width squared."""
+
+from lltk_prior.low_rank.meta import LowRankPrior
+
+__all__ = ["LowRankPrior"]
