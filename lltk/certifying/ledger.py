@@ -155,8 +155,8 @@ class Ledger:
     trials
         The tests of all tasks, by which δ is recycled. It is None where each task has a share of δ
         instead: in population mode, and in a state that began so.
-    questions
-        Whether the tasks are questions about one pool, which advance side by side.
+    digest
+        If the tasks are questions about one pool, a hash of its rows.
     """
 
     mode: Mode = "pool"
@@ -165,7 +165,12 @@ class Ledger:
     accounts: dict[str, Account] = attrs.field(factory=dict)
     used: list[int] = attrs.field(factory=list)
     trials: TrialLog | None = None
-    questions: bool = False
+    digest: int | None = None
+
+    @property
+    def questions(self) -> bool:
+        """Whether the tasks are questions about one pool, which advance side by side."""
+        return self.digest is not None
 
     def account(self, name: str) -> Account:
         """A task's account, opened if it is new."""

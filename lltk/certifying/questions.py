@@ -74,10 +74,11 @@ def learn_questions(
     # Rows and questions are sorted, so that their order in the table changes nothing.
     index = RowIndex(first)
     order = np.argsort(index.keys)
-    blank = Encoder.start(
-        first.X.shape[1], first.schema, state.loss, scale=state.encoder.anchor is not None
-    )
-    encoder = blank.updated(rows := read_only(first.X[order]), first.schema, first.name)
+    rows, encoder = read_only(first.X[order]), state.encoder
+    if ledger.digest != index.digest:  # the scale is that of the pool as it is now
+        scale = encoder.anchor is not None
+        encoder = Encoder.start(rows.shape[1], first.schema, state.loss, scale=scale)
+        encoder = encoder.updated(rows, first.schema, first.name)
     ctx = attrs.evolve(state.context(state.model, encoder), key=(state.seed,))
     X = _balanced(ctx.standard(encoder.rows(rows, first.schema))[0], encoder)
     given = {}
@@ -90,7 +91,7 @@ def learn_questions(
     pool = QuestionPool(X, labels, sorted_hints, ledger.trials, seed=state.seed)
     memories: dict[str, Any] = {}
     rounds = certifier(state.model.meta).certify_questions(memories, pool, ctx)  # it may refuse
-    ledger.questions, state.encoder = True, encoder
+    ledger.digest, state.encoder = index.digest, encoder
     for name, y in given.items():
         account = ledger.account(name)
         if not index.reconcile(account, y, ledger.mode):

@@ -61,8 +61,9 @@ class QuestionTable:
     notices: tuple[str, ...]
     readings: tuple[Reading, ...]
 
-    def __len__(self) -> int:
-        return len(self.tasks)
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.titles)
 
     @property
     def rows(self) -> int:

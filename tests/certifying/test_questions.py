@@ -11,7 +11,7 @@ from lltk.datasets.digits import digit_tasks
 from tests.certifying.people import answer_sheet, read_lines, write_lines
 from tests.vote.questions.pools import certify, holds, topics
 
-X, SIGNS = topics(rows=400, count=4, d=4)
+X, SIGNS = topics(rows=300, count=4, d=12)
 TRUTH = {name: np.where(y > 0, "yes", "no").tolist() for name, y in SIGNS.items()}
 FEATURES = pl.DataFrame(X).with_columns(id=pl.format("item {}", pl.int_range(len(X))))
 FULL = FEATURES.with_columns(pl.DataFrame(TRUTH))
@@ -141,16 +141,16 @@ def test_a_slip_in_the_sheet_is_refused_and_changes_nothing(run, sheet, edit, me
 
 
 def test_a_changed_table_voids_what_it_must(run):
-    run(FULL[:300], "--state", "s", "--predictions", "p.csv")
+    run(FULL[:250], "--state", "s", "--predictions", "p.csv")
     row = pl.read_csv("p.csv", infer_schema_length=None).filter(task="topic 0", label=1)["row"][0]
-    corrected = FULL[:300].with_columns(FULL["topic 0"][:300].scatter(row - 1, "no"))
+    corrected = FULL[:250].with_columns(FULL["topic 0"][:250].scatter(row - 1, "no"))
     ledger = lambda: lltk.Engine.load("s").attachment("labels", dict)  # noqa: E731
     tests = len(ledger().trials.passed)
     run(corrected, "--state", "s")
     assert len(ledger().trials.passed) == tests + 1
     grown = run(FULL.with_columns(pl.col("topic 1").alias("new")), "--state", "s")[1]
     assert len(grown["tasks"]) == len(TRUTH) + 1
-    assert all("these 400 answers" in task["claim"] for task in grown["tasks"])
+    assert all("these 300 answers" in task["claim"] for task in grown["tasks"])
 
 
 def test_repeated_rows_keep_their_own_answers(run, sheet):
@@ -172,7 +172,17 @@ def test_a_person_who_often_cannot_tell_gets_no_certificate(run, sheet):
     run(EMPTY.select(*FEATURES.columns, "topic 0"))
     (task,) = finish(run, sheet, truth=truth)["tasks"]
     assert "cannot tell" in task["reason"]
-    assert task["labels"] < len(X) * 0.6
+    assert task["labels"] < len(X) * 0.8
+
+
+def test_typed_columns_and_embeddings_are_read(cli, tmp_path):
+    truth = SIGNS["topic 0"] > 0
+    pl.DataFrame(
+        {"emb": X, "size": X[:, 0], "a": truth, "b": 1.0 - truth, "c": None}
+    ).write_parquet(tmp_path / "t.parquet")
+    outcome = cli("certify", tmp_path / "t.parquet", "--questions")
+    assert (outcome.status, "Certified 2 of 3" in outcome.out) == (3, True)
+    assert list(read_lines(tmp_path / "t.certify.requests.csv")[0]) == ["request", "row", "c"]
 
 
 def test_a_budget_is_kept_and_can_be_raised(run):

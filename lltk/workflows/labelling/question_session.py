@@ -158,8 +158,8 @@ class QuestionSession(Session):
         return np.where(np.abs(labels) == 1, labels, 2.0 * account.answers[ranks] - 1)
 
     def _read(self, path: Path, engine: Engine, options: dict[str, Any]) -> QuestionFile:
-        ledger = engine.attachment("labels", Ledger) if engine.schema else Ledger(questions=True)
-        if not ledger.questions:
+        ledger = engine.attachment("labels", Ledger) if engine.schema else Ledger()
+        if engine.schema and not ledger.questions:
             raise LltkError(f"{self.state} certifies a long table: leave --questions out.")
         self._file = QuestionFile(path, engine, list(ledger.accounts), **options)
         self.table = self._file.table

@@ -97,7 +97,9 @@ class RequestSheet(RequestFile):
             if (key := name_key(reading.name)) in table.shown:
                 columns[reading.name] = table.shown[key].gather([r - 1 for r in lines]).to_list()
             elif reading.role == "left out" and reading.name in chosen and key not in known:
-                columns[reading.name] = chosen[reading.name].to_list()
+                cells = clean_text(chosen[reading.name])
+                if (cells != "").any():  # an empty column would look like a request
+                    columns[reading.name] = cells.to_list()
         answers: dict[str, list[object]] = {
             title: [None if row in asked[name] else SKIP for row in lines]
             for name, title in table.table.titles.items()

@@ -42,7 +42,7 @@ def at_the_boundary(seed, terms, rows=300, names="abc"):
     rng, rule = np.random.default_rng(seed), np.arange(rows) < rows // 3
     X = rule[:, None] + 0.05 * rng.random((rows, 1))
     order = np.argsort(RowIndex(lltk.Task("", X, rule)).keys)  # that of the pool, and of its piles
-    X, truth = X[order], {name: rule[order] for name in names}
+    X, truth = X[order], dict.fromkeys(names, rule[order])
     options = ",".join(f"{key}={value}" for key, value in terms.items())
 
     def trials():

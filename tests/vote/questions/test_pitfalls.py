@@ -13,7 +13,7 @@ from lltk_vote.sequential.questions.claims import ErrorClaim, RetrievalClaim, de
 from lltk_vote.sequential.questions.features import shared_features
 from lltk_vote.sequential.questions.plans import Plan
 from lltk_vote.sequential.wealth import SequentialTest, recycled_level
-from tests.vote.questions.pools import certify, holds, topics
+from tests.vote.questions.pools import at_the_boundary, certify, holds, topics
 
 ROWS, DELTA, CLAIM = 400, 0.05, ErrorClaim(0.1)
 ALL_NO = Plan(0, np.zeros(ROWS, bool), draws=(1000.0,))
@@ -140,6 +140,10 @@ def test_both_piles_must_pass():
     labels[~yes] = -1
     assert verdicts(frozen, pool) == {"a": True}
     assert delivered(frozen["a"].yes, labels).tolist() == yes.tolist()
+
+
+def test_whole_runs_at_the_boundary_seldom_pass():
+    assert sum(at_the_boundary(seed, {"epsilon": 0.1})[0] for seed in range(6)) <= 1
 
 
 def test_only_rarer_questions_vote():

@@ -1,5 +1,7 @@
 """Each way of getting false certificates that is known, and that it is not open here."""
 
+from pathlib import Path
+
 import attrs
 import numpy as np
 import pytest
@@ -130,3 +132,14 @@ def test_a_state_cannot_be_restarted_on_other_terms(cli, table, tmp_path, other)
     refused = cli(*command, *other)
     assert refused.status == 2
     assert "was made with" in refused.err
+
+
+def test_a_released_state_goes_on_with_a_share_of_delta_for_each_task():
+    engine = lltk.Engine.load(
+        Path(__file__).parents[2] / "core/fixtures/format-1/vote-sequential.lltk"
+    )
+    meta, number = engine.choices["meta"], len(engine.tasks) + 1
+    width = len(engine.inspect()[2].columns)
+    engine.learn(gaussian_task("new", halfspace(np.ones(width)), width))
+    trial = engine.inspect()[1]["new"].trial
+    assert trial.test.alpha == meta.share(number) / (trial.attempt * (trial.attempt + 1))
