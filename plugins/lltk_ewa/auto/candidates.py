@@ -25,6 +25,10 @@ DEFAULTS = {
 }
 ADDITIVE, ADDITIVE_WEIGHT = "learned-prior:noise=per-task", 0.6  # for counts, where it is first
 PROPORTIONAL, PROPORTIONAL_WEIGHT = "learned-prior", 0.4  # it runs on the labels' logarithms
+# On a wide table, one prior stands in for all the others, which keep the square of the width.
+WIDE_PRIOR = "low-rank-prior"
+WIDE_DEFAULTS = {WIDE_PRIOR: 1.0, "alone": 0.04, "pooled": 0.1}
+_WIDE_NUMBERS, _WIDE_COLUMNS = 96, 256  # it has more numeric columns, or more in all
 BOOSTED, BOOSTED_WEIGHT = "boosted-prior:noise=per-task", 0.4
 
 
@@ -54,10 +58,12 @@ class EnsembleMember:
 def usable_defaults(ctx: Context) -> list[tuple[Choice, float]]:
     """The default candidates that can run in this context, with their prior weights."""
     usable: list[tuple[Choice, float]] = []
+    wide = ctx.in_use.sum() > _WIDE_NUMBERS or len(ctx.columns) > _WIDE_COLUMNS
+    specs = WIDE_DEFAULTS if wide else DEFAULTS
     defaults: list[tuple[MetaUpdater, float]] = [
-        (Additive(build("meta", ADDITIVE)), ADDITIVE_WEIGHT),
-        *((build("meta", spec), weight) for spec, weight in DEFAULTS.items()),
-        (Proportional(build("meta", PROPORTIONAL)), PROPORTIONAL_WEIGHT),
+        (Additive(build("meta", WIDE_PRIOR if wide else ADDITIVE)), ADDITIVE_WEIGHT),
+        *((build("meta", spec), weight) for spec, weight in specs.items()),
+        (Proportional(build("meta", WIDE_PRIOR if wide else PROPORTIONAL)), PROPORTIONAL_WEIGHT),
     ]
     for meta, weight in defaults:
         with suppress(UnmetNeed):
