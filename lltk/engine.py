@@ -26,7 +26,7 @@ from lltk.core.losses import loss_named
 from lltk.core.names import NameFinder, match_names
 from lltk.core.periods import Backtest, Panel, Period
 from lltk.core.records import Report, Result
-from lltk.core.schemas import Schema
+from lltk.core.schemas import Level, Schema
 from lltk.core.tasks import OracleTask, Task, as_rows, is_frame, renamed
 from lltk.predicting import periods, ranges
 from lltk.predicting import visits as predicting
@@ -245,6 +245,30 @@ class Engine:
             )
         return certifying.predict(state, name, rows, schema, self._attachments)
 
+    def probabilities(self, task: object, X: Any = None) -> dict[Level, Array]:
+        """Under the multinomial loss, each class's probability for the rows of a task.
+
+        Parameters
+        ----------
+        task, X
+            As for `predict`.
+
+        Returns
+        -------
+        dict
+            From each class to an array of shape (rows,). Where classes are words, a label or a
+            prediction is a position among these keys.
+        """
+        state = self._begun()
+        if state.timeline:
+            scores = self._scores_in_time(task, X, np.empty(0))[0]
+        else:
+            numbers = getattr(task, "rows", None)
+            scores = predicting.scores_of(state, *self._request(task, X), numbers=numbers)
+        if (found := state.encoder.target.probabilities(scores)) is None:
+            raise LltkError(f"The loss is {state.loss_name}, not multinomial: use predict.")
+        return found
+
     def quantiles(self, task: object, X: Any, levels: ArrayLike) -> Array:
         """Quantiles of the labels of a task's rows, calibrated on the errors so far.
 
@@ -299,6 +323,8 @@ class Engine:
         def predict(task: Task | Period) -> Result:
             if isinstance(task, Period):
                 return self._learn_period(task, interval)[0]  # it has no labels to learn
+            if self._begun().loss.family == "categorical":
+                return self.learn(task)  # likewise
             own = (
                 (self.predict(task), None) if levels is None else self._forecast(task, None, levels)
             )
@@ -326,13 +352,14 @@ class Engine:
         Its columns are read like the first table's, and its tasks get the names known here.
         """
         from lltk.tables import read_tasks
+        from lltk.tables.classes import as_classes
         from lltk.tables.table import with_known_names
 
         like = self.schema
-        if like and not like.target.words and not loss_named(self.choices["loss"]).classes:
-            # A target that is learned as a number may take any value, whatever it showed at first.
-            like = attrs.evolve(like, target=attrs.evolve(like.target, classes=None))
-        return with_known_names(read_tasks(source, like=like, **options), self._known())
+        if like:
+            like = attrs.evolve(like, target=self._begun().encoder.target.expected(like.target))
+        table = with_known_names(read_tasks(source, like=like, **options), self._known())
+        return as_classes(table) if self.choices["loss"] == "multinomial" else table
 
     def encode(self, X: Any) -> Array:
         """The rows of a matrix or a dataframe as components see them: (rows, encoded columns)."""
@@ -475,15 +502,19 @@ class Engine:
 
     def _forecast(self, task: object, X: Any, levels: Array) -> tuple[Array, Array]:
         state = self._begun()
-        if state.timeline and self.schema:
-            from lltk.tables.reading import read_times
-
-            when = read_times(X, self.schema) if is_frame(X) else None
-            return periods.forecast_task(state, *self._request(task, X), when, levels)
+        if state.timeline:
+            scores, quantiles = self._scores_in_time(task, X, levels)
+            return state.encoder.target.decode(scores, state.loss), quantiles
         ranges.require_errors(state)
         return predicting.forecast(
             state, *self._request(task, X), levels, getattr(task, "rows", None)
         )
+
+    def _scores_in_time(self, task: object, X: Any, levels: Array) -> tuple[Array, Array]:
+        from lltk.tables.reading import read_times
+
+        when = read_times(X, self.schema) if self.schema and is_frame(X) else None
+        return periods.forecast_task(self._begun(), *self._request(task, X), when, levels)
 
     def _learn(
         self, task: Task | OracleTask, interval: float | None = None

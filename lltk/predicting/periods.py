@@ -84,7 +84,10 @@ class Outcome:
         (result,) = task_results([name], tally, state.baselines, interval or USUAL_LEVEL)
         predictions = state.encoder.target.decode(self.scores, state.loss)
         ranges = None if interval is None else self.quantiles[:, :2]
-        return attrs.evolve(result, predictions=predictions, ranges=ranges)
+        probabilities = state.encoder.target.probabilities(self.scores)
+        return attrs.evolve(
+            result, predictions=predictions, probabilities=probabilities, ranges=ranges
+        )
 
 
 def levels_for(state: EngineState, interval: float | None) -> Array:
@@ -277,7 +280,7 @@ def forecast_task(
     when: Array | None,
     levels: Array,
 ) -> tuple[Array, Array]:
-    """The predictions and quantiles of one task's rows.
+    """The scores and quantiles of one task's rows.
 
     `when` holds their times and local times, of shape (2, rows). None stands for the next step.
     """
@@ -285,16 +288,16 @@ def forecast_task(
         ranges.ends_of(USUAL_LEVEL, state.loss)  # refuses classes
     if when is None:
         when = np.outer(timeline_of(state).clock.following(), np.ones(len(X)))
-    predictions, quantiles = np.empty(len(X)), np.empty((len(X), len(levels)))
+    scores = np.empty((len(X), *state.encoder.target.shape))
+    quantiles = np.empty((len(X), len(levels)))
     for time in np.unique(when[0]).tolist():
         rows = np.flatnonzero(when[0] == time)
         cells = {"owners": 0 * rows, "X": X[rows], "y": rows * np.nan, "local": when[1, rows]}
         period = Period(time=time, names=(name,), schema=schema, rows=rows + 1, **cells)
         outcome = forecast(state, period, levels)
-        predictions[rows] = state.encoder.target.decode(outcome.scores, state.loss)
-        quantiles[rows] = outcome.quantiles
+        scores[rows], quantiles[rows] = outcome.scores, outcome.quantiles
     warn_of_past(state, when[0])
-    return predictions, quantiles
+    return scores, quantiles
 
 
 def warn_of_past(state: EngineState, times: Array) -> None:

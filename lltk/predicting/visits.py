@@ -42,8 +42,11 @@ def learn(
     if math.isnan(task.y[0]) and np.isnan(task.y).all():
         result = Result(name=task.name, rows=rows, labels=0, span=span)
         if levels is None:
+            target = state.encoder.target
+            scores = scores_of(state, task.name, task.X, task.schema, numbers=task.rows)
             return result, {
-                "predictions": predict(state, task.name, task.X, task.schema, numbers=task.rows)
+                "predictions": target.decode(scores, state.loss),
+                "probabilities": target.probabilities(scores),
             }
         predictions, ends = forecast(state, task.name, task.X, task.schema, levels, task.rows)
         return result, {"predictions": predictions, "ranges": ends}
@@ -59,11 +62,12 @@ def learn(
     if screening.altered:
         labels = int(np.count_nonzero(~np.isnan(task.y)))
         predictions = screening.spliced([each.predictions for each in runs])
+        scores = screening.spliced([each.attempts[0].scores for each in runs])
         checked = _spliced_ranges(state, runs, screening, start, interval)
         losses, usual = _spliced_losses(state.loss, runs, screening, start)
         screened = screening.record(task, usual)
     else:
-        predictions = run.predictions
+        predictions, scores = run.predictions, own.scores
         checked = ranges.check(
             state, task.name, predictions, own.step, screening.y, start, interval
         )
@@ -89,7 +93,8 @@ def learn(
     if checked.calibration:
         state.calibrator.commit(checked.calibration)
     screening.commit(state, task)
-    return result, {"predictions": predictions, **checked.asked}
+    probabilities = visit.encoder.target.probabilities(scores)
+    return result, {"predictions": predictions, "probabilities": probabilities, **checked.asked}
 
 
 @attrs.define(eq=False)

@@ -3,16 +3,16 @@
 # mypy: disable-error-code="misc, untyped-decorator"
 # (scikit-learn's base classes and decorators have no types.)
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
 from typing import Any, Self
 
 import attrs
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lltk import Array, Engine, LltkError, Task, build, check_aligned, read_frame
@@ -50,7 +50,7 @@ class _Lifelong(BaseEstimator):
         return hasattr(self, "engine_")
 
     def _reset(self) -> Self:
-        for learned in ("engine_", "classes_"):
+        for learned in ("engine_", "classes_", "_numbered"):
             self.__dict__.pop(learned, None)
         return self
 
@@ -62,14 +62,21 @@ class _Lifelong(BaseEstimator):
         self.engine_: Engine = engine
         return self
 
-    def _predict(self, X: Any) -> Array:
+    def _predict(self, X: Any, method: Callable[[Engine, Task], Array] = Engine.predict) -> Array:
         check_is_fitted(self)
         rows, tasks = zip(*self._tasks(self.engine_, X), strict=True)
-        predictions = np.concatenate([self.engine_.predict(task) for task in tasks])
+        predictions = np.concatenate([method(self.engine_, task) for task in tasks])
         return predictions[np.argsort(np.concatenate(rows))]
 
+    def _loss(self) -> str:
+        return self.loss or self._losses[0]
+
+    def _target(self) -> dict[str, Any]:
+        """What the schema is to say of the target."""
+        return {"classes": None}
+
     def _new_engine(self) -> Engine:
-        meta, loss, seed = build("meta", self.meta), self.loss or self._losses[0], self.random_state
+        meta, loss, seed = build("meta", self.meta), self._loss(), self.random_state
         if loss not in self._losses:
             raise LltkError(f"{type(self).__name__} takes the loss {' or '.join(self._losses)}.")
         if not meta.learns:
@@ -101,7 +108,7 @@ class _Lifelong(BaseEstimator):
         y = np.full(len(features), np.nan) if y is None else y
         check_consistent_length(features, y)
         matrix, _, schema = read_frame(features, like=engine.schema)
-        target = attrs.evolve(schema.target, classes=(0.0, 1.0) if is_classifier(self) else None)
+        target = attrs.evolve(schema.target, **self._target())
         named = key and all(isinstance(column, str) for column in key)
         column = (key if len(key) > 1 else key[0]) if named else None
         schema, peers = attrs.evolve(schema, target=target, task=column), tuple(groups)
@@ -120,7 +127,7 @@ class LifelongRegressor(RegressorMixin, _Lifelong):
     meta, learner, ground
         As for `lltk.Engine`.
     loss
-        square, the default, or absolute.
+        square, the default, absolute, or poisson for counts.
     random_state
         The engine's seed.
 
@@ -137,7 +144,7 @@ class LifelongRegressor(RegressorMixin, _Lifelong):
     array([ 80., 180.])
     """
 
-    _losses = ("square", "absolute")
+    _losses = ("square", "absolute", "poisson")
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn afresh from X, of shape (rows, columns), and the numbers y, of shape (rows,)."""
@@ -155,17 +162,19 @@ class LifelongRegressor(RegressorMixin, _Lifelong):
 
 
 class LifelongClassifier(ClassifierMixin, _Lifelong):
-    """Predict one of two classes for rows of many related tasks, each helped by the others.
+    """Predict a class for rows of many related tasks, each helped by the others.
 
-    The parameters are `LifelongRegressor`'s. `loss` is logistic, or else hinge or zero-one, which
-    give no probabilities. After fitting, `classes_` holds the two labels in sorted order.
+    The parameters are `LifelongRegressor`'s. `loss` is logistic for two classes and multinomial for
+    more. hinge and zero-one take two classes, and give no probabilities. After fitting, `classes_`
+    holds the labels in sorted order.
     """
 
-    _losses = ("logistic", "hinge", "zero-one")
+    _losses = ("logistic", "multinomial", "hinge", "zero-one")
+    _numbered: Any  # the classes in the order in which the engine met them
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = self._has_probabilities()
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -173,32 +182,60 @@ class LifelongClassifier(ClassifierMixin, _Lifelong):
         return self._reset().partial_fit(X, y)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Learn more rows. If the first call's y lacks one of the two `classes`, name them."""
+        """Learn more rows. Under the multinomial loss, a class may first come in any call.
+
+        Otherwise the first call fixes them: if its y lacks one of the `classes`, name them all.
+        """
         check_aligned(X, y)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
-        known = getattr(self, "classes_", None)
-        if known is None:
-            known = np.unique(y if classes is None else classes)
-        if len(known) != 2:
+        given = np.unique(y) if classes is None else unique_labels(y, classes)
+        fitted = self.__sklearn_is_fitted__()
+        known = self._numbered if fitted else given[:0]
+        new = given[[label not in known.tolist() for label in given.tolist()]]
+        if fitted and len(new) and self.engine_.choices["loss"] != "multinomial":
             raise LltkError(
-                f"Only binary classification is supported. There must be 2 classes, "
-                f"not {len(known)} class{'es' * (len(known) != 1)}."
+                f"{new.tolist()[0]!r} is neither of the two classes, {known.tolist()}. "
+                'To let classes come later, fit with loss="multinomial".'
             )
-        strays = {*y.tolist(), *([] if classes is None else classes)} - {*known.tolist()}
-        if strays:
-            raise LltkError(f"{min(strays)!r} is neither of the two classes, {known.tolist()}.")
-        self._learn(X, (y == known[1]).astype(np.float64))
-        self.classes_: Any = known
-        return self
+        numbered = np.concatenate([known, new]) if len(new) else known
+        if len(numbered) > 2 and not self._has_probabilities():
+            raise LltkError(f"Only binary classification is supported by the {self.loss} loss.")
+        if len(numbered) < 2:
+            raise LltkError("There must be 2 classes or more, not 1 class.")
+        order = np.argsort(numbered)
+        self._numbered, self.classes_ = numbered, numbered[order]
+        return self._learn(X, order[np.searchsorted(self.classes_, y)].astype(np.float64))
 
     def predict(self, X: Any) -> Any:
         """Each row's class, which is zero-shot for a task that was never seen."""
-        greater = self._predict(X) > 0.5
-        return self.classes_[greater.astype(int)]
+        likeliest = self._probabilities(X).argmax(axis=1)
+        return self.classes_[likeliest]
 
-    @available_if(lambda self: self.loss in (None, "logistic"))
+    @available_if(lambda self: self._has_probabilities())
     def predict_proba(self, X: Any) -> Array:
-        """Each row's probability of each of `classes_`, in shape (rows, 2)."""
-        greater = self._predict(X)
-        return np.column_stack([1 - greater, greater])
+        """Each row's probability of each of `classes_`, in the shape (rows, classes)."""
+        return self._probabilities(X)
+
+    def _has_probabilities(self) -> bool:
+        return self.loss not in ("hinge", "zero-one")
+
+    def _loss(self) -> str:
+        return "multinomial" if len(self._numbered) > 2 else super()._loss()
+
+    def _target(self) -> dict[str, Any]:
+        if self._loss() == "multinomial":
+            return {"classes": None, "levels": tuple(map(float, range(len(self._numbered))))}
+        return {"classes": (0.0, 1.0)}
+
+    def _probabilities(self, X: Any) -> Array:
+        check_is_fitted(self)
+        if self.engine_.choices["loss"] != "multinomial":
+            greater = self._predict(X)
+            return np.column_stack([1 - greater, greater])
+
+        def by_class(engine: Engine, task: Task) -> Array:
+            known, never = engine.probabilities(task), np.zeros(len(task.y))
+            return np.column_stack([known.get(k, never) for k in np.argsort(self._numbered)])
+
+        return self._predict(X, by_class)

@@ -97,6 +97,15 @@ def test_partial_fit_may_start_with_one_class():
         model.partial_fit(X[:1], ["flat"])
 
 
+def test_many_classes_and_one_that_comes_later():
+    words = np.select([Y < -2, Y < 2], ["low", "mid"], "high")
+    model, early = LifelongClassifier("shop", meta="learned-prior"), words != "high"
+    assert model.fit(X, words).score(X, words) > 0.8
+    model.set_params(loss="multinomial").fit(X[early], words[early]).partial_fit(X, words)
+    assert model.classes_.tolist() == ["high", "low", "mid"]
+    assert (model.classes_[model.predict_proba(X).argmax(axis=1)] == words).mean() > 0.8
+
+
 def test_new_tasks_new_categories_and_gaps_are_predicted():
     model = LifelongRegressor("shop").fit(X, Y)
     new = pd.DataFrame({"price": [40, 60, None], "shop": "new", "weather": ["fog", "fog", None]})
