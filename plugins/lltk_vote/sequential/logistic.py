@@ -48,6 +48,9 @@ class Logistic(_LogisticLearner):
         scores: Array = Z @ state[:-1] + state[-1]
         return scores
 
+    def linear_weights(self, state: Array, ctx: Context) -> tuple[Array, float]:
+        return state[:-1], float(state[-1])
+
 
 @attrs.frozen
 class KernelLogistic(_LogisticLearner):
