@@ -32,13 +32,16 @@ class Calibrator:
     scale: ErrorScale = attrs.field(factory=ErrorScale)
     shape: ErrorShape = attrs.field(factory=ErrorShape)
     records: dict[str, Array] = attrs.field(factory=dict)
+    warned: bool = attrs.field(default=False, init=False)
+    """Whether this process has said that the errors are few. It is not saved."""
 
     @classmethod
     def after(cls, labels: Mapping[str, int]) -> Calibrator:
         """One that has seen no error, for a model that has had so many `labels` of each task."""
         records = np.zeros((len(labels), RECORD))
         records[:, LABELS] = list(labels.values())
-        return cls(records=dict(zip(labels, records, strict=True)))
+        shape = ErrorShape.of_any_sign() if labels else ErrorShape()
+        return cls(shape=shape, records=dict(zip(labels, records, strict=True)))
 
     def run(
         self,

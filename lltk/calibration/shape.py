@@ -43,6 +43,13 @@ class ErrorShape:
     counts: Array = attrs.field(factory=lambda: np.zeros(_ALL + 1))
     totals: Array = attrs.field(factory=lambda: np.array([0, 0, 0, 0, np.inf, 0, -np.inf, 0]))
 
+    @classmethod
+    def of_any_sign(cls) -> ErrorShape:
+        """A first shape, for a target that may have been negative already."""
+        shape = cls()
+        shape.totals[_LEAST] = -np.inf
+        return shape
+
     @property
     def errors(self) -> int:
         """How many errors it has seen."""

@@ -27,7 +27,7 @@ from lltk.encoding import Encoder
 from lltk.encoding.fences import CLAMPED, Mask, log_wild
 from lltk.encoding.targets import RealTarget
 from lltk.predicting import ranges
-from lltk.predicting.ranges import USUAL_LEVEL
+from lltk.predicting.ranges import USUAL_ENDS, USUAL_LEVEL
 from lltk.predicting.screening import commit_period, screen_period
 from lltk.state.engine_state import EngineState, Model
 from lltk.state.monitor import BoundMonitor
@@ -44,7 +44,6 @@ from lltk.state.timeline import (
 
 log = logging.getLogger(__name__)
 
-USUAL_ENDS = np.array([0.1, 0.9])
 _NEVER = -1000.0  # the score of a class that had not come when the forecast was made
 
 

@@ -1,5 +1,6 @@
 """Ranges for numbers and counts: what users may ask for, and how the ranges of a visit did."""
 
+import logging
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -18,10 +19,14 @@ from lltk.core.losses import Loss
 from lltk.core.records import Coverage
 from lltk.state.engine_state import EngineState
 
+log = logging.getLogger(__name__)
+
 USUAL_LEVEL = 0.8
 """The level of the ranges whose coverage goes on record."""
+USUAL_ENDS = np.array([0.1, 0.9])
 
 _FAMILIES = ("real", "count")
+_FEW_ERRORS = 50  # with so many, the coverage of 80% ranges is still uncertain by 6 points
 _DIGITS = 15  # of a level, so that the ends of 0.8 are exactly 0.1 and 0.9
 
 
@@ -47,9 +52,13 @@ def ends_of(interval: object, loss: Loss) -> Array:
 
 
 def require_errors(state: EngineState) -> None:
-    """Raise unless the state has errors to make ranges from."""
+    """Raise unless the state has errors to make ranges from, and say once if they are few."""
     _require_numbers(state.loss)
-    if not state.calibrator.shape.errors:
+    errors = state.calibrator.shape.errors
+    if 0 < errors < _FEW_ERRORS and not state.calibrator.warned:
+        state.calibrator.warned = True
+        log.warning("Note: the ranges rest on only %d error(s), so they are rough.", errors)
+    if not errors:
         unrecorded = sum(visit.scored for visit in state.visits) > 0
         raise LltkError(
             "Ranges come from the errors made while learning, and "
@@ -114,7 +123,7 @@ def check(
     if start:
         predictions = np.concatenate([np.full(start, np.nan), predictions[start:]])
     rows = [name], predictions, _variances(state, step.variances, len(y)), y
-    calibration = state.calibrator.run(*rows, _USUAL_ENDS)
+    calibration = state.calibrator.run(*rows, USUAL_ENDS)
     ends = _whole(calibration.quantiles, loss)
     checked = RangeCheck(calibration, coverage_of(ends, y, USUAL_LEVEL))
     if interval is not None:
@@ -147,6 +156,3 @@ def _variances(state: EngineState, variances: Array | None, rows: int) -> Array 
 
 def _whole(quantiles: Array, loss: Loss) -> Array:
     return np.rint(quantiles) if loss.family == "count" else quantiles
-
-
-_USUAL_ENDS = np.array([0.1, 0.9])

@@ -150,7 +150,16 @@ def learn_new_rows(
             "If the table holds new rows only, say so with --append."
         )
     frame = collected.frame(report.loss_name) if collected else None
+    if frame is not None and interval is not None and _lacks_ranges(frame):
+        log.warning(
+            "Note: no row has a range. Ranges come from the errors made while learning, and this "
+            "state has none on record. Teach it new labelled rows."
+        )
     return TableUpdate(report, skipped, complete=True, predictions=frame)
+
+
+def _lacks_ranges(predictions: pl.DataFrame) -> bool:
+    return bool(predictions["prediction"].count()) and not predictions["lower"].count()
 
 
 @contextmanager

@@ -261,6 +261,18 @@ def test_a_released_state_says_what_it_needs_and_then_has_ranges(tmp_path):
     assert 0.7 < rows["sales"].cast(float).is_between(rows["lower"], rows["upper"]).mean() < 0.93
 
 
+def test_a_released_state_says_when_ranges_are_missing_or_rough(tmp_path, caplog):
+    fixtures = Path(__file__).parent / "fixtures" / "format-1"
+    engine = lltk.Engine.load(shutil.copy(fixtures / "alone.lltk", tmp_path))
+    rows = pl.read_csv(fixtures / "shops.csv").drop("busy").tail(3)
+    for sales, notice in ((None, "no row has a range"), (1.0, "rest on only 3 error")):
+        table = engine.read_tasks(rows.with_columns(sales=pl.lit(sales, float)), target="sales")
+        learn_new_rows(engine, table, predictions=True, interval=0.8)
+        if sales:  # it cannot know that no earlier label was negative
+            assert engine.predict_table(rows, interval=0.9999)["lower"].min() < 0
+        assert caplog.text.count(notice) == 1
+
+
 def test_run_writes_ranges_and_kept_columns_and_reports_their_coverage(cli, shops):
     options = ("--interval", 0.9, "--keep", "code", "--keep", "sales", "--predictions", "out.csv")
     coverage = json.loads(cli(*RUN, "--drop", "code", *options, "--json").out)["coverage"]
