@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from copy import deepcopy
 from itertools import chain, islice
 from numbers import Integral
 from pathlib import Path
@@ -480,6 +481,18 @@ class Engine:
         if self._state is None:
             raise LltkError("The engine has learned nothing yet.")
         return self._state
+
+    def _scratch(self) -> Engine:
+        """A quick copy for one visit. It shares all that a visit replaces and never changes."""
+        shared: list[Any] = []
+        if state := self._state:
+            shared += state.visits
+            for model in (state.model, *state.baselines.values()):
+                shared += [model.state, *model.memories.values()]
+        content = deepcopy({**self._content(), "ledgers": {}}, {id(part): part for part in shared})
+        scratch = Engine.__new__(Engine)
+        scratch._adopt(content, self._executor)
+        return scratch
 
     def _held_out(self, task: Task) -> HeldOut:
         state = self._state or EngineState.begin(self._settings, task.X.shape[1], task.schema)

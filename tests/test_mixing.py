@@ -66,7 +66,10 @@ def refusal(meta, learner, target):
 
 def assert_learns(meta, learner, target):
     """It beats a constant guess or, if it certifies, it does so truly for an oracle's tasks."""
-    engine = lltk.Engine(meta, learner=learner, baselines=False)
+    scale = (
+        meta == "vote" and not lltk.build("learner", learner).proper
+    )  # a table's constant column
+    engine = lltk.Engine(meta, learner=learner, baselines=False, scale=scale)
     if lltk.build("meta", meta).learns:
         tasks = stream(target)
         guess = np.log(2) if target == "binary" else tasks[-1].y.var()

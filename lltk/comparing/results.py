@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _WINDOWS = 8  # by default, a curve averages over this fraction of the tasks
 _LOG_RANGE = 10  # curves that differ by more than this factor get a logarithmic axis
+_FINE_RANGE = 1000  # below this factor, that axis also marks each 2 and 5
 _WIDTH, _HEIGHT = 8.0, 3.6  # inches
 
 
@@ -78,6 +79,9 @@ def learning_curves(
     drawn = np.array([line.get_ydata() for line in ax.lines])
     if 0 < _LOG_RANGE * (least := np.nanmin(drawn)) < np.nanmax(drawn):
         ax.set(yscale="log", ylim=(least / 2, None))  # a band may reach below 0
+        ax.locator_params(
+            axis="y", subs=(1, 2, 5) if np.nanmax(drawn) < _FINE_RANGE * least else (1,)
+        )
         ax.yaxis.set_major_formatter("{x:,.6g}")
         ax.tick_params(axis="y", which="minor", labelleft=False)
     c.count_along(ax, count)

@@ -172,7 +172,7 @@ def _measure(engine: Engine, task: Task, metric: Metric) -> float:
 
 def _adapted(engine: Engine, task: Task, shots: int, first_scored: int, metric: Metric) -> float:
     if shots:
-        engine = deepcopy(engine)
+        engine = engine._scratch()
         engine.learn(task.take(slice(shots)))
     return _measure(engine, task.take(slice(first_scored, None)), metric)
 

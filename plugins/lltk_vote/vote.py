@@ -7,7 +7,18 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk import Array, Certificate, Context, Identity, MetaUpdater, Oracle, Step, UnmetNeed, sign
+from lltk import (
+    Array,
+    Certificate,
+    Context,
+    Identity,
+    Learner,
+    MetaUpdater,
+    Oracle,
+    Step,
+    UnmetNeed,
+    sign,
+)
 from lltk_vote.complexity import Schedule, deviation, error_bound, rows_needed
 from lltk_vote.fitting import fit_vote
 from lltk_vote.networks import Network
@@ -59,7 +70,7 @@ class Vote(Schedule, MetaUpdater):
 
     def check(self, ctx: Context) -> None:
         super().check(ctx)
-        if not ctx.learner.proper:
+        if not (ctx.learner.proper or _fits_halfspaces(ctx)):
             raise UnmetNeed(
                 "vote needs a proper learner, whose hypotheses are in the ground class, and "
                 f"{ctx.learner.name} is not one. Use erm, or vote-sequential, which takes any."
@@ -153,10 +164,33 @@ def _learn_vote(
 def _learn_base(bases: Params, rows: int, delta: float, oracle: Oracle, ctx: Context) -> _Estimate:
     """Lines 10 to 12. The paper trusts this fit, but inequality (1) checks it at no cost."""
     X, y = _training_set(oracle, rows)
-    base = ctx.learner.hypothesis(ctx.fit(Identity(), X, y).state, ctx)
+    base = _fitted_member(X, y, ctx)
     error = 1 - int(np.sum(sign(ctx.ground.predict(base, X)) == y)) / rows
     bound = error_bound(error, deviation(ground_dimension(ctx), delta, rows))
     return _Estimate("base", (*bases, base), np.eye(len(bases) + 2)[-2], error, bound)
+
+
+def _fitted_member(X: Array, y: Array, ctx: Context) -> Any:
+    """The learner's classifier, as a member of the ground class."""
+    predictor = ctx.fit(Identity(), X, y)
+    if ctx.learner.proper:
+        return ctx.learner.hypothesis(predictor.state, ctx)
+    weights, intercept = ctx.linear_weights(predictor)
+    return np.r_[weights[0] + intercept, weights[1:]]
+
+
+def _fits_halfspaces(ctx: Context) -> bool:
+    """Whether the learner is linear, with a constant column for its intercept, and any θ allowed."""
+    d = len(ctx.columns)
+    if type(ctx.learner).linear_weights is Learner.linear_weights:
+        return False
+    if not (ctx.intercept and ctx.ground.linear and (ctx.ground.vc_dimension(d) or 0) >= d):
+        return False
+    try:
+        _fitted_member(np.ones((1, d)), np.ones(1), ctx.child(0))
+    except UnmetNeed:
+        return False
+    return True
 
 
 def _training_set(oracle: Oracle, rows: int) -> tuple[Array, Array]:
