@@ -104,15 +104,16 @@ class RegretTotal:
         return cls(Hedge.start(len(prior), learning_rate, prior), np.zeros(len(prior)))
 
     def updated(self, weights: Array, losses: Array, mixed: float) -> "RegretTotal":
-        worst = float(losses.max())
-        moved = np.abs(weights - self.hedge.weights).sum() / 2 * (worst - losses.min())
+        """The total after rounds with `weights` and `losses` (rounds, K), and this `mixed` sum."""
+        hedge, called_for = self.hedge.run(losses)
+        moved = np.abs(weights - called_for).sum(axis=1) / 2 @ np.ptp(losses, axis=1)
         return RegretTotal(
-            self.hedge.updated(losses),
-            self.losses + losses,
-            self.rounds + 1,
+            hedge,
+            self.losses + losses.sum(axis=0),
+            self.rounds + len(losses),
             self.mixed + mixed,
-            self.weighted + float(weights @ losses),
-            self.worst + worst,
+            self.weighted + float(np.vdot(weights, losses)),
+            self.worst + float(losses.max(axis=1).sum()),
             self.moved + float(moved),
         )
 
@@ -142,8 +143,7 @@ class BestCandidate(Bound):
     def evaluate(self, record: Record, ctx: Context) -> Guarantee:
         run = _MixtureRun.read(record, ctx)
         total = RegretTotal.start(run.weights[0], run.learning_rate)
-        for visit in zip(run.weights, run.losses, run.mixed.tolist(), strict=True):
-            total = total.updated(*visit)
+        total = total.updated(run.weights, run.losses, float(run.mixed.sum()))
         found = total.guarantee(run.quantity)
         if not (isinstance(ctx.meta, Auto) and "alone" in record.visits[0].facts["candidates"]):
             return found
@@ -157,7 +157,7 @@ class BestCandidate(Bound):
         if mixed > weights @ losses * (1 + _ROUNDING):
             raise UnmetNeed(_NOT_CONVEX.format("In some period"))
         total = total or RegretTotal.start(weights, step.facts.get("learning_rate"))
-        return total.updated(weights, losses, mixed)
+        return total.updated(np.array([weights]), np.array([losses]), mixed)
 
     def evaluate_total(self, total: RegretTotal, ctx: Context) -> Guarantee:
         return total.guarantee("mean loss per period")

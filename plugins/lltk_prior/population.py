@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import attrs
@@ -65,6 +68,19 @@ class Cusum:
         share = 1 / min(self.count + 1, _MOMENT_WINDOW)
         mean, variance = self.mean + share * step, (1 - share) * (self.variance + share * step**2)
         return Cusum(self.count + 1, mean, variance, excess, self.run + 1 if excess else 0)
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _one_thread() -> AbstractContextManager[object]:
+    """A refit's products are small. Threads gain nothing on them, and spin for long afterwards."""
+    limit: AbstractContextManager[object] = _blas().limit(limits=1)
+    return limit
 
 
 def _refit_weight(summary: Summary) -> float:
@@ -152,14 +168,16 @@ class TaskPopulation:
         if leaving and self.variances and not window:
             # A sample of heavy tasks is enough to settle μ.
             older = summaries[:leaving][-capacity if schedule.heavy else 0 :]
-            archive = archived(model, older, archive, self.variances)
+            with _one_thread():
+                archive = archived(model, older, archive, self.variances)
             # A task that came back may have been archived twice, and must count once.
             archive = archive.discounted_to(self.tasks - len(recent))
         steps = _WIDE_STEPS if schedule.wide else _REFIT_STEPS
         tolerance = max(len(recent) ** -0.5, _REFIT_TOLERANCE)  # less drowns in sampling error
         haste = 1 if schedule.wide else sharpness.haste(self.history, self.visits)
         tolerance /= haste**2
-        fit = estimate(model, summaries[leaving:], archive, self.variances, steps, tolerance)
+        with _one_thread():
+            fit = estimate(model, summaries[leaving:], archive, self.variances, steps, tolerance)
         longest = (window or _MAX_TURNOVERS * capacity) * _refit_weight(summaries[-1])
         counts = self.tasks, self.visits, min(schedule.pause(self.visits) // haste, longest)
         history = self.history

@@ -44,6 +44,10 @@ def range_figures(rows):
     return {"interval score": score, "coverage": outside == 0}
 
 
+def number_figures(rows):
+    return {"squared error": (rows["prediction"] - rows["y"]) ** 2}
+
+
 def count_figures(rows):
     y, mean = rows["y"], rows["prediction"]
     return {"deviance": 2 * (y * (y.clip(1) / mean).log() - y + mean)}
@@ -57,6 +61,7 @@ def class_figures(rows):
 KINDS = {
     "count": Kind(count_figures, run=("--loss", "poisson")),
     "classes": Kind(class_figures),
+    "crossed": Kind(number_figures),
     "range": Kind(range_figures, predict=("--interval", str(LEVEL))),
 }
 
