@@ -58,11 +58,14 @@ class Blend:
         last column holds the count of rows, the weighted squared gain, and the blend's loss.
     span
         The least and the greatest label so far.
+    errors
+        The candidates' relative errors in small tasks, which `small_tasks.py` keeps.
     """
 
     log_prior: Array
     records: Array
     span: Array
+    errors: Array | None = None
 
     @classmethod
     def start(cls, prior: Array) -> Blend:
@@ -88,7 +91,7 @@ class Blend:
         blended, weights, worth = _run(
             log_prior, records, span, recent, advice, y.copy(), classes, counts
         )
-        after = Blend(self.log_prior, records * _VISIT_DECAY, span)
+        after = Blend(self.log_prior, records * _VISIT_DECAY, span, self.errors)
         return Blended(after, recent, np.log(blended) if counts else blended, weights, worth)
 
     def skipped(self, recent: Array | None, y: Array, labels: int) -> tuple[Blend, Array]:
@@ -99,7 +102,7 @@ class Blend:
         if self.span[0] <= low and high <= self.span[1]:
             return self, recent
         span = np.array([min(self.span[0], low), max(self.span[1], high)])
-        return Blend(self.log_prior, self.records, span), recent
+        return Blend(self.log_prior, self.records, span, self.errors), recent
 
 
 @kernel
@@ -140,8 +143,11 @@ def _run(
     blended, mean_weights = np.zeros(rows), np.zeros(size)
     weights, advice, worth, total = np.zeros(size), np.zeros(size), np.zeros(size), 0.0
     for i in range(rows):
-        record = records[min(int(np.log2(recent[size + 1] + 1.5)), _STAGES - 1)]
-        _weigh(log_prior, record, recent, weights)
+        stage = judged = min(int(np.log2(recent[size + 1] + 1.5)), _STAGES - 1)
+        while judged and not records[judged, _GAIN, size]:  # a new stage goes by the one before
+            judged -= 1
+        record = records[stage]
+        _weigh(log_prior, records[judged], recent, weights)
         # No candidate may go further beyond the labels so far than the first one does.
         low, high = min(span[0], scores[0, i]), max(span[1], scores[0, i])
         low = min(low, 0.0) if counts else low

@@ -35,7 +35,9 @@ from lltk_ewa.auto.candidates import (
     usable_defaults,
 )
 from lltk_ewa.auto.periods import TimedEnsemble, timed_defaults
+from lltk_ewa.auto.proportional import Proportional
 from lltk_ewa.auto.rota import Rota
+from lltk_ewa.auto.small_tasks import drawn_in
 
 _BLEND_PRIOR = (
     0.998  # the blend's first weight: a single candidate takes over only if it clearly leads
@@ -97,7 +99,14 @@ class Ensemble:
         if not np.isfinite(scores[:-1]).all():
             name = self.names[int(np.argmin(np.isfinite(scores).all(axis=1)))]
             raise LltkError(f"The candidate {name} returned scores that are not finite.")
-        blended = self.blend.run(memory and memory[1], scores[:-1], y, ctx.loss.family, absent)
+        blend, recent = self.blend, memory and memory[1]
+        guide = next((k for k in advice if isinstance(self.candidates[k].meta, Proportional)), None)
+        if guide is not None:
+            errors, saved = drawn_in(blend.errors, scores[:-1], guide, y, memory is not None, ctx)
+            blend = attrs.evolve(blend, errors=errors) if errors is not blend.errors else blend
+        blended = blend.run(recent, scores[:-1], y, ctx.loss.family, absent)
+        if guide is not None:
+            blended.worth[guide] += saved
         scores[-1], weights = blended.scores, self.hedge.weights
         shares = weights[:-1] + weights[-1] * blended.weights
         if absent:

@@ -79,7 +79,8 @@ class Proportional(MetaUpdater):
         # A task's first label says how tasks differ in size, and little of the noise.
         counted = ~np.isnan(labels) & (least[:-1] < np.inf)
         counted[np.argmax(counted)] &= memory is not None
-        ratios = np.clip(y * np.exp(np.minimum(-medians, _MAX_LOG)), 0.0, _MAX_RATIO)
+        most = _MAX_RATIO * max(logs.ratios / logs.rows, 1.0)
+        ratios = np.clip(y * np.exp(np.minimum(-medians, _MAX_LOG)), 0.0, most)
         totals = np.cumsum(np.append(logs.ratios, np.where(counted, ratios, 0.0)))
         rows = np.cumsum(np.append(logs.rows, counted))
         after = Logarithms(origin, float(least[-1]), float(totals[-1]), float(rows[-1]))
