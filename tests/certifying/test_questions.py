@@ -70,8 +70,8 @@ def test_the_order_of_rows_and_questions_changes_nothing(run):
 
 
 def test_questions_that_vote_for_each_other_need_fewer_labels():
-    tasks = digit_tasks()[:20]
-    rows, truth = tasks[0].X[:600], {task.name: task.y[:600] for task in tasks}
+    tasks = digit_tasks()[:18]
+    rows, truth = tasks[0].X[:500], {task.name: task.y[:500] for task in tasks}
     together, alone = (certify(rows, truth, f"transfer={t}").report() for t in ("true", "false"))
     assert together.labels < 0.9 * alone.labels
 

@@ -186,7 +186,7 @@ class QuestionSession(Session):
         sheet, tracker = RequestSheet(path, self._file, self._tracker), self._tracker
         rows, given = tracker.all_rows(), defaultdict[str, dict[int, float]](dict)
         tasks = {task.name: (task.y, tracker.keys(task.name)) for task in self.table.tasks}
-        cells = [(tracker.log.requests[request], *rest) for request, *rest in sheet.cells()]
+        cells = [(tracker.log.requests[cell[0]], *cell[1:]) for cell in sheet.cells()]
         if not cells:
             sheet.note_copies()
         sheet.check({line: rows[asked] for asked, line, _, _ in cells if asked in rows})

@@ -84,8 +84,8 @@ class RequestSheet(RequestFile):
         for request, row in rows.items():
             asked[log.requests[request][0]].add(row)
         places, ids = self._tracker.all_rows(), dict[int, str]()
-        for request, key in log.requests.items():
-            ids.setdefault(places.get(key, 0), request)
+        for request, cell in log.requests.items():
+            ids.setdefault(places.get(cell, 0), request)
         lines = sorted(set(rows.values()))
         columns: dict[str, list[object]] = {
             self._id: [ids[row] for row in lines],

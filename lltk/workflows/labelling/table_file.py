@@ -95,7 +95,7 @@ class TableFile(CellFile):
         if old and name_key(old.name) != name_key(target):
             raise LltkError(f"The state certifies {old.name!r}, not {target!r}.")
         self._as_words = bool(old and old.classes == (0, 1))
-        self.table = engine.read_tasks(
+        self.table: Table = engine.read_tasks(
             path,
             target=None if self._as_words else target,
             drop=[*([drop] if isinstance(drop, str) else drop), *[target] * self._as_words],

@@ -51,7 +51,8 @@ def _leading(X: Array, count: int, least_share: float = 1.0) -> Array:
         return X
     values, vectors = np.linalg.eigh(X.T @ X)
     count = max(count, int((values > least_share * values.sum()).sum()))
-    return X @ vectors[:, -count:]
+    components: Array = X @ vectors[:, -count:]
+    return components
 
 
 def _centres(rows: Array, count: int, rng: np.random.Generator) -> Array:
