@@ -44,6 +44,8 @@ from lltk.state.pickles import from_pickle, to_pickle
 if TYPE_CHECKING:
     import polars as pl
 
+    from lltk.tables.rows import RowReader
+
 
 log = logging.getLogger(__name__)
 
@@ -228,8 +230,8 @@ class Engine:
         task
             The task's name; or a `Task`, whose rows are predicted and whose labels are ignored.
         X
-            With a name, a matrix or a dataframe of shape (rows, columns). If the engine has a time
-            column and X does not, the rows are for the next period.
+            With a name, a matrix or a dataframe of shape (rows, columns), or one row as a dict. If
+            the engine has a time column and X does not, the rows are for the next period.
 
         Returns
         -------
@@ -470,6 +472,7 @@ class Engine:
         self._executor = executor
         self._monitor: BoundMonitor | None = None
         self._finder = NameFinder(self._known())
+        self._reader: RowReader | None = None
 
     def _known(self) -> Collection[str]:
         """The names of the tasks that it has learned from, or paid labels for."""
@@ -501,12 +504,13 @@ class Engine:
     def _read(self, X: Any) -> tuple[Array, Schema | None]:
         if isinstance(X, Task):
             return X.X, X.schema
-        if not is_frame(X):
+        if not (is_frame(X) or isinstance(X, Mapping)):
             return as_rows(X), None
-        from lltk.tables import read_frame
+        if self._reader is None or self._reader.like is not self.schema:
+            from lltk.tables.rows import RowReader
 
-        rows, _, schema = read_frame(X, like=self.schema)
-        return as_rows(rows), schema
+            self._reader = RowReader(self.schema)
+        return self._reader.read(X)
 
     def _request(self, task: object, X: Any) -> tuple[str, Array, Schema | None]:
         if isinstance(task, Task) == (X is not None):
@@ -525,7 +529,9 @@ class Engine:
 
     def _scores_in_time(self, task: object, X: Any, levels: Array) -> tuple[Array, Array]:
         from lltk.tables.reading import read_times
+        from lltk.tables.rows import as_frame
 
+        X = as_frame(X)
         when = read_times(X, self.schema) if self.schema and is_frame(X) else None
         return periods.forecast_task(self._begun(), *self._request(task, X), when, levels)
 

@@ -24,6 +24,7 @@ from lltk.core.schemas import Schema
 from lltk.core.tasks import Task
 from lltk.core.times import written
 from lltk.encoding import Encoder
+from lltk.encoding.crossed import Factor
 from lltk.encoding.fences import CLAMPED, Mask, log_wild
 from lltk.encoding.targets import RealTarget
 from lltk.predicting import ranges
@@ -166,7 +167,7 @@ def _learn(
     timeline, models = timeline_of(state), _models(state)
     made = _Forecasts(state, period, levels, models, warn=False)
     try:
-        visit = state.encoder.visit(made.task)
+        visit = state.encoder.visit(made.task, Factor(list(made.batch.names), made.owners))
     except LltkError as error:
         raise LltkError(f"At {written(period.time, timeline.clock.dates)}: {error}") from None
     batch = attrs.evolve(made.batch, X=visit.X, y=visit.y, **_units(visit.encoder))

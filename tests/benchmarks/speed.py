@@ -1,7 +1,8 @@
 """Measure lltk beside other online learners: python -m tests.benchmarks.speed [PART ...]
 
-The parts are peers, scaling, memory and start. Vowpal Wabbit needs `pip install vowpalwabbit`.
-All work is timed in alternation, on one thread, after compilation.
+The parts are peers, default, serving, ids, scaling, memory and start. They need
+`pip install vowpalwabbit lightgbm`. Work is timed in CPU seconds and in alternation, on one thread,
+after compilation.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import lltk
@@ -40,9 +42,11 @@ def ours(tasks, meta, learner=None):
 
 
 def seconds(work):
-    start = time.perf_counter()
+    start, before = time.process_time(), os.times()
     work()
-    return time.perf_counter() - start
+    after = os.times()
+    children = after.children_user + after.children_system
+    return time.process_time() - start + children - before.children_user - before.children_system
 
 
 def race(works, turns):
@@ -52,11 +56,7 @@ def race(works, turns):
 
 
 def against_peers():
-    simulation, long, short = simulate().tasks, list(stream(200, 1000)), list(stream(1000, 100))
-    pipeline, brief = (
-        {"river, scaler and linear model": peers.river(tasks, scaled=True)}
-        for tasks in (short, short[:200])
-    )
+    simulation, long = simulate().tasks, list(stream(200, 1000))
     plain = {
         "river, plain SGD": peers.river(long, scaled=False),
         "Vowpal Wabbit, from its cache": peers.vowpal_wabbit(long),
@@ -64,17 +64,25 @@ def against_peers():
         "NumPy, row by row": peers.numpy_sgd(long),
     }
     vectorised = {"NumPy, vectorised across tasks": peers.numpy_dictionary(simulation)}
-    print("| Work | Tasks × rows | Rows a second | Peer | Its rows a second | Ratio |")
-    print("|---|---|--:|---|--:|--:|")
-    for meta, learner, tasks, others in [
+    report(
         (DICTIONARY, "oga:step_size=0.1", simulation, vectorised),
         (DICTIONARY, "oga", simulation, vectorised),
         ("alone", "oga", long, plain),
-        ("learned-prior", None, short, pipeline),
-        ("auto", None, short, pipeline),
-        ("learned-prior", None, short[:200], brief),
-        ("auto", None, short[:200], brief),
-    ]:
+    )
+
+
+def default():
+    short, lines = list(stream(1000, 100)), []
+    for tasks in (short, short[:200]):
+        pipeline = {"river, scaler and linear model": peers.river(tasks, scaled=True)}
+        lines += [(meta, None, tasks, pipeline) for meta in ("learned-prior", "auto")]
+    report(*lines)
+
+
+def report(*lines):
+    print("| Work | Tasks × rows | Rows a second | Peer | Its rows a second | Ratio |")
+    print("|---|---|--:|---|--:|--:|")
+    for meta, learner, tasks, others in lines:
         work = ours(tasks, meta, learner)
         work()
         times, rows = race({"lltk": work, **others}, turns=5), sum(len(t.y) for t in tasks)
@@ -83,6 +91,55 @@ def against_peers():
             title = f"`{meta}`" + (f" with `{learner}`" if learner else "")
             title += f" | {len(tasks):,} × {len(tasks[0].y):,}"
             print(f"| {title} | {own:,.0f} | {name} | {theirs:,.0f} | {own / theirs:.1f} |")
+
+
+def table(tasks, rows, categories):
+    """Ten numbers, of which one has a curved effect, and a column of `categories`, if any."""
+    rng, task = np.random.default_rng(0), np.repeat(np.arange(tasks), rows)
+    frame = pd.DataFrame(rng.normal(size=(len(task), 10))).add_prefix("x")
+    y = frame["x0"] + frame["x1"] ** 2 + rng.normal(size=tasks)[task] + rng.normal(size=len(task))
+    if categories:
+        item = rng.permutation(len(task)) % categories
+        frame["item"] = pd.Categorical([f"item {k}" for k in item])
+        y += rng.normal(size=categories)[item]
+    return frame.assign(task=task, y=y)
+
+
+def serving(calls=200):
+    """One row of each task in turn, beside LightGBM's scikit-learn model on the same frames."""
+    from lightgbm import LGBMRegressor
+
+    print("| Columns | LightGBM, µs | Frame, µs | Dict, µs |\n|---|--:|--:|--:|")
+    for categories in (0, 1000):
+        frame, engine = table(calls, 50, categories), lltk.Engine()
+        engine.run(lltk.read_tasks(frame, task="task", target="y"))
+        X = frame.drop(columns=["task", "y"])
+        rival = LGBMRegressor(n_jobs=1, verbose=-1).fit(X, frame["y"])
+        frames = [X.iloc[[50 * t]] for t in range(calls)]
+        dicts = [row.iloc[0].to_dict() for row in frames]
+        works = {
+            "rival": partial(consume, rival.predict, frames),
+            "frame": partial(consume, engine.predict, range(calls), frames),
+            "dict": partial(consume, engine.predict, range(calls), dicts),
+        }
+        cells = " | ".join(f"{1e6 * own / calls:,.0f}" for own in race(works, turns=5).values())
+        print(f"| 10 numbers{' and an id' * bool(categories)} | {cells} |")
+
+
+def consume(function, *arguments):
+    return list(map(function, *arguments))
+
+
+def ids():
+    print("| Categories | Rows | Seconds | State, MB |\n|--:|--:|--:|--:|")
+    ours(lltk.read_tasks(table(20, 50, 100), task="task", target="y"), "auto")()
+    for categories, tasks in [(100, 200), (1_000, 200), (100_000, 4_000)]:
+        frame, engine = table(tasks, 50, categories), lltk.Engine()
+        took = seconds(partial(engine.run, lltk.read_tasks(frame, task="task", target="y")))
+        with tempfile.TemporaryDirectory() as folder:
+            engine.save(state := Path(folder, "state"))
+            size = state.stat().st_size / 1e6
+        print(f"| {categories:,} | {len(frame):,} | {took:.2f} | {size:.1f} |")
 
 
 def scaling():
@@ -119,7 +176,7 @@ def memory():
 
 def start():
     with tempfile.TemporaryDirectory() as folder:
-        exam_table().write_csv(table := Path(folder, "exam.csv"))
+        exam_table().write_csv(exam := Path(folder, "exam.csv"))
         # Both sides keep their bytecode, as after a plain installation.
         env = {**os.environ, "NUMBA_CACHE_DIR": folder, "PYTHONDONTWRITEBYTECODE": ""}
 
@@ -127,7 +184,7 @@ def start():
             command = [sys.executable, *arguments]
             return partial(subprocess.run, command, env=env, check=True, capture_output=True)
 
-        run = python("-m", "lltk", "run", table, "--task", "school", "--target", "score")
+        run = python("-m", "lltk", "run", exam, "--task", "school", "--target", "score")
         print(f"lltk run on Exam, compiling: {seconds(run):.1f} s")
         times = race({"run": run, "import": python("-c", "import sklearn.linear_model")}, turns=7)
     print(f"lltk run on Exam, warm: {times['run']:.2f} s")
@@ -135,7 +192,9 @@ def start():
     print(f"ratio: {times['run'] / times['import']:.2f}")
 
 
-PARTS = {"peers": against_peers, "scaling": scaling, "memory": memory, "start": start}
+PARTS = {"peers": against_peers} | {
+    part.__name__: part for part in (default, serving, ids, scaling, memory, start)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
