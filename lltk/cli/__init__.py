@@ -1,6 +1,8 @@
 """The `lltk` command. Each subcommand is a function in a module of the same name."""
 
 import copy
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -27,6 +29,7 @@ COMMANDS = (
     "demo",
     "reproduce",
 )
+_OBJECTS_PER_COLLECTION = 100_000
 BAD_INPUT = 2  # the exit status
 
 
@@ -96,6 +99,9 @@ def main() -> None:
     handler.setFormatter(_PrintableLog())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    # The libraries make many objects that all stay alive. Searching those costs most of a second.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     try:
         application()(prog_name="lltk")
     except Exception as error:

@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 
 from lltk.core.records import Report, Result
 from lltk.reports import canvas as c
+from lltk.reports.forecast_plots import forecasts
 from lltk.reports.summaries import NOT_CERTIFIED, route_of, task_gains
 from lltk.reports.text import number, shortened
 
@@ -36,7 +37,14 @@ def figures(report: Report, *, width: float = 8.0) -> dict[str, Figure]:
 
 def drawn(report: Report, width: float) -> dict[str, Figure]:
     """The plots by name, without fallback fonts: on the page, the browser supplies those."""
-    plots = (learning_curve, gains, weights, labels, bases, bounds)
+    plots = (
+        forecasts if report.backtest else learning_curve,
+        gains,
+        weights,
+        labels,
+        bases,
+        bounds,
+    )
     made = {plot.__name__: plot(report, width) for plot in plots}
     return {name: figure for name, figure in made.items() if figure is not None}
 

@@ -46,8 +46,8 @@ class StackedPosteriors:
         counts = np.diff(batch.starts, append=len(batch.y))
         for turn in range(counts.max()):  # Potter's update, with one row of each task
             rows = batch.starts[counts > turn] + turn
-            tasks, X = batch.numbers[rows], batch.X[rows]
-            mean, root = means.take(tasks, axis=0), roots.take(tasks, axis=0)
+            tasks = slice(None) if len(rows) == len(means) else batch.numbers[rows]
+            X, mean, root = batch.X.take(rows, axis=0), means[tasks], roots[tasks]
             seen = np.einsum("ij,ijk->ik", X, root)
             gain, kept = (
                 np.einsum("ijk,ik->ij", root, seen),

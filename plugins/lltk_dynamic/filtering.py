@@ -24,7 +24,7 @@ from lltk_dynamic.drifts import CARRY, CROSS_NOISE, DAMP, LABEL_NOISE, LEVEL_NOI
 
 Indices: TypeAlias = NDArray[np.intp]
 
-PAGE = 128
+PAGE = 256
 """Tasks are stored in pages, so that a period copies only the pages that it changes."""
 _LANES = 80  # the systems that are solved side by side, for the processor to vectorise
 _LEAST_PIVOT = 1e-12  # as a share of the diagonal: less is rounding error

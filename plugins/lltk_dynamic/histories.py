@@ -67,10 +67,14 @@ class Histories:
     def take(self, tasks: Indices) -> Histories:
         """The histories of some tasks. One that is beyond the last has none."""
         whole = self if tasks.max() < len(self.last) else self.copy(int(tasks.max()) + 1)
+        if len(tasks) == len(whole.last) and (tasks == np.arange(len(tasks))).all():
+            return whole
         return Histories(*(array.take(tasks, axis=0) for array in whole._arrays()))
 
     def put(self, tasks: Indices, some: Histories) -> Histories:
         """These histories, with those of some tasks replaced."""
+        if len(tasks) == tasks[-1] + 1 >= len(self.last):  # rising numbers, so all of them
+            return some
         after = self.copy(int(tasks.max()) + 1)
         for array, values in zip(after._arrays(), some._arrays(), strict=True):
             array[tasks] = values

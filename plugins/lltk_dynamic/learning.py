@@ -17,6 +17,7 @@ from lltk_dynamic.model import Advice, DynamicModel, TimedRows
 _MEMORY = 25.0  # the periods that a forgetful candidate remembers, or else two longest seasons
 _ERROR_DECAY, _SIZE_DECAY = 0.9, 0.95  # for each of a task's periods
 _YOUTH = 4.0  # early on, period t counts as t to this power: the first errors say little
+_SPARSE = 1.25  # steps for each of a usual task's periods, beyond which its periods count instead
 _CALIBRATION_DECAY, _CALIBRATION_ROWS = 0.75, 120  # for each step, and the least rows remembered
 _SUPPORT_POWER = {False: 20.0, True: 100.0}  # for numbers and classes, whose losses differ less
 _SIGNED, _RULED_OUT = 0.2, 50.0  # a label this share of the largest below 0 rules logarithms out
@@ -26,7 +27,7 @@ _USUAL = 2  # the drift whose doubts of a label count for its size and the label
 _REFITS = 24, 8  # refits come as the history grows by one part in this, for few tasks and many
 _REFIT_PERIODS = 8  # the longest wait for a refit
 _EARLY_PERIODS, _EARLY_STEPS = 8, 3  # the first refits take several steps
-_REFIT_TASKS, _REFIT_WORK = 160, 100_000  # a refit reads this many tasks, or work / columns³
+_REFIT_TASKS, _REFIT_WORK = 160, 50_000  # a refit reads this many tasks, or work / columns³
 
 
 def learn(
@@ -122,7 +123,13 @@ def _remembered(
 
 
 def _decay(model: DynamicModel, usual: float) -> float:
-    return float(min(usual, (1 - 1 / model.age) ** _YOUTH))
+    return float(min(usual, (1 - 1 / _depth(model)) ** _YOUTH))
+
+
+def _depth(model: DynamicModel) -> float:
+    """The length of the history: its steps or, where tasks skip many, a usual task's periods."""
+    periods = 1 + model.visits / max(len(model.histories.last), 1)
+    return min(model.age, _SPARSE * periods)
 
 
 def _filtered(
@@ -170,7 +177,7 @@ def _refitted(model: DynamicModel, *, now: bool) -> DynamicModel:
         law = NoiseLaw.fit(histories, model.numbers.offset, model.units, slopes)
         after = attrs.evolve(after, law=law)
     sample = np.sort(np.random.default_rng(model.visits).permutation(recent)[:most])
-    for _ in range(_EARLY_STEPS if model.age <= _EARLY_PERIODS else 1):
+    for _ in range(_EARLY_STEPS if _depth(model) <= _EARLY_PERIODS else 1):
         means, roots = (part.swapaxes(0, 1) for part in after.coefficients(sample))
         population = after.population.refitted(means, roots, _scales(model, width))
         after = attrs.evolve(after, population=population, refitted=model.visits)

@@ -82,14 +82,14 @@ def measure(forecast, protocol, table, steps):
 
 def lltk_run(table, _):
     """The command, told nothing but the three columns."""
-    from lltk.cli import app
+    from lltk.cli import application
 
     with tempfile.TemporaryDirectory() as folder:
         source, made = Path(folder, "table.csv"), Path(folder, "made.csv")
         table.to_csv(source, index=False)
         arguments = f"--task task --target y --time time --interval 0.8 --predictions {made}"
         with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
-            app(["run", str(source), *arguments.split()], standalone_mode=False)
+            application()(["run", str(source), *arguments.split()], standalone_mode=False)
         return pd.read_csv(made).set_index(table.index)[panel_peers.COLUMNS]
 
 

@@ -26,7 +26,8 @@ from lltk_ewa.auto.proportional import Proportional
 
 # The dynamic prior is a blend already, so another takes over only if it clearly leads.
 _LEADER, _LEADER_WEIGHT = "dynamic-prior", 1.0
-_INSURANCE = {"seasonal-naive": 0.001, "pooled": 0.001}
+_INSURANCE_WEIGHT = 0.001
+_MANY_COLUMNS = 32  # the leader leaves columns out beyond this, so `pooled` joins, which has all
 
 
 def timed_defaults(ctx: Context) -> list[tuple[Choice, float]]:
@@ -34,8 +35,8 @@ def timed_defaults(ctx: Context) -> list[tuple[Choice, float]]:
     usable: list[tuple[Choice, float]] = []
     with suppress(LltkError):
         usable.append((EnsembleMember.of(build("meta", _LEADER), ctx).meta, _LEADER_WEIGHT))
-        for spec, weight in _INSURANCE.items():
-            usable.append((EnsembleMember.of(build("meta", spec), ctx).meta, weight))
+        for spec in ["seasonal-naive", *["pooled"] * (len(ctx.columns) > _MANY_COLUMNS)]:
+            usable.append((EnsembleMember.of(build("meta", spec), ctx).meta, _INSURANCE_WEIGHT))
     return usable or [
         pair for pair in usable_defaults(ctx) if not isinstance(pair[0], Proportional)
     ]
@@ -47,12 +48,17 @@ class MixedForecast(Forecast):
 
     parts: tuple[Forecast, ...]
     weights: Array
+    floor: float | None
 
     def quantiles(self, levels: Array) -> Array | None:
-        """Those of the weightiest candidate that has its own, moved with the mean."""
+        """Those of the weightiest candidate that has its own, moved with the mean.
+
+        One that is at the `floor` stays there, so that a range which held 0 still does.
+        """
         for k in np.argsort(-self.weights, kind="stable"):
             if (found := self.parts[k].quantiles(levels)) is not None:
-                return found + (self.scores - self.parts[k].scores)[:, None]
+                moved = found + (self.scores - self.parts[k].scores)[:, None]
+                return moved if self.floor is None else np.where(found > self.floor, moved, found)
         return None
 
 
@@ -85,7 +91,7 @@ class TimedEnsemble:
                 raise LltkError(f"The candidate {name} returned no finite score for each row.")
         weights = self.hedge.weights
         return MixedForecast(
-            weights @ [part.scores for part in parts], parts=parts, weights=weights
+            weights @ [part.scores for part in parts], parts=parts, weights=weights, floor=ctx.floor
         )
 
     def learn(
@@ -122,6 +128,7 @@ class TimedEnsemble:
 
     def _members(self, memories: Sequence[Any], ctx: Context) -> Iterator[tuple[Any, Any, Context]]:
         """Each candidate's state, memories and context."""
-        for k, candidate in enumerate(self.candidates):
-            kept = [memory and memory[k] for memory in memories]
+        none = (None,) * len(self.candidates)
+        by_candidate = zip(*[memory or none for memory in memories], strict=True)
+        for k, (candidate, kept) in enumerate(zip(self.candidates, by_candidate, strict=True)):
             yield self.states[k], kept, candidate.context(k, ctx)
