@@ -14,13 +14,15 @@ from numpy.typing import NDArray
 
 from lltk import Array, Knowledge
 from lltk_prior.estimation import Archive, MeanPosterior, SummaryBatch
-from lltk_prior.summaries import Summary
+from lltk_prior.summaries import Summary, summarise
 from lltk_prior.variances import ModelSpec, Variances, VarianceUpdater
 
 _VAGUE = 1e4  # the prior variance of μ, in standardised units
 _MAX_CONDITION = 1e11  # of μ's precision: with hardly any noise, the prior must be less vague
 _ROWS_PER_COLUMN = 2  # with fewer rows, μ stays shrunk and gets no standard errors
 _ROUNDING = 1e-16  # a column with this share of its square within tasks is constant in them
+_DEPENDENT = 1e-10  # a column with this share of its square left is a mix of earlier ones
+_IMAGINARY_TASKS = 0.02  # just enough to keep Σ regular: more would widen the intervals
 _TOLERANCE = 0.002
 
 
@@ -33,12 +35,14 @@ class _Unshrunk(VarianceUpdater):
     def shared(self, old: Array, mean: Array, mean_covariance: Array) -> Array:
         return old
 
-    def between(self, variances: Variances, deviations: Array, precision: Array) -> Array:
+    def between(
+        self, variances: Variances, deviations: Array, precision: Array, imaginary: float = 1.0
+    ) -> Array:
         random, square = self.random, np.ix_(self.random, self.random)
         updater = VarianceUpdater(self.model, int(random.sum()), self.guess.restricted(random))
         between = np.zeros_like(variances.between)
         between[square] = updater.between(
-            variances.restricted(random), deviations[:, random], precision[square]
+            variances.restricted(random), deviations[:, random], precision[square], _IMAGINARY_TASKS
         )
         return between
 
@@ -85,12 +89,7 @@ def mixed_model(
     """Fit the tasks' summaries in at most so many `steps`. The model has no added columns."""
     batch = SummaryBatch(model, summaries, archive)
     varying, guess = batch.varying, model.first_guess(batch.varying)
-    # The first row of a summary holds the task's means, and the others what varies about them.
-    within, total = (
-        np.square(rows[:, :, :-1]).sum(axis=(0, 1)) for rows in (batch.raw[:, 1:], batch.raw)
-    )
-    random = (within > _ROUNDING * total)[varying]
-    random[0] = True
+    random, varies_within = _random_columns(batch)
     variances = (start or guess).restricted(varying)
     rows, tasks = float(batch.counts.sum()), len(summaries) + archive.tasks
     identified = rows >= _ROWS_PER_COLUMN * len(random)
@@ -111,11 +110,33 @@ def mixed_model(
     mean = back @ fit.mean
     mean[0] += batch.centre
     # Effects that are constant within tasks each use up one of them.
-    constant = batch.roots[:, 0, :-1][:, ~random]
+    constant = batch.roots[:, 0, :-1][:, ~varies_within]
     freedom = tasks - 1 - (int(np.linalg.matrix_rank(constant)) if constant.size else 0)
-    known = Knowledge(shared=mean, covariance=back @ variances.between @ back.T)
+    # Σ is spread over all the categories of a column, which changes no prediction.
+    rows_within = batch.roots[:, :, :-1][:, :, varies_within].reshape(-1, varies_within.sum())
+    gram, back_within = rows_within.T @ rows_within, back[:, varies_within]
+    back_within = back_within @ np.linalg.pinv(gram, _DEPENDENT, hermitian=True) @ gram
+    between = back_within @ variances.between[np.ix_(varies_within, varies_within)] @ back_within.T
+    known = Knowledge(shared=mean, covariance=between)
     if identified and freedom > 0:
         known = attrs.evolve(
             known, uncertainty=back @ fit.mean_covariance @ back.T, freedom=freedom
         )
     return MixedModel(known, 1.0 if model.classes else variances.noise * batch.unit**2)
+
+
+def _random_columns(batch: SummaryBatch) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Of the columns that vary at all, those with an effect per task, and those that vary in tasks.
+
+    The constant counts as both. A column that follows from earlier ones within tasks, as the last
+    category does, has no effect per task of its own.
+    """
+    # The first row of a summary holds the task's means, and the others what varies about them.
+    raw = batch.raw[:, :, :-1][:, :, batch.varying]
+    within = raw[:, 1:].reshape(-1, raw.shape[2])
+    varies = np.square(within).sum(axis=0) > _ROUNDING * np.square(raw).sum(axis=(0, 1))
+    root = summarise(within * varies, np.zeros(len(within))).root(len(varies))[:, :-1]
+    random = np.zeros(len(varies), bool)
+    random[(root != 0).argmax(axis=1)] = True
+    random[0] = varies[0] = True
+    return random, varies

@@ -104,10 +104,12 @@ class VarianceUpdater:
         new: Array = np.minimum(pooled, self._ceiling())
         return new
 
-    def between(self, variances: Variances, deviations: Array, precision: Array) -> Array:
+    def between(
+        self, variances: Variances, deviations: Array, precision: Array, imaginary: float = 1.0
+    ) -> Array:
         """Σ, given the tasks' estimated `deviations` from μ and their total marginal `precision`.
 
-        One imaginary task, with the typical variances, keeps it away from zero.
+        So many `imaginary` tasks, with the typical variances, keep it away from zero.
         """
         old, squares = variances.between, deviations.T @ deviations
         counts = np.maximum((old * precision).sum(axis=0), 0.0)
@@ -115,11 +117,11 @@ class VarianceUpdater:
         share = min(max(variances.noise / FIRST_NOISE, (_FEW_TASKS / len(deviations)) ** 2), 1.0)
         guess = self.guess.between.diagonal() * share
         typical = self._typical(guess, _BETWEEN_GUESS_WEIGHT, squares.diagonal(), counts)
-        squares += np.diag(typical)
+        squares += np.diag(imaginary * typical)
         if self.model.covariance == "diagonal":
-            new = np.diag(squares.diagonal() / (counts + 1))
+            new = np.diag(squares.diagonal() / (counts + imaginary))
         else:  # solve Σ·(precision + old⁻¹)·Σ = squares
-            values, axes = np.linalg.eigh(precision + np.linalg.inv(old))
+            values, axes = np.linalg.eigh(precision + imaginary * np.linalg.inv(old))
             lengths = np.sqrt(np.maximum(values, _TINY))
             values, vectors = np.linalg.eigh((axes * lengths).T @ squares @ (axes * lengths))
             half = (axes / lengths) @ (vectors * np.maximum(values, _TINY**2) ** 0.25)
