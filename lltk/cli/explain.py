@@ -11,7 +11,7 @@ from lltk.core.errors import LltkError
 from lltk.core.names import task_name
 from lltk.engine import Engine
 from lltk.predicting.explanations import Explanation
-from lltk.reports.effects import SPREAD, cells, legend, remark
+from lltk.reports.effects import SPREAD, UNDETERMINED, cells, legend, remark
 from lltk.reports.summaries import plain
 from lltk.reports.terminal import print_columns, print_paragraph
 from lltk.workflows.resuming import check_outputs
@@ -67,6 +67,8 @@ def _print(screen: Console, found: Explanation, task: str | None) -> None:
         rows = [[name, *cells(effect), remark(effect)] for name, effect in found.effects.items()]
         screen.print()
         print_columns(screen, [["column", *titles, "spread", ""], *rows], "<>>>><", header=True)
+        if len({effect.lower is None for effect in found.effects.values()}) > 1:
+            print_paragraph(screen, UNDETERMINED, indent=2, style="dim")
     if found.own_effects:
         rows = [[name, *cells(effect)[:-1]] for name, effect in found.own_effects.items()]
         screen.print()

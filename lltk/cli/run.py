@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.filesize import decimal
@@ -14,11 +14,10 @@ from lltk.cli import common
 from lltk.cli.terminal import INTERRUPTED, print_table, stop_requests, tracked
 from lltk.core.errors import LltkError
 from lltk.core.periods import Panel
-from lltk.core.records import Report
 from lltk.engine import Engine
 from lltk.reports.terminal import print_report
 from lltk.reports.text import counted
-from lltk.workflows.resuming import check_outputs, learn_new_rows, opened
+from lltk.workflows.resuming import TableUpdate, check_outputs, learn_new_rows, opened
 
 if TYPE_CHECKING:
     from lltk.tables import Table
@@ -87,16 +86,16 @@ def run(
                 engine,
                 tasks,
                 append=append,
-                predictions=bool(predictions),
+                predictions=bool(predictions or report),
                 interval=interval,
-                resumable=bool(state),
+                resumable=bool(state or report),  # the page ranks the tasks, so none is forgotten
                 stop=stop,
                 progress=partial(tracked, noun="periods" if timed else "tasks"),
             )
-            if update.predictions is not None:
+            if predictions and update.predictions is not None:
                 write_csv(predictions, with_kept(update.predictions, kept).to_dict())
             if report and update.complete:
-                _write_page(update.report, engine, tasks, table, report)
+                _write_page(update, engine, tasks, table, report)
             if state:  # last, because once it is saved these rows are never predicted again
                 engine.save(state)
     if not update.complete:
@@ -115,12 +114,13 @@ def run(
 
 
 def _write_page(
-    report: Report, engine: Engine, table: Table | Panel, source: Path, path: Path
+    update: TableUpdate, engine: Engine, table: Table | Panel, source: Path, path: Path
 ) -> None:
     notes = [*table.notices, *map(str, table.readings)]
+    report, rows = update.report, dict[str, Any](table=table, predictions=update.predictions)
     if not report.labels:
-        report = engine.report()
+        report, rows = engine.report(), {}
         notes.insert(0, "The table had no new labels, so this page covers all earlier runs.")
     key = " and ".join(table.schema.task_columns)
     title = f"{table.schema.target.name} by {key}, in {source.name}"
-    reports.write_html(report, path, title=title, notes=notes)
+    reports.write_html(report, path, title=title, notes=notes, engine=engine, **rows)

@@ -34,6 +34,9 @@ class Effect:
         shrink. There is none for a column that is constant within tasks.
     reference
         For a category, the level that it is compared with.
+    step
+        A usual change in the column: its standard deviation, or 1 for a category. Effects times
+        their steps can be compared.
     """
 
     estimate: float
@@ -42,6 +45,7 @@ class Effect:
     upper: float | None = None
     spread: float | None = None
     reference: str | None = None
+    step: float = 1.0
 
 
 @attrs.frozen(eq=False)
@@ -54,8 +58,8 @@ class Terms:
         The encoded columns' names, and the map to their coefficients in the table's units.
     names, references, places, contrasts
         Each term's name, reference level and encoded column, and its map, of shape (terms, d).
-    limits
-        The standard error beyond which a term counts as undetermined.
+    steps, limits
+        Each term's usual change, and the standard error beyond which it counts as undetermined.
     average
         The average encoded row, of shape (d,).
     """
@@ -67,6 +71,7 @@ class Terms:
     references: list[str | None]
     places: NDArray[np.intp]
     contrasts: Array
+    steps: Array
     limits: Array
     average: Array
 
@@ -76,6 +81,7 @@ class Terms:
         columns, anchor = encoder.columns(), encoder.anchor
         to_raw, shift = np.eye(len(columns)), np.zeros(len(columns))
         limits, average = np.full(len(columns), math.inf), np.zeros(len(columns))
+        steps = np.ones(len(columns))
         if anchor and encoder.moments:
             to_raw[1:, 1:] = np.diag(anchor.factor)
             to_raw[0, 1:] = -np.nan_to_num(anchor.centre) * anchor.factor
@@ -83,6 +89,7 @@ class Terms:
                 shift[0] = encoder.target.origin or 0.0
             scaling = np.abs(to_raw) @ encoder.moments.standardiser()[1]
             limits = _UNDETERMINED * (encoder.target.spread or 1.0) * scaling
+            np.divide(1, scaling[1:], out=steps[1:], where=scaling[1:] > 0)
             average = encoder.moments.mean
 
         if encoder.layout and (hidden := encoder.layout.effects):  # ids' effects are no terms
@@ -99,10 +106,11 @@ class Terms:
             for level in levels[1:]:
                 contrasts[place_of[f"{column} = {level}"]] -= base
                 references[f"{column} = {level}"] = levels[0]
+                steps[place_of[f"{column} = {level}"]] = 1.0
         names = list(place_of)
         places = np.array(list(place_of.values()), np.intp)
-        terms = names, list(map(references.get, names)), places, contrasts[places], limits[places]
-        return cls(columns, to_raw, shift, *terms, average)
+        terms = names, list(map(references.get, names)), places, contrasts[places]
+        return cls(columns, to_raw, shift, *terms, steps[places], limits[places], average)
 
     def raw(self, coefficients: Array | None) -> Array | None:
         """Coefficients in the table's units."""
@@ -122,10 +130,12 @@ class Terms:
         if between is not None:
             spreads[between.diagonal()[self.places] <= 0] = math.nan
         table = np.column_stack([self._figures(coefficients, uncertainty, freedom), spreads])
-        return {
-            name: Effect(row[0], *(None if math.isnan(x) else x for x in row[1:]), reference=level)
-            for name, level, row in zip(self.names, self.references, table.tolist(), strict=True)
-        }
+        rows = zip(self.names, table.tolist(), self.references, self.steps.tolist(), strict=True)
+        effects = {}
+        for name, (estimate, *figures), reference, step in rows:
+            error, lower, upper, spread = (None if math.isnan(x) else x for x in figures)
+            effects[name] = Effect(estimate, error, lower, upper, spread, reference, step)
+        return effects
 
     def own_figures(self, known: Knowledge) -> Array:
         """A task's level and then its terms, each as (estimate, standard error, lower, upper)."""

@@ -15,6 +15,9 @@ SPREAD = (
     "The interval is how well that is known. The spread is how much tasks differ in it (a standard "
     "deviation), and a column that is constant within tasks has none."
 )
+UNDETERMINED = (
+    "An effect with no interval cannot be told from those of other columns, or has too little data."
+)
 _SCALES = {
     "real": "{}",
     "count": "the logarithm of the expected {}",

@@ -4,7 +4,7 @@ import os
 import warnings
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.resources import files
 from io import BytesIO
 from pathlib import Path
@@ -12,15 +12,26 @@ from typing import Any
 
 import jinja2
 import matplotlib.style
+import polars as pl
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from lltk.core.atomic import replacing
+from lltk.core.errors import LltkError
+from lltk.core.losses import loss_named
+from lltk.core.periods import Panel
 from lltk.core.records import Report, Result
+from lltk.engine import Engine
 from lltk.reports import summaries, text
+from lltk.reports.accuracy import Classes, Numbers, Tile, compared
 from lltk.reports.certificates import certificate_warnings
+from lltk.reports.effects import UNDETERMINED, scale_of
+from lltk.reports.findings import findings
 from lltk.reports.plots import drawn
 from lltk.reports.verdicts import verdict
+from lltk.tables import Table
+
+Plot = Callable[[float], Figure]
 
 _WIDTHS = {"wide": 8.0, "narrow": 4.0}  # inches; a phone gets plots that were laid out for it
 _LIMITS = {"harmed": 10, "tasks": 1000}  # rows of the page's lists
@@ -30,7 +41,14 @@ _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "lltk", "font.sans-serif": _FO
 
 
 def write_html(
-    report: Report, path: str | os.PathLike[str], *, title: str = "", notes: Iterable[str] = ()
+    report: Report,
+    path: str | os.PathLike[str],
+    *,
+    title: str = "",
+    notes: Iterable[str] = (),
+    engine: Engine | None = None,
+    table: Table | Panel | None = None,
+    predictions: pl.DataFrame | None = None,
 ) -> None:
     """Write a report as one web page. A failed write leaves the old file as it was.
 
@@ -42,8 +60,27 @@ def write_html(
         The file to write.
     title, notes
         A heading that says what was run, and sentences on how the table was read.
+    engine
+        The engine that made the report. With it, the page shows the effects and ranks the tasks.
+    table, predictions
+        The table that was learned, and the predictions that `learn_new_rows` gave for it. With
+        both, the page shows actual against predicted.
     """
+    if (table is None) != (predictions is None):
+        raise LltkError("Give both the table and its predictions, or neither.")
+    accuracy = None
+    if table is not None and predictions is not None and report.loss is not None:
+        accuracy = compared(report, table, predictions)
+    found = findings(engine) if engine and engine.tasks and engine.choices["meta"].learns else []
+    plots: dict[str, Plot] = {"accuracy": accuracy.plot} if accuracy else {}
+    if len(found) == 1 and len(found[0].ranking) > len(found[0].tasks):
+        plots["ranking"] = found[0].plot
     page = _template().render(
+        accuracy=accuracy,
+        tiles=_tiles(report, accuracy),
+        findings=found,
+        undetermined=UNDETERMINED,
+        scale=scale_of(engine) if engine and found else "",
         report=report,
         title=title,
         notes=list(notes),
@@ -54,7 +91,7 @@ def write_html(
         meanings=summaries.BASELINE_MEANINGS,
         harmed=[pair for pair in reversed(summaries.task_gains(report)) if pair[1] < 0],
         reasons=summaries.reasons(report.bounds),
-        pictures=_pictures(report),
+        pictures=_pictures(report, plots),
         limits=_LIMITS,
     )
     with replacing(Path(path)) as file:
@@ -72,6 +109,8 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {
         "number": text.number,
+        "rounded": _rounded,
+        "signed": lambda value: "+" * (value > 0) + _rounded(value).replace("-", "\N{MINUS SIGN}"),
         "counted": text.counted,
         "shortened": text.shortened,
         "route": summaries.route_of,
@@ -80,6 +119,33 @@ def _template() -> jinja2.Template:
     folder = files(__package__)
     style = Markup((folder / "page.css").read_text("utf-8"))
     return environment.from_string((folder / "page.html").read_text("utf-8"), {"style": style})
+
+
+def _rounded(value: float | None) -> str:
+    """Three significant digits, which is as many as an estimate deserves."""
+    if value is None or abs(value) >= 999.5:
+        return text.number(value)
+    return f"{value:#.3g}".rstrip(".")
+
+
+def _tiles(report: Report, accuracy: Numbers | Classes | None) -> list[Tile]:
+    """The headline figures: how large the errors are, and how often the ranges held."""
+    tiles, loss = accuracy.tiles() if accuracy else [], report.loss
+    if not tiles and loss is not None:
+        if degree := loss_named(report.loss_name).degree:
+            kind = "root mean squared" if degree == 2 else "mean absolute"
+            remark = f"{kind} error over tasks, in the target's units"
+            tiles = [("Typical error", f"±{text.number(loss ** (1 / degree))}", remark)]
+        elif report.loss_name == "zero-one":
+            tiles = [("Predicted rightly", text.percent(1 - loss), "of a task's rows, on average")]
+        else:
+            tiles = [("Loss", text.number(loss), f"mean {report.loss_name} loss; lower is better")]
+    if coverage := report.coverage:
+        remark = f"of {text.counted(coverage.rows, 'actual value')}"
+        tiles.append(
+            (f"{100 * coverage.level:g}% ranges held", text.percent(coverage.share), remark)
+        )
+    return tiles
 
 
 def _certificates(report: Report, tasks: tuple[Result, ...]) -> dict[str, Any] | None:
@@ -100,13 +166,14 @@ def _certificates(report: Report, tasks: tuple[Result, ...]) -> dict[str, Any] |
     }
 
 
-def _pictures(report: Report) -> dict[str, dict[str, str]]:
+def _pictures(report: Report, plots: dict[str, Plot]) -> dict[str, dict[str, str]]:
     """Each plot in each width, as a data URL."""
     pictures: dict[str, dict[str, str]] = {}
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         for size, width in _WIDTHS.items():
-            for name, figure in drawn(report, width).items():
+            figures = drawn(report, width) | {name: plot(width) for name, plot in plots.items()}
+            for name, figure in figures.items():
                 pictures.setdefault(name, {})[size] = _data_url(figure)
     return pictures
 

@@ -111,7 +111,7 @@ class BoundMonitor:
                 raise LltkError(f"evaluate must return a Guarantee without NaN, not {found!r}.")
             if found.value is not None and math.isinf(found.value):
                 raise UnmetNeed("Its value is not finite for this run.")
-            return attrs.evolve(found, name=name, quantity=found.quantity + _scope(state, found))
+            return attrs.evolve(found, name=name, quantity=_scoped(state, found))
         except Exception as error:
             return Guarantee(value=None, reason=_reason(error))
 
@@ -120,16 +120,16 @@ def _taught(visit: Result) -> bool:
     return not visit.screened or visit.screened.unlearned < visit.labels
 
 
-def _scope(state: EngineState, found: Guarantee) -> str:
-    """What to add to a bound's quantity, where wild values kept some labels from being learned."""
-    scope = ", since learning began afresh" if state.restarted else ""
+def _scoped(state: EngineState, found: Guarantee) -> str:
+    """A bound's quantity, with any labels that wild values kept from being learned."""
+    scope = " It covers the visits since learning began afresh." if state.restarted else ""
     if screened := [visit.screened for visit in state.visits[state.restarted :] if visit.screened]:
         unlearned = sum(each.unlearned for each in screened)
-        blank = f"the labels of {unlearned:,} wild row(s) been blank and no other"
-        scope += f", had {blank if unlearned else 'no label been'} in doubt"
+        blank = f"the labels of {unlearned:,} wild row(s) been blank, and no other"
+        scope += f" It is about the scores had {blank if unlearned else 'no label been'} in doubt."
     if state.timeline and state.fence and state.fence.strikes:
-        scope += f", without {state.fence.strikes:,} wild label(s)"
-    return scope if found.applies else ""
+        scope += f" It leaves out {state.fence.strikes:,} wild label(s)."
+    return f"{found.quantity.rstrip('.')}.{scope}" if scope and found.applies else found.quantity
 
 
 def _reason(error: Exception) -> str:

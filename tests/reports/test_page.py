@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import attrs
 import matplotlib
 import numpy as np
+import polars as pl
 import pytest
 from matplotlib.text import Text
 
@@ -148,3 +149,66 @@ def test_facts_that_mean_something_else_are_not_plotted():
     odd = {"candidates": 3, "weights": [[1], [2, 3]], "bases": "many"}
     visits = [attrs.evolve(v, facts=odd, baselines={}) for v in predicted([0.1, 0.2]).visits]
     assert list(figures(report_of(visits))) == ["learning_curve"]
+
+
+def shops(sales):
+    """Twelve shops in a rising order of level. `sales` turns scores into the target."""
+    rng, shop = np.random.default_rng(0), np.repeat(np.arange(12), 30)
+    price, region = rng.normal(size=360), rng.choice(["<north>", "south"], 360)
+    score = (shop - 5.5) / 4 - price + rng.normal(0, 0.5, 360)
+    columns = {"shop": [f"s{k}" for k in shop], "price": price, "region": region}
+    return pl.DataFrame({**columns, "sales": sales(score, rng)})
+
+
+@pytest.fixture
+def run(cli, tmp_path):
+    def page_of(frame, *options):
+        frame.write_csv(table := tmp_path / "shops.csv")
+        outputs = "--report", tmp_path / "r.html", "--predictions", tmp_path / "p.csv"
+        columns = "--task", "shop", "--target", "sales", "--meta", "learned-prior"
+        assert cli("run", table, *columns, *outputs, *options).status == 0
+        return Page(tmp_path / "r.html"), pl.read_csv(tmp_path / "p.csv")["prediction"]
+
+    return page_of
+
+
+def test_a_page_leads_with_errors_effects_and_ranks_and_leaves_wild_rows_out(run):
+    frame = shops(lambda score, _: np.where(np.arange(360) == 99, 99999, 20 + score))
+    found, predicted = run(frame)
+    error = np.delete((predicted - frame["sales"]).abs().to_numpy(), [0, 99]).mean()
+    expected = [
+        f"Typical error in sales ±{error:.4f}",
+        "without 1 wild row",
+        "80% ranges held",
+        "Actual against predicted",
+        "region = south against <north>",
+        "s11 1 +1.",
+        "s0 12 \N{MINUS SIGN}1.",
+        "Appendix",
+        "learned-prior",
+    ]
+    places = [found.text.index(part) for part in expected]
+    assert places == sorted(places)
+    assert "predicted sales" in found.drawn
+
+
+@pytest.mark.parametrize("words", [("low", "high"), ("low", "mid", "high")])
+def test_a_page_on_classes_gives_the_share_that_was_right(run, words):
+    edges = np.linspace(-2, 2, len(words) + 1)[1:-1]
+    frame = shops(lambda score, _: np.array(words)[np.searchsorted(edges, score)])
+    found, predicted = run(frame)
+    if len(words) == 2:
+        predicted = pl.Series(np.where(predicted > 0.5, "low", "high"))
+    right = (predicted == frame["sales"])[1:].mean()
+    assert f"Predicted rightly {right:.1%}" in found.text
+    assert ("log-odds of sales = low" if len(words) == 2 else "mid, against the") in found.text
+
+
+def test_a_page_on_counts_names_the_scale_of_its_effects(run):
+    found, _ = run(shops(lambda score, rng: rng.poisson(np.exp(score))), "--loss", "poisson")
+    assert "the logarithm of the expected sales" in found.text
+    assert "price \N{MINUS SIGN}" in found.text
+
+
+def test_a_bare_report_gives_the_error_in_the_targets_units(page):
+    assert "Typical error ±0.5000" in page(predicted([0.75] * 12)).text
