@@ -94,15 +94,16 @@ class Blend:
         after = Blend(self.log_prior, records * _VISIT_DECAY, span, self.errors)
         return Blended(after, recent, np.log(blended) if counts else blended, weights, worth)
 
-    def skipped(self, recent: Array | None, y: Array, labels: int) -> tuple[Blend, Array]:
-        """The blend and `recent` after so many `labels` that only the first candidate scored."""
-        recent = np.zeros(len(self.log_prior) + 2) if recent is None else recent.copy()
-        recent[-1] += labels
+    def of_first(self, recent: Array | None, scores: Array, y: Array) -> Blended:
+        """What `run` gives where all but the first are absent. Their records wait as they are."""
+        size, blend = len(self.log_prior), self
+        recent, weights = np.zeros(size + 2) if recent is None else recent.copy(), np.zeros(size)
+        recent[-1], weights[0] = recent[-1] + np.count_nonzero(y == y), 1.0
         low, high = np.fmin.reduce(y), np.fmax.reduce(y)
-        if self.span[0] <= low and high <= self.span[1]:
-            return self, recent
-        span = np.array([min(self.span[0], low), max(self.span[1], high)])
-        return Blend(self.log_prior, self.records, span, self.errors), recent
+        if low < self.span[0] or high > self.span[1]:
+            span = np.array([min(self.span[0], low), max(self.span[1], high)])
+            blend = attrs.evolve(self, span=span)
+        return Blended(blend, recent, scores, weights, np.zeros(size))
 
 
 @kernel

@@ -1,8 +1,9 @@
 """Which of the default candidates run. One that adds nothing to the first one rests.
 
 A candidate's *worth* is the share of the first one's loss that is saved by blending just those two.
-After a trial, it rests whenever its mean worth is next to nothing. All are tried again once the
-stream has grown a few times as long, and at once if the loss rises for long.
+After a trial, it rests whenever its mean worth is next to nothing. Where some candidate is worth
+much, the first is a poor yardstick, and only those with little weight rest. All are tried again
+once the stream has grown a few times as long, and at once if the loss rises for long.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import numpy as np
 
 from lltk import Array, state_type
 
-_LEAST_WORTH = 0.002
+_LEAST_WORTH, _GREAT_WORTH, _LEAST_WEIGHT = 0.002, 0.03, 0.02
 _DECAY = 0.995  # of a worth, with each task
 _BURN_IN = 4  # tasks, whose losses say little of later ones
 _FIRST_TRIAL, _LATER_TRIAL, _TRIAL_AFTER_RISE = 12, 6, 96  # in tasks
@@ -54,7 +55,7 @@ class Rota:
     awake
         Their positions, of which 0 is always the first.
     sums
-        Shape (2, candidates): each one's weighted worths since it woke, and their weight.
+        Shape (3, candidates): since each one woke, its worths, its weights and its tasks.
     trial
         The tasks that must still come before any may rest.
     tasks, next_trial
@@ -70,21 +71,24 @@ class Rota:
 
     @classmethod
     def start(cls, size: int) -> Rota:
-        return cls(tuple(range(size)), np.zeros((2, size)))
+        return cls(tuple(range(size)), np.zeros((3, size)))
 
-    def updated(self, worth: Array | None, loss: float, rows: int) -> Rota:
-        """The rota after a new task's first visit. `worth` is None if only the first one ran."""
+    def updated(self, worth: Array, weights: Array, loss: float, rows: int) -> Rota:
+        """The rota after a new task's first visit, given each one's part in the blend."""
         awake, sums, trial, next_trial = self.awake, self.sums, self.trial, self.next_trial
         tasks, size = self.tasks + 1, sums.shape[1]
         if tasks <= _BURN_IN:
             return attrs.evolve(self, tasks=tasks)
         watch = self.watch.updated(loss)
-        if worth is not None:
+        if len(awake) > 1:
             weight, running = min(rows / _TRIAL_ROWS, 1.0), np.zeros(size)
             running[list(awake)] = weight
-            sums, trial = _DECAY * sums + [running * worth, running], trial - weight
+            sums, trial = (
+                _DECAY * sums + [running * worth, running * weights, running],
+                trial - weight,
+            )
             if trial <= 0:
-                awake = (0, *(k for k in awake[1:] if sums[0, k] >= _LEAST_WORTH * sums[1, k]))
+                awake = _worth_running(awake, sums)
             if len(self.awake) == size:
                 next_trial = _GROWTH * tasks
         if watch.excess > _THRESHOLD:
@@ -94,3 +98,9 @@ class Rota:
             sums = sums * np.isin(np.arange(size), awake)
             awake, trial = tuple(range(size)), max(_LATER_TRIAL, _TRIAL_SHARE * tasks)
         return Rota(awake, sums, trial, tasks, next_trial, watch)
+
+
+def _worth_running(awake: tuple[int, ...], sums: Array) -> tuple[int, ...]:
+    worths, weights = sums[:2, list(awake)] / sums[2, list(awake)]
+    kept = (worths >= _LEAST_WORTH) | ((weights >= _LEAST_WEIGHT) & (worths.max() >= _GREAT_WORTH))
+    return tuple(k for k, stays in zip(awake, kept, strict=True) if stays or not k)
