@@ -82,7 +82,9 @@ class Auto(MetaUpdater):
         size, prior = len(candidates), np.array(weights) / sum(weights)
         hedge = Hedge.start(size + 1, prior=[*(1 - _BLEND_PRIOR) * prior, _BLEND_PRIOR])
         names = (*names_of(choices), "blend")
-        rota = None if self.candidates or self.boosted else Rota.start(size)
+        # On counts a few rare, large labels decide which candidate is best, so no trial can tell.
+        rests = not (self.candidates or self.boosted or ctx.loss.family == "count")
+        rota = Rota.start(size) if rests else None
         return Ensemble(candidates, names, states, hedge, Blend.start(prior), prior, rota)
 
     def predict(self, state: Ensemble, memory: Memory | None, X: Array, ctx: Context) -> Array:

@@ -55,7 +55,8 @@ class Rota:
     awake
         Their positions, of which 0 is always the first.
     sums
-        Shape (3, candidates): since each one woke, its worths, its weights and its tasks.
+        Shape (5, candidates). Since each one woke: its worths, its weights, its tasks, the loss
+        that it saved, and the whole loss.
     trial
         The tasks that must still come before any may rest.
     tasks, next_trial
@@ -71,7 +72,7 @@ class Rota:
 
     @classmethod
     def start(cls, size: int) -> Rota:
-        return cls(tuple(range(size)), np.zeros((3, size)))
+        return cls(tuple(range(size)), np.zeros((5, size)))
 
     def updated(self, worth: Array, weights: Array, loss: float, rows: int) -> Rota:
         """The rota after a new task's first visit, given each one's part in the blend."""
@@ -83,10 +84,8 @@ class Rota:
         if len(awake) > 1:
             weight, running = min(rows / _TRIAL_ROWS, 1.0), np.zeros(size)
             running[list(awake)] = weight
-            sums, trial = (
-                _DECAY * sums + [running * worth, running * weights, running],
-                trial - weight,
-            )
+            terms = np.array([worth, weights, np.ones(size), loss * worth, np.full(size, loss)])
+            sums, trial = _DECAY * sums + running * terms, trial - weight
             if trial <= 0:
                 awake = _worth_running(awake, sums)
             if len(self.awake) == size:
@@ -101,6 +100,9 @@ class Rota:
 
 
 def _worth_running(awake: tuple[int, ...], sums: Array) -> tuple[int, ...]:
-    worths, weights = sums[:2, list(awake)] / sums[2, list(awake)]
-    kept = (worths >= _LEAST_WORTH) | ((weights >= _LEAST_WEIGHT) & (worths.max() >= _GREAT_WORTH))
+    """A worth is the mean over tasks or, if that is more, the mean weighted by their losses."""
+    worths, weights, tasks, saved, losses = sums[:, list(awake)]
+    worths = np.maximum(worths / tasks, np.divide(saved, losses, out=0 * saved, where=losses > 0))
+    leaned_on = (weights >= _LEAST_WEIGHT * tasks) & (worths.max() >= _GREAT_WORTH)
+    kept = (worths >= _LEAST_WORTH) | leaned_on
     return tuple(k for k, stays in zip(awake, kept, strict=True) if stays or not k)
