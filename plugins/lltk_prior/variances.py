@@ -74,7 +74,7 @@ class ModelSpec:
     spare: int
     centre: Array
     factor: Array
-    covariance: Literal["shrunk", "full", "diagonal"]
+    covariance: Literal["shrunk", "full", "diagonal", "intercept"]
     classes: bool
     task_noise: bool
     binary: bool = False
@@ -118,7 +118,10 @@ class VarianceUpdater:
         guess = self.guess.between.diagonal() * share
         typical = self._typical(guess, _BETWEEN_GUESS_WEIGHT, squares.diagonal(), counts)
         squares += np.diag(imaginary * typical)
-        if self.model.covariance == "diagonal":
+        if self.model.covariance == "intercept":
+            new = np.diag(np.full(len(old), _TINY))
+            new[0, 0] = squares[0, 0] / (counts[0] + imaginary)
+        elif self.model.covariance == "diagonal":
             new = np.diag(squares.diagonal() / (counts + imaginary))
         else:  # solve Σ·(precision + old⁻¹)·Σ = squares
             values, axes = np.linalg.eigh(precision + imaginary * np.linalg.inv(old))
