@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from lltk import Array, Gaussian, Loss, UnmetNeed
+from lltk import Array, Gaussian, Loss, UnmetNeed, WideGaussian
 
 _CURVATURE = 0.25  # the most that the logistic loss has
 
 
 def comparator_and_regret(
-    belief: Gaussian, penalty: float, Z: Array, y: Array, offset: Array, loss: Loss
+    belief: Gaussian | WideGaussian, penalty: float, Z: Array, y: Array, offset: Array, loss: Loss
 ) -> tuple[float, float]:
     """The mean loss of the weights θ that a pass ends with, and a bound on the pass's excess.
 

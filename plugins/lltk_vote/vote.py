@@ -180,7 +180,7 @@ def _fitted_member(X: Array, y: Array, ctx: Context) -> Any:
 
 
 def _fits_halfspaces(ctx: Context) -> bool:
-    """Whether the learner is linear, with a constant column for its intercept, and any θ allowed."""
+    """Whether the learner is linear, a constant column takes its intercept, and any θ will do."""
     d = len(ctx.columns)
     if type(ctx.learner).linear_weights is Learner.linear_weights:
         return False

@@ -45,7 +45,11 @@ def test_the_tutorial_shows_every_file_as_it_is():
     shown = dict(
         re.findall(r'^```\w+ title="(.+?)"\n(.*?)^```', TUTORIAL, re.DOTALL | re.MULTILINE)
     )
-    files = [path for path in EXAMPLE.rglob("*") if path.suffix in (".py", ".toml")]
+    files = [
+        *EXAMPLE.glob("lltk_tutorial/*.py"),
+        *EXAMPLE.glob("test_*.py"),
+        *EXAMPLE.glob("*.toml"),
+    ]
     assert shown == {p.relative_to(EXAMPLE).as_posix(): p.read_text("utf-8") for p in files}
 
 

@@ -69,7 +69,7 @@ def resumes(run: Run, stream: Stream) -> None:
                 raise RuleViolation(
                     f"{problem} If that cannot be helped, declare saveable = False."
                 ) from None
-            harness.engine = Engine.load(path)
+            harness.engine = Engine.load(path, trust=True)
 
         stream = [*stream, stream[-1]]
         resumed = transcript(run, stream, before=reload)
