@@ -44,7 +44,7 @@ class Plan:
 
 
 @attrs.frozen(eq=False)
-class Outlook:
+class QuestionOutlook:
     """What is believed of one question.
 
     Attributes

@@ -14,7 +14,7 @@ from lltk import Array, Certificate, Context, QuestionPool, Turn, state_type
 from lltk_vote.sequential.questions import trials, votes
 from lltk_vote.sequential.questions.claims import Claim, Indices, Mask, delivered
 from lltk_vote.sequential.questions.features import shared_features
-from lltk_vote.sequential.questions.plans import Outlook, Plan
+from lltk_vote.sequential.questions.plans import Plan, QuestionOutlook
 from lltk_vote.sequential.questions.trials import PoolTrial
 from lltk_vote.sequential.wealth import recycled_level
 
@@ -162,7 +162,7 @@ class QuestionSearch:
         self._update(name, fitted=self._paid(name))
 
     def _train(
-        self, name: str, outlook: Outlook, plan: Plan, owed: int, rng: np.random.Generator
+        self, name: str, outlook: QuestionOutlook, plan: Plan, owed: int, rng: np.random.Generator
     ) -> Turn:
         """Ask for the rows that would teach most, and for a few checks of each predicted answer."""
         count = min(self._batch(name), max(plan.training, owed, _SMALLEST_BATCH))
@@ -188,7 +188,7 @@ class QuestionSearch:
             )
         return Turn(self.memories[name], np.concatenate([checks, picked]), forecast, warning)
 
-    def _outlook(self, name: str, line: tuple[float, float]) -> Outlook:
+    def _outlook(self, name: str, line: tuple[float, float]) -> QuestionOutlook:
         memory, labels = self.memories[name], self.pool.labels[name]
         checked, yes = labels[memory.checks], memory.scores[memory.checks] > 0
         high, high_error = _share(checked[yes & (np.abs(checked) == 1)] > 0)
@@ -196,9 +196,9 @@ class QuestionSearch:
         skill = high - low + 1.5 * math.hypot(high_error, low_error)  # an upper bound
         learnable = memory.fitted < _LABELS_TO_JUDGE or skill > _LEAST_SKILL
         unclear = np.sum(checked == 0) / (len(checked) + _FEWEST_LABELS)
-        return Outlook(line[0] * memory.scores + line[1], labels, learnable, float(unclear))
+        return QuestionOutlook(line[0] * memory.scores + line[1], labels, learnable, float(unclear))
 
-    def _out_of_reach(self, name: str, outlook: Outlook, alpha: float) -> str | None:
+    def _out_of_reach(self, name: str, outlook: QuestionOutlook, alpha: float) -> str | None:
         """The reason to give up, if even the fewest unclear rows that are likely are too many."""
         unclear, error = _share(outlook.labels[self.memories[name].checks] == 0)
         hopeful = attrs.evolve(outlook, unclear=max(0.0, unclear - 2 * error))
