@@ -87,7 +87,7 @@ def test_every_public_name_is_documented():
     names = [name for package in packages for name in import_module(package).__all__]
     names += [name for kind in lltk.registry.loading.KINDS for name in built_in(kind)]
     names += [f"lltk {command}" for command in COMMANDS]
-    names += [name for name in vars(lltk.Engine) if not name.startswith("_")]
+    names += [name for name in dir(lltk.Engine) if not name.startswith("_")]
     code = " ".join(re.findall(r"`([^`\n]+)`", BLOCK.sub("", MANUAL)))
     assert [name for name in names if not re.search(rf"\b{re.escape(name)}\b", code)] == []
 

@@ -1,7 +1,7 @@
 """The `lltk` command. Each subcommand is a function in a module of the same name."""
 
-import copy
 import atexit
+import copy
 import gc
 import io
 import logging

@@ -12,6 +12,7 @@ from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, cause
 from lltk.core.tasks import Task
 from lltk.engine import Engine
+from lltk.engine.trials import held_out_rows, scratch_copy
 from lltk.evaluating.metrics import Metric, metric_of
 
 
@@ -153,14 +154,14 @@ def evaluate(
         },
         train=tuple(names),
         test=tuple(map(engine.name_of, test)),
-        metric=chosen.name or f"{engine._held_out(test[0]).loss.name} loss",
+        metric=chosen.name or f"{held_out_rows(engine, test[0]).loss.name} loss",
         greater_is_better=chosen.greater_is_better,
         engine=engine,
     )
 
 
 def _measure(engine: Engine, task: Task, metric: Metric) -> float:
-    rows = engine._held_out(task)
+    rows = held_out_rows(engine, task)
     try:
         return metric.measure(rows)
     except (ValueError, AttributeError) as error:
@@ -172,7 +173,7 @@ def _measure(engine: Engine, task: Task, metric: Metric) -> float:
 
 def _adapted(engine: Engine, task: Task, shots: int, first_scored: int, metric: Metric) -> float:
     if shots:
-        engine = engine._scratch()
+        engine = scratch_copy(engine)
         engine.learn(task.take(slice(shots)))
     return _measure(engine, task.take(slice(first_scored, None)), metric)
 

@@ -1,0 +1,137 @@
+"""What an engine holds, and how it is saved and loaded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from lltk import certifying
+from lltk.certifying.visits import void
+from lltk.core.errors import LltkError
+from lltk.core.names import NameFinder
+from lltk.core.schemas import Schema
+from lltk.core.tasks import OracleTask, Task
+from lltk.state.engine_state import EngineState, Settings
+from lltk.state.files import read_state, write_state
+from lltk.state.monitor import BoundMonitor
+from lltk.state.pickles import from_pickle, to_pickle
+
+if TYPE_CHECKING:
+    from lltk.tables.rows import RowReader
+
+
+T = TypeVar("T")
+
+
+class Storage:
+    """An engine's settings, learned state and attachments."""
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        """The names of the tasks that it has learned from."""
+        return tuple(self._state.model.memories) if self._state else ()
+
+    @property
+    def schema(self) -> Schema | None:
+        """The schema of the first table that it learned from, if any."""
+        return self._state.encoder.schema if self._state else None
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """Its meta, learner, ground, loss and seed, with the defaults that the first task chose."""
+        settings, state = self._settings, self._state
+        parts = state.model if state else settings
+        return {
+            "meta": parts.meta,
+            "learner": parts.learner,
+            "ground": parts.ground,
+            "loss": state.loss_name if state else settings.loss,
+            "seed": settings.seed,
+        }
+
+    def name_of(self, task: object) -> str:
+        """The name that a task, or a value that names one, has or would get in this engine.
+
+        A known task keeps its name when a later table spells it anew, as 7 for 007.
+        """
+        known = self._known()
+        if isinstance(task, Task | OracleTask):
+            return self._finder.of_task(task.name, getattr(task, "peers", ()), known)
+        return self._finder.of_argument(
+            task, known, self.schema.task_columns if self.schema else ()
+        )
+
+    def forget(self, task: object) -> None:
+        """Free what was learned of one `task` alone. What it taught the others stays."""
+        name = self.name_of(task)
+        if self._state is None or name not in self._known():
+            return
+        if not self._settings.meta.learns:
+            void(self._state, name, certifying.open_ledger(self._attachments).accounts[name])
+            return
+        for model in (self._state.model, *self._state.baselines.values()):
+            model.memories[name] = None
+
+    def attachment(self, key: str, factory: Callable[[], T]) -> T:
+        """A mutable value that is saved with the engine, such as the rows already taught.
+
+        Parameters
+        ----------
+        key
+            The name that it is saved under.
+        factory
+            Makes it on first use. It may hold whatever a component's state may.
+        """
+        if key not in self._attachments:
+            self._attachments[key] = factory()
+        value: T = self._attachments[key]
+        return value
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the engine to one file. A failure at any moment leaves the old file whole."""
+        write_state(Path(path), self._content())
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], *, executor: Executor | None = None, trust: bool = False
+    ) -> Self:
+        """Read the engine that `save` wrote to `path`.
+
+        No code that the file holds or names is run unless you `trust` it, as pickled models need.
+        """
+        engine = cls.__new__(cls)
+        engine._adopt(read_state(Path(path), trust=trust), executor)
+        return engine
+
+    def __getstate__(self) -> dict[str, Any]:
+        return to_pickle(self._content())
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        self._adopt(from_pickle(pickled), None)
+
+    def _content(self) -> dict[str, Any]:
+        """What a state file holds. The keys are part of its format."""
+        return {"settings": self._settings, "life": self._state, "ledgers": self._attachments}
+
+    def _adopt(self, content: dict[str, Any], executor: Executor | None) -> None:
+        self._settings: Settings = content["settings"]
+        self._state: EngineState | None = content["life"]
+        self._attachments: dict[str, Any] = content["ledgers"]
+        self._executor = executor
+        self._monitor: BoundMonitor | None = None
+        self._finder = NameFinder(self._known())
+        self._reader: RowReader | None = None
+
+    def _known(self) -> Collection[str]:
+        """The names of the tasks that it has learned from, or paid labels for."""
+        if self._state and not self._settings.meta.learns:
+            return certifying.open_ledger(self._attachments).accounts
+        return self._state.model.memories if self._state else ()
+
+    def _begun(self) -> EngineState:
+        if self._state is None:
+            raise LltkError("The engine has learned nothing yet.")
+        return self._state
