@@ -47,7 +47,9 @@ def read_vectors(raw: RawColumn, known: Sequence[Column], out: Array) -> list[Co
     out[:] = raw.cells.vectors if filled and isinstance(raw.cells, VectorCells) else np.nan
     if (huge := (out > LARGEST) | (out < -LARGEST)).any():
         out[huge] = np.nan
-        raw.first(huge.any(axis=1)).note("a number is too large, and is read as missing.")
+        raw.first(np.asarray(huge.any(axis=1))).note(
+            "a number is too large, and is read as missing."
+        )
     missing = np.count_nonzero(np.isnan(out).any(axis=1))
     raw.description = f"vector of {out.shape[1]:,} numbers"
     raw.description += f", {missing:,} missing or incomplete" if missing else ""

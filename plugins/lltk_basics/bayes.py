@@ -1,6 +1,7 @@
 """`bayes`: online Bayesian linear, logistic and negative binomial regression."""
 
 from copy import deepcopy
+from typing import cast
 
 import attrs
 import numpy as np
@@ -124,7 +125,7 @@ class Bayes(OnlineLearner):
     def comparator_and_regret(
         self, Z: Array, y: Array, offset: Array, ctx: Context
     ) -> tuple[float, float]:
-        belief = self.init(Z.shape[1], ctx)
+        belief = cast(Gaussian, self.init(Z.shape[1], ctx))
         return log_determinant.comparator_and_regret(belief, self.penalty, Z, y, offset, ctx.loss)
 
     def replay(self, X: Array, y: Array, matrix: Array, ctx: Context) -> Array:

@@ -20,6 +20,7 @@ from lltk import (
     Representation,
     Step,
     Task,
+    UnmetNeed,
     state_type,
 )
 from lltk_prior.estimation import Archive
@@ -31,6 +32,8 @@ from lltk_prior.variances import ModelSpec
 _DECISIVE = 3.0  # the log-odds by which a task's rows must prefer its old prior to keep it
 _FEW_ROWS = 8  # a learner that has seen no more loses little by starting afresh
 _SERVED_CELLS = 2**20  # of the covariances that are kept for tasks that are being predicted
+_NARROW = 32  # with more columns, a short task does not keep a prior that outweighs its rows
+_MAX_COLUMNS = 2_048  # beyond these, the many square matrices of a fit take gigabytes
 _IDENTITY = Identity()
 
 
@@ -71,7 +74,7 @@ class TaskMemory:
     """
 
     summary: Summary
-    prior: Prior
+    prior: Prior | None
     columns: Representation
     predictor: Predictor | None
     follows: bool = False
@@ -120,6 +123,14 @@ class LearnedPrior(MetaUpdater):
     @property
     def reads_ahead(self) -> bool:
         return False
+
+    def check(self, ctx: Context) -> None:
+        super().check(ctx)
+        if len(ctx.columns) > _MAX_COLUMNS:
+            raise UnmetNeed(
+                f"{self.name} takes at most {_MAX_COLUMNS:,} columns, and these rows come to "
+                f"{len(ctx.columns):,}. Use low-rank-prior or auto."
+            )
 
     def init(self, ctx: Context) -> State:
         expansion = self._expansion(ctx)
@@ -172,7 +183,9 @@ class LearnedPrior(MetaUpdater):
         expansion = expansion.updated(task, posterior, ctx)
         # A task that keeps coming back moves on to the latest columns, as it does to the prior.
         columns = expansion.columns if memory else columns
-        memory = TaskMemory(posterior.summary, posterior.prior, columns, predictor, follows=True)
+        short = X.shape[1] > max(_NARROW, 2 * posterior.summary.count)
+        prior = None if short and not predictor else posterior.prior
+        memory = TaskMemory(posterior.summary, prior, columns, predictor, follows=True)
         return Step((population, expansion), memory, scores, variances=posterior.last_variances)
 
     def explain(self, state: State, memory: TaskMemory | None, ctx: Context) -> Knowledge:
@@ -221,7 +234,7 @@ class LearnedPrior(MetaUpdater):
         prior = population.prior or _first_prior(self._model(population, ctx), ctx)
         labels = not ctx.loss.residuals, population.dispersion
         latest = TaskPosterior(prior, memory.summary if memory else None, *labels)
-        if not memory or memory.prior is prior:
+        if not memory or memory.prior is None or memory.prior is prior:
             return latest, latest
         previous = TaskPosterior(memory.prior, memory.summary, *labels)
         stays = previous.total_evidence > latest.total_evidence + _DECISIVE

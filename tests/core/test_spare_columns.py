@@ -25,4 +25,5 @@ def test_four_tasks_and_six_with_new_columns_predict_as_ten(meta, tmp_path):
     resumed = lltk.Engine.load(tmp_path / "state")
     late = online_predictions(resumed, read_shops(GROWN[4 * ROWS :], like=resumed.schema))
     assert resumed.encode(GROWN).shape != whole.encode(GROWN).shape
-    np.testing.assert_allclose(np.r_[early, late], expected, rtol=1e-9)
+    tolerance = 1e-6 if meta == "low-rank-prior" else 1e-9  # it keeps rows in single precision
+    np.testing.assert_allclose(np.r_[early, late], expected, rtol=tolerance)

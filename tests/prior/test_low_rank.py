@@ -78,3 +78,8 @@ def test_rotated_rows_have_the_same_sums_of_products(rows):
     sums[-1, -1] += kept.residual
     assert len(rotated) == min(2 * rows, 10)
     assert sums == pytest.approx(both.T @ both, abs=1e-4)
+
+
+def test_a_full_covariance_over_thousands_of_columns_is_refused_at_once():
+    with pytest.raises(lltk.UnmetNeed, match=r"at most 2,048 columns.*Use low-rank-prior"):
+        taught([(np.eye(2, 3000), np.arange(2.0))], "learned-prior")

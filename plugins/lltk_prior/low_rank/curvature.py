@@ -29,7 +29,9 @@ class Information:
         diagonal = np.einsum("pi,pij,pij->j", weights.astype(np.float32), stack.X, stack.X)
         diagonal[0] = 0.0
         total = float(diagonal.sum()) + _TINY
-        image = rng.normal(size=(len(diagonal), min(_AXES, len(diagonal))))
+        varying = np.flatnonzero(diagonal)  # spare columns must not change the draw
+        image = np.zeros((len(diagonal), min(_AXES, max(len(varying), 1))))
+        image[varying] = rng.normal(size=image[varying].shape)
         for _ in range(_POWER_STEPS):
             basis = np.linalg.qr(image)[0]
             basis[0] = 0.0

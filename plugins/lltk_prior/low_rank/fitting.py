@@ -135,7 +135,7 @@ class _Fit:
             return
         self._infer_codes()
         size = self.variances[SLOPES] + self.variances[NOISE] * self.guess.sizes[0]
-        priors = self._priors(np.array([size]), np.ones(1, np.intp))
+        priors = self._priors(size)[:, -1:]
         totals = self.exposure.sum(axis=0)
         uncertainty = Uncertainty(self.information, totals[[SLOPES]], totals[[INTERCEPT]], priors)
         pulls = self.precisions * self._residuals()
@@ -269,11 +269,12 @@ class _Fit:
         residuals: Array = self.stack.y - fitted[:, :, 0]
         return residuals
 
-    def _priors(self, sizes: Array | None = None, kinds: Array | None = None) -> Array:
-        if sizes is None:
-            sizes, kinds = self.sizes, np.minimum(np.arange(self.rank + 1), 1)
+    def _priors(self, *more: float) -> Array:
+        """The prior variances of W, and of further columns of L that have `more` sizes."""
+        sizes = np.append(self.sizes, more)
+        kinds = np.minimum(np.arange(len(sizes)), 1)
         priors: Array = self.relevances[:, kinds] * sizes
-        priors[0] = np.take(_INTERCEPT_PRIORS, kinds)
+        priors[0] = np.array(_INTERCEPT_PRIORS)[kinds]
         return priors
 
     def _directions(
@@ -284,7 +285,7 @@ class _Fit:
         Each task's cosine with itself is left out, as it would drown the others in wide rows.
         """
         stack = self.stack
-        gradients = stack.by_task((pulls.astype(np.float32)[:, None] @ stack.X)[:, 0]).astype(float)
+        gradients = stack.by_task((pulls.astype(np.float32)[:, None] @ stack.X)[:, 0].astype(float))
         whitened = uncertainty.times(gradients.T)
         lengths = np.sqrt(np.abs(np.sum(gradients.T * whitened, axis=0)) + _TINY)[:, None]
         image = rng.normal(size=(stack.tasks, count))

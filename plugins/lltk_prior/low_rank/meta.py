@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
 import attrs
 import numpy as np
@@ -13,6 +13,7 @@ from lltk import (
     Context,
     CountGaussian,
     Forecast,
+    Gaussian,
     Knowledge,
     MetaUpdater,
     Predictor,
@@ -97,12 +98,12 @@ class LowRankPrior(MetaUpdater):
     def forecast(
         self, state: LowRankState, memory: LowRankMemory | None, X: Array, ctx: Context
     ) -> Forecast:
-        return _Visit(state, memory, ctx).forecast(X)
+        return _TaskBelief(state, memory, ctx).forecast(X)
 
     def learn(
         self, state: LowRankState, memory: LowRankMemory | None, task: Task, ctx: Context
     ) -> Step:
-        visit = _Visit(state, memory, ctx)
+        visit = _TaskBelief(state, memory, ctx)
         memory, forecast = visit.learn(task.X, task.y)
         recent = {name: rows for name, rows in state.recent.items() if name != task.name}
         recent[task.name] = memory.rows
@@ -112,7 +113,7 @@ class LowRankPrior(MetaUpdater):
         return Step(state, memory, forecast.scores, variances=forecast.variances)
 
     def explain(self, state: LowRankState, memory: LowRankMemory | None, ctx: Context) -> Knowledge:
-        visit = _Visit(state, memory, ctx)
+        visit = _TaskBelief(state, memory, ctx)
         model, scale = visit.model, (visit.model.centre, visit.model.factor)
         means = unscaled(np.column_stack([model.mean, visit.weights()]), *scale)
         variances = (state.estimate or _first_guess(ctx)).variances
@@ -145,21 +146,21 @@ class LowRankPrior(MetaUpdater):
         return LowRankState(recent, estimate, model, unit, rows, rows, due, state.dispersion)
 
 
-class _Visit:
+class _TaskBelief:
     """One task's `belief` about the weights of the latest `model`'s features, given its rows."""
 
     def __init__(self, state: LowRankState, memory: LowRankMemory | None, ctx: Context) -> None:
         self.memory, self.fitted, self.ctx = memory, state.fitted, ctx
         self.model = state.model or _model(_first_guess(ctx), ctx)
         self.sd = self.model.noise**0.5
-        self.belief: Any = WideGaussian.isotropic(self.model.width)
+        self.belief = WideGaussian.isotropic(self.model.width)
         if state.dispersion is not None:
             self.belief.likelihood = CountGaussian(np.zeros(0), np.zeros((0, 0)), state.dispersion)
         if memory:
             Z, offset = self.model(memory.rows.X.astype(np.float64))
             self.belief.run(Z, (memory.rows.y - offset) / self.sd, np.zeros(len(Z)), False)
-        learner = ctx.learner.online()
-        self.conjugate = learner.conjugate and learner.follow(None, self.belief, ctx) is self.belief
+        learner, belief = ctx.learner.online(), cast(Gaussian, self.belief)
+        self.conjugate = learner.conjugate and learner.follow(None, belief, ctx) is belief
 
     def weights(self) -> Array:
         """The task's expected weights."""
@@ -188,26 +189,22 @@ class _Visit:
 
     def learn(self, X: Array, y: Array) -> tuple[LowRankMemory, Forecast]:
         ctx, predictor, fitted = self.ctx, None, self.fitted
-        *rows, shift = self.observations(X, y)
-        self.belief.last_pass = None
+        Z, labels, offset, shift = self.observations(X, y)
+        belief, as_sites = self.belief, not ctx.loss.residuals
+        belief.last_pass = None
         if self.conjugate:
-            scores = ctx.learner.online().run(self.belief, *rows, ctx)[1]
-            forecast = self._in_units(scores, self._pass(rows).variances, shift)
+            scores = ctx.learner.online().run(belief, Z, labels, offset, ctx)[1]
+            variances = (belief.last_pass or belief.run(Z, labels, offset, as_sites)).variances
+            forecast = self._in_units(scores, variances, shift)
         else:
             predictor, forecast = ctx.run_forecast(start := self.start(), X, y)
             fitted = self.memory.fitted if self.memory and isinstance(start, Predictor) else fitted
-        if (
-            not ctx.loss.residuals
-        ):  # a class or a count is kept as the Gaussian that stands in for it
-            means, precisions = self._pass(rows).sites
+        if as_sites:  # a class or a count is kept as the Gaussian that stands in for it
+            means, precisions = (belief.last_pass or belief.run(Z, labels, offset, True)).sites
             scales = np.sqrt(precisions)
             X, y = X * scales[:, None], np.where(np.isnan(y), np.nan, means * scales)
         rotated = rotate(X, y, scale_of(ctx)[1], self.memory.rows if self.memory else None)
         return LowRankMemory(rotated, predictor, fitted), forecast
-
-    def _pass(self, rows: list[Any]) -> Any:
-        """The belief's pass over the rows. A learner that took it as its state has made it."""
-        return self.belief.last_pass or self.belief.run(*rows, not self.ctx.loss.residuals)
 
     def _in_units(self, scores: Array, variances: Array, shift: Array | float) -> Forecast:
         return Forecast(shift + self.sd * scores, self.model.noise * (1 + variances))
@@ -223,7 +220,8 @@ def _target_scale(ctx: Context) -> tuple[float, float]:
 
 
 def _spreads(variances: Array, d: int) -> Array:
-    return np.sqrt(np.append(variances[INTERCEPT], np.full(d - 1, variances[SLOPES])))
+    spreads: Array = np.sqrt(np.append(variances[INTERCEPT], np.full(d - 1, variances[SLOPES])))
+    return spreads
 
 
 def _model(estimate: LowRankEstimate, ctx: Context) -> LowRankModel:

@@ -46,7 +46,7 @@ class LowRankModel(Representation):
 
     @property
     def width(self) -> int:
-        return self.loadings.shape[1] + len(self.spreads)
+        return len(self.loadings.T) + len(self.spreads)
 
     def weights(self, coefficients: Array) -> Array:
         """w, given the `coefficients` of the features where the noise is 1."""
