@@ -29,6 +29,7 @@ from lltk_prior.low_rank.rows import RotatedRows, RowStack, rotate
 
 _GROWTH = 0.25  # the prior is fitted again when its rows have grown by this share
 _MAX_TASKS, _MAX_CELLS, _MIN_TASKS = 4096, 2**25, 32  # limits on the recent tasks that it fits
+_MAX_EXPLAINED = 2_048  # columns, for which `explain` spells out the covariance
 _STALE = 4  # a learner's own state is given up for a prior from this many times the rows
 
 
@@ -116,10 +117,12 @@ class LowRankPrior(MetaUpdater):
         visit = _TaskBelief(state, memory, ctx)
         model, scale = visit.model, (visit.model.centre, visit.model.factor)
         means = unscaled(np.column_stack([model.mean, visit.weights()]), *scale)
+        own = means[:, 1] if memory else None
+        if len(means) > _MAX_EXPLAINED:
+            return Knowledge(shared=means[:, 0], own=own)
         variances = (state.estimate or _first_guess(ctx)).variances
         spreads = _spreads(variances, len(model.mean)) * state.unit
         root = unscaled(np.hstack([model.loadings, np.diag(spreads)]), *scale)
-        own = means[:, 1] if memory else None
         return Knowledge(shared=means[:, 0], covariance=root @ root.T, own=own)
 
     def _refitted(self, state: LowRankState, ctx: Context) -> LowRankState:
