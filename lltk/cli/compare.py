@@ -69,6 +69,7 @@ def compare(
     from lltk import comparing
     from lltk.comparing.rankings import print_comparison
     from lltk.tables import read_tasks
+    from lltk.tables.classes import as_classes
 
     check_outputs([table], csv, curves)
     picture = curves.suffix[1:].lower() if curves else None
@@ -86,6 +87,7 @@ def compare(
         time=time,
         seasons=season or None,
     )
+    tasks = as_classes(tasks) if loss == "multinomial" else tasks
     print_table(tasks, stderr=json, suggest_time=True)
     # Dask logs a traceback for a lost connection, which the comparison reports in a sentence.
     logging.getLogger("distributed.client").disabled = True

@@ -14,6 +14,7 @@ from lltk.tables.table import Reading, T
 from lltk.tables.words import name_key, quoted
 
 THIRD_VALUE = "is a third value, so the target is read as a number"
+TYPO = "is read as a class of its own. If it is a typo, correct it."
 _MOST_WORDS = 10_000  # enough to find the commonest, and to know that there are too many
 _RARE = 2  # a class with no more rows than this may be a typo
 _SHOWN = 6
@@ -44,7 +45,7 @@ def with_words(raw: RawColumn, target: Target) -> Target:
         raw.note(f"new since the earlier tables, and learned from here on: {_listed(new)}.")
     elif rare := [word for word in new if 0 < counts[word] <= _RARE < max(counts.values())]:
         cell = raw.first_with((raw.text.words == rare[0]).to_numpy())
-        cell.note(f"{cell} is read as a class of its own. If it is a typo, correct it.")
+        cell.note(f"{cell} {TYPO}")
     return attrs.evolve(target, levels=(*target.levels, *new))
 
 

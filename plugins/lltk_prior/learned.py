@@ -104,7 +104,7 @@ class LearnedPrior(MetaUpdater):
     ----------
     covariance
         The form of Σ. "shrunk" distrusts correlations while the tasks are few, "full" does not,
-        and "diagonal" has none.
+        and "diagonal" has none. Under "intercept", tasks differ in nothing else.
     noise
         Whether the noise is "shared" by all tasks, or learned "per-task".
     window
@@ -116,7 +116,7 @@ class LearnedPrior(MetaUpdater):
     scales_arrays = True
     needs_offset = True
     example_runs = ({"learner": "oga", "loss": "logistic"},)
-    covariance: Literal["shrunk", "full", "diagonal"] = "shrunk"
+    covariance: Literal["shrunk", "full", "diagonal", "intercept"] = "shrunk"
     noise: Literal["shared", "per-task"] = "shared"
     window: int | None = attrs.field(default=None, validator=optional(ge(2)))
 

@@ -15,6 +15,7 @@ from lltk.core.errors import LltkError
 from lltk.core.hashing import hashed
 from lltk.engine import Engine
 from lltk.tables import Reading, Table, read_cells
+from lltk.tables.classes import TYPO
 from lltk.tables.table import row_numbers
 from lltk.tables.words import clean_text, is_missing, name_key
 from lltk.workflows.labelling.answers import Spelling
@@ -103,7 +104,8 @@ class TableFile(CellFile):
             **options,
         )
         if self.table.schema.target.classes is None:
-            raise LltkError(f"Certificates are for two classes, and {target!r} has more.")
+            refusal = f"Certificates are for two classes, and {target!r} has more."
+            raise LltkError(" ".join([refusal, *(n for n in self.table.notices if TYPO in n)]))
         if self._as_words:
             reading = Reading(self.target, "target", "two classes")
             readings = (reading if r.name == self.target else r for r in self.table.readings)

@@ -23,8 +23,17 @@ DEFAULTS = {
     "alone": 0.08,
     "pooled": 0.2,
 }
-ADDITIVE, ADDITIVE_WEIGHT = "learned-prior:noise=per-task", 0.6  # for counts, where it is first
-PROPORTIONAL, PROPORTIONAL_WEIGHT = "learned-prior", 0.4  # it runs on the labels' logarithms
+# A count says so little of its task's own slopes that a model with none is often the best.
+COUNT_DEFAULTS = {
+    "learned-prior": 0.6,
+    "learned-prior:covariance=intercept": 3.0,
+    "learned-curves": 0.3,
+    "learned-prior:window=64": 0.1,
+    "alone": 0.08,
+    "pooled": 0.2,
+}
+ADDITIVE, ADDITIVE_WEIGHT = "learned-prior:noise=per-task", 0.4  # for counts, where it is first
+PROPORTIONAL, PROPORTIONAL_WEIGHT = "learned-prior", 0.2  # it runs on the labels' logarithms
 # On a wide table, one prior stands in for all the others, which keep the square of the width.
 WIDE_PRIOR = "low-rank-prior"
 WIDE_DEFAULTS = {WIDE_PRIOR: 1.0, "alone": 0.04, "pooled": 0.1}
@@ -59,7 +68,7 @@ def usable_defaults(ctx: Context) -> list[tuple[Choice, float]]:
     """The default candidates that can run in this context, with their prior weights."""
     usable: list[tuple[Choice, float]] = []
     wide = ctx.in_use.sum() > _WIDE_NUMBERS or len(ctx.columns) > _WIDE_COLUMNS
-    specs = WIDE_DEFAULTS if wide else DEFAULTS
+    specs = WIDE_DEFAULTS if wide else COUNT_DEFAULTS if ctx.loss.family == "count" else DEFAULTS
     defaults: list[tuple[MetaUpdater, float]] = [
         (Additive(build("meta", WIDE_PRIOR if wide else ADDITIVE)), ADDITIVE_WEIGHT),
         *((build("meta", spec), weight) for spec, weight in specs.items()),
