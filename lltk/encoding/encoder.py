@@ -22,7 +22,7 @@ from lltk.encoding.classes import CategoricalTarget
 from lltk.encoding.columns import Layout
 from lltk.encoding.counts import CountTarget
 from lltk.encoding.crossed import Factor
-from lltk.encoding.fences import Cell, Mask, log_wild
+from lltk.encoding.fences import WildValue, Mask, log_wild
 from lltk.encoding.ids import IdEffects
 from lltk.encoding.scaling import Anchor, Moments
 from lltk.encoding.targets import LEAST_UNIT, BinaryTarget, RealTarget, TargetEncoder
@@ -55,7 +55,7 @@ class Encoded:
     unscaled: int
     encoder: Encoder
     before: TargetEncoder
-    wild: Sequence[Cell] = ()
+    wild: Sequence[WildValue] = ()
     running: Array | None = None
 
     @property
@@ -186,7 +186,7 @@ class Encoder:
         log_wild(task, wild, None, _CLAMPED)
         return attrs.evolve(self, layout=layout, anchor=anchor, moments=self.moments.updated(X))
 
-    def _anchored(self, anchor: Anchor, X: Array) -> tuple[Anchor, Array, list[Cell]]:
+    def _anchored(self, anchor: Anchor, X: Array) -> tuple[Anchor, Array, list[WildValue]]:
         """The anchor after these rows, the rows under it, and their wild cells."""
         updated, wild = anchor.updated(X)
         if updated.factor is not anchor.factor:  # only unusual rows touch the factors
@@ -194,9 +194,9 @@ class Encoder:
         cells = [] if wild is None else self._cells(X, wild)
         return updated, read_only(updated.rows(X, wild)), cells
 
-    def _cells(self, X: Array, wild: Mask) -> list[Cell]:
+    def _cells(self, X: Array, wild: Mask) -> list[WildValue]:
         names = self.columns()
-        return [Cell(i, names[j + 1], float(X[i, j])) for i, j in np.argwhere(wild).tolist()]
+        return [WildValue(i, names[j + 1], float(X[i, j])) for i, j in np.argwhere(wild).tolist()]
 
     def _standard(self, moments: Moments | None) -> Representation:
         if moments is None:

@@ -34,7 +34,7 @@ _FEWEST_PEERS = 4  # distinct values, before one is judged by them alone
 _NAMED = 5  # values that one notice lists
 
 
-class Cell(NamedTuple):
+class WildValue(NamedTuple):
     """A wild value, with its row's position in a visit."""
 
     row: int
@@ -43,7 +43,7 @@ class Cell(NamedTuple):
 
 
 def log_wild(
-    task: str, cells: Sequence[Cell], rows: NDArray[np.integer[Any]] | None, outcome: str
+    task: str, cells: Sequence[WildValue], rows: NDArray[np.integer[Any]] | None, outcome: str
 ) -> None:
     """Log a notice for each column. `rows` are the numbers of the visit's rows in their table."""
     for column in dict.fromkeys(cell.column for cell in cells):

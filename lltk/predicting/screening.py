@@ -14,7 +14,7 @@ from lltk.core.periods import Period
 from lltk.core.records import Screened
 from lltk.core.tasks import Task
 from lltk.encoding import Encoded, Encoder
-from lltk.encoding.fences import Cell, LabelFence, Mask, log_wild, lone_outlier
+from lltk.encoding.fences import WildValue, LabelFence, Mask, log_wild, lone_outlier
 from lltk.encoding.targets import RealTarget
 from lltk.state.engine_state import EngineState
 
@@ -36,11 +36,11 @@ class Screening:
 
     versions: list[tuple[int, Encoded]]
     fence: LabelFence | None
-    labels: list[Cell]
+    labels: list[WildValue]
     y: Array
 
     @property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[WildValue]:
         return [*self.labels, *self.versions[-1][1].wild]
 
     @property
@@ -94,7 +94,9 @@ def screen(state: EngineState, task: Task) -> Screening:
             labels = task.y
         versions.append((row, encoder.visit(Task(task.name, task.X, labels, schema=task.schema))))
     rows = np.flatnonzero(rulings[-1][1]).tolist() if rulings else []
-    return Screening(versions, fence, [Cell(i, _target_name(state), y[i].item()) for i in rows], y)
+    return Screening(
+        versions, fence, [WildValue(i, _target_name(state), y[i].item()) for i in rows], y
+    )
 
 
 def screen_period(state: EngineState, period: Period) -> tuple[Mask, LabelFence | None]:
@@ -109,7 +111,7 @@ def commit_period(state: EngineState, period: Period, wild: Mask, fence: LabelFe
     """Keep the fence of a period that was committed, and give the notices."""
     state.fence = fence
     for row in np.flatnonzero(wild).tolist():
-        cell = Cell(row, _target_name(state), float(period.y[row]))
+        cell = WildValue(row, _target_name(state), float(period.y[row]))
         log_wild(period.names[period.owners[row]], [cell], period.rows, _IN_TIME)
 
 
