@@ -25,6 +25,10 @@ _DEPENDENT = 1e-10  # a column with this share of its square left is a mix of ea
 _IMAGINARY_TASKS = 0.02  # just enough to keep Σ regular: more would widen the intervals
 _TOLERANCE = 0.002
 
+# The size of log-odds depends on Σ, and the sites of a short task keep the Σ that they were made
+# under. In simulations that moves all effects together by about this share, which intervals add.
+_SCALE_ERROR, _SHORT_TASK = 0.08, 3  # a task is short up to so many rows for each column
+
 
 @attrs.frozen(eq=False)
 class _Unshrunk(VarianceUpdater):
@@ -119,9 +123,11 @@ def mixed_model(
     between = back_within @ variances.between[np.ix_(varies_within, varies_within)] @ back_within.T
     known = Knowledge(shared=mean, covariance=between)
     if identified and freedom > 0:
-        known = attrs.evolve(
-            known, uncertainty=back @ fit.mean_covariance @ back.T, freedom=freedom
-        )
+        uncertainty = back @ fit.mean_covariance @ back.T
+        if model.binary:
+            shortness = min(_SHORT_TASK * len(random) / float(batch.counts.mean()), 1.0)
+            uncertainty += (_SCALE_ERROR * shortness) ** 2 * np.outer(mean, mean)
+        known = attrs.evolve(known, uncertainty=uncertainty, freedom=freedom)
     return MixedModel(known, 1.0 if model.classes else variances.noise * batch.unit**2)
 
 

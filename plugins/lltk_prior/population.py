@@ -159,7 +159,7 @@ class TaskPopulation:
 
     def refitted(self, model: ModelSpec, window: int | None) -> TaskPopulation:
         """The population with a new prior. Given a `window`, it forgets all older tasks."""
-        fresh = list(self.recent.items())[-sharpness.fresh_visits(self.history, self.visits) :]
+        fresh = sharpness.fresh(self.recent, self.history, self.visits)
         summaries = [summary for _, summary in fresh]
         schedule = _RefitSchedule(model, summaries)
         capacity = window or schedule.capacity
@@ -174,7 +174,8 @@ class TaskPopulation:
             archive = archive.discounted_to(self.tasks - len(recent))
         steps = _WIDE_STEPS if schedule.wide else _REFIT_STEPS
         tolerance = max(len(recent) ** -0.5, _REFIT_TOLERANCE)  # less drowns in sampling error
-        haste = 1 if schedule.wide else sharpness.haste(self.history, self.visits)
+        kept = len(fresh) / max(self.tasks, 1)
+        haste = 1 if schedule.wide else sharpness.haste(self.history, self.visits, kept)
         tolerance /= haste**2
         with _one_thread():
             fit = estimate(model, summaries[leaving:], archive, self.variances, steps, tolerance)

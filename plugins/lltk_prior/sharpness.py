@@ -10,10 +10,12 @@ import math
 import numpy as np
 
 from lltk_prior.estimation import Estimate
+from lltk_prior.summaries import Summary
 from lltk_prior.variances import ModelSpec
 
 _STALE = 0.85  # a prior with less than this share of the latest sharpness is too timid
 _KEPT_SHARE, _FEWEST_KEPT = 0.5, 2  # of the visits, the latest stay in any case
+_LONG_TASK = 16  # rows for each column
 _SETTLED_SHARE, _HASTE = 0.9, 2  # until this share of the visits is fresh, refits come sooner
 
 History = tuple[tuple[int, float], ...]
@@ -35,7 +37,14 @@ def recorded(history: History, visits: int, latest: float) -> History:
     return (*earlier, (visits, latest))
 
 
-def fresh_visits(history: History, visits: int) -> int:
+def fresh(recent: dict[str, Summary], history: History, visits: int) -> list[tuple[str, Summary]]:
+    """The tasks that stay in the fit. A long one's own rows placed its sites, so it does."""
+    tasks, stale = list(recent.items()), max(len(recent) - _fresh_visits(history, visits), 0)
+    long = [(name, own) for name, own in tasks[:stale] if own.count > _LONG_TASK * own.rank]
+    return long + tasks[stale:]
+
+
+def _fresh_visits(history: History, visits: int) -> int:
     """How many of the latest visits were summarised well enough to be fitted."""
     if not history:
         return visits
@@ -43,6 +52,9 @@ def fresh_visits(history: History, visits: int) -> int:
     return max(visits - first, math.ceil(_KEPT_SHARE * visits), _FEWEST_KEPT)
 
 
-def haste(history: History, visits: int) -> int:
-    """How many times as often to refit. Each refit can move the prior only so far."""
-    return _HASTE if fresh_visits(history, visits) < _SETTLED_SHARE * visits else 1
+def haste(history: History, visits: int, kept: float) -> int:
+    """How many times as often to refit, given the share of the tasks that is `kept` in the fit.
+
+    Each refit can move the prior only so far, so they come sooner while tasks are going stale.
+    """
+    return _HASTE if max(_fresh_visits(history, visits) / visits, kept) < _SETTLED_SHARE else 1

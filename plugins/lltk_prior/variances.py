@@ -24,6 +24,7 @@ _INTERCEPT_VARIANCE = 4.0
 _ADDED_VARIANCE = 0.1  # the total of the added columns
 _BETWEEN_SHARE = 0.3  # Σ's part, where μ's is 1
 _MAX_LINK_VARIANCE, _MAX_SHARP_VARIANCE = 4.0, 25.0  # of one column's effect; for numbers it is 1
+_SHARP = 3.5  # log-odds whose variance is this many times the first guess may leave it behind
 
 # How many observations a guess counts as.
 _MEAN_GUESS_WEIGHT, _BETWEEN_GUESS_WEIGHT = 0.1, 3.0
@@ -157,7 +158,8 @@ class VarianceUpdater:
         kinds = np.searchsorted(starts, np.arange(len(guess)), side="right") - 1
         limits = self.guess.shared.copy()
         if self.model.binary:
-            limits[1 : self.linear] = _MAX_SHARP_VARIANCE
+            slopes = slice(1, self.linear)
+            limits[slopes] *= np.maximum(pooled[kinds][slopes] / limits[slopes] / _SHARP, 1.0) ** 2
         typical: Array = np.minimum(pooled[kinds], limits)
         return typical
 
