@@ -113,7 +113,7 @@ def unrelated(options):
 
 
 def truth(options):
-    print(f"Of {options.runs} runs at the boundary, with three questions each and δ = {DELTA}")
+    print(f"Of {options.runs} runs at the boundary, with two questions each and δ = {DELTA}")
     for part in ("error", "recall", "precision", "retrieval"):
         passed, false = np.sum([at_the_boundary(s, CLAIMS[part]) for s in range(options.runs)], 0)
         print(f"  {part:<12}{passed} passed a false pile, {false} had a false claim", flush=True)

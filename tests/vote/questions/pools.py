@@ -32,7 +32,7 @@ def holds(yes, truth, epsilon=None, recall=None, precision=None):
     return found >= (recall or 0) * truth.sum() and found >= (precision or 0) * yes.sum()
 
 
-def at_the_boundary(seed, terms, rows=300, names="abc"):
+def at_the_boundary(seed, terms, rows=300, names="ab"):
     """Run until the first tests have ended, with the truth just on the wrong side of each.
 
     A first run, on a clean rule, shows which answers get frozen. One error more than a pile allows
@@ -42,7 +42,7 @@ def at_the_boundary(seed, terms, rows=300, names="abc"):
     rng, rule = np.random.default_rng(seed), np.arange(rows) < rows // 3
     X = rule[:, None] + 0.05 * rng.random((rows, 1))
     order = np.argsort(RowIndex(lltk.Task("", X, rule)).keys)  # that of the pool, and of its piles
-    X, truth = X[order], dict.fromkeys(names, rule[order])
+    X, truth = X[order], dict(zip(names, np.tile(rule[order], (len(names), 1)), strict=True))
     options = ",".join(f"{key}={value}" for key, value in terms.items())
 
     def trials():
