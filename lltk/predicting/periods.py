@@ -56,6 +56,8 @@ class Outcome:
     ----------
     scores
         The model's, of shape (n,), or (n, classes).
+    predictions
+        Those scores, decoded by what was known before the period, of shape (n,).
     quantiles
         In the target's units, of shape (n, levels). NaN where there are none.
     losses
@@ -63,6 +65,7 @@ class Outcome:
     """
 
     scores: Array
+    predictions: Array
     quantiles: Array
     losses: Array
 
@@ -82,11 +85,10 @@ class Outcome:
         tally = self.tally(period.y, np.zeros(len(period.y), np.intp), 1)
         name = written(period.time, timeline_of(state).clock.dates)
         (result,) = task_results([name], tally, state.baselines, interval or USUAL_LEVEL)
-        predictions = state.encoder.target.decode(self.scores, state.loss)
         ranges = None if interval is None else self.quantiles[:, :2]
         probabilities = state.encoder.target.probabilities(self.scores)
         return attrs.evolve(
-            result, predictions=predictions, probabilities=probabilities, ranges=ranges
+            result, predictions=self.predictions, probabilities=probabilities, ranges=ranges
         )
 
 
@@ -191,7 +193,10 @@ def _learn(
 
     for model, step in zip(models, steps, strict=True):
         model.state = step.state
-        model.memories.update(zip(batch.names, step.memory or [None] * len(numbers), strict=True))
+        if step.memory is not None:
+            model.memories.update(zip(batch.names, step.memory, strict=True))
+    for name in batch.names[int(np.searchsorted(numbers, len(timeline.last))) :]:
+        state.model.memories.setdefault(name, None)  # these keys number the tasks
     state.encoder, state.timeline = visit.encoder, after
     state.excused.update(excused)
     if calibration:
@@ -227,7 +232,10 @@ class _Forecasts:
             y=read_only(np.full(len(numbers), np.nan)),
             **_units(state.encoder),
         )
-        self.memories = [list(map(model.memories.get, names)) for model in models]
+        self.memories = [
+            list(map(model.memories.get, names)) if model.memories else [None] * len(names)
+            for model in models
+        ]
         self.forecasts = list(map(self._forecast, models, self.memories))
 
     def _forecast(self, model: Model, memories: list[Any]) -> Forecast:
@@ -252,11 +260,13 @@ class _Forecasts:
         for column, own in enumerate(scores if y is not None else ()):
             losses[:, column] = state.loss(own, y)
         quantiles = np.full((len(self.back), len(self.levels)), np.nan)
+        first = target.restricted(self.forecasts[0].scores, None, target)
+        predictions = target.decode(first, state.loss)
         if self._has_ranges and len(self.levels) and timeline_of(state).periods:
             rising, places = np.unique(self.levels, return_inverse=True)
-            rows = self.batch.names, self.forecasts[0], target.decode(scores[0], state.loss)
+            rows = self.batch.names, self.forecasts[0], predictions
             quantiles = ranges.quantiles(state, *rows, rising, self.owners)[:, places]
-        return Outcome(scores[0][self.back], quantiles[self.back], losses[self.back])
+        return Outcome(*(part[self.back] for part in (scores[0], predictions, quantiles, losses)))
 
     def calibration(self) -> Calibration | None:
         """What the labels teach the engine's calibrator, unless the model calibrates itself."""

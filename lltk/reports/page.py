@@ -27,6 +27,7 @@ from lltk.reports.accuracy import Classes, Numbers, Tile, compared
 from lltk.reports.certificates import certificate_warnings
 from lltk.reports.effects import UNDETERMINED, scale_of
 from lltk.reports.findings import findings
+from lltk.reports.forecasts import distance_table, timing
 from lltk.reports.plots import drawn
 from lltk.reports.verdicts import verdict
 from lltk.tables import Table
@@ -77,6 +78,8 @@ def write_html(
         plots["ranking"] = found[0].plot
     page = _template().render(
         accuracy=accuracy,
+        distances=distance_table(report),
+        timing=timing(report.backtest) if report.backtest else "",
         tiles=_tiles(report, accuracy),
         findings=found,
         undetermined=UNDETERMINED,

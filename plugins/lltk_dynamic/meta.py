@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -20,24 +21,31 @@ from lltk import (
     UnmetNeed,
     state_type,
 )
-from lltk_dynamic.design import FIXED, MOST_FEATURES
+from lltk_dynamic.design import MOST_FEATURES
+from lltk_dynamic.explaining import LinearSummary
 from lltk_dynamic.learning import learn
 from lltk_dynamic.model import Advice, DynamicModel, TimedRows
 
 log = logging.getLogger(__name__)
 
 _LEAST_COUNT = 0.2  # an expected count is at least this, over the task's recent periods plus 1
-_LOGIT_PER_PROBIT = 1.7
 _TINY = 1e-12
 
 
 @state_type("lltk_dynamic.State")
 @attrs.frozen(eq=False)
 class DynamicState:
-    """The `model`, which works in the table's units, and the `spread` of each encoded column."""
+    """The `model`, which works in the table's units, and the latest batch's way to those."""
 
     model: DynamicModel
+    centre: Array
     spread: Array
+    origin: float
+    counts: bool
+
+    @cached_property
+    def summary(self) -> LinearSummary:
+        return LinearSummary.of(self.model, self.centre, self.spread, self.origin, logs=self.counts)
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -121,33 +129,12 @@ class DynamicPrior(Forecaster):
                 *(self.name, MOST_FEATURES, ctx.columns[1 + model.design.left_out[0]]),
             )
         numbers = batch.numbers[batch.starts].tolist()
-        return Step(DynamicState(model, batch.spread), numbers)
+        units = batch.centre, batch.spread, batch.origin
+        return Step(DynamicState(model, *units, ctx.loss.family == "count"), numbers)
 
     def explain(self, state: DynamicState | None, memory: int | None, ctx: Context) -> Knowledge:
-        """The features' effects under the best candidate whose effects add, and all the weights."""
-        if state is None:
-            return Knowledge()
-        model, d = state.model, len(ctx.columns)
-        shares = np.exp(model.support - model.support.max())
-        task = np.array([memory or 0])
-        if memory is not None:
-            shares = model.histories.take(task).weights(model.support)[0]
-        links = model.numbers.links if model.numbers else ("probit",)
-        names = [f"{drift.name} level, {link}" for link in links for drift in model.drifts]
-        best = int(np.argmax(model.support[: len(model.drifts)]))
-
-        # From the design's constant and features to the encoded columns.
-        design, prior = model.design, model.population
-        to_columns = np.zeros((d, prior.width))
-        places = FIXED - 1 + np.arange(len(design.features))
-        to_columns[1 + design.features, places] = state.spread[1 + design.features]
-        to_columns *= 1.0 if model.numbers else _LOGIT_PER_PROBIT
-        return Knowledge(
-            shared=to_columns @ prior.mean[best],
-            covariance=to_columns @ prior.covariance[best] @ to_columns.T,
-            own=None if memory is None else to_columns @ model.coefficients(task)[0][0, best],
-            weights=dict(zip(names, (shares / shares.sum()).tolist(), strict=True)),
-        )
+        """The levels and effects under the best candidate on the scores' scale, and all weights."""
+        return state.summary.knowledge(state.model, memory) if state else Knowledge()
 
 
 def _rows(batch: Batch) -> TimedRows:

@@ -35,7 +35,7 @@ class TimedRows:
 
 
 @attrs.frozen(eq=False)
-class Outlook:
+class BlendedForecast:
     """The forecast of each row: its `mean`, or for classes a probability, and its range.
 
     `below` and `above` are the half-widths of the 80% range about the `median`, uncalibrated.
@@ -62,7 +62,7 @@ class Advice:
     settled: Array
     drift: Array
     values: Array
-    outlook: Outlook
+    outlook: BlendedForecast
 
 
 @state_type("lltk_dynamic.DynamicModel")
@@ -110,7 +110,7 @@ class DynamicModel:
     def links(self) -> int:
         return len(self.support) // len(self.drifts)
 
-    def quantiles(self, outlook: Outlook, levels: Array) -> Array:
+    def quantiles(self, outlook: BlendedForecast, levels: Array) -> Array:
         """Calibrated quantiles, indexed (row, level)."""
         multiples = self.calibration.multiples(np.abs(2 * levels - 1))
         sides = np.where(levels < 0.5, -outlook.below[:, None], outlook.above[:, None])
@@ -148,7 +148,7 @@ class DynamicModel:
             variances = drift - moves[:, :, LABEL_NOISE] + unknown
             values = probabilities(means, variances)
             chance = np.einsum("rc,rc->r", values, weights)
-            outlook = Outlook(chance, chance, 0 * chance, 0 * chance)
+            outlook = BlendedForecast(chance, chance, 0 * chance, 0 * chance)
             return Advice(histories, means, variances, drift, drift, values, outlook)
 
         variances = noise * drift + unknown
@@ -163,7 +163,7 @@ class DynamicModel:
         settled = noise * drift / variances
         return Advice(histories, means, variances, settled, drift, values[0], outlook)
 
-    def _blended(self, values: Array, weights: Array, times: Array) -> Outlook:
+    def _blended(self, values: Array, weights: Array, times: Array) -> BlendedForecast:
         mean, median, lower, upper = np.einsum("vrc,rc->vr", values, weights)
         below, above = median - lower, upper - median
         ahead = (
@@ -175,7 +175,7 @@ class DynamicModel:
             dissent *= np.minimum(further, 1.0)
             factor = 1 + _EXTRAPOLATION * further / (self.age + 1 + further)
             below, above = (factor * np.sqrt(side**2 + dissent) for side in (below, above))
-        return Outlook(mean, median, below, above)
+        return BlendedForecast(mean, median, below, above)
 
     def _noise(self, histories: Histories) -> tuple[Array, Array]:
         if self.numbers is None or self.law is None:

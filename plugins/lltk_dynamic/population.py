@@ -113,6 +113,12 @@ class CoefficientPrior:
         covariance += _diagonal(variances - _of(covariance))
         return CoefficientPrior(self.mean + step, covariance, _inverse(covariance), self.used)
 
+    def mean_uncertainty(self, candidate: int, total: Array, tasks: int) -> Array:
+        """The covariance of μ's error, given the `total` of the tasks' posterior covariances."""
+        P = self.precision[candidate]
+        curvature = tasks * (P + _ROUNDING * np.diag(P.diagonal())) - P @ total @ P
+        return np.asarray(_inverse(curvature[None])[0])
+
 
 def _scaled(constant: float, effect: float, scales: Array, used: NDArray[np.bool_]) -> Array:
     variances = effect * scales

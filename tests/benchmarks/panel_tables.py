@@ -2,7 +2,8 @@
 
     python -m tests.benchmarks.panel_tables FOLDER
 
-The defaults were chosen with FOLDER/development in view, and then checked on FOLDER/held-out.
+The defaults were chosen with FOLDER/development in view, and then checked on FOLDER/held-out. The
+smooth drift was added after that check.
 """
 
 import json

@@ -39,6 +39,10 @@ def test_no_forecast_depends_on_its_own_period_or_a_later_one(meta):
     assert one["prediction"][-1] != other["prediction"][-1]
 
 
+def test_the_first_period_is_forecast_from_nothing():
+    assert set(forecasts(stores(3, 1))["prediction"]) == {0.0}
+
+
 @pytest.mark.parametrize("grown", [True, False], ids=["a grown table", "new rows"])
 def test_nights_continue_exactly_as_one_run(grown, tmp_path):
     table, path, parts = stores(4, 15), tmp_path / "state.lltk", []
@@ -100,6 +104,7 @@ def test_a_state_forecasts_as_the_run_did_and_serves_a_new_task(cli, tmp_path, m
     assert [own["steps"] for own in shown["time"]["distances"]] == [1, 2, 4]
     assert shown["loss"] < min(shown["baselines"].values())
     assert "naive" in shown["verdict"]["sentence"]
+    assert "by distance ahead" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
     cli("predict", "s.lltk", "future.csv", "--interval", "0.8", "--predictions", "later.csv")
     later = pl.read_csv("later.csv")

@@ -14,6 +14,10 @@ def test_it_learns_seasons_effects_and_calibrated_ranges():
     assert error(late) < 1.95  # a filter that knew the model would have 1.62
     assert 0.72 < late["sales"].is_between(late["lower"], late["upper"]).mean() < 0.88
     assert engine.explain().shared["price"] == pytest.approx(-8, abs=0.6)
+    own, rows = engine.explain("s3").own, pl.DataFrame({"price": [2.0]})
+    assert own["(intercept)"] + 2 * own["price"] == pytest.approx(
+        engine.predict("s3", rows)[0], abs=1.5
+    )
 
 
 def test_forecasts_follow_the_season_with_ranges_that_widen():
@@ -66,7 +70,8 @@ def test_each_task_may_keep_its_own_times_and_repeat_them():
 def test_ranges_hold_the_zeros_of_intermittent_demand():
     rng = np.random.default_rng(0)
     made = forecasts(stores(periods=20).with_columns(sales=rng.poisson(0.3, 240))).tail(120)
-    assert made["sales"].is_between(made["lower"], made["upper"]).mean() > 0.75
+    assert (made["lower"] == 0).mean() > 0.7
+    assert not made["lower"].is_between(0, 1e-3, closed="none").any()
 
 
 def test_counts_have_positive_means_and_whole_ranges():
