@@ -59,7 +59,7 @@ def coverage(streams):
     print("|---|---|" + "--:|" * (len(TRUTH) + 1))
     for name, loss in LOSSES.items():
         for tasks, rows in SHAPES:
-            hits = covered(loss, tasks, rows, streams)
+            hits = covered(loss, tasks, rows, streams // 2 if tasks > 100 else streams)
             shares = " | ".join(f"{share:.1%}" for share in (*hits.mean(axis=0), hits.mean()))
             print(f"| {name} | {tasks} × {rows} | {shares} |", flush=True)
 
@@ -131,7 +131,7 @@ SHARP_STREAMS = {
 def sharp(_):
     print("\n| Tasks | Online | Few-shot | First effect |\n|---|--:|--:|--:|")
     for name, make in SHARP_STREAMS.items():
-        streams = [make(np.random.default_rng(seed)) for seed in range(5)]
+        streams = [make(np.random.default_rng(seed)) for seed in range(3)]
         (online, effect), (few_shot, _) = (
             np.mean([against_rereading(tasks, few) for tasks in streams], axis=0)
             for few in (False, True)
@@ -143,7 +143,7 @@ def main():
     parts = {part.__name__: part for part in (coverage, exam, sharp)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--streams", type=int, default=200)
+    parser.add_argument("--streams", type=int, default=80)
     arguments = parser.parse_args()
     for name in arguments.parts:
         parts[name](arguments.streams)
