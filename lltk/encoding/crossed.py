@@ -124,7 +124,7 @@ class CrossedModel:
         if unit is None:
             return self, np.zeros(len(y))
         y = y if self.link == Link.LOG else np.clip(y / unit, -_MAX_SIZE, _MAX_SIZE)
-        visit = _Visit(attrs.evolve(self, unit=unit), task, X, y, factors)
+        visit = _VisitTerms(attrs.evolve(self, unit=unit), task, X, y, factors)
         used = visit.variances(self)
         after, effects = visit.run(used)
         for _ in range(_MAX_PASSES - 1):
@@ -137,7 +137,7 @@ class CrossedModel:
         return after, effects
 
 
-class _Visit:
+class _VisitTerms:
     """A visit's terms, in this order: β, the task's slopes, its level, and then its categories."""
 
     def __init__(

@@ -93,7 +93,10 @@ class Encoder:
         if not scale:
             return cls(width, target)
         d = len(layout.names()) if layout else width
-        return cls(width, target, layout, Anchor.empty(d), Moments.empty(d + 1))
+        anchor = Anchor.empty(d)
+        if layout and layout.effects:  # they come in a scale of their own
+            anchor.centre[-layout.effects :], anchor.factor[-layout.effects :] = 0.0, 1.0
+        return cls(width, target, layout, anchor, Moments.empty(d + 1))
 
     @property
     def schema(self) -> Schema | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import attrs
 import numpy as np
@@ -31,6 +31,16 @@ class IdEffects:
     def rows(self, X: Array, factors: Mapping[str, Factor]) -> Array:
         """Encoded rows, with the effects as they stand."""
         return _filled(X, [model.effects(factors, len(X)) for model in self.models])
+
+    def by_column(self, names: Iterable[str], place: int) -> dict[str, dict[str, float]]:
+        """Each category's effect in the model at this `place`, in the units of the scores."""
+        found: dict[str, dict[str, float]] = {}
+        for model in self.models[place : place + 1]:
+            for name in (name for name in names if name in model.terms):
+                keys = sorted(model.terms[name].sites.keys())
+                effects = model.terms[name].means(keys) * (model.unit or 1.0)
+                found[name] = dict(zip(keys, effects.tolist(), strict=True))
+        return found
 
     def updated(
         self, task: str, X: Array, y: Array, factors: Mapping[str, Factor], before: TargetEncoder

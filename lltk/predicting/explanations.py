@@ -41,6 +41,8 @@ class Explanation:
     shared, spread, own
         The bare coefficients, one for every category: in a typical task, their standard deviation
         between tasks (NaN for a column that is constant within tasks), and in the named task.
+    ids
+        For each column of many categories, each one's shrunk effect. A missing cell is "".
     weights
         Each candidate's share in the predictions.
     classes
@@ -54,12 +56,16 @@ class Explanation:
     effects: Mapping[str, Effect] = attrs.field(factory=dict)
     own_effects: Mapping[str, Effect] = attrs.field(factory=dict)
     classes: Mapping[str, Explanation] = attrs.field(factory=dict)
+    ids: Mapping[str, Mapping[str, float]] = attrs.field(factory=dict)
 
 
 def explain(state: EngineState, name: str | None) -> Explanation:
     """Undo the encoder's scaling in a meta-updater's coefficients, and perhaps a known task's."""
     terms, ctx = Terms.of(state.encoder), state.context(state.model)
     each = {level: _explanation(known, terms) for level, known in _knowledge(state, name, ctx)}
+    if (ids := state.encoder.ids) and (layout := state.encoder.layout):
+        for k, level in enumerate(each):
+            each[level] = attrs.evolve(each[level], ids=ids.by_column(layout.shrunk, k))
     return each.get(None) or Explanation(
         shared={}, spread={}, own={}, weights={}, classes={str(k): v for k, v in each.items()}
     )

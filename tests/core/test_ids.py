@@ -63,15 +63,25 @@ def test_classes_within_schools_are_learned_within_the_visit():
     assert np.mean((engine.predict_table(frame)["prediction"].to_numpy() - score) ** 2) < 0.04
 
 
-def test_two_columns_learn_their_own_variances():
+def test_each_column_is_shrunk_by_its_own_variance():
     frame, _ = ratings()
     noise = np.random.default_rng(1).integers(IDS, size=len(frame))
     engine, _ = run(frame.with_columns(seat=noise), kinds={"seat": "category"})
-    (model,) = engine._state.encoder.ids.models
-    variances = {name: term.variance * model.unit**2 for name, term in model.terms.items()}
-    assert 0.6 < variances["film"] < 1.5
-    assert variances["seat"] < 0.05
-    assert set(engine.explain().shared) == {"(intercept)", "x"}
+    found = engine.explain()
+    means = dict(frame.group_by("film").agg(pl.col("y").mean()).rows())
+    assert np.std([effect - means[film] for film, effect in found.ids["film"].items()]) < 0.2
+    assert np.std(list(found.ids["seat"].values())) < 0.08
+    assert set(found.shared) == {"(intercept)", "x"}
+
+
+def test_forecasts_use_the_effects():
+    frame = ratings(tasks=20)[0].with_columns(week=pl.int_range(pl.len()).over("task"))
+    tables = (
+        lltk.read_tasks(f, task="task", target="y", time="week")
+        for f in (frame, frame.drop("film"))
+    )
+    with_ids, without = (lltk.Engine(baselines=False).run(table).loss for table in tables)
+    assert with_ids < without / 2
 
 
 @pytest.mark.parametrize("meta", ["auto", "ewa-ll"])

@@ -145,7 +145,10 @@ class Ensemble:
         }
         rota = self.rota
         if rota and not memory:
-            rota = rota.updated(blended.worth, blended.weights, loss, ctx.rows)
+            rota = rota.updated(blended.worth, loss, ctx.rows)
+            for k in rota.awake:  # those that wake learn the task that woke them
+                if k not in steps and applies((woken := self.candidates[k]).meta, ctx):
+                    states[k] = woken.meta.learn(states[k], None, task, woken.context(k, ctx)).state
         hedge, shown = self.hedge.updated(losses), shares + _SHARE_DECAY * (self.shares - shares)
         parts = tuple(states), hedge, blended.blend, shown, rota
         after = Ensemble(self.candidates, self.names, *parts)

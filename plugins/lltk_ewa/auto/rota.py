@@ -2,8 +2,8 @@
 
 A candidate's *worth* is the share of the first one's loss that is saved by blending just those two.
 After a trial, it rests whenever its mean worth is next to nothing. Where some candidate is worth
-much, the first is a poor yardstick, and only those with little weight rest. All are tried again
-once the stream has grown a few times as long, and at once if the loss rises for long.
+much, the first is a poor yardstick, and none rests. All are tried again once the stream has grown a
+few times as long, and at once if the loss jumps, or rises for long.
 """
 
 from __future__ import annotations
@@ -15,13 +15,20 @@ import numpy as np
 
 from lltk import Array, state_type
 
-_LEAST_WORTH, _GREAT_WORTH, _LEAST_WEIGHT = 0.002, 0.03, 0.02
+_LEAST_WORTH, _GREAT_WORTH = 0.002, 0.03
 _DECAY = 0.995  # of a worth, with each task
 _BURN_IN = 4  # tasks, whose losses say little of later ones
 _FIRST_TRIAL, _LATER_TRIAL, _TRIAL_AFTER_RISE = 12, 6, 96  # in tasks
-_TRIAL_ROWS = 100  # a task with fewer rows counts as that share of one
+_TRIAL_ROWS = (
+    100  # a shorter task leans more on its prior, and counts as its share of this, squared
+)
 _GROWTH, _TRIAL_SHARE = 4, 0.02  # of the stream between trials, and the least that a trial takes
-_SLACK, _MAX_STEP, _THRESHOLD = 0.25, 2.5, 14.0  # of Page's test, in standard deviations
+_SLACK, _MAX_STEP, _THRESHOLD, _JUMP = (
+    0.25,
+    2.5,
+    14.0,
+    4.0,
+)  # of Page's test, in standard deviations
 
 
 @state_type("lltk_ewa.LossWatch")
@@ -39,8 +46,9 @@ class LossWatch:
             return self
         count, step, excess = self.count + 1, math.log(loss) - self.mean, 0.0
         if self.count > _BURN_IN and self.squares > 0:
-            rise = min(step / math.sqrt(self.squares / self.count), _MAX_STEP)
-            excess = max(self.excess + rise - _SLACK, 0.0)
+            rise = step / math.sqrt(self.squares / self.count)
+            excess = max(self.excess + min(rise, _MAX_STEP) - _SLACK, 0.0)
+            excess = math.inf if rise > _JUMP and self.count > _FIRST_TRIAL else excess
         squares = self.squares + step * step * self.count / count
         return LossWatch(count, self.mean + step / count, squares, excess)
 
@@ -55,8 +63,8 @@ class Rota:
     awake
         Their positions, of which 0 is always the first.
     sums
-        Shape (5, candidates). Since each one woke: its worths, its weights, its tasks, the loss
-        that it saved, and the whole loss.
+        Shape (4, candidates). Since each one woke: its worths, its tasks, the loss that it saved,
+        and the whole loss.
     trial
         The tasks that must still come before any may rest.
     tasks, next_trial
@@ -72,19 +80,19 @@ class Rota:
 
     @classmethod
     def start(cls, size: int) -> Rota:
-        return cls(tuple(range(size)), np.zeros((5, size)))
+        return cls(tuple(range(size)), np.zeros((4, size)))
 
-    def updated(self, worth: Array, weights: Array, loss: float, rows: int) -> Rota:
-        """The rota after a new task's first visit, given each one's part in the blend."""
+    def updated(self, worth: Array, loss: float, rows: int) -> Rota:
+        """The rota after a new task's first visit, given each one's `worth` in it."""
         awake, sums, trial, next_trial = self.awake, self.sums, self.trial, self.next_trial
         tasks, size = self.tasks + 1, sums.shape[1]
         if tasks <= _BURN_IN:
             return attrs.evolve(self, tasks=tasks)
         watch = self.watch.updated(loss)
         if len(awake) > 1:
-            weight, running = min(rows / _TRIAL_ROWS, 1.0), np.zeros(size)
+            weight, running = min(rows / _TRIAL_ROWS, 1.0) ** 2, np.zeros(size)
             running[list(awake)] = weight
-            terms = np.array([worth, weights, np.ones(size), loss * worth, np.full(size, loss)])
+            terms = np.array([worth, np.ones(size), loss * worth, np.full(size, loss)])
             sums, trial = _DECAY * sums + running * terms, trial - weight
             if trial <= 0:
                 awake = _worth_running(awake, sums)
@@ -101,8 +109,7 @@ class Rota:
 
 def _worth_running(awake: tuple[int, ...], sums: Array) -> tuple[int, ...]:
     """A worth is the mean over tasks or, if that is more, the mean weighted by their losses."""
-    worths, weights, tasks, saved, losses = sums[:, list(awake)]
+    worths, tasks, saved, losses = sums[:, list(awake)]
     worths = np.maximum(worths / tasks, np.divide(saved, losses, out=0 * saved, where=losses > 0))
-    leaned_on = (weights >= _LEAST_WEIGHT * tasks) & (worths.max() >= _GREAT_WORTH)
-    kept = (worths >= _LEAST_WORTH) | leaned_on
+    kept = (worths >= _LEAST_WORTH) | (worths.max() >= _GREAT_WORTH)
     return tuple(k for k, stays in zip(awake, kept, strict=True) if stays or not k)
