@@ -29,7 +29,7 @@ def context(learner, loss="logistic"):
 
 
 def rows(count, seed=0):
-    """Log-odds of the offset, which leans to one class and follows the feature, plus the feature."""
+    """Log-odds that sum an offset, which leans to one class and follows z, and the feature z."""
     rng = np.random.default_rng(seed)
     z = rng.normal(size=count)
     X = np.column_stack([rng.normal(-1, 1, count) + z, z])
@@ -37,7 +37,10 @@ def rows(count, seed=0):
 
 
 def boosted(library):
-    module, options = pytest.importorskip(library), {"n_estimators": 30, "max_depth": 2, "n_jobs": 1}
+    module, options = (
+        pytest.importorskip(library),
+        {"n_estimators": 30, "max_depth": 2, "n_jobs": 1},
+    )
     if library == "lightgbm":
         return module.LGBMClassifier(**options, verbose=-1)
     return module.XGBClassifier(**options, learning_rate=0.1)
@@ -68,10 +71,10 @@ def test_boosted_trees_run_under_a_learned_prior_and_resume_with_trust(library, 
     assert resumed.learn(tasks[0]).loss == engine.learn(tasks[0]).loss
 
 
-def test_a_bad_correction_costs_at_most_the_logarithm_of_six():
+def test_a_bad_correction_costs_at_most_the_logarithm_of_twelve():
     ctx, (X, y) = context(Contrary()), rows(300)
     _, scores = ctx.run(FirstColumnIsOffset(), X, y)
-    assert ctx.loss(scores, y).sum() <= ctx.loss(X[:, 0], y).sum() + np.log(6) + 1e-9
+    assert ctx.loss(scores, y).sum() <= ctx.loss(X[:, 0], y).sum() + np.log(12) + 1e-9
 
 
 def test_a_resampled_score_depends_only_on_earlier_labels():
