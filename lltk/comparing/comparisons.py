@@ -132,7 +132,7 @@ def _pairs(metas: object, learners: object, ground: object, *, table: bool) -> l
     ]
 
 
-def _outline(task: Task) -> Result:
+def _outline(task: object) -> Result:
     """The part of a visit's result that depends only on the data: its size and its order."""
     if not isinstance(task, Task):
         raise LltkError(

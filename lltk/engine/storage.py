@@ -69,6 +69,8 @@ class Storage:
         name = self.name_of(task)
         if self._state is None or name not in self._known():
             return
+        if self._state.timeline:
+            raise LltkError("An engine that has a time column cannot forget one task.")
         if not self._settings.meta.learns:
             void(self._state, name, certifying.open_ledger(self._attachments).accounts[name])
             return

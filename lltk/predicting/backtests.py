@@ -8,7 +8,7 @@ from lltk.core.arrays import Array, padded
 from lltk.core.periods import Backtest, Distance, Indices, Panel, Period, Trace
 from lltk.core.records import Result
 from lltk.predicting import periods
-from lltk.predicting.periods import Outcome, timeline_of
+from lltk.predicting.periods import PeriodOutcome, timeline_of
 from lltk.predicting.ranges import USUAL_LEVEL
 from lltk.state.engine_state import EngineState
 from lltk.state.timeline import task_results
@@ -70,7 +70,7 @@ class Backtester:
                         period.y, 0 * period.owners, 1
                     )
 
-    def add(self, period: Period, outcome: Outcome, result: Result) -> None:
+    def add(self, period: Period, outcome: PeriodOutcome, result: Result) -> None:
         """Take in what became of a period."""
         if self._known[0] is not period.names:
             numbers = [self._numbers.setdefault(name, len(self._numbers)) for name in period.names]
@@ -103,10 +103,10 @@ class Backtester:
             for steps, tally in sorted(self._distances.items())
             for found in task_results([""], tally, state.baselines, self._level)
         ]
-        traces = []
-        for owner in self._plotted.tolist() if self._panel and self._points else ():
+        traces, names = [], self._panel.names if self._panel else ()
+        for owner in self._plotted.tolist() if self._points else ():
             points = np.concatenate([some[some[:, 0] == owner] for some in self._points])
-            traces.append(Trace(self._panel.names[owner], *points[-_TRACE_ROWS:, 1:].T))
+            traces.append(Trace(names[owner], *points[-_TRACE_ROWS:, 1:].T))
         clock = timeline_of(state).clock
         return Backtest(
             clock=clock, level=self._level, distances=tuple(distances), traces=tuple(traces)

@@ -49,7 +49,7 @@ _NEVER = -1000.0  # the score of a class that had not come when the forecast was
 
 
 @attrs.define(eq=False)
-class Outcome:
+class PeriodOutcome:
     """What became of a period's n rows, in its order.
 
     Attributes
@@ -104,7 +104,9 @@ def timeline_of(state: EngineState) -> Timeline:
     return state.timeline
 
 
-def forecast(state: EngineState, period: Period, levels: Array, *, scored: bool = False) -> Outcome:
+def forecast(
+    state: EngineState, period: Period, levels: Array, *, scored: bool = False
+) -> PeriodOutcome:
     """Forecast a period, and learn nothing. If `scored`, run the baselines too, and give losses."""
     made = _Forecasts(
         state, period, levels, _models(state) if scored else [state.model], warn=not scored
@@ -121,7 +123,7 @@ def learn(
     levels: Array,
     monitor: BoundMonitor,
     executor: Executor | None,
-) -> Outcome:
+) -> PeriodOutcome:
     """Forecast a period's rows, and learn those that have a label."""
     clock, labelled = timeline_of(state).clock, ~np.isnan(period.y)
     if labelled.any() and clock.now is not None and period.time <= clock.now:
@@ -142,7 +144,7 @@ def _learn_some(
     levels: Array,
     monitor: BoundMonitor,
     executor: Executor | None,
-) -> Outcome:
+) -> PeriodOutcome:
     """Learn the `labelled` rows, and only forecast the others."""
     if labelled.all():
         return _learn(state, period, levels, monitor, executor)
@@ -155,7 +157,7 @@ def _learn_some(
     pairs = zip(
         attrs.astuple(blank, recurse=False), attrs.astuple(learned, recurse=False), strict=True
     )
-    return Outcome(*(np.concatenate(pair)[order] for pair in pairs))
+    return PeriodOutcome(*(np.concatenate(pair)[order] for pair in pairs))
 
 
 def _learn(
@@ -164,7 +166,7 @@ def _learn(
     levels: Array,
     monitor: BoundMonitor,
     executor: Executor | None,
-) -> Outcome:
+) -> PeriodOutcome:
     """Learn a period in which every row has a label."""
     timeline, models = timeline_of(state), _models(state)
     made = _Forecasts(state, period, levels, models, warn=False)
@@ -250,15 +252,15 @@ class _Forecasts:
             return made
         raise LltkError(f"{model.meta} with {model.learner} returned {fault}. Nothing was learned.")
 
-    def outcome(self, encoder: Encoder, y: Array | None) -> Outcome:
+    def outcome(self, encoder: Encoder, y: Array | None) -> PeriodOutcome:
         """The outcome, given the encoder that has seen any labels `y`, which are then scored."""
         state, target = self.state, self.target
         scores = [
             _widened(target.restricted(f.scores, None, target), encoder) for f in self.forecasts
         ]
         losses = np.full((len(self.back), 1 + len(state.baselines)), np.nan)
-        for column, own in enumerate(scores if y is not None else ()):
-            losses[:, column] = state.loss(own, y)
+        if y is not None:
+            losses = np.column_stack([state.loss(own, y) for own in scores])
         quantiles = np.full((len(self.back), len(self.levels)), np.nan)
         first = target.restricted(self.forecasts[0].scores, None, target)
         predictions = target.decode(first, state.loss)
@@ -266,7 +268,9 @@ class _Forecasts:
             rising, places = np.unique(self.levels, return_inverse=True)
             rows = self.batch.names, self.forecasts[0], predictions
             quantiles = ranges.quantiles(state, *rows, rising, self.owners)[:, places]
-        return Outcome(*(part[self.back] for part in (scores[0], predictions, quantiles, losses)))
+        return PeriodOutcome(
+            *(part[self.back] for part in (scores[0], predictions, quantiles, losses))
+        )
 
     def calibration(self) -> Calibration | None:
         """What the labels teach the engine's calibrator, unless the model calibrates itself."""

@@ -1,13 +1,17 @@
 """A plot of a few tasks in time, with their forecasts and ranges."""
 
+from typing import Any
+
 import numpy as np
-from matplotlib import dates
+from matplotlib import dates as untyped
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from lltk.core.records import Report
 from lltk.reports import canvas as c
 from lltk.reports.text import shortened
+
+dates: Any = untyped
 
 _HEIGHT, _MARGIN = 1.45, 0.5  # inches, for each task and for the legend and the axis
 _TICKS_PER_INCH = 0.9
@@ -31,8 +35,8 @@ def forecasts(report: Report, width: float) -> Figure | None:
                 x, trace.lower, trace.upper, color=c.BLUE, alpha=0.18, linewidth=0
             )
             entries[f"{backtest.level:.0%} range"] = band
-        if backtest.clock.now is not None and x[-1] > (backtest.clock.local or 0.0):
-            entries["last label"] = ax.axvline(backtest.clock.local, color=c.GREY, linestyle=":")
+        if (last := backtest.clock.local) is not None and x[-1] > last:
+            entries["last label"] = ax.axvline(last, color=c.GREY, linestyle=":")
         ax.yaxis.set_major_formatter("{x:,.6g}")
         ax.locator_params(axis="y", nbins=4)
         if backtest.clock.dates:  # matplotlib counts days from 1970 too

@@ -57,7 +57,7 @@ def _utc_offsets(cells: pl.Series) -> Array | None:
     if fixed := re.search(r"([+-])(\d\d):?(\d\d)", cells.dtype.time_zone):
         return np.full(len(cells), float(f"{fixed[1]}{int(fixed[2]) + int(fixed[3]) / 60}") / 24)
     ahead = cells.dt.base_utc_offset() + cells.dt.dst_offset()
-    return ahead.dt.total_seconds().to_numpy() / _SECONDS_A_DAY
+    return np.asarray(ahead.dt.total_seconds().to_numpy() / _SECONDS_A_DAY)
 
 
 class FrameSource(Source):
@@ -83,10 +83,10 @@ class FrameSource(Source):
             yield {j: as_series(self._columns[j])}
 
     def utc_offsets(self, column: int) -> Array | None:
-        cells = self._columns[column]
+        cells: Any = self._columns[column]
         if getattr(cells.dtype, "tz", None):
             ahead = cells.array.tz_localize(None) - cells.array.tz_convert(None)
-            return np.asarray(ahead.total_seconds()) / _SECONDS_A_DAY
+            return np.asarray(ahead.total_seconds() / _SECONDS_A_DAY)
         return _utc_offsets(cells) if isinstance(cells, pl.Series) else None
 
     def _levels(

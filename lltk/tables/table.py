@@ -106,9 +106,9 @@ T = TypeVar("T", Table, Panel)
 
 def with_known_names(table: T, known: Collection[str]) -> T:
     """The table, with the known name for each task that it spells in another way."""
-    renamed, notices = match_names(table.names, set(known))
-    names = tuple(renamed.get(name, name) for name in table.names)
-    changes: dict[str, Any] = {"names": names, "notices": (*table.notices, *notices)}
+    matched = match_names(table.names, set(known))
+    names = tuple(matched[0].get(name, name) for name in table.names)
+    changes: dict[str, Any] = {"names": names, "notices": (*table.notices, *matched[1])}
     if isinstance(table, Panel):
         changes["by_task"] = attrs.evolve(table.by_task, names=names)
     return attrs.evolve(table, **changes)
@@ -118,7 +118,12 @@ def as_panel(table: Table, times: Array, local: Array) -> Panel:
     """The table's rows by period, given the time of each in UTC and on a local clock."""
     owners = np.empty(len(times), dtype=np.intp)
     owners[table._order] = np.repeat(np.arange(len(table)), np.diff(table._spans)[:, 0])
-    rows = {"owners": owners, "X": table._X, "y": table._y, "rows": row_numbers(table)}
+    rows: dict[str, Any] = {
+        "owners": owners,
+        "X": table._X,
+        "y": table._y,
+        "rows": row_numbers(table),
+    }
     whole = Period(time=np.nan, names=table.names, local=local, schema=table.schema, **rows)
     return Panel.of(whole, times, notices=table.notices, readings=table.readings, by_task=table)
 

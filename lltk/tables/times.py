@@ -90,7 +90,7 @@ def checked_seasons(seasons: Any, like: Schema | None) -> tuple[float, ...] | No
     if seasons is None:
         return like.seasons if like else None
     lengths = list(seasons) if isinstance(seasons, Iterable) else [seasons]
-    if not all(isinstance(n, Real) and (n == 1 or 2 <= n < LARGEST) for n in lengths):
+    if not all(isinstance(n, Real) and (n == 1 or 2 <= float(n) < LARGEST) for n in lengths):
         raise LltkError(
             f"A season is a number of periods: 2 or more, or 1 for none. Not {seasons!r}."
         )

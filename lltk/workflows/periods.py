@@ -41,11 +41,11 @@ def learn_new_periods(
     from lltk.tables.predictions import extras_of
 
     clock = engine.inspect()[2].clock if engine.tasks else None
-    first = int(np.searchsorted(panel.times, clock.now, "right")) if clock else 0
+    first = int(np.searchsorted(panel.times, clock.now or 0.0, "right")) if clock else 0
     old, new = panel[:first], panel[first:]
     if clock and old:
         _warn_of_late_rows(engine, old, written(clock.now or 0.0, clock.dates))
-    held = engine.attachment(_UNWRITTEN, dict)
+    held: dict[str, Any] = engine.attachment(_UNWRITTEN, dict)
     if collected and held and held["key"] == _key(panel, interval):
         done = panel[held["first"] : first].stacked()[0]
         collected.add(done, held["predictions"], held["extras"], learned=True)
@@ -95,5 +95,5 @@ def _warn_of_late_rows(engine: Engine, old: Panel, now: str) -> None:
 def _key(panel: Panel, interval: float | None) -> str:
     """What tells this table and these ranges from another run's."""
     rows, times = panel.stacked()
-    cells = np.concatenate([times, np.nan_to_num(rows.y), [interval or 0.0]]).view(np.uint64)
+    cells: Any = np.concatenate([times, np.nan_to_num(rows.y), [interval or 0.0]]).view(np.uint64)
     return f"{int(scrambled(cells + np.arange(len(cells), dtype=np.uint64)).sum()):016x}"

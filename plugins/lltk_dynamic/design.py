@@ -130,7 +130,7 @@ class Design:
         phases = {season.name: clock.phases(season, local) for season in clock.seasons}
         turns = np.array([phases[name] * harmonic for name, harmonic, _ in self.waves]).T
         sines = np.array([sine for _, _, sine in self.waves])
-        return np.cos(2 * np.pi * (turns - sines / 4))
+        return np.asarray(np.cos(2 * np.pi * (turns - sines / 4)))
 
     def spreads(self, clock: Clock) -> Array:
         """The usual size of each column but the label."""

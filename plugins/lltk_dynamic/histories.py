@@ -86,7 +86,7 @@ class Histories:
     def ratios(self) -> Array:
         """Each candidate's recent loss on each task, over the mean of all candidates'."""
         total = self.losses @ np.ones((self.losses.shape[1], 1)) / self.losses.shape[1]
-        return self.losses / (total + _TINY) + _LEAST_RATIO
+        return np.asarray(self.losses / (total + _TINY) + _LEAST_RATIO)
 
     def support(self, power: float) -> Array:
         """The log-weight that these tasks together give each candidate."""
@@ -96,7 +96,7 @@ class Histories:
         """Each task's weights: all tasks' `support`, tilted by its own losses."""
         own = _OWN_POWER * self.scored[:, None] * np.log(self.ratios())
         weights = np.exp(support - support.max() - own)
-        return weights / (weights @ np.ones((len(support), 1)))
+        return np.asarray(weights / (weights @ np.ones((len(support), 1))))
 
     def _arrays(self) -> Any:
         return _FIELDS(self)

@@ -67,7 +67,8 @@ class NumberLinks:
 
     def linked(self, y: Array) -> Array:
         """Labels as z, indexed (row, link)."""
-        return np.column_stack([y, np.log(np.maximum(y, 0.0) + self.offset)]) - self.origins
+        z: Array = np.column_stack([y, np.log(np.maximum(y, 0.0) + self.offset)]) - self.origins
+        return z
 
     def unlinked(self, means: Array, variances: Array, widths: Array, largest: Array) -> Array:
         """The mean, median, and the two ends of a range of z ± `widths`, in the labels' units.

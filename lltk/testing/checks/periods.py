@@ -55,7 +55,7 @@ def _panel(run: Run, seed: int) -> list[Period]:
 
 
 def _engine(run: Run, meta: MetaUpdater | None = None) -> Engine:
-    parts = run.parts | {"meta": meta or run.meta}
+    parts: dict[str, Any] = run.parts | {"meta": meta or run.meta}
     return Engine(**parts, loss=run.loss.name, baselines=False, bounds=())
 
 

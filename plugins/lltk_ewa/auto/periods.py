@@ -57,7 +57,7 @@ class MixedForecast(Forecast):
         """
         for k in np.argsort(-self.weights, kind="stable"):
             if (found := self.parts[k].quantiles(levels)) is not None:
-                moved = found + (self.scores - self.parts[k].scores)[:, None]
+                moved: Array = found + (self.scores - self.parts[k].scores)[:, None]
                 return moved if self.floor is None else np.where(found > self.floor, moved, found)
         return None
 
