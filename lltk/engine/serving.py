@@ -133,7 +133,10 @@ class Serving(Learning):
         from lltk.tables.predictions import predict_tasks, read_kept, with_kept
 
         if self.schema is None or self.schema.task is None:
-            raise LltkError("The engine has learned from no table, so it knows no task column.")
+            raise LltkError(
+                "The engine has learned from no table with a task column. For a table of "
+                "questions, `lltk certify --questions` writes the answers."
+            )
         levels = None if interval is None else ranges.ends_of(interval, self._begun().loss)
 
         def predict(task: Task | Period) -> Result:
