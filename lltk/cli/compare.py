@@ -87,7 +87,7 @@ def compare(
         time=time,
         seasons=season or None,
     )
-    tasks = as_classes(tasks) if loss == "multinomial" else tasks
+    tasks = as_classes(tasks) if loss == "multinomial" else tasks  # type: ignore[type-var]
     print_table(tasks, stderr=json, suggest_time=True)
     # Dask logs a traceback for a lost connection, which the comparison reports in a sentence.
     logging.getLogger("distributed.client").disabled = True

@@ -11,7 +11,6 @@ from lltk import Array, Context, MetaUpdater, Step, Task, state_type
 
 _MAX_RATIO = 5.0  # of a label to its forecast, so that no single row moves the correction far
 _MAX_LOG = 230.0  # about that of the largest label
-_LEAST_MEAN = 0.1  # of a count, before any was positive
 
 
 @state_type("lltk_ewa.Logarithms")
@@ -38,7 +37,7 @@ State = tuple[Any, Logarithms]
 class Proportional(MetaUpdater):
     """Run `inner` on the logarithms of a target that is never negative."""
 
-    families = ("real", "count")
+    families = ("real",)
     inner: MetaUpdater
 
     def __str__(self) -> str:
@@ -50,7 +49,7 @@ class Proportional(MetaUpdater):
 
     def applies(self, ctx: Context) -> bool:
         """Whether the target has never been negative. If not, there is no use in running it."""
-        return ctx.floor is not None or not ctx.loss.residuals
+        return ctx.floor is not None
 
     def init(self, ctx: Context) -> State:
         return self.inner.init(self._context(ctx)), Logarithms()
@@ -74,6 +73,7 @@ class Proportional(MetaUpdater):
         step = self.inner.learn(
             shared, memory and memory[0], Task(task.name, task.X, labels), inner
         )
+        assert step.scores is not None
         medians = np.where(least[:-1] < np.inf, step.scores + origin, -np.inf)
 
         # A task's first label says how tasks differ in size, and little of the noise.
@@ -89,16 +89,15 @@ class Proportional(MetaUpdater):
         )
 
     def _context(self, ctx: Context, rows: int = 1) -> Context:
-        own = ctx.child(0, meta=self.inner, loss=None if ctx.loss.residuals else "square")
+        own = ctx.child(0, meta=self.inner)
         standard = attrs.evolve(ctx.scale, offset=None)
         return attrs.evolve(own, standard=standard, unit=1.0, floor=None, rows=rows)
 
 
 def _scores(log_medians: Array, correction: Array | float, ctx: Context) -> Array:
-    """The scores that the loss asks for: medians, means, or the logarithms of means."""
+    """The scores that the loss asks for: medians, or else means."""
     logs = np.minimum(log_medians, _MAX_LOG)
     if ctx.loss.name != "absolute":
         logs += np.log(correction)
-    if ctx.loss.residuals:
-        return np.exp(logs) + (ctx.floor or 0.0)
-    return np.where(logs > -np.inf, logs, np.log(_LEAST_MEAN))
+    scores: Array = np.exp(logs) + (ctx.floor or 0.0)
+    return scores
