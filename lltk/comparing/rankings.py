@@ -82,7 +82,7 @@ class Comparison:
 
     def as_json(self) -> dict[str, Any]:
         """The object that `lltk compare --json` prints."""
-        return dict(plain(attrs.asdict(self, filter=lambda field, _: field.eq)))
+        return dict(plain(attrs.asdict(self, filter=lambda field, _: bool(field.eq))))
 
     def frame(self) -> pl.DataFrame:
         """The results behind the ranking: a row for each ranked pair, seed and task.

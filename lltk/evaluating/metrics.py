@@ -99,4 +99,4 @@ class _Predicted:
             return np.exp(scores[:, self._order])
         if loss.name != "logistic":
             raise ValueError(f"It needs probabilities, which the {loss.name} loss does not give.")
-        return np.exp(-np.logaddexp(0.0, np.column_stack([scores, -scores])))
+        return np.asarray(np.exp(-np.logaddexp(0.0, np.column_stack([scores, -scores]))))

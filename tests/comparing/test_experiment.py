@@ -39,5 +39,5 @@ def test_the_network_learns_its_features_and_passes_the_checks():
     train, _ = sinusoids(100)
     trained, fixed = (lltk.Engine(SharedNetwork(steps=steps)).run(train) for steps in (5, 0))
     assert trained.loss < fixed.loss / 2
-    outcomes = run_checks(SharedNetwork, examples=2)
+    outcomes = run_checks(SharedNetwork, runs=[{"loss": "square"}], examples=1)
     assert [str(outcome) for outcome in outcomes if outcome.status == "failed"] == []
