@@ -134,7 +134,7 @@ class Serving(Learning):
 
         if self.schema is None or self.schema.task is None:
             raise LltkError(
-                "The engine has learned from no table with a task column. For a table of "
+                "The engine knows no task column: it has learned from no table with one. For "
                 "questions, `lltk certify --questions` writes the answers."
             )
         levels = None if interval is None else ranges.ends_of(interval, self._begun().loss)
