@@ -106,9 +106,9 @@ T = TypeVar("T", Table, Panel)
 
 def with_known_names(table: T, known: Collection[str]) -> T:
     """The table, with the known name for each task that it spells in another way."""
-    matched = match_names(table.names, set(known))
-    names = tuple(matched[0].get(name, name) for name in table.names)
-    changes: dict[str, Any] = {"names": names, "notices": (*table.notices, *matched[1])}
+    renamed, found = match_names(table.names, set(known))
+    names = tuple(renamed.get(name, name) for name in table.names)
+    changes: dict[str, Any] = {"names": names, "notices": table.notices + tuple(found)}
     if isinstance(table, Panel):
         changes["by_task"] = attrs.evolve(table.by_task, names=names)
     return attrs.evolve(table, **changes)
