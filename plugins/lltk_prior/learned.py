@@ -192,6 +192,8 @@ class LearnedPrior(MetaUpdater):
         population, expansion = state
         if expansion.added:
             return Knowledge()  # beside curves or trees, the coefficients are not the effects
+        if not population.recent:
+            return Knowledge()
         fit = population.mixed_model(self._model(population, ctx))
         return fit.of_task(memory.summary) if memory else fit.known
 

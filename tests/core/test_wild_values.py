@@ -68,6 +68,13 @@ def test_wild_cells_harm_no_other_row_and_get_plausible_predictions(rows, caplog
     assert all(f"801 in row {row + 1}" in caplog.text for row in rows)
 
 
+def test_an_engine_that_has_just_started_afresh_has_no_effects(caplog):
+    engine = lltk.Engine(META)
+    engine.run(read(with_cells(stores(3, 2), "sales", [0], 99999.0)))
+    assert "starts afresh" in caplog.text
+    assert not engine.explain().effects
+
+
 def test_a_wild_cell_is_clamped_and_named_in_a_prediction(caplog):
     engine = lltk.Engine(META)
     engine.run(read(stores()))
