@@ -69,7 +69,8 @@ class CategoricalTarget(TargetEncoder):
     def decode(self, scores: Array, loss: Loss) -> Array:
         """The likeliest class, or 0 where none is known yet."""
         padded = np.column_stack([np.full(len(scores), _NEVER), scores])
-        return np.append(0.0, self._labels())[padded.argmax(axis=1)]
+        likeliest: Array = np.append(0.0, self._labels())[padded.argmax(axis=1)]
+        return likeliest
 
     def probabilities(self, scores: Array) -> dict[Level, Array]:
         return dict(zip(self.levels, np.exp(scores.T), strict=True))

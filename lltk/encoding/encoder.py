@@ -22,7 +22,7 @@ from lltk.encoding.classes import CategoricalTarget
 from lltk.encoding.columns import Layout
 from lltk.encoding.counts import CountTarget
 from lltk.encoding.crossed import Factor
-from lltk.encoding.fences import WildValue, Mask, log_wild
+from lltk.encoding.fences import Mask, WildValue, log_wild
 from lltk.encoding.ids import IdEffects
 from lltk.encoding.scaling import Anchor, Moments
 from lltk.encoding.targets import LEAST_UNIT, BinaryTarget, RealTarget, TargetEncoder

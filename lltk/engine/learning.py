@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
@@ -22,9 +22,6 @@ from lltk.predicting.backtests import Backtester
 from lltk.predicting.periods import PeriodOutcome
 from lltk.state.engine_state import EngineState
 from lltk.state.monitor import BoundMonitor
-
-if TYPE_CHECKING:
-    pass
 
 
 class Learning(Storage):

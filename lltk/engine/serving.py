@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Mapping
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -12,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lltk import certifying
-from lltk.components.context import Context
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
 from lltk.core.periods import Panel, Period
@@ -183,11 +181,6 @@ class Serving(Learning):
     def encode(self, X: Any) -> Array:
         """The rows of a matrix or a dataframe as components see them: (rows, encoded columns)."""
         return self._begun().encoder.rows(*self._read(X))
-
-    def inspect(self) -> tuple[Any, Mapping[str, Any], Context]:
-        """The meta-updater's state, its memory of each task, and their context. Only read them."""
-        state = self._begun()
-        return state.model.state, MappingProxyType(state.model.memories), state.context(state.model)
 
     def explain(self, task: object = None) -> Explanation:
         """What the tasks share and, given a `task`'s name, that task's own effects."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Executor
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from lltk import certifying
 from lltk.certifying.visits import void
+from lltk.components.context import Context
 from lltk.core.errors import LltkError
 from lltk.core.names import NameFinder
 from lltk.core.schemas import Schema
@@ -76,6 +78,11 @@ class Storage:
             return
         for model in (self._state.model, *self._state.baselines.values()):
             model.memories[name] = None
+
+    def inspect(self) -> tuple[Any, Mapping[str, Any], Context]:
+        """The meta-updater's state, its memory of each task, and their context. Only read them."""
+        state = self._begun()
+        return state.model.state, MappingProxyType(state.model.memories), state.context(state.model)
 
     def attachment(self, key: str, factory: Callable[[], T]) -> T:
         """A mutable value that is saved with the engine, such as the rows already taught.

@@ -14,7 +14,7 @@ from lltk.core.periods import Period
 from lltk.core.records import Screened
 from lltk.core.tasks import Task
 from lltk.encoding import Encoded, Encoder
-from lltk.encoding.fences import WildValue, LabelFence, Mask, log_wild, lone_outlier
+from lltk.encoding.fences import LabelFence, Mask, WildValue, log_wild, lone_outlier
 from lltk.encoding.targets import RealTarget
 from lltk.state.engine_state import EngineState
 

@@ -28,7 +28,9 @@ from lltk.encoding.fences import LabelFence
 from lltk.registry.lookup import build, offers
 from lltk.state.timeline import LOSSES_AT, Timeline
 
-_BUILT = instance_of(Component)  # text from a file would be built later, and might import anything
+# Text from a file would be built later, and might import anything.
+_BUILT: Any = instance_of(Component)
+_ALL_BUILT: Any = deep_iterable(_BUILT)
 
 
 @state_type("lltk.Settings")
@@ -42,9 +44,7 @@ class Settings:
     loss: str | None
     seed: int
     baselines: bool | None
-    bounds: tuple[Bound, ...] | None = attrs.field(
-        default=None, validator=optional(deep_iterable(_BUILT))
-    )
+    bounds: tuple[Bound, ...] | None = attrs.field(default=None, validator=optional(_ALL_BUILT))
     scale: bool = False
 
     def loss_for(self, schema: Schema | None) -> Loss:

@@ -65,7 +65,8 @@ class BoundMonitor:
     def accumulate(self, step: Step, ctx: Context) -> tuple[dict[str, Any], dict[str, str]]:
         """Each bound's total after a period, and the reason of each that now stops applying."""
         assert self._state.timeline
-        totals, excused = {}, {}
+        totals: dict[str, Any] = {}
+        excused = {}
         for name, bound in self._bounds.items():
             try:
                 if name not in self._state.excused:

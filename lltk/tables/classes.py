@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -10,7 +11,7 @@ from lltk.core.errors import LltkError
 from lltk.core.periods import Panel
 from lltk.core.schemas import MAX_CLASSES, Level, Target
 from lltk.tables.cells import RawColumn
-from lltk.tables.table import Reading, T
+from lltk.tables.table import Reading, T, Table
 from lltk.tables.words import name_key, quoted
 
 THIRD_VALUE = "is a third value, so the target is read as a number"
@@ -52,10 +53,18 @@ def with_words(raw: RawColumn, target: Target) -> Target:
 def as_classes(table: T) -> T:
     """The table, with each value of a target of numbers, or of two words, as a class among many."""
     if isinstance(table, Panel):
-        tasks = as_classes(table.by_task)
-        read = {"schema": tasks.schema, "readings": tasks.readings, "notices": tasks.notices}
+        tasks = _with_classes(table.by_task)
+        read: dict[str, Any] = {
+            "schema": tasks.schema,
+            "readings": tasks.readings,
+            "notices": tasks.notices,
+        }
         whole = attrs.evolve(table._whole, schema=tasks.schema)
         return attrs.evolve(table, by_task=tasks, whole=whole, **read)
+    return _with_classes(table)
+
+
+def _with_classes(table: Table) -> Table:
     target = table.schema.target
     if target.word_levels:
         return table

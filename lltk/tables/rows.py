@@ -131,10 +131,10 @@ def _as_dicts(X: Any) -> Sequence[Mapping[Any, Any]]:
         return []
     if any(single):
         rows = [
-            [
+            tuple(
                 np.float32(c) if s and type(c) is float else c
                 for c, s in zip(row, single, strict=True)
-            ]
+            )
             for row in rows
         ]
     return [dict(zip(names, row, strict=True)) for row in rows]

@@ -88,7 +88,8 @@ def test_a_wild_cell_is_clamped_and_named_in_a_prediction(caplog):
 def test_a_task_that_is_truly_different_is_believed_from_its_third_row(caplog):
     frame = stores().with_columns(sales=pl.col("sales") + 1e5 * (pl.col("store") == 6))
     made = predictions(frame, lltk.Engine("alone"))[120:140]
-    assert made[1] < 200 and made[2] > 5e4
+    assert made[1] < 200
+    assert made[2] > 5e4
     assert made[-1] > 9e4
     assert not caplog.text
 

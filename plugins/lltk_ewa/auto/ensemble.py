@@ -87,7 +87,7 @@ class Ensemble:
             name = self.names[int(np.argmin(np.isfinite(scores).all(axis=1)))]
             raise LltkError(f"The candidate {name} returned scores that are not finite.")
         if self.rota and len(awake) == 1:
-            blended = self.blend.of_first(memory and memory[1], scores[0], y)
+            blended = self.blend.of_first(memory[1] if memory else None, scores[0], y)
         else:
             blended = self._blended(awake, memory, scores[:-1], y, ctx)
             scores[-1] = blended.scores
@@ -109,7 +109,7 @@ class Ensemble:
             errors, saved = drawn_in(blend.errors, scores, guide, y, memory is not None, ctx)
             blend = attrs.evolve(blend, errors=errors) if errors is not blend.errors else blend
         absent = [k for k in range(len(scores)) if k not in awake]
-        blended = blend.run(memory and memory[1], scores, y, ctx.loss.family, absent)
+        blended = blend.run(memory[1] if memory else None, scores, y, ctx.loss.family, absent)
         if guide is not None:
             blended.worth[guide] += saved
         return blended
