@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, padded
 from lltk.core.kernels import kernel
 from lltk.core.state_types import state_type
 
@@ -39,7 +39,7 @@ _LIMIT_LABELS, _LIMIT_SHARE = 5, 0.005  # an extreme label that comes so often i
 class ErrorShape:
     """The `histograms`, the number of rows that each has had, and the running `totals`."""
 
-    histograms: Array = attrs.field(factory=lambda: np.zeros((_ALL + 1, _BINS)))
+    histograms: Array = attrs.field(factory=lambda: np.zeros((0, _BINS)))  # none until needed
     counts: Array = attrs.field(factory=lambda: np.zeros(_ALL + 1))
     totals: Array = attrs.field(factory=lambda: np.array([0, 0, 0, 0, np.inf, 0, -np.inf, 0]))
 
@@ -67,7 +67,9 @@ class ErrorShape:
 
         `rows`, `scales` and `first` are as in `ErrorScale.run`, and the `levels` rise.
         """
-        after = ErrorShape(self.histograms.copy(), self.counts.copy(), self.totals.copy())
+        after = ErrorShape(
+            padded(self.histograms, _ALL + 1), self.counts.copy(), self.totals.copy()
+        )
         state = after.histograms, after.counts, after.totals
         return after, _run(*state, rows, scales, first, levels)
 

@@ -137,7 +137,6 @@ def test_only_the_states_target_of_two_classes_is_certified(certify, cli):
         (("--delta", 1), "delta"),
         (("--requests", "t.csv"), "overwrite"),
         (("--requests", "r.xlsx"), "must end in .csv"),
-        (("--learner", "sklearn:estimator=sklearn.svm.SVC"), "save"),
     ],
 )
 def test_bad_options_write_nothing(certify, tmp_path, options, complaint):

@@ -253,8 +253,8 @@ def test_cells_are_as_written(save):
     ("columns", "message"),
     [
         ({f"x{j}": [1] for j in range(2_000)}, "2,002 columns. The limit is 2,000"),
-        ({"x": [f"c{i // 2}" for i in range(2_002)]}, "'x': it has 1,001 categories"),
-        ({x: [f"c{i // 2}" for i in range(2_000)] for x in "uvwxzq"}, "6,000 features"),
+        ({"x": [f"c{i // 2}" for i in range(200_002)]}, "'x': it has 100,001 categories"),
+        ({f"x{j}": [f"c{i // 2}" for i in range(60)] for j in range(200)}, "6,000 features"),
         ({"x": ["a", "b" * 100_001]}, "row 2 .*'x': the cell has 100,001 characters"),
         ({"x": ["a", "b" * 500_000]}, "row 2 .*'x': the cell has 500,000 characters"),
     ],

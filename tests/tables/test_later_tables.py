@@ -155,11 +155,12 @@ def test_a_later_frame_of_words_for_numbers_is_refused(first):
         engine.learn(Task("b", frame, ["cat", "dog"]))
 
 
-def test_a_column_that_outgrows_its_room_gets_one_notice_and_no_refusal(read, caplog):
+def test_a_column_that_outgrows_its_room_gets_effects_and_no_refusal(read, caplog):
     engine = Engine("alone", baselines=False)
     engine.run(read(ticket=["t0", "t1", "t2"]))
     engine.run(read(like=engine.schema, ticket=[f"t{n}" for n in range(1100)]))
-    assert caplog.text.count("'ticket' has more new categories") == 1
+    assert set(engine.explain().ids["ticket"]) == {f"t{n}" for n in range(3, 1100)}
+    assert "learned as one" not in caplog.text
 
 
 def test_labels_of_the_wrong_shape():

@@ -56,8 +56,8 @@ class QuestionSession(Session):
     ...     while session.run():  # a rule stands in for the person
     ...         asked = pl.read_csv(session.requests)
     ...         asked.with_columns(small=pl.col("row") <= 200).write_csv(session.requests)
-    >>> session.filled().row(0)
-    ('0.0', 'yes', 'person')
+    >>> session.filled().columns, session.filled()["small"][0]
+    (['size', 'small', 'small (by)'], 'yes')
     """
 
     def __init__(
