@@ -43,7 +43,7 @@ def require(holds: object, otherwise: str) -> None:
 
 
 def difference(first: ArrayLike, second: ArrayLike, tolerance: float = ROUNDING) -> str | None:
-    """Precondition two sets of numbers first differ, and how. NaN equals NaN."""
+    """Where two sets of numbers first differ, and how. NaN equals NaN."""
     a, b = (np.asarray(values, dtype=np.float64) for values in (first, second))
     if a.shape != b.shape:
         return f"shape {a.shape} against {b.shape}"

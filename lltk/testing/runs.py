@@ -183,10 +183,12 @@ def transcript(
 
     `before` is called ahead of each visit. `options` are the `Harness`'s seed and executor.
     """
-    harness, seen = Harness(run, stream[0], **options), {}
+    harness = Harness(run, stream[0], **options)
+    seen: Transcript = {}
     for number, task in enumerate(stream, 1):
         before(harness, task)
         seen[f"the result of visit {number}"] = harness.visit(task)
+        seen[f"the loss of visit {number}"] = harness.results[-1].loss or 0.0
     return seen | harness.outputs()
 
 

@@ -207,7 +207,7 @@ class ClipsTheScores(sound.Worst):
     example_runs = ({"meta": "alone"},)
 
     def observe(self, task, step, ctx):
-        step.scores.clip(-0.1, 0.1, out=step.scores)
+        step.scores.clip(-1, 1, out=step.scores)
         return super().observe(task, step, ctx)
 
 
