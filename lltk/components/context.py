@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Executor
 from copy import deepcopy
 from functools import lru_cache
@@ -132,21 +132,21 @@ class Context:
             results=self._results,
         )
 
-    def once(self, name: str, function: Callable[..., T], *inputs: Any) -> T:
+    def once(self, key: Hashable, function: Callable[..., T], *inputs: Any) -> T:
         """`function(*inputs)`, shared by all the models of a visit that ask for it.
 
         They then hold one result between them, in memory and in the state file. Do not change it.
 
         Parameters
         ----------
-        name
+        key
             Stands for the function, and for all else that its result depends on.
         inputs
             They match if they are the same objects, or equal arrays of one dimension.
         """
         if self._results is None:
             return function(*inputs)
-        key = name, *(x.tobytes() if getattr(x, "ndim", 0) == 1 else id(x) for x in inputs)
+        key = key, *[x.tobytes() if getattr(x, "ndim", 0) == 1 else id(x) for x in inputs]
         if key not in self._results:
             self._results[key] = function(*inputs), inputs  # held, so that their ids stay theirs
         result: T = self._results[key][0]

@@ -73,7 +73,7 @@ class Gaussian:
     def isotropic(cls, d: int, precision: float = 1.0) -> Self:
         """The belief N(0, I/`precision`) about d weights."""
         root = np.zeros((d, d))
-        root.flat[:: d + 1] = precision**-0.5
+        root.ravel()[:: d + 1] = precision**-0.5
         return cls(np.zeros(d), root)
 
     def __deepcopy__(self, _: object) -> Self:

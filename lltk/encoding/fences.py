@@ -15,7 +15,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, read_only
+from lltk.core.kernels import kernel
 from lltk.core.state_types import state_type
 
 log = logging.getLogger(__name__)
@@ -144,7 +145,7 @@ class LabelFence:
         row. Each is drawn from earlier labels alone, and may overturn the one before. The last is
         the final one. There is none if no label was ever in doubt.
         """
-        low, high = float(np.fmin.reduce(y)), float(np.fmax.reduce(y))
+        low, high, count = _widened(read_only(y), self.low, self.high)
         rulings: list[tuple[int, Mask]] = []
         suspects, strikes = self.suspects, 0
         if low < self.low or high > self.high or name in suspects:
@@ -154,22 +155,10 @@ class LabelFence:
             wild, last = rulings[-1][1], np.flatnonzero(~np.isnan(y))[-1]
             suspects |= {name: float(y[last])} if wild[last] else {}
             y, strikes = y[~wild], int(wild.sum())
-            low, high = (
-                float(np.fmin.reduce(y, initial=self.low)),
-                float(np.fmax.reduce(y, initial=self.high)),
-            )
-        labels = y[y == y]
-        # Labels that are nearly all alike, as most claims are 0, say little of the range.
-        count = self.count + int(np.count_nonzero(labels > min(low, self.low)))
-        return rulings, LabelFence(
-            min(low, self.low),
-            max(high, self.high),
-            count,
-            self.tasks + new,
-            self.strikes + strikes,
-            suspects,
-            with_early(self.early, labels),
-        )
+            low, high, count = _widened(read_only(y), self.low, self.high)
+        early = None if self.early is None else with_early(self.early, y[~np.isnan(y)])
+        counts = self.count + count, self.tasks + new, self.strikes + strikes
+        return rulings, LabelFence(low, high, *counts, suspects, early)
 
     def judged_together(self, y: Array, name_of: Callable[[int], str]) -> tuple[Mask, LabelFence]:
         """The wild ones of labels that many tasks give at once, and the fence after them."""
@@ -208,6 +197,20 @@ class LabelFence:
                 low, high = min(low, label), max(high, label)
             previous = label if wild[rows[i]] else None
         return rulings
+
+
+@kernel
+def _widened(y: Array, low: float, high: float) -> tuple[float, float, int]:
+    """The range with these labels, and how many of them lie above its lower end.
+
+    Labels that are nearly all alike, as most claims are 0, say little of the range.
+    """
+    count = 0
+    for label in y:
+        low, high = label if label < low else low, label if label > high else high
+    for label in y:
+        count += label > low
+    return low, high, count
 
 
 def _confirmed(low: float, high: float, wild: float | None, label: float) -> tuple[float, float]:

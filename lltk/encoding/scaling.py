@@ -47,7 +47,7 @@ class Anchor:
         """The anchor after a visit with these rows, and their wild cells, if any."""
         low, high, counts, unusual = _ranges(X, self.low, self.high, self.counts)
         centre, factor, strikes, wild = self.centre, self.factor, self.strikes, None
-        if len(columns := np.flatnonzero(unusual)):
+        if len(columns := unusual.nonzero()[0]):
             for j in columns.tolist():
                 values = X[~np.isnan(X[:, j]), j]
                 fence = self.low[j], self.high[j], self.counts[j], strikes[j]

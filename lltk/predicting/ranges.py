@@ -1,6 +1,7 @@
 """Ranges for numbers and counts: what users may ask for, and how the ranges of a visit did."""
 
 import logging
+import math
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -12,9 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 from lltk.calibration.calibrator import Calibration
 from lltk.components import Step
 from lltk.components.base import one_per_row
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, read_only
 from lltk.core.errors import LltkError, UnmetNeed
 from lltk.core.forecasts import Forecast
+from lltk.core.kernels import kernel
 from lltk.core.losses import Loss
 from lltk.core.records import Coverage
 from lltk.state.engine_state import EngineState
@@ -135,10 +137,17 @@ def check(
 
 def coverage_of(ends: Array, y: Array, level: float) -> Coverage | None:
     """How the ranges, of shape (rows, 2), did on the rows that have both a range and a label."""
-    above = y >= ends[:, 0]
-    rows = int(np.count_nonzero(above)) + int(np.count_nonzero(y < ends[:, 0]))
-    covered = int(np.count_nonzero(above & (y <= ends[:, 1])))
+    covered, rows = _tally(read_only(ends), read_only(y))
     return Coverage(level, covered, rows) if rows else None
+
+
+@kernel
+def _tally(ends: Array, y: Array) -> tuple[int, int]:
+    covered = rows = 0
+    for i in range(len(y)):
+        covered += ends[i, 0] <= y[i] <= ends[i, 1]
+        rows += not math.isnan(y[i] - ends[i, 0])
+    return covered, rows
 
 
 def _require_numbers(loss: Loss) -> None:

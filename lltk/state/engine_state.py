@@ -10,6 +10,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+from attrs.setters import NO_OP
 from attrs.validators import deep_iterable, instance_of, optional
 
 from lltk.calibration import Calibrator
@@ -75,7 +76,7 @@ class Settings:
 
 
 @state_type("lltk.Model")
-@attrs.define(eq=False)
+@attrs.define(eq=False, on_setattr=NO_OP)
 class Model:
     """A meta-updater with its learner, its shared state, and a memory for each task name."""
 
@@ -98,7 +99,7 @@ def _calibrator_for(state: EngineState) -> Calibrator:
 
 
 @state_type("lltk.Life")
-@attrs.define(eq=False, kw_only=True)
+@attrs.define(eq=False, kw_only=True, on_setattr=NO_OP)
 class EngineState:
     """An engine from its first task on.
 

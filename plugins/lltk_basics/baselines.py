@@ -26,9 +26,9 @@ def _run(start: Representation | Predictor, task: Task, ctx: Context) -> tuple[P
     """The learner's pass. A candidate and a baseline share it, unless it may be random."""
     if not ctx.learner.conjugate:
         return ctx.run_forecast(start, task.X, task.y)
-    name = f"pass of {ctx.learner!r}, {ctx.loss.name}, {ctx.unit!r}"
-    predictor, forecast = ctx.once(name, ctx.run_forecast, start, task.X, task.y)
-    return predictor, attrs.evolve(forecast, scores=forecast.scores.copy())
+    key = "pass", type(ctx.learner), ctx.loss.name, ctx.unit
+    predictor, forecast = ctx.once(key, ctx.run_forecast, start, task.X, task.y)
+    return predictor, Forecast(forecast.scores.copy(), forecast.variances)
 
 
 @attrs.frozen

@@ -57,7 +57,7 @@ class Blend:
         Shape (stages, 3, K + 1): each candidate's summed gain, squared gain and excess loss. The
         last column holds the count of rows, the weighted squared gain, and the blend's loss.
     span
-        The least and the greatest label so far.
+        The least and the greatest label that it has learned from.
     errors
         The candidates' relative errors in small tasks, which `small_tasks.py` keeps.
     """
@@ -94,16 +94,13 @@ class Blend:
         after = Blend(self.log_prior, records * _VISIT_DECAY, span, self.errors)
         return Blended(after, recent, np.log(blended) if counts else blended, weights, worth)
 
-    def of_first(self, recent: Array | None, scores: Array, y: Array) -> Blended:
-        """What `run` gives where all but the first are absent. Their records wait as they are."""
-        size, blend = len(self.log_prior), self
+    def of_first(self, recent: Array | None, scores: Array, labels: int) -> Blended:
+        """The blend of the first candidate alone, over so many `labels`. It learns nothing."""
+        size = len(self.log_prior)
         recent, weights = np.zeros(size + 2) if recent is None else recent.copy(), np.zeros(size)
-        recent[-1], weights[0] = recent[-1] + np.count_nonzero(y == y), 1.0
-        low, high = np.fmin.reduce(y), np.fmax.reduce(y)
-        if low < self.span[0] or high > self.span[1]:
-            span = np.array([min(self.span[0], low), max(self.span[1], high)])
-            blend = attrs.evolve(self, span=span)
-        return Blended(blend, recent, scores, weights, np.zeros(size))
+        recent[-1] += labels
+        weights[0] = 1.0
+        return Blended(self, recent, scores, weights, np.zeros(size))
 
 
 @kernel

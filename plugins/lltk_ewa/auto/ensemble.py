@@ -87,7 +87,7 @@ class Ensemble:
             name = self.names[int(np.argmin(np.isfinite(scores).all(axis=1)))]
             raise LltkError(f"The candidate {name} returned scores that are not finite.")
         if self.rota and len(awake) == 1:
-            blended = self.blend.of_first(memory[1] if memory else None, scores[0], y)
+            blended = self.blend.of_first(memory[1] if memory else None, scores[0], ctx.rows)
         else:
             blended = self._blended(awake, memory, scores[:-1], y, ctx)
             scores[-1] = blended.scores
