@@ -14,7 +14,10 @@ from lltk.predicting.explanations import Explanation
 from lltk.reports.effects import SPREAD, UNDETERMINED, cells, legend, remark
 from lltk.reports.summaries import plain
 from lltk.reports.terminal import print_columns, print_paragraph
+from lltk.reports.text import number
 from lltk.workflows.resuming import check_outputs
+
+_IDS_SHOWN = 5  # of an id's highest effects, and of its lowest
 
 
 def explain(
@@ -57,7 +60,7 @@ def explain(
             screen.print()
             print_paragraph(screen, f"Class {level}, against the rest", style="bold")
         _print(screen, part, task)
-    if not any(part.effects or part.own_effects or part.weights for part in parts.values()):
+    if not any(p.effects or p.own_effects or p.ids or p.weights for p in parts.values()):
         print_paragraph(screen, f"{engine.choices['meta']} has no effects or weights to show.")
 
 
@@ -73,6 +76,14 @@ def _print(screen: Console, found: Explanation, task: str | None) -> None:
         rows = [[name, *cells(effect)[:-1]] for name, effect in found.own_effects.items()]
         screen.print()
         print_columns(screen, [[f"in task {task}", *titles], *rows], "<>>>", header=True)
+    for column, effects in found.ids.items():
+        ranked = sorted(effects.items(), key=lambda item: -item[1])
+        rows = [[name, number(effect)] for name, effect in ranked]
+        if len(rows) > 2 * _IDS_SHOWN:
+            more = f"… {len(rows) - 2 * _IDS_SHOWN:,} more, in --json"
+            rows[_IDS_SHOWN:-_IDS_SHOWN] = [[more, ""]]
+        screen.print()
+        print_columns(screen, [[column, "shrunk effect"], *rows], "<>", header=True)
     if found.weights:
         screen.print()
         print_paragraph(screen, f"Weights{'' if task is None else f' in task {task}'}:")

@@ -146,3 +146,12 @@ def test_sites_are_a_map_that_keeps_its_earlier_versions():
         versions.append((sites, plain))
     assert all(np.array_equal(sites.of(keys), plain) for sites, plain in versions)
     assert max(len(sites.layers) for sites, _ in versions) < 9
+
+
+def test_the_command_lists_the_highest_and_lowest_effects(cli, tmp_path):
+    engine, _ = run(ratings()[0])
+    engine.save(tmp_path / "state")
+    effects = engine.explain().ids["film"]
+    shown = cli("explain", tmp_path / "state").out.split()
+    assert shown.index(max(effects, key=effects.get)) < shown.index(min(effects, key=effects.get))
+    assert len(set(shown) & set(effects)) == 10
