@@ -18,6 +18,7 @@ _LEAST_LOG, _GRID_SIZE = -12.0, 16
 _USUAL_LOG, _LOG_VARIANCE = -1.5, 9.0
 _DECAY = 0.9995  # of the evidence, so that the misses of an early, poor model fade
 _EARLY_ROWS, _WEIGH_EVERY = 1000, 8  # after the early rows, a sample is enough to follow α
+_FAR = 2.0  # standard deviations of a score
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
 _NEWTON_STEPS, _NEWTON_TOLERANCE = 50, 1e-3
@@ -114,7 +115,9 @@ def _filter(
         cavity = score - widened * old_pull
         if fresh:
             evidence[-1] += 1
-            if evidence[-1] < _EARLY_ROWS or evidence[-1] % _WEIGH_EVERY == 0:
+            # A first count that is far off speaks against the prior, not for a wide dispersion.
+            far = evidence[-1] == 1 and (math.log(y[i] + 0.5) - cavity) ** 2 > _FAR**2 * widened
+            if not far and (evidence[-1] < _EARLY_ROWS or evidence[-1] % _WEIGH_EVERY == 0):
                 for k in range(_GRID_SIZE):
                     own = _site(cavity, widened, y[i], math.exp(-_LEAST_LOG - k))[0]
                     evidence[k] = _DECAY * evidence[k] + own

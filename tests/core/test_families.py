@@ -171,3 +171,11 @@ def test_a_quantity_is_not_taken_for_hundreds_of_classes():
     table = choices().with_columns(mode=pl.col("price") * 2)
     with pytest.raises(lltk.LltkError, match="300 values, and the limit for classes is 100"):
         taught(lltk.Engine(loss="multinomial"), table)
+
+
+def test_a_first_count_far_from_the_prior_is_not_taken_for_dispersion():
+    y = np.random.default_rng(0).poisson(5000, 30).astype(float)
+    result = lltk.Engine("alone", loss="poisson", scale=True).learn(
+        lltk.Task(0, np.ones((30, 1)), y)
+    )
+    assert result.predictions[-1] == pytest.approx(5000, rel=0.1)
