@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 import attrs
 import numpy as np
 
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, read_only
 from lltk.core.errors import LltkError
 from lltk.core.kernels import kernel
 
@@ -109,7 +109,8 @@ class Gaussian:
         out = np.zeros((5, len(y)))
         if sites is not None:
             out[3:] = sites
-        _filter(self.mean, self.root, Z, y, offset, self._rule(classes), out)
+        rows = read_only(Z), read_only(y), read_only(offset)
+        _filter(self.mean, self.root, *rows, self._rule(classes), out)
         self.last_pass = FilterPass(out[0], out[1], out[2], out[3:])
         return self.last_pass
 
@@ -117,7 +118,8 @@ class Gaussian:
         """The scores (task, row) of a pass from this belief over each task in Z (task, row, d)."""
         if Z.shape != (*y.shape, len(self.mean)):
             raise LltkError(f"Give a label and {len(self.mean)} features for each row.")
-        return _filter_each(self.mean, self.root, Z.copy(), y.copy(), self._rule(classes))
+        rows = read_only(Z), read_only(y), read_only(np.zeros(y.shape[1]))
+        return _filter_each(self.mean, self.root, *rows, self._rule(classes))
 
     def _rule(self, classes: bool) -> int:
         return (_EXACT if self.exact else _APPROXIMATE) if classes else _NUMBERS
@@ -176,9 +178,8 @@ def _filter(
 
 
 @kernel
-def _filter_each(mean: Array, root: Array, Z: Array, y: Array, rule: int) -> Array:
-    scores, offset = np.empty(y.shape), np.zeros(y.shape[1])
-    out = np.zeros((5, len(offset)))
+def _filter_each(mean: Array, root: Array, Z: Array, y: Array, offset: Array, rule: int) -> Array:
+    scores, out = np.empty(y.shape), np.zeros((5, len(offset)))
     for task in range(len(y)):
         out[3:] = 0.0
         _filter(mean.copy(), root.copy(), Z[task], y[task], offset, rule, out)

@@ -110,7 +110,7 @@ class WideGaussian:
         lengths, axes = _principal_axes(C @ Z.T)
         directions, belief = (axes / lengths).T @ C, self._standard(len(lengths))
         features = np.ascontiguousarray(axes * lengths)
-        found = belief.run(features, y.copy(), Z @ self.mean + offset, classes)
+        found = belief.run(features, y, Z @ self.mean + offset, classes)
 
         lengths, axes = _principal_axes(np.eye(len(lengths)) - belief.root @ belief.root.T, 1.0)
         gained = (axes * lengths * self.precision**0.5).T @ directions

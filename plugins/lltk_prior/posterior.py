@@ -185,7 +185,7 @@ class TaskPosterior:
         """What to add to a filter's scores, and each level's features, labels and offsets."""
         Z, offset = self.prior.representation(X)
         if classes:
-            return 0.0, [(Z, y.copy(), offset)]  # one memory layout, so one compiled kernel
+            return 0.0, [(Z, y, offset)]
         (typical, _), *others = self.prior.noise_levels
         residuals, zeros = y - offset, np.zeros(len(y))
         levels = [(Z * (typical / sd), residuals / sd, zeros) for sd, _ in others]
