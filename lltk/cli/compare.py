@@ -10,6 +10,7 @@ from lltk.cli import common
 from lltk.cli.terminal import print_table, tracked
 from lltk.core.atomic import replacing
 from lltk.core.errors import LltkError
+from lltk.engine import Engine
 from lltk.workflows.resuming import check_outputs
 
 _PICTURES = ("png", "svg", "pdf")
@@ -68,14 +69,12 @@ def compare(
     """
     from lltk import comparing
     from lltk.comparing.rankings import print_comparison
-    from lltk.tables import read_tasks
-    from lltk.tables.classes import as_classes
 
     check_outputs([table], csv, curves)
     picture = curves.suffix[1:].lower() if curves else None
     if curves and picture not in _PICTURES:
         raise LltkError(f"Cannot draw {curves}: end its name in .{' or .'.join(_PICTURES)}.")
-    tasks = read_tasks(
+    tasks = Engine(loss=loss).read_tasks(
         table,
         task=task,
         target=target,
@@ -87,7 +86,6 @@ def compare(
         time=time,
         seasons=season or None,
     )
-    tasks = as_classes(tasks) if loss == "multinomial" else tasks  # type: ignore[type-var]
     print_table(tasks, stderr=json, suggest_time=True)
     # Dask logs a traceback for a lost connection, which the comparison reports in a sentence.
     logging.getLogger("distributed.client").disabled = True

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from enum import IntEnum
 from typing import NamedTuple
 
 import attrs
@@ -21,30 +20,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
-from lltk.core.kernels import kernel
 from lltk.core.state_types import state_type
+from lltk.encoding.crossed_filter import MIN_VARIANCE, Link, filter_visit
 from lltk.encoding.sites import Sites
 from lltk.encoding.targets import LEAST_UNIT
 
 _MAX_COLUMNS = 48  # of x; the effects of any others count as noise
-_MAX_JOINT = 96  # the categories whose covariance a visit follows at once
 _UNIT_LABELS = 12  # the first labels, whose spread is the unit of numbers
 _TASK = ""  # the name of the term for the tasks' levels, which no column has
 
 # First guesses of variances, in that unit. Each counts as one observation.
 _INTERCEPT, _COEFFICIENT, _SLOPE, _EFFECT, _NOISE = 100.0, 1.0, 0.02, 0.25, 0.5
-_MIN_VARIANCE, _MAX_VARIANCE, _MAX_LOG_VARIANCE = 1e-8, 1e8, 25.0  # the last for classes and counts
+_MAX_VARIANCE, _MAX_LOG_VARIANCE = 1e8, 25.0  # the last for classes and counts
 _MAX_SIZE = 1e6  # of a label or a feature, in its unit
 _MAX_PASSES, _SETTLED = 4, 2.0  # a visit is learned again while it moves a variance by this factor
-_NEWTON_STEPS, _MAX_EXPONENT = 30, 200.0
-
-
-class Link(IntEnum):
-    """How a label depends on its score."""
-
-    IDENTITY = 0  # a number
-    LOGIT = 1  # a class, ±1
-    LOG = 2  # a Poisson count, with normal noise in its logarithm
 
 
 class Factor(NamedTuple):
@@ -161,7 +150,7 @@ class _VisitTerms:
         terms = [
             model.terms[name].variance if name in model.terms else _EFFECT for name in self.keys
         ]
-        noise = max(model.noise[0] / model.noise[1], _MIN_VARIANCE)
+        noise = max(model.noise[0] / model.noise[1], MIN_VARIANCE)
         return np.concatenate([_variance(model.slopes, model.link), terms, [noise]])
 
     def run(self, variances: Array) -> tuple[CrossedModel, Array]:
@@ -175,12 +164,12 @@ class _VisitTerms:
         covariance[:d, :d] = model.covariance
         noise = model.noise.copy()
         noise[0] = variances[-1] * noise[1]
-        effects = _filter(
+        effects = filter_visit(
             mean, covariance, means, spreads, self.dense, self.codes, self.y, model.link, noise
         )
         means[0], spreads[0] = mean[-1], covariance[-1, -1]
 
-        precision = np.maximum(1 / np.maximum(spreads, _MIN_VARIANCE**2) - 1 / prior, 0.0)
+        precision = np.maximum(1 / np.maximum(spreads, MIN_VARIANCE**2) - 1 / prior, 0.0)
         sites = np.column_stack([precision, means * (precision + 1 / prior), prior])
         changes = np.add.reduceat(_site_sums(sites) - _site_sums(self.sites), self.starts, axis=1)
         terms = model.terms.copy()
@@ -234,119 +223,5 @@ def _variance(sums: Array, link: int) -> Array:
     squares, chance, weight, count = sums
     estimate = np.maximum(squares - chance, chance / np.sqrt(count)) / weight
     ceiling = _MAX_VARIANCE if link == Link.IDENTITY else _MAX_LOG_VARIANCE
-    variance: Array = np.minimum(np.maximum(estimate, _MIN_VARIANCE), ceiling)
+    variance: Array = np.minimum(np.maximum(estimate, MIN_VARIANCE), ceiling)
     return variance
-
-
-@kernel
-def _filter(
-    mean: Array,
-    covariance: Array,
-    means: Array,
-    variances: Array,
-    X: Array,
-    codes: NDArray[np.intp],
-    y: Array,
-    link: int,
-    noise: Array,
-) -> Array:
-    """Learn the rows in place, and return the sum of each one's effects from before its label.
-
-    `mean` and `covariance` are of the weights of X. `means` and `variances` are of the categories,
-    which `codes` index. A category joins the joint belief when its row comes, and when that is
-    full, all of them leave it.
-    """
-    (n, d), columns = X.shape, codes.shape[1]
-    room = d + min(_MAX_JOINT, len(means)) + columns
-    joint, P, gain = np.zeros(room), np.zeros((room, room)), np.zeros(room)
-    place, held = np.zeros(len(means), np.intp), np.zeros(room, np.intp)  # place 0 is outside
-    size, effects = d, np.zeros(n)
-    for j in range(d):
-        joint[j] = mean[j]
-        for k in range(d):
-            P[j, k] = covariance[j, k]
-    for i in range(n):
-        if size + columns > room:
-            size = _release(joint, P, held, d, size, means, variances, place)
-        for c in range(columns):
-            code = codes[i, c]
-            if code < 0:
-                continue
-            if place[code] == 0:
-                for k in range(size):
-                    P[size, k] = P[k, size] = 0.0
-                joint[size], P[size, size] = means[code], variances[code]
-                place[code], held[size] = size, code
-                size += 1
-            effects[i] += joint[place[code]]
-        if y[i] != y[i]:
-            continue
-
-        score, variance = effects[i], 0.0
-        for k in range(size):
-            gain[k] = 0.0
-        for j in range(d):
-            score += X[i, j] * joint[j]
-            for k in range(size):
-                gain[k] += X[i, j] * P[j, k]
-        for c in range(columns):
-            for k in range(size if codes[i, c] >= 0 else 0):
-                gain[k] += P[place[codes[i, c]], k]
-        for j in range(d):
-            variance += X[i, j] * gain[j]
-        for c in range(columns):
-            variance += gain[place[codes[i, c]]] if codes[i, c] >= 0 else 0.0
-        slope, curvature = _observe(score, max(variance, 0.0), y[i], link, noise)
-        for j in range(size):
-            joint[j] += slope * gain[j]
-            step = curvature * gain[j]
-            for k in range(size):
-                P[j, k] -= step * gain[k]
-    _release(joint, P, held, d, size, means, variances, place)
-    for j in range(d):
-        mean[j] = joint[j]
-        for k in range(d):
-            covariance[j, k] = (P[j, k] + P[k, j]) / 2
-    return effects
-
-
-@kernel
-def _release(
-    joint: Array,
-    P: Array,
-    held: NDArray[np.intp],
-    d: int,
-    size: int,
-    means: Array,
-    variances: Array,
-    place: NDArray[np.intp],
-) -> int:
-    """Take every category out of the joint belief, keeping its marginal. Return the size left."""
-    for j in range(d, size):
-        means[held[j]], variances[held[j]], place[held[j]] = joint[j], P[j, j], 0
-    return d
-
-
-@kernel
-def _observe(
-    score: float, variance: float, y: float, link: int, noise: Array
-) -> tuple[float, float]:
-    """The slope and curvature of ln P(y) in the score's mean. It updates the `noise` in place."""
-    if link == Link.LOGIT:  # MacKay's approximation
-        moderation = 1 / math.sqrt(1 + math.pi / 8 * variance)
-        miss = 1 / (1 + math.exp(min(y * moderation * score, _MAX_EXPONENT)))
-        return y * moderation * miss, moderation * moderation * miss * (1 - miss)
-    own = max(noise[0] / noise[1], _MIN_VARIANCE)
-    total = variance + own
-    slope, curvature = (y - score) / total, 1 / total
-    if link == Link.LOG:  # Laplace's, by Newton's steps from above the mode
-        mode = min(max(score, math.log(y + 1)), _MAX_EXPONENT)
-        for _ in range(_NEWTON_STEPS):
-            rate = math.exp(mode)
-            mode += (y - rate - (mode - score) / total) / (rate + 1 / total)
-        slope, curvature = (mode - score) / total, rate / (1 + rate * total)
-    noise[2] += 1
-    kept = noise[2] / (noise[2] + 1)  # a row weighs as its number, so a poor start fades
-    noise[0] = kept * noise[0] + (own * slope) ** 2
-    noise[1] = kept * noise[1] + own * curvature
-    return slope, curvature

@@ -11,7 +11,8 @@ from lltk.core.arrays import Array, read_only
 from lltk.core.state_types import state_type
 from lltk.encoding.classes import CategoricalTarget
 from lltk.encoding.counts import CountTarget
-from lltk.encoding.crossed import CrossedModel, Factor, Link
+from lltk.encoding.crossed import CrossedModel, Factor
+from lltk.encoding.crossed_filter import Link
 from lltk.encoding.targets import RealTarget, TargetEncoder
 
 

@@ -19,7 +19,7 @@ from lltk.engine.storage import Storage
 from lltk.predicting import periods, ranges
 from lltk.predicting import visits as predicting
 from lltk.predicting.backtests import Backtester
-from lltk.predicting.periods import PeriodOutcome
+from lltk.predicting.forecasts import PeriodOutcome, levels_for
 from lltk.state.engine_state import EngineState
 from lltk.state.monitor import BoundMonitor
 
@@ -133,7 +133,7 @@ class Learning(Storage):
 
     def _learn_period(self, period: Period, interval: float | None) -> tuple[Result, PeriodOutcome]:
         state = self._state or EngineState.begin(self._settings, period.X.shape[1], period.schema)
-        monitor, levels = self._monitor or BoundMonitor(state), periods.levels_for(state, interval)
+        monitor, levels = self._monitor or BoundMonitor(state), levels_for(state, interval)
         outcome = periods.learn(state, period, levels, monitor, self._executor)
         if state.model.memories:
             self._state, self._monitor = state, monitor

@@ -18,7 +18,7 @@ from lltk.core.records import Result
 from lltk.core.schemas import Level, Schema
 from lltk.core.tasks import Task, as_rows, is_frame
 from lltk.engine.learning import Learning
-from lltk.predicting import periods, ranges
+from lltk.predicting import forecasts, ranges
 from lltk.predicting import visits as predicting
 from lltk.predicting.explanations import Explanation, explain, task_effects
 from lltk.state.engine_state import EngineState
@@ -157,7 +157,7 @@ class Serving(Learning):
         for notice in table.notices:
             log.warning("Note: %s", notice)
         if isinstance(table, Panel):
-            periods.warn_of_past(self._begun(), table.stacked()[1])
+            forecasts.warn_of_past(self._begun(), table.stacked()[1])
         predictions = predict_tasks(table, predict, self.tasks, may_refuse=certifies)
         requests = self._attachments.get("requests")  # a person's answers may name the classes
         frame = predictions.frame(self.choices["loss"], requests and requests.spelling)
@@ -233,4 +233,4 @@ class Serving(Learning):
 
         X = as_frame(X)
         when = read_times(X, self.schema) if self.schema and is_frame(X) else None
-        return periods.forecast_task(self._begun(), *self._request(task, X), when, levels)
+        return forecasts.forecast_task(self._begun(), *self._request(task, X), when, levels)

@@ -7,8 +7,7 @@ import numpy as np
 from lltk.core.arrays import Array, padded
 from lltk.core.periods import Backtest, Distance, Indices, Panel, Period, Trace
 from lltk.core.records import Result
-from lltk.predicting import periods
-from lltk.predicting.periods import PeriodOutcome, timeline_of
+from lltk.predicting.forecasts import PeriodOutcome, forecast, levels_for, timeline_of
 from lltk.predicting.ranges import USUAL_LEVEL
 from lltk.state.engine_state import EngineState
 from lltk.state.timeline import task_results
@@ -63,8 +62,8 @@ class Backtester:
                 period = self._panel[int(later)]
                 if (labelled := ~np.isnan(period.y)).any():
                     period = period.take(labelled)
-                    outcome = periods.forecast(
-                        state, period, periods.levels_for(state, self._interval), scored=True
+                    outcome = forecast(
+                        state, period, levels_for(state, self._interval), scored=True
                     )
                     self._distances[distance] = self._distances.get(distance, 0) + outcome.tally(
                         period.y, 0 * period.owners, 1

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from lltk import Array, Clock, Season, state_type
 from lltk_dynamic.filtering import Indices
 
-LABEL, CONSTANT, TIME, FIXED = 0, 1, 2, 3
-"""Where the first columns stand, and their count. The features follow, and then the seasons."""
+CONSTANT, TIME, FIXED = 1, 2, 3
+"""The columns after the label, and the count so far. The features follow, and then the seasons."""
 MOST_FEATURES = 32
 """A task's cost grows with the cube of its columns, so only this many features get its own."""
 _SHORT_SEASON = 24  # periods: a season no longer than this gets all its harmonics

@@ -8,14 +8,15 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk import Array, Context, MetaUpdater, Step, Task, state_type
+from lltk import Array, Context, Step, Task, state_type
+from lltk_ewa.auto.transformed import Transformed
 
 _LEAST_SHARE = 0.1  # of the mean count, or of 1 if that is less, below which it predicts nothing
 
 
 @state_type("lltk_ewa.Additive")
 @attrs.frozen
-class Additive(MetaUpdater):
+class Additive(Transformed):
     """Run `inner` on counts under the square loss.
 
     It suits a count that grows in step with a column, such as a population, where a model of the
@@ -23,14 +24,6 @@ class Additive(MetaUpdater):
     """
 
     families = ("count",)
-    inner: MetaUpdater
-
-    def __str__(self) -> str:
-        return self.name
-
-    def check(self, ctx: Context) -> None:
-        super().check(ctx)
-        self._context(ctx).check()
 
     def init(self, ctx: Context) -> Any:
         return self.inner.init(self._context(ctx))

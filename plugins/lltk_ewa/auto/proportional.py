@@ -7,7 +7,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk import Array, Context, MetaUpdater, Step, Task, state_type
+from lltk import Array, Context, Step, Task, state_type
+from lltk_ewa.auto.transformed import Transformed
 
 _MAX_RATIO = 5.0  # of a label to its forecast, so that no single row moves the correction far
 _MAX_LOG = 230.0  # about that of the largest label
@@ -34,18 +35,10 @@ State = tuple[Any, Logarithms]
 
 @state_type("lltk_ewa.Proportional")
 @attrs.frozen
-class Proportional(MetaUpdater):
+class Proportional(Transformed):
     """Run `inner` on the logarithms of a target that is never negative."""
 
     families = ("real",)
-    inner: MetaUpdater
-
-    def __str__(self) -> str:
-        return self.name
-
-    def check(self, ctx: Context) -> None:
-        super().check(ctx)
-        self._context(ctx).check()
 
     def applies(self, ctx: Context) -> bool:
         """Whether the target has never been negative. If not, there is no use in running it."""

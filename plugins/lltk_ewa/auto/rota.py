@@ -19,16 +19,9 @@ _LEAST_WORTH, _GREAT_WORTH = 0.002, 0.03
 _DECAY = 0.995  # of a worth, with each task
 _BURN_IN = 4  # tasks, whose losses say little of later ones
 _FIRST_TRIAL, _LATER_TRIAL, _TRIAL_AFTER_RISE = 12, 6, 96  # in tasks
-_TRIAL_ROWS = (
-    100  # a shorter task leans more on its prior, and counts as its share of this, squared
-)
+_TRIAL_ROWS = 100  # a shorter task leans more on its prior, and counts as its share, squared
 _GROWTH, _TRIAL_SHARE = 4, 0.02  # of the stream between trials, and the least that a trial takes
-_SLACK, _MAX_STEP, _THRESHOLD, _JUMP = (
-    0.25,
-    2.5,
-    14.0,
-    4.0,
-)  # of Page's test, in standard deviations
+_SLACK, _MAX_STEP, _THRESHOLD, _JUMP = 0.25, 2.5, 14.0, 4.0  # of Page's test, in deviations
 
 
 @state_type("lltk_ewa.LossWatch")
