@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import attrs
@@ -17,6 +14,7 @@ from lltk_prior.estimation import Archive, archived, estimate
 from lltk_prior.inference import MixedModel, mixed_model
 from lltk_prior.posterior import Prior
 from lltk_prior.summaries import Summary
+from lltk_prior.threads import one_thread
 from lltk_prior.variances import ModelSpec, Variances
 
 # Change detection.
@@ -68,19 +66,6 @@ class Cusum:
         share = 1 / min(self.count + 1, _MOMENT_WINDOW)
         mean, variance = self.mean + share * step, (1 - share) * (self.variance + share * step**2)
         return Cusum(self.count + 1, mean, variance, excess, self.run + 1 if excess else 0)
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-def _one_thread() -> AbstractContextManager[object]:
-    """A refit's products are small. Threads gain nothing on them, and spin for long afterwards."""
-    limit: AbstractContextManager[object] = _blas().limit(limits=1)
-    return limit
 
 
 def _refit_weight(summary: Summary) -> float:
@@ -168,7 +153,7 @@ class TaskPopulation:
         if leaving and self.variances and not window:
             # A sample of heavy tasks is enough to settle μ.
             older = summaries[:leaving][-capacity if schedule.heavy else 0 :]
-            with _one_thread():
+            with one_thread():
                 archive = archived(model, older, archive, self.variances)
             # A task that came back may have been archived twice, and must count once.
             archive = archive.discounted_to(self.tasks - len(recent))
@@ -177,7 +162,7 @@ class TaskPopulation:
         kept = len(fresh) / max(self.tasks, 1)
         haste = 1 if schedule.wide else sharpness.haste(self.history, self.visits, kept)
         tolerance /= haste**2
-        with _one_thread():
+        with one_thread():
             fit = estimate(model, summaries[leaving:], archive, self.variances, steps, tolerance)
         longest = (window or _MAX_TURNOVERS * capacity) * _refit_weight(summaries[-1])
         counts = self.tasks, self.visits, min(schedule.pause(self.visits) // haste, longest)

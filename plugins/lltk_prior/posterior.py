@@ -11,6 +11,7 @@ import numpy as np
 
 from lltk import Array, Context, CountGaussian, Gaussian, Representation, kernel, state_type
 from lltk_prior.summaries import Summary, summarise
+from lltk_prior.threads import one_thread
 
 # Three-point Gauss-Hermite quadrature over the logarithm of a task's noise: (node, weight).
 _NOISE_LEVELS = ((0.0, 2 / 3), (-math.sqrt(3), 1 / 6), (math.sqrt(3), 1 / 6))
@@ -52,7 +53,8 @@ class Prior:
         variances = self.covariance.diagonal()
         ill_scaled = variances.max() > _ILL_SCALED * variances.min() > 0
         scale = np.sqrt(variances if ill_scaled else np.ones(len(variances)))[:, None]
-        values, vectors = np.linalg.eigh(self.covariance / self.noise / scale / scale.T)
+        with one_thread():
+            values, vectors = np.linalg.eigh(self.covariance / self.noise / scale / scale.T)
         return Whitened(self.mean, scale * (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T)
 
     @cached_property
