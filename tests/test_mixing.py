@@ -94,10 +94,13 @@ def matrix():
         lines += [f"### A {target} target", ""]
         lines += [f"| | {' | '.join(f'`{name}`' for name in LEARNERS)} |"]
         lines += ["|---" * (len(LEARNERS) + 1) + "|"]
+        rows = {}
         for meta in METAS:
-            said = [general_need(meta, learner, target) for learner in LEARNERS]
+            said = tuple(general_need(meta, learner, target) for learner in LEARNERS)
+            rows.setdefault(said, []).append(f"`{meta}`")
+        for said, metas in rows.items():
             cells = [f"no ({needs.setdefault(n, len(needs) + 1)})" if n else "runs" for n in said]
-            lines += [f"| `{meta}` | {' | '.join(cells)} |"]
+            lines += [f"| {', '.join(metas)} | {' | '.join(cells)} |"]
         lines += [""]
     lines += ["### The unmet needs", "", *(f"{number}. {need}" for need, number in needs.items())]
     return "\n".join(lines) + "\n"

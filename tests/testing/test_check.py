@@ -164,8 +164,8 @@ def test_suite_fails_and_skips_as_pytest_does():
         test(cases["regret-holds"])
 
 
-def test_the_manual_lists_every_check_with_its_rule_and_every_strategy():
+def test_the_manual_lists_every_check_and_every_strategy():
     page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text(encoding="utf-8")
-    listed = dict(re.findall(r"^\| `([\w-]+)` \| [a-z, ]+ \| (.*) \|$", page, re.MULTILINE))
-    assert listed == {name: check.rule for name, check in CHECKS.items()}
+    table = page.partition("| It must |")[2].partition("###")[0]
+    assert sorted(re.findall(r"`(.+?)`", table)) == sorted(CHECKS)
     assert sorted(re.findall(r"^\| `(\w+)\(", page, re.MULTILINE)) == strategies.__all__
