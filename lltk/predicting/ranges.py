@@ -30,6 +30,10 @@ USUAL_ENDS = np.array([0.1, 0.9])
 _FAMILIES = ("real", "count")
 _FEW_ERRORS = 50  # with so many, the coverage of 80% ranges is still uncertain by 6 points
 _DIGITS = 15  # of a level, so that the ends of 0.8 are exactly 0.1 and 0.9
+_MANY_ERRORS, _LONG_VISIT = 10_000, 128  # beyond both, only a sample of a visit's rows calibrates
+_FIRST_ROWS, _LATER_ROWS = 16, 48  # the size of that sample
+
+Rows = slice | NDArray[np.intp]
 
 
 def checked_levels(levels: ArrayLike) -> Array:
@@ -124,15 +128,33 @@ def check(
         return RangeCheck()
     if start:
         predictions = np.concatenate([np.full(start, np.nan), predictions[start:]])
-    rows = [name], predictions, _variances(state, step.variances, len(y)), y
-    calibration = state.calibrator.run(*rows, USUAL_ENDS)
-    ends = _whole(calibration.quantiles, loss)
-    checked = RangeCheck(calibration, coverage_of(ends, y, USUAL_LEVEL))
+    variances = _variances(state, step.variances, len(y))
+
+    def ends_at(rows: Rows, labels: Array, levels: Array) -> tuple[Calibration, Array]:
+        own = None if variances is None else variances[rows]
+        found = state.calibrator.run([name], predictions[rows], own, labels[rows], levels)
+        return found, _whole(found.quantiles, loss)
+
+    sample = _sample(len(y), state.calibrator.shape.errors)
+    calibration, ends = ends_at(sample, y, USUAL_ENDS)
+    checked = RangeCheck(calibration, coverage_of(ends, y[sample], USUAL_LEVEL))
     if interval is not None:
-        if interval != USUAL_LEVEL:
-            ends = _whole(state.calibrator.run(*rows, ends_of(interval, loss)).quantiles, loss)
+        taught = np.full(len(y), np.nan)
+        taught[sample] = y[sample]
+        _, ends = ends_at(slice(None), taught, ends_of(interval, loss))
         checked.asked = {"ranges": ends, "coverage": coverage_of(ends, y, float(interval))}
     return checked
+
+
+def _sample(rows: int, errors: int) -> Rows:
+    """The rows of a visit that teach the calibrator, which has seen so many `errors`.
+
+    It costs more for a row than most learners do, and a long visit's later rows add little.
+    """
+    if rows <= _LONG_VISIT or errors < _MANY_ERRORS:
+        return slice(None)
+    later = np.arange(_FIRST_ROWS, rows, (rows - _FIRST_ROWS) // _LATER_ROWS)
+    return np.concatenate([np.arange(_FIRST_ROWS), later])
 
 
 def coverage_of(ends: Array, y: Array, level: float) -> Coverage | None:

@@ -327,3 +327,18 @@ def test_an_interrupted_run_keeps_its_ranges_for_the_same_level(shops, level):
     resumed = update(lltk.Engine.load("state"), level).predictions
     assert resumed["lower"].null_count() == (2 if level == 0.8 else 100)
     assert resumed.drop_nulls().equals(whole.filter(resumed["lower"].is_not_null()))
+
+
+def test_long_visits_calibrate_on_a_sample_whether_or_not_ranges_are_asked_for():
+    rng, tasks = np.random.default_rng(0), []
+    for name in range(30):
+        X, noise = rng.normal(size=(1000, 2)), 3.0 ** rng.integers(-1, 2)
+        tasks.append(lltk.Task(name, X, X[:, 0] + noise * rng.normal(size=1000)))
+    asked, unasked = lltk.Engine("alone"), lltk.Engine("alone")
+    results = [asked.learn(task, interval=0.5) for task in tasks]
+    assert unasked.run(tasks).visits[-1].coverage.rows < 100
+    assert asked.report().coverage == unasked.report().coverage
+    assert (asked.quantiles(29, X, [0.1, 0.9]) == unasked.quantiles(29, X, [0.1, 0.9])).all()
+    for result in results[15:]:
+        assert result.coverage.rows == 1000
+        assert result.coverage.share == pytest.approx(0.5, abs=0.12)
