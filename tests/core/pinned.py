@@ -13,12 +13,9 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-import polars as pl
-
 import lltk
 from lltk.cli import main
-from tests.certifying.people import answer
-from tests.core.released import COMMANDS, contents, oracle
+from tests.core.released import COMMANDS, contents, oracle, respond
 from tests.streams import online_predictions, related_tasks
 
 PINS = Path(__file__).with_name("fixtures") / "pinned.json"
@@ -28,10 +25,9 @@ WAITING = 3  # the exit status of a run that waits for a person
 
 def _command(name):
     """Run a released file's command to its end, as a person who answers every request."""
-    labels, status = pl.read_csv("shops.csv")["busy"].to_list(), WAITING
+    status = WAITING
     while status == WAITING:
-        for requests in Path().glob("*.requests.csv"):
-            answer(requests, labels, target="busy")
+        respond()
         with (
             patch.object(sys, "argv", ["lltk", *COMMANDS[name], "--state", f"{name}.lltk"]),
             contextlib.redirect_stdout(io.StringIO()),

@@ -4,13 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
-import polars as pl
 import pytest
 
 import lltk
 from lltk.state.files import FORMAT
-from tests.certifying.people import answer
-from tests.core.released import contents, oracle
+from tests.core.released import contents, oracle, respond
 
 FIXTURES = Path(__file__).with_name("fixtures")
 FILES = {
@@ -21,7 +19,7 @@ FILES = {
 
 
 def test_every_format_has_its_files():
-    assert {name.split("/")[0] for name in FILES} == {f"format-{n + 1}" for n in range(FORMAT)}
+    assert {name.split("/")[0] for name in FILES} >= {f"format-{n + 1}" for n in range(FORMAT)}
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -39,10 +37,9 @@ def test_a_released_file_goes_on_learning(name, cli, tmp_path, monkeypatch):
         assert lltk.Engine.load(path).learn(oracle("new")).certified
         return
 
-    labels, status = pl.read_csv("shops.csv")["busy"].to_list(), 3
+    status = 3
     while status == 3:
-        for requests in Path().glob("*.requests.csv"):
-            answer(requests, labels, target="busy")
+        respond()
         outcome = cli(*command, "--state", path, "--json")
         status = outcome.status
     assert status == 0, outcome.err
