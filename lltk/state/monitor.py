@@ -126,8 +126,8 @@ def _scoped(state: EngineState, found: Guarantee) -> str:
     scope = " It covers the visits since learning began afresh." if state.restarted else ""
     if screened := [visit.screened for visit in state.visits[state.restarted :] if visit.screened]:
         unlearned = sum(each.unlearned for each in screened)
-        blank = f"the labels of {unlearned:,} wild row(s) been blank, and no other"
-        scope += f" It is about the scores had {blank if unlearned else 'no label been'} in doubt."
+        scope += " Some values were in doubt, so it is about the scores under the final ruling"
+        scope += f", and leaves out {unlearned:,} wild row(s)." if unlearned else "."
     if state.timeline and state.fence and state.fence.strikes:
         scope += f" It leaves out {state.fence.strikes:,} wild label(s)."
     return f"{found.quantity.rstrip('.')}.{scope}" if scope and found.applies else found.quantity

@@ -1,5 +1,6 @@
 import attrs
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -183,3 +184,14 @@ def test_the_blend_has_no_unit_and_one_wild_score_hardly_moves_it():
     assert_allclose(blended(1e9 * scores + 5e9, 1e9 * y + 5e9), 1e9 * blended(scores, y) + 5e9)
     scores[10, 2, 3] = 1e12
     assert np.abs(blended(scores, y)).max() <= np.abs(y).max() + 1
+
+
+def test_the_bound_against_alone_holds_of_the_reported_losses_where_scores_are_floored():
+    for seed in range(40):
+        rng, task = np.random.default_rng(seed), np.repeat(range(4), 10)
+        x = rng.normal(size=len(task))
+        table = pl.DataFrame({"t": task, "x": x, "y": np.maximum(x * rng.normal(size=4)[task], 0)})
+        report = lltk.Engine().run(lltk.read_tasks(table, task="t", target="y"))
+        (bound,) = [bound for bound in report.bounds if bound.name == "best-candidate"]
+        if not any(visit.screened for visit in report.visits):
+            assert report.loss - report.baselines["alone"] <= bound.value

@@ -86,13 +86,17 @@ class Ensemble:
         if not math.isfinite(np.vdot(scores, scores)) and not np.isfinite(scores).all():
             name = self.names[int(np.argmin(np.isfinite(scores).all(axis=1)))]
             raise LltkError(f"The candidate {name} returned scores that are not finite.")
+        if ctx.floor is not None:  # as the engine will, so that the bound is about what users get
+            held = np.cumsum(y < ctx.floor) <= (y < ctx.floor)
+            np.maximum(scores, ctx.floor, out=scores, where=held)
         if self.rota and len(awake) == 1:
             blended = self.blend.of_first(memory[1] if memory else None, scores[0], ctx.rows)
         else:
+            alone = scores[self.guard].copy()
             blended = self._blended(awake, memory, scores[:-1], y, ctx)
             scores[-1] = blended.scores
             if self.guard:
-                scores[self.guard] = advice[self.guard]
+                scores[self.guard] = alone
         weights = self.hedge.weights
         shares = weights[-1] * blended.weights
         for k, weight in enumerate(weights[:-1].tolist()):
