@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import attrs
 import numpy as np
@@ -32,9 +33,10 @@ class Archive:
     moments: Array
     tasks: int = 0
 
-    @classmethod
-    def empty(cls, width: int) -> Archive:
-        return cls(np.zeros((width + 1, width + 1)), np.zeros((2, width + 1)))
+    @staticmethod
+    @lru_cache(maxsize=4)  # one object, so that priors which begin alike can share their fits
+    def empty(width: int) -> Archive:
+        return Archive(np.zeros((width + 1, width + 1)), np.zeros((2, width + 1)))
 
     def discounted_to(self, tasks: int) -> Archive:
         """The sums, discounted to count as no more than so many tasks."""

@@ -177,7 +177,7 @@ class LearnedPrior(MetaUpdater):
         if population.prior:
             population.prior.served.clear()
         if population.wait <= 0:
-            population = population.refitted(self._model(population, ctx), self.window)
+            population = population.refitted(self._model(population, ctx), self.window, ctx)
         if posterior.dispersion is not None:
             population = attrs.evolve(population, dispersion=posterior.dispersion)
         expansion = expansion.updated(task, posterior, ctx)

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 
 import attrs
 
-from lltk import Array, state_type
+from lltk import Array, Context, state_type
 from lltk_prior import sharpness
-from lltk_prior.estimation import Archive, archived, estimate
+from lltk_prior.estimation import Archive, Estimate, archived, estimate
 from lltk_prior.inference import MixedModel, mixed_model
 from lltk_prior.posterior import Prior
 from lltk_prior.summaries import Summary
@@ -142,7 +142,7 @@ class TaskPopulation:
             _MIXED_MODELS[self] = mixed_model(model, summaries, self.archive, self.variances, steps)
         return _MIXED_MODELS[self]
 
-    def refitted(self, model: ModelSpec, window: int | None) -> TaskPopulation:
+    def refitted(self, model: ModelSpec, window: int | None, ctx: Context) -> TaskPopulation:
         """The population with a new prior. Given a `window`, it forgets all older tasks."""
         fresh = sharpness.fresh(self.recent, self.history, self.visits)
         summaries = [summary for _, summary in fresh]
@@ -162,8 +162,14 @@ class TaskPopulation:
         kept = len(fresh) / max(self.tasks, 1)
         haste = 1 if schedule.wide else sharpness.haste(self.history, self.visits, kept)
         tolerance /= haste**2
-        with one_thread():
-            fit = estimate(model, summaries[leaving:], archive, self.variances, steps, tolerance)
+
+        def fitted(archive: Archive, start: Variances | None, *latest: Summary) -> Estimate:
+            with one_thread():
+                return estimate(model, latest, archive, start, steps, tolerance)
+
+        # Until a window drops a task, its fit is that of a prior without one.
+        key = "prior", model.covariance, model.task_noise, steps, tolerance
+        fit = ctx.once(key, fitted, archive, self.variances, *summaries[leaving:])
         longest = (window or _MAX_TURNOVERS * capacity) * _refit_weight(summaries[-1])
         counts = self.tasks, self.visits, min(schedule.pause(self.visits) // haste, longest)
         history = self.history

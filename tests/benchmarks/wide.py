@@ -1,6 +1,6 @@
 """Wide tasks: the last third's loss over that of an oracle that knows the true prior.
 
-    python -m tests.benchmarks.wide [META [CASE ...]]
+python -m tests.benchmarks.wide [META [CASE ...]]
 """
 
 import sys
