@@ -43,6 +43,12 @@ def test_the_default_keeps_less_than_one_and_a_half_times_wide_rows():
     assert size < 1.5
 
 
+def test_at_a_middling_width_the_default_finds_the_subspace_and_keeps_its_intervals():
+    case = Case(tasks=120, rows=15, columns=50, rank=2)
+    assert measure("auto", case)[0] < 1.05 * measure("low-rank-prior", case)[0]
+    assert taught(simulate(case)[0][:20], "auto").explain().effects["x0"].lower is not None
+
+
 def test_another_learner_gains_from_the_representation():
     tasks, *_ = simulate(Case(**SMALL))
     late = [

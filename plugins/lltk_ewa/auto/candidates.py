@@ -14,10 +14,11 @@ from lltk_ewa.auto.proportional import Proportional
 
 Choice: TypeAlias = MetaUpdater | tuple[MetaUpdater, Learner]
 
+_FULL = "learned-prior:covariance=full"
 # Each default candidate with its prior weight in the blend. The first is the most cautious.
 DEFAULTS = {
     "learned-prior": 1.0,
-    "learned-prior:covariance=full": 0.6,
+    _FULL: 0.6,
     "learned-curves:noise=per-task": 0.4,
     "learned-prior:window=64": 0.1,
     "alone": 0.08,
@@ -38,6 +39,7 @@ PROPORTIONAL, PROPORTIONAL_WEIGHT = "learned-prior", 0.2  # it runs on the label
 WIDE_PRIOR = "low-rank-prior"
 WIDE_DEFAULTS = {WIDE_PRIOR: 1.0, "alone": 0.04, "pooled": 0.1}
 _WIDE_NUMBERS, _WIDE_COLUMNS = 96, 256  # it has more numeric columns, or more in all
+_MANY_NUMBERS = 32  # beyond this, it finds the tasks' few directions sooner than a full covariance
 BOOSTED, BOOSTED_WEIGHT = "boosted-prior:noise=per-task", 0.4
 
 
@@ -69,6 +71,8 @@ def usable_defaults(ctx: Context) -> list[tuple[Choice, float]]:
     usable: list[tuple[Choice, float]] = []
     wide = ctx.in_use.sum() > _WIDE_NUMBERS or len(ctx.columns) > _WIDE_COLUMNS
     specs = WIDE_DEFAULTS if wide else COUNT_DEFAULTS if ctx.loss.family == "count" else DEFAULTS
+    if ctx.in_use.sum() > _MANY_NUMBERS:
+        specs = {WIDE_PRIOR if spec == _FULL else spec: weight for spec, weight in specs.items()}
     defaults: list[tuple[MetaUpdater, float]] = [
         (Additive(build("meta", WIDE_PRIOR if wide else ADDITIVE)), ADDITIVE_WEIGHT),
         *((build("meta", spec), weight) for spec, weight in specs.items()),
