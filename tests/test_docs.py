@@ -75,8 +75,9 @@ def test_the_docstrings_examples_run(name, tmp_path, monkeypatch):
     assert not failed
 
 
-def test_the_names_of_the_first_release_are_where_they_were():
-    released = json.loads((ROOT / "tests/core/fixtures/public-names-1.json").read_text())
+@pytest.mark.parametrize("release", [1, 2])
+def test_the_names_of_a_release_are_where_they_were(release):
+    released = json.loads((ROOT / f"tests/core/fixtures/public-names-{release}.json").read_text())
     for module, names in released.items():
         assert [name for name in names if not hasattr(import_module(module), name)] == []
 

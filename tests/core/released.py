@@ -23,6 +23,7 @@ CERTIFY = ["certify", *CLASSIFY[1:], "--epsilon", "0.3"]
 ASK = ["certify", "blank.csv", *CERTIFY[2:]]
 ITEMS = ["run", "items.csv", "--task", "shop", "--drop", "colour"]
 PANEL = ["run", "panel.csv", "--task", "shop", "--time", "quarter", "--drop", "day"]
+RIDGE = "sklearn:estimator=sklearn.linear_model.Ridge"
 COMMANDS = {
     **{meta: [*RUN, "--meta", meta] for meta in predicting_metas()},
     "chains": [*RUN, "--meta", "ewa-ll-integrated:atoms=2,draws=2", "--learner", "oga"],
@@ -38,6 +39,7 @@ COMMANDS = {
     "wide": ["run", "items.csv", "--task", "item", "--target", "sales", "--meta", "alone"],
     "sklearn": [*CLASSIFY, "--meta", "learned-prior", "--learner", "sklearn"],
     "forecasts": [*PANEL, "--target", "sales"],
+    "ridge-forecasts": [*PANEL, "--target", "sales", "--meta", "learned-prior", "--learner", RIDGE],
     "questions": ["certify", "questions.csv", "--questions", "--recall", "0.8"],
 }
 FIRST_SHOPS, ROWS = 4, 100
