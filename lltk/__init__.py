@@ -38,7 +38,6 @@ from lltk.core.times import Clock, Season
 from lltk.core.wide_gaussian import WideGaussian
 from lltk.distances import Bracket, discrepancy, distance, majority_votes
 from lltk.engine import Engine
-from lltk.evaluating import Evaluation, evaluate
 from lltk.predicting.effects import Effect
 from lltk.predicting.explanations import Explanation
 from lltk.registry.hooks import hookimpl
@@ -47,8 +46,9 @@ from lltk.workflows import deduplication  # noqa: F401  (declares a type that st
 
 if TYPE_CHECKING:
     from lltk.comparing import compare
+    from lltk.comparing.evaluations import Evaluation, evaluate
+    from lltk.labelling import LabellingSession, QuestionSession
     from lltk.tables import read_frame, read_tasks
-    from lltk.workflows.labelling import LabellingSession, QuestionSession
 
 __all__ = [
     "Array",
@@ -123,9 +123,11 @@ __all__ = [
 
 # These load on first use, so that `import lltk` stays light.
 _LAZY = {
-    "LabellingSession": "lltk.workflows.labelling",
-    "QuestionSession": "lltk.workflows.labelling",
+    "LabellingSession": "lltk.labelling",
+    "QuestionSession": "lltk.labelling",
+    "Evaluation": "lltk.comparing.evaluations",
     "compare": "lltk.comparing",
+    "evaluate": "lltk.comparing.evaluations",
     "read_frame": "lltk.tables",
     "read_tasks": "lltk.tables",
 }

@@ -5,7 +5,6 @@ blocks, in a folder that holds exam.csv. A block with a `title` is a file that t
 """
 
 import doctest
-import json
 import re
 import shlex
 import sys
@@ -73,13 +72,6 @@ def test_the_docstrings_examples_run(name, tmp_path, monkeypatch):
     failed, attempted = doctest.testmod(import_module(name))
     assert attempted
     assert not failed
-
-
-@pytest.mark.parametrize("release", [1, 2])
-def test_the_names_of_a_release_are_where_they_were(release):
-    released = json.loads((ROOT / f"tests/core/fixtures/public-names-{release}.json").read_text())
-    for module, names in released.items():
-        assert [name for name in names if not hasattr(import_module(module), name)] == []
 
 
 def test_every_public_name_is_documented():

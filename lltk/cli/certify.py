@@ -18,7 +18,7 @@ from lltk.reports.text import counted, printable
 from lltk.workflows.resuming import check_outputs
 
 if TYPE_CHECKING:
-    from lltk.workflows.labelling import LabellingSession, QuestionSession
+    from lltk.labelling import LabellingSession, QuestionSession
 
 WAITING = 3
 
@@ -80,7 +80,7 @@ def certify(
     Where labels are empty, it writes the rows that it needs to a file and exits with status 3.
     Fill them in, and run the same command again.
     """
-    from lltk.workflows.labelling import LabellingSession, QuestionSession
+    from lltk.labelling import LabellingSession, QuestionSession
 
     options: dict[str, Any] = {
         "drop": drop or (),

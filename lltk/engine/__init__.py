@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lltk import certifying
+from lltk import certificates
 from lltk.core.errors import LltkError
 from lltk.core.losses import loss_named
 from lltk.core.periods import Period
@@ -65,7 +65,7 @@ class Engine(Serving):
         seed: int = 0,
         baselines: bool | None = None,
         bounds: Iterable[object] | None = None,
-        mode: certifying.Mode = "pool",
+        mode: certificates.Mode = "pool",
         scale: bool = False,
         executor: Executor | None = None,
     ) -> None:
@@ -83,7 +83,7 @@ class Engine(Serving):
         )
         self._adopt({"settings": settings, "life": None, "ledgers": {}}, executor)
         if settings.meta.certifies:
-            certifying.open_ledger(self._attachments, mode)
+            certificates.open_ledger(self._attachments, mode)
 
     def __repr__(self) -> str:
         return f"Engine(meta={str(self._settings.meta)!r}, tasks={len(self.tasks)})"

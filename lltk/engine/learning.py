@@ -8,8 +8,8 @@ from typing import Any
 
 import attrs
 
-from lltk import certifying
-from lltk.certifying import questions
+from lltk import certificates
+from lltk.certificates import questions
 from lltk.core.errors import LltkError
 from lltk.core.names import match_names
 from lltk.core.periods import Backtest, Panel, Period
@@ -115,7 +115,7 @@ class Learning(Storage):
                 "Read a table with lltk.read_tasks."
             )
         task = renamed(task, self.name_of(task))
-        state = self._state or EngineState.begin(self._settings, *certifying.shape_of(task))
+        state = self._state or EngineState.begin(self._settings, *certificates.shape_of(task))
         if state.timeline:
             raise LltkError(
                 "With a time column, an engine learns the periods of read_tasks(time=...)."
@@ -126,7 +126,7 @@ class Learning(Storage):
         if isinstance(task, Task) and state.model.meta.learns:
             visited = predicting.learn(state, task, monitor, self._executor, interval)
         else:
-            visited = certifying.learn(state, task, monitor, self._attachments), {}
+            visited = certificates.learn(state, task, monitor, self._attachments), {}
         if state.visits:
             self._state, self._monitor = state, monitor
         return visited
@@ -165,7 +165,7 @@ class Learning(Storage):
     ) -> Iterator[tuple[Result, dict[str, Any]]]:
         if self._settings.meta.learns:
             return (self._learn(task, interval) for task in tasks)
-        return ((result, {}) for result in certifying.run(self.learn, tasks, self.inspect))
+        return ((result, {}) for result in certificates.run(self.learn, tasks, self.inspect))
 
 
 def _with_rows(result: Result, fields: dict[str, Any]) -> Result:

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lltk import certifying
+from lltk import certificates
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
 from lltk.core.periods import Panel, Period
@@ -57,7 +57,7 @@ class Serving(Learning):
             return predicting.predict(
                 state, name, rows, schema, numbers=getattr(task, "rows", None)
             )
-        return certifying.predict(state, name, rows, schema, self._attachments)
+        return certificates.predict(state, name, rows, schema, self._attachments)
 
     def probabilities(self, task: object, X: Any = None) -> dict[Level, Array]:
         """Under the multinomial loss, each class's probability for the rows of a task.

@@ -9,8 +9,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from lltk import certifying
-from lltk.certifying.visits import void
+from lltk import certificates
+from lltk.certificates.visits import void
 from lltk.components.context import Context
 from lltk.core.errors import LltkError
 from lltk.core.names import NameFinder
@@ -74,7 +74,7 @@ class Storage:
         if self._state.timeline:
             raise LltkError("An engine that has a time column cannot forget one task.")
         if not self._settings.meta.learns:
-            void(self._state, name, certifying.open_ledger(self._attachments).accounts[name])
+            void(self._state, name, certificates.open_ledger(self._attachments).accounts[name])
             return
         for model in (self._state.model, *self._state.baselines.values()):
             model.memories[name] = None
@@ -137,7 +137,7 @@ class Storage:
     def _known(self) -> Collection[str]:
         """The names of the tasks that it has learned from, or paid labels for."""
         if self._state and not self._settings.meta.learns:
-            return certifying.open_ledger(self._attachments).accounts
+            return certificates.open_ledger(self._attachments).accounts
         return self._state.model.memories if self._state else ()
 
     def _begun(self) -> EngineState:

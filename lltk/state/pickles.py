@@ -45,7 +45,7 @@ class MovedModules(MetaPathFinder, Loader):
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         known = name.startswith("lltk") and name in _old_names()
-        return ModuleSpec(name, self) if known else None
+        return ModuleSpec(name, self, is_package=True) if known else None
 
     def exec_module(self, module: ModuleType) -> None:
         if self._restored:

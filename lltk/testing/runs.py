@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lltk.certifying import shape_of
+from lltk.certificates import shape_of
 from lltk.components import Bound, GroundClass, Learner, MetaUpdater, Step
 from lltk.components.context import Context
 from lltk.core.arrays import Array, read_only

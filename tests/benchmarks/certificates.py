@@ -22,7 +22,7 @@ import lltk
 from lltk.cli import application
 from lltk.datasets.digits import digit_tasks
 from lltk_vote.sequential.wealth import SequentialTest
-from tests.certifying.people import answer
+from tests.labelling.people import answer
 from tests.vote.sequential.streams import TRAPS, audit, chance_of_passing, stream
 from tests.vote.tables import KINDS, SETTINGS
 from tests.vote.tables import audit as audit_table

@@ -17,7 +17,7 @@ import polars as pl
 
 import lltk
 from lltk.datasets.digits import digit_tasks
-from tests.certifying.people import answer_sheet
+from tests.labelling.people import answer_sheet
 from tests.vote.questions.pools import at_the_boundary, certify, holds
 
 DELTA = 0.05

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 import lltk
-from tests.certifying.people import answer, answer_sheet
+from tests.labelling.people import answer, answer_sheet
 from tests.streams import predicting_metas, shop_table
 
 RUN = ["run", "shops.csv", "--task", "shop", "--target", "sales", "--drop", "busy"]

@@ -13,7 +13,7 @@ import lltk
 from lltk.core.hashing import feature_hashes, row_hashes
 from lltk.tables import sentences
 from lltk.tables.sentences import SentenceModel
-from tests.certifying.people import answer_sheet, read_lines
+from tests.labelling.people import answer_sheet, read_lines
 from tests.tables.sentence_models import TOPICS, tickets, write_model
 
 TEXTS, TOPIC = tickets(300)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import lltk
-from lltk.certifying.identities import RowIndex
+from lltk.certificates.identities import RowIndex
 
 
 def topics(rows=600, count=6, seed=0, d=8):

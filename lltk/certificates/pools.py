@@ -6,9 +6,9 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from lltk.certifying.identities import RowIndex
-from lltk.certifying.ledger import Account
-from lltk.certifying.oracles import MeteredOracle
+from lltk.certificates.identities import RowIndex
+from lltk.certificates.ledger import Account
+from lltk.certificates.oracles import MeteredOracle
 from lltk.components.oracles import Indices, Mask, OutOfLabels, Rows, Waiting
 from lltk.core.arrays import Array, read_only
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from lltk.core.errors import LltkError
 from lltk.engine import Engine
+from lltk.labelling.answers import Spelling
+from lltk.labelling.requests import RequestFile
+from lltk.labelling.table_file import TableFile
+from lltk.labelling.tracking import Tracker, listed
 from lltk.tables import Table
-from lltk.workflows.labelling.answers import Spelling
-from lltk.workflows.labelling.requests import RequestFile
-from lltk.workflows.labelling.table_file import TableFile
-from lltk.workflows.labelling.tracking import Tracker, listed
 
 log = logging.getLogger(__name__)
 

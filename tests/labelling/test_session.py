@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import lltk
-from tests.certifying.people import LABELS, answer, finish, lines, read_lines, write_lines
+from tests.labelling.people import LABELS, answer, finish, lines, read_lines, write_lines
 
 
 def session(**options):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lltk.certifying.ledger import Account, Mode
+from lltk.certificates.ledger import Account, Mode
 from lltk.components.oracles import Indices
 from lltk.core.arrays import Array
 from lltk.core.hashing import earlier_copies, feature_hashes, hashed, mixed

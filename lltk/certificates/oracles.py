@@ -6,7 +6,7 @@ from typing import get_args
 import attrs
 import numpy as np
 
-from lltk.certifying.ledger import Account, Ledger
+from lltk.certificates.ledger import Account, Ledger
 from lltk.components.oracles import Mask, Oracle, OutOfLabels, Purpose, Rows
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import LltkError, cause

@@ -14,11 +14,11 @@ import polars as pl
 from lltk.core.errors import LltkError
 from lltk.core.hashing import hashed
 from lltk.engine import Engine
+from lltk.labelling.answers import Spelling
 from lltk.tables import Reading, Table, read_cells
 from lltk.tables.classes import TYPO
 from lltk.tables.table import row_numbers
 from lltk.tables.words import clean_text, is_missing, name_key
-from lltk.workflows.labelling.answers import Spelling
 
 
 class CellFile:

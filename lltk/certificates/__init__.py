@@ -1,7 +1,7 @@
 """Visits that ask an oracle for labels, and end with a certificate or a reason."""
 
-from lltk.certifying.ledger import Mode, open_ledger
-from lltk.certifying.visits import learn, predict, run, shape_of
+from lltk.certificates.ledger import Mode, open_ledger
+from lltk.certificates.visits import learn, predict, run, shape_of
 from lltk.components.oracles import Oracle, OutOfLabels, Rows
 
 __all__ = [

@@ -10,10 +10,10 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lltk.certifying.identities import RowIndex
-from lltk.certifying.ledger import Ledger, open_ledger
-from lltk.certifying.pools import waiting
-from lltk.certifying.visits import void
+from lltk.certificates.identities import RowIndex
+from lltk.certificates.ledger import Ledger, open_ledger
+from lltk.certificates.pools import waiting
+from lltk.certificates.visits import void
 from lltk.components import MetaUpdater, Step
 from lltk.components.context import Context
 from lltk.components.questions import QuestionCertifier, QuestionPool, Turn

@@ -7,10 +7,10 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk.certifying.identities import RowIndex
-from lltk.certifying.ledger import Account, Ledger, Status, open_ledger
-from lltk.certifying.oracles import SamplerOracle, sample
-from lltk.certifying.pools import PoolOracle, PopulationOracle, waiting
+from lltk.certificates.identities import RowIndex
+from lltk.certificates.ledger import Account, Ledger, Status, open_ledger
+from lltk.certificates.oracles import SamplerOracle, sample
+from lltk.certificates.pools import PoolOracle, PopulationOracle, waiting
 from lltk.components import MetaUpdater, Step
 from lltk.components.context import Context
 from lltk.components.oracles import Oracle, OutOfLabels

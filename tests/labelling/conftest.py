@@ -1,6 +1,6 @@
 import pytest
 
-from tests.certifying.people import lines, write_lines
+from tests.labelling.people import lines, write_lines
 
 
 @pytest.fixture

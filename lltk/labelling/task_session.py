@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lltk import certifying
-from lltk.certifying.ledger import Ledger, Status
+from lltk import certificates
+from lltk.certificates.ledger import Ledger, Status
 from lltk.core.errors import LltkError
 from lltk.core.records import Result
 from lltk.core.tasks import OracleTask, Task
 from lltk.engine import Engine
+from lltk.labelling.answers import Spelling
+from lltk.labelling.collecting import collect
+from lltk.labelling.requests import RequestFile
+from lltk.labelling.session import Progress, Session, StrPath
+from lltk.labelling.table_file import TableFile
 from lltk.tables.predictions import Predictions
 from lltk.tables.table import row_numbers
 from lltk.tables.writing import write_csv
-from lltk.workflows.labelling.answers import Spelling
-from lltk.workflows.labelling.collecting import collect
-from lltk.workflows.labelling.requests import RequestFile
-from lltk.workflows.labelling.session import Progress, Session, StrPath
-from lltk.workflows.labelling.table_file import TableFile
 
 
 class LabellingSession(Session):
@@ -118,7 +118,7 @@ class LabellingSession(Session):
     def _advance(self, progress: Progress) -> Iterable[Result]:
         self._asked, self._queued = 0, set()
         tasks = map(self._tracker.arranged, progress(self.table))
-        return certifying.run(self._visit, tasks, self.engine.inspect)
+        return certificates.run(self._visit, tasks, self.engine.inspect)
 
     def _collect(self, path: Path) -> RequestFile:
         file = RequestFile(path, self._file, self._file.targets)

@@ -10,19 +10,19 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from lltk.certifying.ledger import Ledger, Mode, RequestLog
+from lltk.certificates.ledger import Ledger, Mode, RequestLog
 from lltk.components import MetaUpdater
 from lltk.core.errors import LltkError
 from lltk.core.records import Certificate, Report, Result
 from lltk.core.specs import parse_spec
 from lltk.core.tasks import Task
 from lltk.engine import Engine
+from lltk.labelling.requests import RequestFile
+from lltk.labelling.table_file import CellFile
+from lltk.labelling.tracking import Tracker
 from lltk.registry.lookup import find
 from lltk.registry.options import construct
 from lltk.state.files import locked
-from lltk.workflows.labelling.requests import RequestFile
-from lltk.workflows.labelling.table_file import CellFile
-from lltk.workflows.labelling.tracking import Tracker
 from lltk.workflows.resuming import check_outputs, opened
 
 log = logging.getLogger(__name__)

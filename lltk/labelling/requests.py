@@ -9,11 +9,11 @@ from pathlib import Path
 import polars as pl
 
 from lltk.core.errors import LltkError
+from lltk.labelling.answers import first_edit
+from lltk.labelling.table_file import CellFile
 from lltk.tables import read_cells
 from lltk.tables.words import clean_text, name_key
 from lltk.tables.writing import write_csv
-from lltk.workflows.labelling.answers import first_edit
-from lltk.workflows.labelling.table_file import CellFile
 
 log = logging.getLogger(__name__)
 

@@ -13,19 +13,19 @@ import attrs
 import numpy as np
 import polars as pl
 
-from lltk.certifying.ledger import Ledger
-from lltk.certifying.questions import BLOCKED
+from lltk.certificates.ledger import Ledger
+from lltk.certificates.questions import BLOCKED
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.records import Report
 from lltk.core.tasks import Task
 from lltk.engine import Engine
+from lltk.labelling.collecting import enter
+from lltk.labelling.session import Progress, Session, StrPath
+from lltk.labelling.sheets import SKIP, YES_OR_NO, QuestionFile, RequestSheet
 from lltk.tables.questions import SOURCE_SUFFIX
 from lltk.tables.words import boolean_words, clean_text
 from lltk.tables.writing import write_csv
-from lltk.workflows.labelling.collecting import enter
-from lltk.workflows.labelling.session import Progress, Session, StrPath
-from lltk.workflows.labelling.sheets import SKIP, YES_OR_NO, QuestionFile, RequestSheet
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from typing import Any
 import attrs
 import numpy as np
 
+from lltk.comparing.metrics import Metric, metric_of
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, cause
 from lltk.core.tasks import Task
 from lltk.engine import Engine
 from lltk.engine.trials import held_out_rows, scratch_copy
-from lltk.evaluating.metrics import Metric, metric_of
 
 
 @attrs.frozen(eq=False, kw_only=True, repr=False)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import lltk
-from lltk.workflows.labelling.requests import RequestFile
-from tests.certifying.people import LABELS, answer, finish, lines, read_lines, write_lines
+from lltk.labelling.requests import RequestFile
+from tests.labelling.people import LABELS, answer, finish, lines, read_lines, write_lines
 
 TABLE = Path("t.csv")
 PETS = [{"yes": "dog", "no": "cat"}[label] for label in LABELS]

@@ -8,7 +8,7 @@ import pytest
 
 import lltk
 from lltk.datasets.digits import digit_tasks
-from tests.certifying.people import answer_sheet, read_lines, write_lines
+from tests.labelling.people import answer_sheet, read_lines, write_lines
 from tests.vote.questions.pools import certify, holds, topics
 
 X, SIGNS = topics(rows=300, count=4, d=12)

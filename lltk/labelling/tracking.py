@@ -13,13 +13,13 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from lltk.certifying.identities import RowIndex
-from lltk.certifying.ledger import Ledger, RequestLog, RowSnapshot
+from lltk.certificates.identities import RowIndex
+from lltk.certificates.ledger import Ledger, RequestLog, RowSnapshot
 from lltk.components.oracles import Indices
 from lltk.core.arrays import Array
 from lltk.core.hashing import Hashes, hashed, mixed
 from lltk.core.tasks import Task
-from lltk.workflows.labelling.table_file import CellFile
+from lltk.labelling.table_file import CellFile
 
 log = logging.getLogger(__name__)
 

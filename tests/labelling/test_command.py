@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from lltk.core.errors import LltkError
-from lltk.workflows.labelling.answers import Spelling, first_edit
-from tests.certifying.people import LABELS, answer, finish, lines, read_lines, write_lines
+from lltk.labelling.answers import Spelling, first_edit
+from tests.labelling.people import LABELS, answer, finish, lines, read_lines, write_lines
 
 
 def test_a_full_table_needs_no_state(certify, tmp_path):

@@ -12,12 +12,12 @@ import polars as pl
 
 from lltk.core.errors import LltkError
 from lltk.engine import Engine
+from lltk.labelling.answers import Spelling
+from lltk.labelling.requests import RequestFile
+from lltk.labelling.table_file import CellFile
+from lltk.labelling.tracking import Tracker
 from lltk.tables.questions import QuestionTable, read_questions
 from lltk.tables.words import clean_text, name_key
-from lltk.workflows.labelling.answers import Spelling
-from lltk.workflows.labelling.requests import RequestFile
-from lltk.workflows.labelling.table_file import CellFile
-from lltk.workflows.labelling.tracking import Tracker
 
 SKIP = "skip"  # in a cell that needs no answer
 YES_OR_NO = Spelling({-1.0: "no", 1.0: "yes"})
