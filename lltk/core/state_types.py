@@ -25,12 +25,8 @@ BY_CLASS: dict[type, StateType] = {}
 
 
 def init_arguments(instance: Any) -> dict[str, Any]:
-    """The arguments that would build this attrs instance again.
-
-    One from an old pickle lacks the fields that were added since, which then get their defaults.
-    """
-    fields = (f for f in attrs.fields(type(instance)) if f.init and hasattr(instance, f.name))
-    return {field.alias: getattr(instance, field.name) for field in fields}
+    """The arguments that would build this attrs instance again."""
+    return {f.alias: getattr(instance, f.name) for f in attrs.fields(type(instance)) if f.init}
 
 
 def state_type(

@@ -31,6 +31,9 @@ T = TypeVar("T")
 class Storage:
     """An engine's settings, learned state and attachments."""
 
+    trusted: bool = True
+    """False if it was loaded without `trust`. No path, model or code that it names is then used."""
+
     @property
     def tasks(self) -> tuple[str, ...]:
         """The names of the tasks that it has learned from."""
@@ -113,13 +116,15 @@ class Storage:
         """
         engine = cls.__new__(cls)
         engine._adopt(read_state(Path(path), trust=trust), executor)
+        engine.trusted = trust
         return engine
 
     def __getstate__(self) -> dict[str, Any]:
-        return to_pickle(self._content())
+        return to_pickle(self._content()) | {"trusted": self.trusted}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         self._adopt(from_pickle(pickled), None)
+        self.trusted = pickled.get("trusted", True)
 
     def _content(self) -> dict[str, Any]:
         """What a state file holds. The keys are part of its format."""

@@ -1,5 +1,6 @@
 """Find components by name, among installed plugins and those registered in this process."""
 
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -39,6 +40,12 @@ def installed_packages() -> set[str]:
     installed = (plugin for plugin in plugins() if plugin.name not in _registered)
     modules = (cls.__module__ for plugin in installed for cls in plugin.components)
     return {"lltk", *(module.partition(".")[0] for module in modules)}
+
+
+def plugin_packages() -> list[str]:
+    """The top-level packages of all components, those registered in this process included."""
+    modules = (cls.__module__ for plugin in plugins() for cls in plugin.components)
+    return sorted({module.partition(".")[0] for module in modules} & sys.modules.keys())
 
 
 def offers(kind: str) -> Iterator[tuple[Plugin, type[Component]]]:

@@ -6,19 +6,20 @@ stand once, in a table, and are referred to by their place in it, so shared part
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from lltk.components import Component
-from lltk.components.base import require_trust
 from lltk.core.errors import LltkError
 from lltk.core.foreign import Foreign
-from lltk.core.state_types import BY_CLASS, BY_NAME, init_arguments
+from lltk.core.nodes import Node
+from lltk.core.state_types import BY_CLASS, init_arguments
 from lltk.registry.loading import KINDS
-from lltk.registry.lookup import find, installed_packages, offers, plugins
+from lltk.registry.lookup import installed_packages, offers, plugins
+from lltk.state.upgrading import FORMAT, construct, only_scalars, upgrade
 
-_ARRAY_KINDS = "biufUS"  # booleans, numbers and text: nothing that holds a Python object
+_ARRAY_KINDS = "biufmMUS"  # booleans, numbers, times and text: nothing that holds a Python object
 
 
 def encode(
@@ -37,17 +38,22 @@ def encode(
 
 def decode(
     document: dict[str, Any],
-    data: memoryview,
-    foreign: list[Any] | None = None,
+    data: BinaryIO,
+    format: int,
     *,
+    foreign: Sequence[Any] = (),
     models: Sequence[Any] = (),
 ) -> Any:
-    """The value that `encode` was given."""
+    """The value that `encode` was given, with each array read straight from `data`.
+
+    A document of an older `format` is decoded into plain nodes, and goes through the migrations.
+    """
     plugins()  # importing the plugins declares their types
-    reader = _Reader(data, foreign, models)
+    reader = _Reader(data, foreign, models, old=format < FORMAT)
     for entry in document["table"]:
         reader.table.append(reader.entry(entry))
-    return reader.value(document["root"])
+    root = reader.value(document["root"])
+    return upgrade(root, format, reader.owners) if format < FORMAT else root
 
 
 class _Writer:
@@ -67,10 +73,10 @@ class _Writer:
         if isinstance(value, np.bool_ | np.number | np.str_):
             return self.value(value.item())
         if kind is list:
-            return [self.value(item) for item in value]
+            return value.copy() if only_scalars(value) else [self.value(item) for item in value]
         if kind is dict:
-            if all(type(key) is str for key in value):
-                return {"dict": {key: self.value(item) for key, item in value.items()}}
+            if {str}.issuperset(map(type, value)):
+                return {"dict": dict(zip(value, self.value(list(value.values())), strict=True))}
             return {"pairs": [[self.value(key), self.value(item)] for key, item in value.items()]}
         if kind is Foreign and (self._models is None or value.model is None):
             return self.value(value.model)
@@ -82,10 +88,10 @@ class _Writer:
 
     def _entry(self, value: Any) -> dict[str, Any]:
         if type(value) is tuple:
-            return {"tuple": [self.value(item) for item in value]}
+            return {"tuple": self.value(list(value))}
         if type(value) is np.ndarray and value.dtype.kind in _ARRAY_KINDS:
-            order: Any = "F" if value.flags.fnc else "C"
-            self.buffers.append(value.ravel(order).view(np.uint8).data)
+            order = "F" if value.flags.fnc else "C"
+            self.buffers.append(_bytes_of(value, order))
             return {"array": value.dtype.str, "shape": value.shape, "order": order}
         if type(value) is Foreign and self._models is not None:
             self._models.append(value.model)
@@ -126,20 +132,22 @@ class _Writer:
 
 
 class _Reader:
-    def __init__(self, data: memoryview, foreign: list[Any] | None, models: Sequence[Any]) -> None:
-        self._foreign, self._models = foreign, models
+    def __init__(
+        self, data: BinaryIO, foreign: Sequence[Any], models: Sequence[Any], *, old: bool
+    ) -> None:
+        self._data, self._foreign, self._models, self._old = data, foreign, models, old
         self.table: list[Any] = []
-        self._data, self._offset = data, 0
+        self.owners: dict[str, str] = {}
 
     def value(self, node: Any) -> Any:
         if type(node) is list:
-            return [self.value(item) for item in node]
+            return node if only_scalars(node) else [self.value(item) for item in node]
         if type(node) is not dict:
             return node
         if "at" in node:
             return self.table[node["at"]]
         if "dict" in node:
-            return {key: self.value(item) for key, item in node["dict"].items()}
+            return dict(zip(node["dict"], self.value(list(node["dict"].values())), strict=True))
         if "pairs" in node:
             return {self.value(key): self.value(item) for key, item in node["pairs"]}
         return float(node["float"])
@@ -149,30 +157,26 @@ class _Reader:
             return tuple(self.value(entry["tuple"]))
         if "array" in entry:
             return self._array(np.dtype(entry["array"]), entry["shape"], entry["order"])
-        if "foreign" in entry and self._foreign is not None:
+        if "foreign" in entry:
             return self._foreign[entry["foreign"]]
         if "model" in entry:
             return self._models[entry["model"]]
         if "component" in entry:
-            return self._component(entry)
-        if entry["type"] not in BY_NAME:
-            raise LltkError(f"it needs the plugin that declares {entry['type']!r}. Install that")
-        return BY_NAME[entry["type"]].restore(self.value(entry["fields"]))
+            name, fields = f"{entry['component']}:{entry['name']}", self.value(entry["options"])
+            self.owners[name] = entry["plugin"]
+        else:
+            name, fields = entry["type"], self.value(entry["fields"])
+        return Node(name, fields) if self._old else construct(name, fields, self.owners.get(name))
 
     def _array(self, dtype: np.dtype[Any], shape: list[int], order: Any) -> Any:
         if dtype.kind not in _ARRAY_KINDS:
             raise ValueError(f"an array of type {dtype}")
-        flat = np.frombuffer(self._data, dtype, math.prod(shape), self._offset)
-        self._offset += flat.nbytes
-        return flat.reshape(shape, order=order).copy(order)
+        array = np.empty(shape, dtype, order)
+        if self._data.readinto(_bytes_of(array, order)) != array.nbytes:  # type: ignore[attr-defined]
+            raise ValueError("an array is cut short")
+        return array
 
-    def _component(self, entry: dict[str, Any]) -> Component:
-        kind, name = entry["component"], entry["name"]
-        title = f"the {KINDS[kind].title} {name!r}"
-        if not any(cls.name == name for _, cls in offers(kind)):
-            raise LltkError(f"it needs {title} of the plugin {entry['plugin']}, which is missing")
-        cls = find(kind, name)
-        if not cls.saveable and self._foreign is None:
-            raise LltkError(f"it names {title}, which is never built from a file")
-        require_trust(cls, options := self.value(entry["options"]))
-        return cls(**options)
+
+def _bytes_of(array: Any, order: str) -> memoryview:
+    """An array's own memory, or a copy if its items are not side by side."""
+    return memoryview(array.ravel(order).view(np.uint8))

@@ -7,19 +7,23 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from lltk.core.atomic import replacing
 from lltk.core.errors import LltkError, cause
 from lltk.core.foreign import reading
 from lltk.state.archives import pack, unpack
 from lltk.state.codec import decode, encode
+from lltk.state.upgrading import FORMAT, require_known
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 _HEADER = re.compile(rb"lltk state, format (\d{1,9})\n")
+_LONGEST_HEADER = 64
+_BLOCK = 2**20  # bytes that are hashed at a time
+_INVALID = AttributeError, LookupError, MemoryError, RecursionError, TypeError, ValueError
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _noted: set[Path] = set()  # the files whose need for trust is known
 
@@ -64,34 +68,45 @@ def read_state(path: Path, *, trust: bool = False) -> Any:
     if not isinstance(trust, bool):
         raise LltkError(f"trust must be True or False, not {trust!r}.")
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file, reading(trust=trust):
+            return _read(file if file.seekable() else BytesIO(file.read()), path)
     except OSError as error:
         raise LltkError(f"Cannot read {path}: {error.strerror}.") from None
-    header = _HEADER.match(data)
-    if not header:
-        raise LltkError(f"{path} is not an lltk state file, or its start is damaged.")
-    if int(header[1]) > FORMAT:
-        raise LltkError(
-            f"{path} has format {int(header[1])}, newer than this lltk's format {FORMAT}. "
-            "Upgrade lltk to open it."
-        )
-    body = memoryview(data)[:-_DIGEST_SIZE]
-    if hashlib.sha256(body).digest() != data[-_DIGEST_SIZE:]:
-        raise LltkError(f"{path} is damaged: its checksum does not match. Restore it from a copy.")
-    try:
-        end = data.index(b"\n", header.end())
-        document, models = json.loads(data[header.end() : end]), []
-        with reading(trust=trust):
-            if "archive" in document:
-                archive = document["archive"]
-                models = unpack(archive["pickled"], bytes(body[-archive["size"] :]))
-                if archive["pickled"]:
-                    _noted.add(path)
-            return decode(document, body[end + 1 :], models=models)
     except LltkError as error:
-        raise LltkError(f"Cannot open {path}: {error}.") from None
-    except (LookupError, TypeError, ValueError, RecursionError) as error:
-        raise LltkError(f"Cannot open {path}: its content is not valid ({cause(error)}).") from None
+        raise LltkError(f"Cannot open {path}: {str(error).rstrip('.')}.") from None
+    except _INVALID as error:
+        raise LltkError(
+            f"Cannot open {path}: its content is not valid ({cause(error)})."
+        ) from error
+
+
+def _read(file: BinaryIO, path: Path) -> Any:
+    header = _HEADER.match(file.readline(_LONGEST_HEADER))
+    if not header:
+        raise LltkError("it is not an lltk state file, or its start is damaged")
+    require_known(format := int(header[1]))
+    end = file.seek(0, os.SEEK_END) - _DIGEST_SIZE
+    if _checksum(file, end) != file.read():
+        raise LltkError("it is damaged: its checksum does not match. Restore it from a copy")
+    file.seek(header.end())
+    document, models = json.loads(file.readline()), []
+    if archive := document.get("archive"):
+        arrays = file.tell()
+        file.seek(end - archive["size"])
+        models = unpack(archive["pickled"], file.read(archive["size"]))
+        if archive["pickled"]:
+            _noted.add(path)
+        file.seek(arrays)
+    return decode(document, file, format, models=models)
+
+
+def _checksum(file: BinaryIO, size: int) -> bytes:
+    """The SHA-256 of a file's first `size` bytes."""
+    file.seek(0)
+    digest = hashlib.sha256()
+    for start in range(0, size, _BLOCK):
+        digest.update(file.read(min(_BLOCK, size - start)))
+    return digest.digest()
 
 
 @contextmanager

@@ -43,9 +43,7 @@ class SavedModel:
 
 def fields(state: Any, foreign: str) -> dict[str, Any]:
     """An attrs object's fields for a state file, with the model in the field `foreign` marked."""
-    own = {
-        f.name: getattr(state, f.name) for f in attrs.fields(type(state)) if hasattr(state, f.name)
-    }
+    own = attrs.asdict(state, recurse=False)
     return own | {foreign: Foreign(own[foreign])}
 
 

@@ -5,8 +5,6 @@ import json
 import pickle
 import subprocess
 import sys
-from importlib import import_module
-from importlib.resources import files
 from io import BytesIO
 from pathlib import Path
 
@@ -47,11 +45,46 @@ def test_a_fresh_process_opens_one_with_pickle_alone():
     assert subprocess.check_output(command, text=True).strip() == "('s0', 's1', 's2')"
 
 
-def test_every_old_name_has_a_successor():
-    released("default")
-    listed = json.loads((files("lltk.state") / "first_release.json").read_text())
-    for module, names in listed.items():
-        assert all(callable(getattr(import_module(module), name)) for name in names)
+RETIRED = """
+import gzip, pickle, sys, attrs, lltk
+from lltk.core.nodes import MIGRATIONS, migration
+from lltk.core.state_types import BY_NAME
+from lltk.registry.lookup import plugins
+from lltk.state import old_pickles
+
+plugins()
+for module, names in old_pickles._old_names().items():
+    for name, saved in names.items():
+        if saved == "lltk.Column" and module in sys.modules:
+            vars(sys.modules[module]).pop(name, None)
+        if saved == "lltk.Settings":  # a class of that name, with other fields
+            changed = attrs.make_class(name, [], slots=True)
+            BY_NAME[saved] = attrs.evolve(BY_NAME[saved], cls=changed)
+del BY_NAME["lltk.Column"]
+
+@migration("lltk.Engine", to_format=2)
+def show(node, root):
+    found = []
+    walk = old_pickles.Walk(lambda node: (found.append(node), walk(node.fields)))
+    walk(root)
+    print(root["settings"]["seed"], *sorted({n["name"] for n in found if n.type == "lltk.Column"}))
+    sys.exit()
+
+MIGRATIONS[2, "lltk.Engine"].reverse()
+pickle.load(gzip.open(sys.argv[1]))
+"""
+
+
+def test_an_old_pickle_needs_none_of_its_classes():
+    command = [sys.executable, "-c", RETIRED, FOLDER / "default.pickle.gz"]
+    shown = subprocess.check_output(command, text=True).split()
+    assert shown == ["0", *sorted(ROWS.drop("shop").columns)]
+
+
+def test_a_pickle_of_a_later_version_is_refused():
+    pickled = lltk.Engine().__getstate__() | {"format": 99}
+    with pytest.raises(lltk.LltkError, match="format 99, newer"):
+        lltk.Engine().__setstate__(pickled)
 
 
 def test_a_new_pickle_names_no_class_of_ours_but_the_engine():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import lltk
-from lltk.state.files import FORMAT
+from lltk.state.upgrading import FORMAT
 from tests.core.released import contents, oracle, respond
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -18,8 +18,8 @@ FILES = {
 }
 
 
-def test_every_format_has_its_files():
-    assert {name.split("/")[0] for name in FILES} >= {f"format-{n + 1}" for n in range(FORMAT)}
+def test_every_earlier_format_has_its_files():
+    assert {name.split("/")[0] for name in FILES} >= {f"format-{n}" for n in range(1, FORMAT)}
 
 
 @pytest.mark.parametrize("name", FILES)

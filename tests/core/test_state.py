@@ -10,6 +10,7 @@ import pytest
 
 import lltk
 from lltk.state.files import locked, read_state, write_state
+from lltk.state.upgrading import FORMAT
 from tests.streams import built_in, read_shops, related_tasks, shop_table
 
 RESUME = """
@@ -106,7 +107,7 @@ def resealed(data, old, new):
         (lambda data: b"", "not an lltk state file"),
         (lambda data: data[:-100], "damaged"),
         (lambda data: data[:-40] + bytes([data[-40] ^ 1]) + data[-39:], "damaged"),
-        (lambda data: data.replace(b"format 1", b"format 99"), "format 99, newer"),
+        (lambda data: data.replace(b"format %d" % FORMAT, b"format 99"), "format 99, newer"),
         (lambda data: resealed(data, b'"bayes"', b'"gone"'), "'gone' of the plugin lltk_basics"),
         (lambda data: resealed(data, b"lltk_basics.Posterior", b"os.system"), "needs the plugin"),
         (lambda data: resealed(data, b'"bayes"', b'"sklearn"'), "not valid"),
