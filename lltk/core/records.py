@@ -158,6 +158,14 @@ class Record:
             found.append(own[key] if key in own else visit.facts[key])
         return found
 
+    def certified_rows(self) -> str:
+        """The rows that the certificates are about, in words. With none, it raises `UnmetNeed`."""
+        ends = (visit.certificate for visit in self.visits if visit.certificate and visit.certified)
+        scopes = dict.fromkeys(end.scope or "the rows that its claim names" for end in ends)
+        if not scopes:
+            raise UnmetNeed("No task is certified.")
+        return " or ".join(scopes)
+
 
 @attrs.frozen(kw_only=True)
 class Guarantee:

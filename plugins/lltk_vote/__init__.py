@@ -14,19 +14,15 @@ from lltk_vote.diversity import distance_to_votes, effective_dimension, separati
 from lltk_vote.fitting import fewest_errors, fit_vote
 from lltk_vote.grounds import Erm, Halfspaces, Stumps
 from lltk_vote.networks import Network, network
-from lltk_vote.sequential import KernelLogistic, Logistic, SequentialError, VoteSequential
 from lltk_vote.vote import Vote
 
 __all__ = [
     "Erm",
     "Halfspaces",
-    "KernelLogistic",
     "LabelPlan",
-    "Logistic",
     "Network",
     "Stumps",
     "Vote",
-    "VoteSequential",
     "deviation",
     "distance_to_votes",
     "effective_dimension",
@@ -48,14 +44,14 @@ def lltk_ground_classes() -> list[type[lltk.GroundClass]]:
 
 @lltk.hookimpl
 def lltk_learners() -> list[type[lltk.Learner]]:
-    return [Erm, Logistic, KernelLogistic]
+    return [Erm]
 
 
 @lltk.hookimpl
 def lltk_meta_updaters() -> list[type[lltk.MetaUpdater]]:
-    return [Vote, VoteSequential]
+    return [Vote]
 
 
 @lltk.hookimpl
 def lltk_bounds() -> list[type[lltk.Bound]]:
-    return [VoteError, VoteCapacity, VoteLabels, IsolationLabels, SequentialError]
+    return [VoteError, VoteCapacity, VoteLabels, IsolationLabels]

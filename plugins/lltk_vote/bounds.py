@@ -1,4 +1,4 @@
-"""What Theorems 1 to 3, equation (5) and Ville's inequality say of a run."""
+"""What Theorems 1 to 3 and equation (5) say of a run."""
 
 from typing import Protocol, runtime_checkable
 
@@ -32,7 +32,7 @@ class VoteError(_VoteBound):
 
     def evaluate(self, record: Record, ctx: Context) -> Guarantee:
         return Guarantee(
-            quantity=_error_quantity(record),
+            quantity=f"largest error of a certified task, on {record.certified_rows()}",
             value=max(visit.facts["error_bound"] for visit in record.visits if visit.certified),
             assumptions=(
                 "Each task's training rows are independent draws from those.",
@@ -84,35 +84,6 @@ class IsolationLabels(_VoteBound):
             quantity="labels to learn each task alone, to the same epsilon and delta",
             assumptions=("Each task's labels come from a member of the ground class.",),
         )
-
-
-@attrs.frozen
-class SequentialError(Bound):
-    """The error of every task that a sequential test certified (Ville's inequality)."""
-
-    name = "sequential-error"
-    example_runs = ({"meta": "vote-sequential:epsilon=0.3"},)
-
-    def evaluate(self, record: Record, ctx: Context) -> Guarantee:
-        untested = f"{ctx.meta.name} does not certify tasks by a sequential test."
-        epsilon, delta = record.facts("tested_at", untested)[0]
-        return Guarantee(
-            value=epsilon,
-            quantity=_error_quantity(record, record.visits[0].facts.get("measure", "error")),
-            assumptions=(
-                f"The tests were not unlucky, which has probability at least {1 - delta:.12g}.",
-                "Test rows are random draws of those, labelled blind to the predictions.",
-            ),
-        )
-
-
-def _error_quantity(record: Record, measure: str = "error") -> str:
-    """What a bound on the certified tasks' errors is about, with the rows that it covers."""
-    ended = (visit.certificate for visit in record.visits if visit.certificate and visit.certified)
-    scopes = dict.fromkeys(end.scope or "the rows that its claim names" for end in ended)
-    if not scopes:
-        raise UnmetNeed("No task is certified.")
-    return f"largest {measure} of a certified task, on {' or '.join(scopes)}"
 
 
 def _bases(record: Record) -> int:

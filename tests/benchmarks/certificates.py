@@ -21,9 +21,9 @@ import polars as pl
 import lltk
 from lltk.cli import application
 from lltk.datasets.digits import digit_tasks
-from lltk_vote.sequential.wealth import SequentialTest
+from lltk_certify.wealth import SequentialTest
+from tests.certify.streams.streams import TRAPS, audit, chance_of_passing, stream
 from tests.labelling.people import answer
-from tests.vote.sequential.streams import TRAPS, audit, chance_of_passing, stream
 from tests.vote.tables import KINDS, SETTINGS
 from tests.vote.tables import audit as audit_table
 

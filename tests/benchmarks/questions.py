@@ -17,8 +17,8 @@ import polars as pl
 
 import lltk
 from lltk.datasets.digits import digit_tasks
+from tests.certify.questions.pools import at_the_boundary, certify, holds
 from tests.labelling.people import answer_sheet
-from tests.vote.questions.pools import at_the_boundary, certify, holds
 
 DELTA = 0.05
 CLAIMS = {

@@ -8,8 +8,8 @@ import pytest
 
 import lltk
 from lltk.datasets.digits import digit_tasks
+from tests.certify.questions.pools import certify, holds, topics
 from tests.labelling.people import answer_sheet, read_lines, write_lines
-from tests.vote.questions.pools import certify, holds, topics
 
 X, SIGNS = topics(rows=300, count=4, d=12)
 TRUTH = {name: np.where(y > 0, "yes", "no").tolist() for name, y in SIGNS.items()}

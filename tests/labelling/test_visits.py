@@ -5,7 +5,7 @@ import pytest
 
 import lltk
 from lltk.datasets.digits import digit_tasks
-from tests.vote.sequential.streams import gaussian_task, halfspace
+from tests.certify.streams.streams import gaussian_task, halfspace
 
 X = np.random.default_rng(0).standard_normal((600, 3))
 Y = lltk.sign(X[:, 0])

@@ -10,7 +10,7 @@ import pytest
 
 import lltk
 from lltk.reports import write_html
-from tests.vote.sequential.streams import gaussian_task, halfspace
+from tests.certify.streams.streams import gaussian_task, halfspace
 from tests.vote.tables import KINDS, SETTINGS, Source, audit
 
 SEQUENTIAL = "vote-sequential:epsilon=0.04,delta=0.01,horizon=2"

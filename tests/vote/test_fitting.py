@@ -1,3 +1,4 @@
+import sys
 from itertools import product
 
 import numpy as np
@@ -191,3 +192,9 @@ def test_a_solver_that_fails_proves_nothing(monkeypatch, status):
     failed = getattr(highspy.HighsModelStatus, status)
     monkeypatch.setattr(highspy.Highs, "getModelStatus", lambda _: failed)
     assert fit_vote(signs, parity)[1] == lltk.Bracket(0, 1)
+
+
+def test_without_highspy_the_message_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "highspy", None)
+    with pytest.raises(lltk.UnmetNeed, match=r"lltk-lifelong\[exact\]"):
+        fewest_errors([[1, 0], [1, 1], [1, 2]], [1, -1, 1])

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk import Array
+from lltk import Array, UnmetNeed
 from lltk_vote.fitting.heuristic import MergedRows, column_sizes
 
 _ROUNDS = 200  # the most times that rows join the linear program
@@ -140,7 +140,13 @@ def _try_corners(sample: MergedRows) -> tuple[Array, float]:
 
 def _new_program(costs: Array, lower: Array, upper: Array, **options: float | str) -> Any:
     """A HiGHS program that minimises costs·v with v within these limits, and has no constraints."""
-    import highspy
+    try:
+        import highspy
+    except ImportError:
+        raise UnmetNeed(
+            "Exact fits of halfspaces and votes need highspy: pip install 'lltk-lifelong[exact]'. "
+            "The meta-updater vote-sequential works without it."
+        ) from None
 
     highs = highspy.Highs()
     for option, value in {"output_flag": False, **options}.items():

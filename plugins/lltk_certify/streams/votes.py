@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from lltk import Array, Context, LltkError, Predictor, sign, state_type
-from lltk_vote.sequential.logistic import newton, penalised_loss
+from lltk_certify.logistic import newton, penalised_loss
 
 _SHARPNESS = {"signs": 6.0, "soft": 8.0, "raw": 15.0}
 """The kinds of vote, and the size of score that each one's prior expects.

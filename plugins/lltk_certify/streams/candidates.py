@@ -10,7 +10,7 @@ import scipy
 from numpy.typing import NDArray
 
 from lltk import Array, Context, sign
-from lltk_vote.sequential.votes import Classifier, Voter, fit_votes
+from lltk_certify.streams.votes import Classifier, Voter, fit_votes
 
 FIRST_ROWS = 12  # the random rows that every search begins with
 _EARLIER_EFFORT = 0.8  # a base is compared with its fit at this share of the effort,

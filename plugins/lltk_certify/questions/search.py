@@ -11,12 +11,12 @@ import numpy as np
 import scipy
 
 from lltk import Array, Certificate, Context, QuestionPool, Turn, state_type
-from lltk_vote.sequential.questions import trials, votes
-from lltk_vote.sequential.questions.claims import Claim, Indices, Mask, delivered
-from lltk_vote.sequential.questions.features import shared_features
-from lltk_vote.sequential.questions.plans import Plan, QuestionOutlook
-from lltk_vote.sequential.questions.trials import PoolTrial
-from lltk_vote.sequential.wealth import recycled_level
+from lltk_certify.questions import trials, votes
+from lltk_certify.questions.claims import Claim, Indices, Mask, delivered
+from lltk_certify.questions.features import shared_features
+from lltk_certify.questions.plans import Plan, QuestionOutlook
+from lltk_certify.questions.trials import PoolTrial
+from lltk_certify.wealth import recycled_level
 
 _FEWEST_LABELS = 30  # before a first test
 _SMALLEST_BATCH = 8

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from lltk import Array
-from lltk_vote.sequential.questions.claims import (
+from lltk_certify.questions.claims import (
     Claim,
     ErrorClaim,
     Indices,
@@ -15,7 +15,7 @@ from lltk_vote.sequential.questions.claims import (
     RetrievalClaim,
     delivered,
 )
-from lltk_vote.sequential.wealth import expected_draws
+from lltk_certify.wealth import expected_draws
 
 _LEARNING_EXPONENT = 1.2  # the errors are taken to fall as the labels to this power
 _MOST_UNCERTIFIED = 0.25  # expected errors of a kind that no claim limits, for each yes

@@ -14,9 +14,9 @@ import attrs
 import numpy as np
 
 from lltk import Array, QuestionPool, state_type
-from lltk_vote.sequential.questions.claims import Claim, Indices, Mask, delivered
-from lltk_vote.sequential.questions.plans import Plan
-from lltk_vote.sequential.wealth import SequentialTest, recycled_level
+from lltk_certify.questions.claims import Claim, Indices, Mask, delivered
+from lltk_certify.questions.plans import Plan
+from lltk_certify.wealth import SequentialTest, recycled_level
 
 _PATIENCE = 4.0  # a test may take this many times as long as was expected
 _FEWEST_DRAWS = 6  # in one round

@@ -18,12 +18,12 @@ from lltk import (
     Step,
     Turn,
 )
-from lltk_vote.grounds import CLASS_LOSSES
-from lltk_vote.sequential.candidates import CandidateFitter
-from lltk_vote.sequential.questions.claims import ErrorClaim, RetrievalClaim
-from lltk_vote.sequential.questions.search import rounds
-from lltk_vote.sequential.search import ClassifierSearch, GaveUp, SearchState
-from lltk_vote.sequential.votes import Voter
+from lltk_certify.logistic import CLASS_LOSSES
+from lltk_certify.questions.claims import ErrorClaim, RetrievalClaim
+from lltk_certify.questions.search import rounds
+from lltk_certify.streams.candidates import CandidateFitter
+from lltk_certify.streams.search import ClassifierSearch, GaveUp, SearchState
+from lltk_certify.streams.votes import Voter
 
 _USUAL_PLAN = 20  # tasks, where neither a horizon nor a plan is given
 _PLANNED_SHARE = 0.8  # of δ; the rest lasts for any number of later tasks

@@ -8,12 +8,12 @@ import pytest
 
 import lltk
 from lltk.core.trial_log import TrialLog
-from lltk_vote.sequential.questions import trials, votes
-from lltk_vote.sequential.questions.claims import ErrorClaim, RetrievalClaim, delivered
-from lltk_vote.sequential.questions.features import shared_features
-from lltk_vote.sequential.questions.plans import Plan
-from lltk_vote.sequential.wealth import SequentialTest, recycled_level
-from tests.vote.questions.pools import at_the_boundary, certify, holds, topics
+from lltk_certify.questions import trials, votes
+from lltk_certify.questions.claims import ErrorClaim, RetrievalClaim, delivered
+from lltk_certify.questions.features import shared_features
+from lltk_certify.questions.plans import Plan
+from lltk_certify.wealth import SequentialTest, recycled_level
+from tests.certify.questions.pools import at_the_boundary, certify, holds, topics
 
 ROWS, DELTA, CLAIM = 400, 0.05, ErrorClaim(0.1)
 ALL_NO = Plan(0, np.zeros(ROWS, bool), draws=(1000.0,))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import lltk
-from tests.vote.sequential.streams import TRAPS, audit, gaussian_task, halfspace, stream
+from tests.certify.streams.streams import TRAPS, audit, gaussian_task, halfspace, stream
 
 FRESH = np.random.default_rng(99).standard_normal((4000, 20))
 

@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 from lltk import Array, Context, LltkError, OnlineLearner, Representation
-from lltk_vote.sequential.questions.claims import Indices
+from lltk_certify.questions.claims import Indices
 
 _SHARPNESS = 6.0  # the size of score that a prior of N(0, I) expects from the features or a voter
 _HINT_SLOPE, _HINT_LEVEL = 4.0, -7.5  # the first log-odds, by a row's standardised hint

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from lltk_vote.sequential.wealth import SequentialTest
-from tests.vote.sequential.streams import chance_of_passing
+from lltk_certify.wealth import SequentialTest
+from tests.certify.streams.streams import chance_of_passing
 
 
 @pytest.mark.parametrize("epsilon", [0.05, 0.1, 0.4])

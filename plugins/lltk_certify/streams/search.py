@@ -13,9 +13,9 @@ import attrs
 import numpy as np
 
 from lltk import Oracle, OutOfLabels, Rows, Waiting, sign, state_type
-from lltk_vote.sequential.candidates import FIRST_ROWS, CandidateFit, CandidateFitter, LabelledRows
-from lltk_vote.sequential.votes import Classifier, Voter
-from lltk_vote.sequential.wealth import FEWEST_ASKED, SequentialTest, recycled_level
+from lltk_certify.streams.candidates import FIRST_ROWS, CandidateFit, CandidateFitter, LabelledRows
+from lltk_certify.streams.votes import Classifier, Voter
+from lltk_certify.wealth import FEWEST_ASKED, SequentialTest, recycled_level
 
 # Buying labels. A batch has a least size, and grows by a share of the effort so far.
 _BATCH, _PERSON_BATCH = (6, 0.25), (FEWEST_ASKED, 0.5)

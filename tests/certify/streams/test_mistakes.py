@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import lltk
+from tests.certify.streams.streams import gaussian_task, halfspace
 from tests.labelling.people import answer, read_lines, write_lines
-from tests.vote.sequential.streams import gaussian_task, halfspace
 
 ROWS = np.random.default_rng(0).standard_normal((500, 2))
 

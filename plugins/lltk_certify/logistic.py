@@ -1,12 +1,15 @@
 """Two batch classifiers that waste few labels on separable classes: linear, and with a kernel."""
 
+from typing import Any
+
 import attrs
 import numpy as np
+import scipy
 from attrs.validators import ge, gt, optional
 
 from lltk import Array, BatchLearner, Context, UnmetNeed
-from lltk_vote.fitting.heuristic import lbfgs
-from lltk_vote.grounds import CLASS_LOSSES
+
+CLASS_LOSSES = ("zero-one", "logistic", "hinge")
 
 _NEWTON_WIDTH = 64  # beyond this many columns, forming the Hessian costs more than it saves
 _INTERCEPT = 0.3  # its prior's spread, as a share of that of the other terms together
@@ -112,6 +115,19 @@ def newton(signed: Array) -> tuple[Array, Array]:
     return theta, hessian
 
 
+def _quasi_newton(signed: Array) -> Array:
+    """The same θ by L-BFGS, in units that make the Hessian's diagonal about 1."""
+    sizes: Array = np.sqrt(1 + np.einsum("ij,ij->j", signed, signed) / 16)
+
+    def objective(scaled: Array) -> tuple[float, Array]:
+        loss, wrong = penalised_loss(theta := scaled / sizes, signed)
+        return loss, (theta - wrong @ signed) / sizes
+
+    limits: Any = {"maxiter": 200, "ftol": 1e-5}
+    fit = scipy.optimize.minimize(objective, 0 * sizes, jac=True, method="L-BFGS-B", options=limits)
+    return fit.x / sizes
+
+
 def _sharpness(Z: Array, ctx: Context) -> float:
     """The default that `Logistic` documents."""
     return max(20.0, 2.7 * Z.shape[1] ** 0.5) if ctx.loss.name == "zero-one" else 1.5
@@ -121,13 +137,7 @@ def _most_probable(features: Array, y: Array, sharpness: float) -> Array:
     """The posterior's mode, as weights and then an intercept, for rows of about unit length."""
     signed = np.column_stack([features, np.full(len(y), _INTERCEPT)])
     signed *= sharpness * y[:, None]
-    if features.shape[1] <= _NEWTON_WIDTH:
-        theta = newton(signed)[0]
-    else:  # the same θ, in units that make the Hessian's diagonal about 1
-        sizes = np.sqrt(1 + np.einsum("ij,ij->j", signed, signed) / 16)
-        theta = lbfgs(
-            signed, np.ones(len(y)), 1.0, sizes**-2, sizes, {"maxiter": 200, "ftol": 1e-5}
-        )
+    theta = newton(signed)[0] if features.shape[1] <= _NEWTON_WIDTH else _quasi_newton(signed)
     theta[-1] *= _INTERCEPT
     return theta * sharpness
 

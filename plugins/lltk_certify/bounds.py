@@ -1,0 +1,26 @@
+"""What Ville's inequality says of a run."""
+
+import attrs
+
+from lltk import Bound, Context, Guarantee, Record
+
+
+@attrs.frozen
+class SequentialError(Bound):
+    """The error of every task that a sequential test certified (Ville's inequality)."""
+
+    name = "sequential-error"
+    example_runs = ({"meta": "vote-sequential:epsilon=0.3"},)
+
+    def evaluate(self, record: Record, ctx: Context) -> Guarantee:
+        untested = f"{ctx.meta.name} does not certify tasks by a sequential test."
+        epsilon, delta = record.facts("tested_at", untested)[0]
+        measure = record.visits[0].facts.get("measure", "error")
+        return Guarantee(
+            value=epsilon,
+            quantity=f"largest {measure} of a certified task, on {record.certified_rows()}",
+            assumptions=(
+                f"The tests were not unlucky, which has probability at least {1 - delta:.12g}.",
+                "Test rows are random draws of those, labelled blind to the predictions.",
+            ),
+        )
