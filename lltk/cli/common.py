@@ -10,7 +10,7 @@ from rich.console import Console
 from lltk.core.errors import LltkError
 
 TableArgument = Annotated[
-    Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Parquet or xlsx file.")
+    Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, JSON, Parquet or xlsx file.")
 ]
 TaskOption = Annotated[
     list[str],

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from lltk.cli import common
+from lltk.cli.terminal import print_csv
 from lltk.engine import Engine
 from lltk.workflows.resuming import check_outputs
 
@@ -32,4 +33,7 @@ def predict(
         encoding=encoding,
         skip_missing_task=skip_missing_task,
     )
-    write_csv(predictions, frame.to_dict())
+    if predictions:
+        write_csv(predictions, frame.to_dict())
+    else:
+        print_csv(frame.to_dict())

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import shlex
 import signal
+import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lltk.cli.common import console, tell
 from lltk.core.periods import Panel
@@ -50,6 +51,18 @@ def print_table(
         line = f"  {role:<9}{', '.join(names[:_NAMES_SHOWN])}{more}: {description}"
         screen.print(printable(line), soft_wrap=True)
     screen.print()
+
+
+def print_csv(columns: Mapping[str, Iterable[Any]]) -> None:
+    """Print a table: with its control characters spelt out on a terminal, and else as UTF-8."""
+    from lltk.tables.writing import csv_blocks
+
+    sys.stdout.flush()
+    for text in csv_blocks(columns):
+        if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
+            sys.stdout.write("\n".join(map(printable, text.split("\n"))))
+        else:
+            sys.stdout.buffer.write(text.encode())
 
 
 def tracked(tasks: Collection[T], doing: str = "Learning", noun: str = "tasks") -> Iterator[T]:

@@ -4,6 +4,7 @@ from typing import Literal
 
 import attrs
 
+from lltk.core.foreign import is_untrusted
 from lltk.core.state_types import state_type
 
 EMPTY = "empty"  # the notation of a column that had no value to show its kind
@@ -15,6 +16,34 @@ Level = str | float
 """One of many classes: a word, or a number."""
 
 
+@state_type(
+    "lltk.TextModel",
+    dump=lambda model: attrs.asdict(model, filter=lambda field, _: field.name != "trusted"),
+    restore=lambda fields: TextModel(**{**fields, "trusted": not is_untrusted()}),
+)
+@attrs.frozen
+class TextModel:
+    """The sentence model that embeds a column of texts. All but its name are "" until it is opened.
+
+    Attributes
+    ----------
+    name, revision
+        A folder, or a name on the Hugging Face hub and the commit there.
+    digest
+        A hash of its files.
+    pooling
+        How the vectors of a text's tokens become one.
+    trusted
+        False if the name comes from a state file that was opened without trust. It is not saved.
+    """
+
+    name: str
+    revision: str = ""
+    digest: str = ""
+    pooling: str = ""
+    trusted: bool = True
+
+
 @state_type("lltk.Column")
 @attrs.frozen
 class Column:
@@ -24,8 +53,7 @@ class Column:
     `notation` is how the file wrote numbers or dates. It settles a later file that is ambiguous.
     `unit` is the unit, currency or percent sign of its numbers, which later files must keep. It is
     "" for bare numbers, and None if it is not known. `vector` names the table's column of vectors
-    of which this is a coordinate, if it is one. If those are embedded texts, `model` is the
-    sentence model's name and, after an @, a hash of its files.
+    of which this is a coordinate, if it is one. If those are embedded texts, `model` embeds them.
     """
 
     name: str
@@ -35,7 +63,7 @@ class Column:
     notation: str = attrs.field(default="", eq=False)
     unit: str | None = attrs.field(default=None, eq=False)
     vector: str = ""
-    model: str = attrs.field(default="", eq=False)
+    model: TextModel | None = attrs.field(default=None, eq=False)
 
 
 @state_type("lltk.Target")
@@ -46,7 +74,8 @@ class Target:
     `classes` holds the lesser and the greater value of a two-class target. Where the table
     spells them in words, `words` holds those, and the classes are 0 and 1. `levels` holds the
     classes of a target that has many. A label is then a word's position there, or a number itself.
-    `notation` and `unit` are as in `Column`.
+    Two numbers that look like amounts, and not like codes, are classes only under a loss for
+    classes, and `is_amount` says so. `notation` and `unit` are as in `Column`.
     """
 
     name: str
@@ -55,6 +84,7 @@ class Target:
     notation: str = attrs.field(default="", eq=False)
     unit: str | None = attrs.field(default=None, eq=False)
     levels: tuple[Level, ...] = ()
+    is_amount: bool = False
 
     @property
     def word_levels(self) -> tuple[str, ...]:

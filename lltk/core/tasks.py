@@ -1,7 +1,6 @@
 """Tasks: rows with their labels, or a source of rows and an oracle that labels them."""
 
 import copy
-import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,9 +13,11 @@ from lltk.core.errors import LltkError
 from lltk.core.names import task_name
 from lltk.core.schemas import Schema
 
-_log = logging.getLogger(__name__)
-
 MAX_SPARSE_COLUMNS = 5_000  # each task's rows are made dense
+RANGE_RULES = {
+    "weight": "A weight is a finite number, 0 or more.",
+    "exposure": "An exposure is a finite number above 0.",
+}
 
 
 def is_frame(X: object) -> bool:
@@ -24,22 +25,15 @@ def is_frame(X: object) -> bool:
     return hasattr(type(X), "columns")
 
 
-def check_aligned(X: Any, y: Any) -> None:
-    """Refuse pandas rows `X` and labels `y` whose indexes would pair them otherwise than by place.
-
-    If one is only numbered from 0, and the other's labels are not those numbers, log a notice.
-    """
-    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or len(X) != len(y):
-        return
-    if X.index.equals(y.index):
-        return
-    numbers, ours, theirs = list(range(len(X))), X.index.tolist(), y.index.tolist()
-    if set(ours) == set(theirs) or numbers not in (ours, theirs):
+def check_aligned(X: Any, y: Any, what: str = "y") -> None:
+    """Refuse pandas rows `X` and labels `y` whose indexes differ: either order may be meant."""
+    both = hasattr(X, "iloc") and hasattr(y, "iloc") and len(X) == len(y)
+    if both and not X.index.equals(y.index):
         raise LltkError(
-            "X and y have different indexes, so rows might get the wrong labels. "
-            "Pass y.loc[X.index] to pair them by index, or y.to_numpy() to pair them by position."
+            f"X and {what} have different indexes, so rows might be paired wrongly. Pass "
+            f"{what}.loc[X.index] to pair them by index, "
+            f"or {what}.to_numpy() to pair them by position."
         )
-    _log.warning("Note: X and y have different indexes, and are paired by position.")
 
 
 def as_rows(X: ArrayLike, what: str = "X") -> Array:
@@ -90,6 +84,25 @@ def _as_numbers(values: ArrayLike, what: str) -> Array:
         ) from None
 
 
+def _per_row(values: ArrayLike | None, X: Any, what: str, task: str) -> Array | None:
+    """A task's checked weights or exposures, one for each row of X."""
+    if values is None:
+        return None
+    check_aligned(X, values, what)
+    numbers = _as_numbers(values, f"Task {task!r}: {what}")
+    if numbers.shape != (rows := np.shape(X)[0],):
+        raise LltkError(f"Task {task!r} has {rows} rows, but {what} has shape {numbers.shape}.")
+    if (bad := are_out_of_range(numbers, what)).any():
+        row = int(bad.argmax())
+        raise LltkError(f"Task {task!r}: {what}[{row}] is {numbers[row]:g}. {RANGE_RULES[what]}")
+    return numbers
+
+
+def are_out_of_range(values: Array, what: str) -> NDArray[np.bool_]:
+    """Which values break the rule for a "weight" or an "exposure"."""
+    return ~(((values >= 0) if what == "weight" else (values > 0)) & (values < LARGEST))
+
+
 @attrs.frozen(eq=False, init=False)
 class Task:
     """One visit's rows `X` and labels `y`, in the order in which they are learned.
@@ -102,6 +115,10 @@ class Task:
         A matrix, which may be sparse, or a dataframe, of shape (rows, columns).
     y
         The labels, of shape (rows,). NaN marks a row that is only predicted.
+    weight
+        How many times each row counts, of shape (rows,). None counts each row once.
+    exposure
+        What multiplies the mean of each row's count, such as its hours, of shape (rows,).
     schema, rows, peers
         For a task of a table: the table's schema, the task's rows in it, counted from 1, and the
         names of all its tasks. With `peers`, an engine recognises names that were spelt anew.
@@ -113,6 +130,8 @@ class Task:
     schema: Schema | None
     rows: NDArray[np.integer[Any]] | None
     peers: tuple[str, ...] = attrs.field(default=(), repr=False)
+    weight: Array | None = None
+    exposure: Array | None = None
 
     def __init__(
         self,
@@ -120,11 +139,14 @@ class Task:
         X: Any,
         y: ArrayLike,
         *,
+        weight: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
         schema: Schema | None = None,
         rows: NDArray[np.integer[Any]] | None = None,
         peers: tuple[str, ...] = (),
     ) -> None:
         name = str(name) if peers else task_name(name)
+        given = X
         if is_frame(X):
             from lltk.tables import read_frame
 
@@ -138,7 +160,9 @@ class Task:
             )
         if not len(X):
             raise LltkError(f"Task {name!r} has no rows.")
-        self.__attrs_init__(name, X, labels, schema, rows, peers)
+        weight = _per_row(weight, given, "weight", name)
+        exposure = _per_row(exposure, given, "exposure", name)
+        self.__attrs_init__(name, X, labels, schema, rows, peers, weight, exposure)
 
     @classmethod
     def _of_checked(cls, name: str, X: Array, y: Array) -> "Task":
@@ -149,9 +173,10 @@ class Task:
 
     def take(self, index: NDArray[Any] | slice) -> "Task":
         """The same task with only the rows that `index`, a slice, mask or positions, selects."""
-        rows = None if self.rows is None else self.rows[index]
+        optional = {"rows": self.rows, "weight": self.weight, "exposure": self.exposure}
+        taken: dict[str, Any] = {k: own[index] for k, own in optional.items() if own is not None}
         X, y = self.X[index], self.y[index]
-        return Task(self.name, X, y, schema=self.schema, rows=rows, peers=self.peers)
+        return Task(self.name, X, y, schema=self.schema, peers=self.peers, **taken)
 
 
 @attrs.frozen(eq=False)

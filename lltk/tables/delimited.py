@@ -7,6 +7,7 @@ The separator is the one that finds the user's column names. A sniffer does not 
 misled by a title that holds commas.
 """
 
+import codecs
 import csv
 import json
 import re
@@ -14,9 +15,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from gzip import GzipFile
-from io import BufferedReader, TextIOWrapper
+from io import BufferedReader, IncrementalNewlineDecoder
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 from bs4.dammit import UnicodeDammit
@@ -28,15 +29,26 @@ from lltk.tables.sources import (
     MAX_LINE,
     Spreadsheet,
     count_filled,
-    find_header,
     has_names,
 )
 
 BLOCK = 1 << 23
-"""The characters in a block."""
+"""The bytes in a block."""
+_UNCUT = 1 << 30  # or in a file whose lines do not end in the one byte \n, as in UTF-16
 _SEPARATORS = "\t;|,"
-_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # the last fits any bytes
 _BINARY_SAMPLE, _MOST_CONTROLS = 1_000, 5  # more control characters in so many mean a binary file
+
+
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
+
+
+def decode(content: bytes, encoding: str | None = None) -> Decoded:
+    """Bytes as text. They are Unicode if they can be, and otherwise in `encoding` or Western."""
+    candidates = [json.detect_encoding(content), encoding or "windows-1252", "latin-1"]
+    found = UnicodeDammit(content, user_encodings=candidates)
+    return Decoded(found.unicode_markup or "", found.original_encoding or "utf-8")
 
 
 class CsvSource(Spreadsheet):
@@ -52,12 +64,16 @@ class CsvSource(Spreadsheet):
         encoding: str | None,
     ) -> None:
         super().__init__(label)
-        self._encoding, errors = encoding, "strict" if encoding else "surrogateescape"
         try:
-            self._file = TextIOWrapper(file, encoding or json.detect_encoding(file.peek(4)), errors)
+            "a".encode(encoding or "utf-8")
         except (LookupError, TypeError):
-            raise self.error(f"--encoding {encoding!r} is unknown. Try one like cp1251.") from None
-        self._first = self._read_header(self._read(BLOCK).removeprefix("\ufeff"), wanted)
+            raise self.error(
+                f"the encoding {encoding!r} is unknown. Try one like cp1251."
+            ) from None
+        self._file, self._encoding, self._lines = file, encoding, 0
+        start = file.peek(4)
+        size = BLOCK if b"\0" not in start[:4] and b"\n" in start else _UNCUT
+        self._first = self._read_header(self._read(size).removeprefix("\ufeff"), wanted)
 
     def frames(self) -> Iterator[pl.DataFrame]:
         schema = dict.fromkeys(map(str, range(len(self.names))), pl.String)
@@ -68,35 +84,52 @@ class CsvSource(Spreadsheet):
             yield frame
 
     def _read(self, size: int = 0) -> str:
-        """Read this many characters, and on to the end of their line."""
-        try:
-            text, rest = self._file.read(size), self._file.readline(MAX_LINE)
-        except UnicodeError:
-            raise self.error(
-                f"it is not {self._file.encoding} text, or is damaged or cut off. "
-                "Name its encoding with --encoding, or save it again as UTF-8."
-            ) from None
+        """Read this many bytes, and on to the end of their line."""
+        content, rest = self._file.read(size), self._file.readline(MAX_LINE)
         if len(rest) == MAX_LINE:
             raise self.error(f"a line is longer than the limit of {MAX_LINE:,} characters.")
-        text += rest
-        if text and not text.endswith("\n"):
-            text += "\n"
-        return text if self._encoding or not text else self._decoded(text)
+        text = self._decoded(content + rest) if content or rest else ""
+        text = IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+        self._lines += text.count("\n")
+        return text + "\n" if text and not text.endswith("\n") else text
 
-    def _decoded(self, block: str) -> str:
-        """Decode a block whose encoding nobody named. Any block may be the first not in UTF-8."""
-        decoded = UnicodeDammit(block.encode(errors="surrogateescape"), _ENCODINGS)
-        for encoding in {self._file.encoding, decoded.original_encoding} - {"utf-8", "utf-8-sig"}:
+    def _decoded(self, content: bytes) -> str:
+        text, encoding = decode(content, self._encoding)
+        if encoding in ("utf-8", "utf-8-sig"):
+            return text
+        expected = self._encoding or json.detect_encoding(content)
+        if not self._encoding and expected.startswith("utf-8"):
+            self._refuse_mixture(content)
+        elif not encoding.startswith("utf") and codecs.lookup(encoding) != codecs.lookup(expected):
+            raise self.error(
+                f"it is not {expected} text, or is damaged or cut off. "
+                "Name its encoding with --encoding (encoding=), or save it again as UTF-8."
+            )
+        if not self._encoding:
             self.note(
                 f"it is not UTF-8, and is read as {encoding}. "
                 "If its letters come out wrong, name its encoding with --encoding."
             )
-        return decoded.unicode_markup or ""
+        return text
+
+    def _refuse_mixture(self, content: bytes) -> None:
+        """Refuse a block that has lines of UTF-8 among the others, whose letters would be wrong."""
+        if content.decode(errors="ignore").isascii():
+            return
+        first: dict[bool, int] = {}
+        for number, line in enumerate(content.splitlines(), start=self._lines + 1):
+            if not line.isascii():
+                first.setdefault(line.decode(errors="ignore").encode() == line, number)
+        if len(first) > 1:
+            raise self.error(
+                f"it mixes encodings: line {first[True]} is UTF-8, and line {first[False]} is not. "
+                "Save all its parts as UTF-8. If none is, name its encoding with --encoding."
+            )
 
     def _read_header(self, text: str, wanted: Collection[str]) -> str:
         """Find the separator and the header, and return the text below."""
         if len(re.findall(r"[\x01-\x08\x0e-\x19]", text[:_BINARY_SAMPLE])) > _MOST_CONTROLS:
-            raise self.error("this is not a CSV, TSV, Parquet or xlsx file.")
+            raise self.error("this is not a CSV, TSV, JSON, Parquet or xlsx file.")
         declared = re.match(r'"?sep=(.)"?\n', text)  # how a file tells Excel
         text = text[declared.end() - 1 :] if declared else text
         separators = declared[1] if declared else _SEPARATORS
@@ -112,8 +145,7 @@ class CsvSource(Spreadsheet):
                 f"it has no header in its first {HEADER_ROWS} lines, or one past the limit of "
                 f"{MAX_CELL:,} characters in a cell."
             )
-        index = find_header(head, wanted)
-        self.take_header(head, index)
+        index = self.take_header(head, wanted)
         body = head[index + 1 :]
         commas = re.search(r"\d,\d", " ".join(chain.from_iterable(body)))
         self.may_have_decimal_commas = self.separator == ";" or bool(commas)

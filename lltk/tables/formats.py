@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -15,12 +16,13 @@ from polars.exceptions import PanicException, PolarsError
 
 from lltk.core.errors import LltkError
 from lltk.core.tasks import is_frame
-from lltk.tables.delimited import CsvSource
-from lltk.tables.frames import FrameSource, ParquetSource
+from lltk.tables.delimited import CsvSource, decode
+from lltk.tables.frames import FrameSource, JsonSource, ParquetSource
 from lltk.tables.sources import Source
 from lltk.tables.workbooks import ExcelSource
 
 _PARQUET, _ZIP, _GZIP, _XLS = b"PAR1\x15", b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
+_JSON = re.compile(r'\s*(\[\s*\{|\[\s*\]\s*$|\{\s*"[^"]*"\s*:)')
 _BAD_ARCHIVE = (BadZipFile, gzip.BadGzipFile, EOFError, zlib.error)
 
 
@@ -41,7 +43,9 @@ def open_source(
     except (PolarsError, PanicException, *_BAD_ARCHIVE) as error:
         raise LltkError(f"{label}: it is damaged or cut off ({_first_line(error)}).") from error
     except FastExcelError as error:
-        raise LltkError(f"{label}: it is no xlsx workbook ({_first_line(error)}).") from error
+        raise LltkError(
+            f"{label}: it cannot be read as an xlsx workbook ({_first_line(error)})."
+        ) from error
     except OSError as error:
         hint = " A table must be a local file." if "://" in label else ""
         raise LltkError(f"Cannot read {label}: {error.strerror or error}.{hint}") from None
@@ -59,6 +63,8 @@ def _open_file(
         fix = "Save it as plain xlsx."
         raise LltkError(f"{label}: it is an old .xls workbook, or has a password. {fix}")
     unpacked = gzip.GzipFile(fileobj=file) if start.startswith(_GZIP) else file
+    if _JSON.match(decode(unpacked.peek(4)[:256]).text):
+        return JsonSource(label, decode(unpacked.read(), encoding).text)
     return CsvSource(label, unpacked, wanted, encoding)
 
 

@@ -1,4 +1,4 @@
-"""Sources whose columns have types already: Parquet files, and polars and pandas dataframes."""
+"""Sources whose columns have types already: Parquet, JSON, and polars and pandas frames."""
 
 import os
 import re
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from lltk.core.arrays import Array
+from lltk.core.errors import LltkError
 from lltk.tables.sources import Source
 from lltk.tables.words import name_key, quoted
 
@@ -101,6 +102,31 @@ class FrameSource(Source):
             else:
                 title = f"level {level}" if name is None else quoted(str(name))
                 self.note(f"{title} of the index is left out. To use it, call reset_index().")
+
+
+class JsonSource(FrameSource):
+    """JSON Lines, or an array of records, which may be the only such array in an object."""
+
+    def __init__(self, label: str, text: str) -> None:
+        is_lines = re.match(r"\s*\{.*\}\s*\n\s*\{", text)
+        try:
+            read = pl.read_ndjson if is_lines else pl.read_json
+            frame = read(text.encode(), infer_schema_length=None)
+        except pl.exceptions.PolarsError as error:
+            problem = str(error).partition("\n")[0]
+            raise LltkError(f"{label}: its JSON is damaged or cut off ({problem}).") from None
+        if not is_lines and text.lstrip().startswith("{"):
+            arrays = [
+                c for c in frame if isinstance(c.dtype, pl.List) and c.dtype.inner == pl.Struct
+            ]
+            if len(arrays) == 1:
+                frame = arrays[0].explode().struct.unnest()
+            elif all(dtype.is_nested() for dtype in frame.dtypes):
+                raise LltkError(
+                    f"{label}: a table in JSON is an array of records, or a record on each line. "
+                    'In pandas, write it with orient="records".'
+                )
+        super().__init__(frame, (), label)
 
 
 def as_series(cells: Any) -> pl.Series:

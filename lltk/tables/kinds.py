@@ -45,7 +45,7 @@ def declare(column: RawColumn, name: str, like: Schema | None) -> None:
         if column.role == "target":
             allowed = (
                 ["category"]
-                if like.target.classes or like.target.word_levels
+                if (like.target.classes and not like.target.is_amount) or like.target.word_levels
                 else ["number", "date"]
             )
         if kind not in allowed:

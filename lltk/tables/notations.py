@@ -38,6 +38,7 @@ _CLOCK = (
     r"(?i)(?:^|[T ])([0-2]?[0-9]):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?\s?(?:([ap])m)?"
     r" ?(?:Z|UTC|GMT|([+-])([0-9]{2}):?([0-9]{2})?)?$"
 )
+_DURATION = r"^(-?)([0-9]{1,7}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?$"
 _WEEKDAY = r"(?i-u)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 # Each shape of date, and its format once the separators are spaces. In a format, {} stands for
 # the day and the month in the notation's order. With points between them, the day comes first.
@@ -135,7 +136,11 @@ def _dates(words: pl.Series, *, order: str) -> pl.Series:
         fits = text.str.contains(f"(?i-u)^{shape}$")
         if fits.any():
             spaced = text.str.replace_all(r"[-/., ]+", " ")
-            dates = spaced.str.to_date(layout.format(order), strict=False)
+            if "%y" in layout:
+                spaced = spaced.str.replace(r" ([5-9]\d)$", " 19${1}").str.replace(
+                    r" (\d\d)$", " 20${1}"
+                )
+            dates = spaced.str.to_date(layout.format(order).replace("%y", "%Y"), strict=False)
             # Where 2012-13 is no month, 2011-12 is a season too.
             if layout != "%Y %m" or not dates.filter(fits).has_nulls():
                 days = dates.zip_with(fits, days)
@@ -143,7 +148,12 @@ def _dates(words: pl.Series, *, order: str) -> pl.Series:
 
 
 def _times(words: pl.Series) -> pl.Series:
-    return in_days(_clock(words)).set(words.str.replace(_CLOCK, "") != "", None)
+    """Times of day, and durations such as 36:00, in days."""
+    sign, *parts = words.str.extract_groups(_DURATION).struct.unnest()
+    hours, minutes, seconds = (part.cast(pl.Float64) for part in parts)
+    lasting = (1e6 * (60 * (60 * hours + minutes) + seconds.fill_null(0))).round().cast(pl.Int64)
+    of_day = _clock(words).set(words.str.replace(_CLOCK, "") != "", None)
+    return in_days((-lasting).zip_with((sign == "-").fill_null(False), lasting).fill_null(of_day))
 
 
 def _clock(words: pl.Series) -> pl.Series:
@@ -191,6 +201,6 @@ DIGITS = "digits only"
 RIVALS = {
     (POINT, COMMA): r"^[^\pL]*(?:[eE][+-]?[0-9]+|\s\D+|°.?)?$|(?i)^.?inf",
     (DAY_FIRST, MONTH_FIRST): r"(?-u)^\w+[-/., ]+(\w+[-/., ]+\d|\d{4}$)|^\d{4}-\d\d$",
-    (TIME,): r"^[0-9]+:[0-9]",
+    (TIME,): r"^-?[0-9]+:[0-9]",
 }
 """Each group of rivals, and a pattern that quickly rules out words of other kinds."""

@@ -54,7 +54,7 @@ def read_tasks(  # type: ignore[misc]
     Parameters
     ----------
     source
-        The path of a CSV, TSV, Parquet or xlsx file, or a pandas or polars dataframe.
+        The path of a CSV, TSV, JSON, Parquet or xlsx file, or a pandas or polars dataframe.
     task
         The column that names each row's task. Several columns give a task for each combination
         of their values, with a name like "north|7".
@@ -72,7 +72,7 @@ def read_tasks(  # type: ignore[misc]
         Maps a column's name to "number", "category", "date" or "text", in place of the guess.
         "text:MODEL" names the sentence model, as a folder or on the Hugging Face hub.
     encoding
-        The encoding of a text file, such as "cp1251".
+        The encoding of a text file that is not Unicode, such as "cp1251".
     skip_missing_task
         Whether to leave out rows that have no task. Otherwise they are an error.
     time

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import logging
-import sqlite3
+import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -18,28 +19,50 @@ import numpy as np
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, cause
+from lltk.tables.embeddings import EmbeddingCache
 
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 
 _TOKENIZER = "tokenizer.json"
 _NETWORK = "onnx/model.onnx"
+_POOLING = "1_Pooling/config.json"  # where sentence-transformers describes it
+_OWN = "sentence_embedding"  # the output of a network that pools by itself
+_POOLINGS: dict[str, Callable[[Array], Array]] = {  # each takes the shape (texts, tokens, width)
+    "mean": lambda tokens: tokens.mean(axis=1),
+    "cls": lambda tokens: tokens[:, 0],
+    "max": lambda tokens: tokens.max(axis=1),
+    "lasttoken": lambda tokens: tokens[:, -1],
+}
+# How ONNX names a file of weights: the key "location", the length of the name, and the name.
+_LOCATION = re.compile(rb"\n\x08location\x12([\x01-\x7f])")
 _MOST_TOKENS = 256  # of one text; sentence models are trained on no more
 _BATCH_TOKENS = 1024
 _SECONDS_BETWEEN_LINES = 5
 
 
+def is_default(name: str, revision: str) -> bool:
+    """Whether this is the default model, at the commit that lltk itself names."""
+    return name == DEFAULT_MODEL and revision in ("", _DEFAULT_REVISION)
+
+
 @attrs.frozen(slots=False)
 class SentenceModel:
-    """A sentence model's two files. Open one with `SentenceModel.open`."""
+    """A sentence model's files, and how it pools. Open one with `SentenceModel.open`."""
 
     name: str
+    revision: str
+    pooling: str
     tokenizer: Path
     network: Path
+    weights: tuple[Path, ...]  # those that the network keeps in files of their own
 
     @classmethod
-    def open(cls, name: str = DEFAULT_MODEL) -> SentenceModel:
+    def open(
+        cls, name: str = DEFAULT_MODEL, revision: str = "", pooling: str = ""
+    ) -> SentenceModel:
         """Find a model, and download it if it is neither a folder nor in the hub's cache.
 
         Parameters
@@ -47,6 +70,10 @@ class SentenceModel:
         name
             A folder, or a model's name on the Hugging Face hub. Either holds `tokenizer.json`
             and `onnx/model.onnx`. In a folder, `model.onnx` may stand beside the tokenizer.
+        revision
+            A commit on the hub. By default it is the one in the cache, or else the latest.
+        pooling
+            By default it is the one that the model declares, or else the mean.
         """
         try:
             import huggingface_hub  # noqa: F401
@@ -56,64 +83,47 @@ class SentenceModel:
             raise LltkError(
                 f"Text columns need {error.name}: pip install 'lltk-lifelong[text]'."
             ) from None
-        folder = Path(name).expanduser()
-        if not folder.is_dir():
-            return cls(name, _download(name, _TOKENIZER), _download(name, _NETWORK))
-        network = folder / _NETWORK if (folder / _NETWORK).is_file() else folder / "model.onnx"
-        if not (network.is_file() and (folder / _TOKENIZER).is_file()):
+        if is_default(name, revision):
+            revision, pooling = _DEFAULT_REVISION, "mean"
+        find: Callable[[str], Path | None]
+        if name != DEFAULT_MODEL and (folder := Path(name).expanduser()).is_dir():
+            name, revision, find = str(folder.resolve()), "", partial(_local, folder.resolve())
+        else:
+            first = _download(name, revision, _TOKENIZER)  # its folder is named after the commit
+            revision = first.parent.name if first else revision
+            find = partial(_download, name, revision)
+        tokenizer, network = find(_TOKENIZER), find(_NETWORK) or find("model.onnx")
+        if not (tokenizer and network):
             raise LltkError(
                 f"{name} holds no sentence model: it needs {_TOKENIZER}, and model.onnx or "
                 f"{_NETWORK}."
             )
-        return cls(str(folder.resolve()), folder / _TOKENIZER, network)
+        graph, within = network.read_bytes(), network.parent.relative_to(tokenizer.parent)
+        files = {graph[at.end() : at.end() + ord(at[1])] for at in _LOCATION.finditer(graph)}
+        weights = (find((within / file.decode()).as_posix()) for file in sorted(files))
+        pooling = pooling or (_OWN if _OWN.encode() in graph else _declared_pooling(find(_POOLING)))
+        return cls(name, revision, pooling, tokenizer, network, tuple(filter(None, weights)))
 
     @cached_property
     def digest(self) -> str:
-        """A hash of both files, which tells one model from another whatever they are called."""
-        digest = hashlib.sha256(self.tokenizer.read_bytes())
-        with self.network.open("rb") as file:
-            return hashlib.file_digest(file, lambda: digest).hexdigest()[:16]
+        """A hash of its files, which tells one model from another whatever they are called."""
+        return _hashed([self.tokenizer, self.network]) + (
+            _hashed(self.weights) if self.weights else ""
+        )
 
     def embed(self, texts: Sequence[str]) -> Array:
-        """A unit vector for each text: the mean of its tokens' vectors.
+        """A unit vector for each of n texts, one at least, in the shape (n, the model's width).
 
         Vectors are cached on disk under a hash of the text, so a text is embedded once.
-
-        Parameters
-        ----------
-        texts
-            n texts, one at least.
-
-        Returns
-        -------
-        An array of shape (n, the model's width).
         """
         keys = {text: hashlib.sha256(text.encode()).digest()[:16] for text in texts}
-        with closing(self._cache()) as cache:
-            lookup = "SELECT vector FROM vectors WHERE key = ?"
-            rows = {text: cache.execute(lookup, [key]).fetchone() for text, key in keys.items()}
-            vectors = {text: row[0] for text, row in rows.items() if row}
-            for batch in self._batches([text for text in keys if text not in vectors]):
-                vectors.update(batch)
-                with cache:  # commits, so that an interrupted run keeps what it has done
-                    entries = [(keys[text], vector) for text, vector in batch.items()]
-                    cache.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", entries)
-        joined = np.frombuffer(b"".join(vectors[text] for text in texts), "<f4")
+        with closing(EmbeddingCache(f"{self.digest}-{self.pooling}")) as cache:
+            vectors = {key: v for key, v in cache.get(keys.values()).items() if _is_whole(v)}
+            for batch in self._batches([text for text in keys if keys[text] not in vectors]):
+                vectors |= (new := {keys[text]: vector for text, vector in batch.items()})
+                cache.put(new)
+        joined = np.frombuffer(b"".join(vectors[keys[text]] for text in texts), "<f4")
         return joined.reshape(len(texts), -1).astype(np.float64)
-
-    def _cache(self) -> sqlite3.Connection:
-        from huggingface_hub import cached_assets_path
-
-        setup = (
-            "PRAGMA synchronous = OFF; "
-            "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
-        )
-        try:
-            path = cached_assets_path("lltk", "embeddings", self.digest) / "vectors.sqlite"
-            return sqlite3.connect(path, timeout=60).executescript(setup).connection
-        except (OSError, sqlite3.Error) as error:
-            log.warning("Note: the embeddings cannot be cached (%s).", cause(error))
-            return sqlite3.connect(":memory:").executescript(setup).connection
 
     def _batches(self, texts: list[str]) -> Iterator[dict[str, bytes]]:
         """The texts' vectors. A batch has texts of one length, so no padding alters a vector."""
@@ -140,10 +150,11 @@ class SentenceModel:
         ids = np.array(tokens, np.int64)
         given = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         try:
-            output = session.run(None, {i.name: given[i.name] for i in session.get_inputs()})[0]
+            inputs = {each.name: given[each.name] for each in session.get_inputs()}
+            output = session.run([_OWN] if self.pooling == _OWN else None, inputs)[0]
+            vectors = _POOLINGS[self.pooling](output) if output.ndim == 3 else output
         except Exception as error:  # onnxruntime's errors share no narrower class
             raise self._unusable(error) from None
-        vectors = output.mean(axis=1) if output.ndim == 3 else output
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         units: Array = (vectors / np.where(lengths > 0, lengths, 1)).astype("<f4")
         return units
@@ -171,16 +182,57 @@ class SentenceModel:
         )
 
 
-def _download(name: str, file: str) -> Path:
-    """One of a hub model's files. A cached copy is used as it is, with no word to the hub."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def _is_whole(vector: object) -> bool:
+    """Whether a cached vector still has the length 1, which damage would change."""
+    if not isinstance(vector, bytes) or len(vector) % 4:
+        return False
+    values = np.frombuffer(vector, "<f4")
+    with np.errstate(all="ignore"):
+        return bool(abs(values @ values - 1) < 1e-5)
+
+
+def _hashed(paths: Sequence[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()[:16]
+
+
+def _declared_pooling(path: Path | None) -> str:
+    """The pooling in a configuration of sentence-transformers, or the mean if there is none."""
+    if path is None:
+        return "mean"
+    try:
+        config = json.loads(path.read_bytes())
+        keys = (key for key, on in config.items() if on is True and key.startswith("pooling_mode_"))
+        modes = (re.sub("^pooling_mode_|_tokens?$", "", key) for key in keys)
+        pooling = str(config.get("pooling_mode") or " and ".join(modes))
+    except (ValueError, AttributeError) as error:
+        raise LltkError(f"{path} is damaged ({cause(error)}).") from None
+    if pooling not in _POOLINGS:
+        raise LltkError(f"{path} asks for {pooling!r} pooling. lltk has {', '.join(_POOLINGS)}.")
+    return pooling
+
+
+def _local(folder: Path, file: str) -> Path | None:
+    return folder / file if (folder / file).is_file() else None
+
+
+def _download(name: str, revision: str, file: str) -> Path | None:
+    """A hub model's file, if it has it. A cached copy is used as it is, with no word to the hub."""
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     try:
-        if isinstance(cached := try_to_load_from_cache(name, file), str):
-            return Path(cached)
+        if cached := try_to_load_from_cache(name, file, revision=revision or None):
+            return Path(cached) if isinstance(cached, str) else None
         log.info("Downloading %s of the sentence model %s. Later runs reuse it.", file, name)
-        return Path(hf_hub_download(name, file))
+        return Path(hf_hub_download(name, file, revision=revision or None))
     except Exception as error:  # the hub's, its HTTP client's or the disk's
+        if isinstance(error, errors.EntryNotFoundError) and not isinstance(
+            error, FileNotFoundError
+        ):
+            return None
         raise LltkError(
             f"The sentence model {name!r} is no folder, and its {file} could not be downloaded "
             f"({type(error).__name__}). Check the name and the network. Or put {_TOKENIZER} and "

@@ -13,7 +13,7 @@ import polars as pl
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
 from lltk.tables.table import Indices
-from lltk.tables.words import clean_text, name_key, quoted
+from lltk.tables.words import MISSING, clean_text, name_key, quoted
 
 # The largest table that lltk reads. Past any of these, it refuses before it learns anything.
 MAX_COLUMNS = 2_000
@@ -28,6 +28,7 @@ _FOOTER_ROWS = 10  # the most totals and notes that may follow a table
 _HEADER_FILL = 2 / 3  # a header has more than this share of the cells of the fullest row
 _BLANK = " \t\xa0\x00\x1a-"  # a row of nothing else is blank, or a rule
 _UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # what pandas calls a saved index
+_NUMERIC = re.compile(r"\W*\d[\d\WeETZ]*")  # a number, a date or a time
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
 
@@ -127,12 +128,17 @@ class Spreadsheet(Source):
     def frames(self) -> Iterator[pl.DataFrame]:
         """The lines under the header as text, some at a time."""
 
-    def take_header(self, head: Sequence[Sequence[str]], index: int) -> None:
-        """Name the columns after one of the first rows."""
-        self._above = index + 1
+    def take_header(self, head: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
+        """Name the columns after one of the first rows. Return the index of the last above data."""
+        index = find_header(head, wanted)
         self.name_columns(head[index])
         if any(count_filled(row) for row in head[:index]):
             self.note(f"the header is on line {index + 1}. What stands above it is left out.")
+        if _begins_with_units(head[index + 1 :]):
+            index += 1
+            self.note(f"line {index + 1} is left out as a row of units or descriptions.")
+        self._above = index + 1
+        return index
 
     def skip_line(self, row: int) -> None:
         """Count a line that `frames` leaves out before this data row."""
@@ -187,6 +193,27 @@ def find_header(head: Sequence[Sequence[str]], names: Collection[str]) -> int:
             return index
     counts = [count_filled(row) + (count_filled(row) > 1 and not row[0].strip()) for row in head]
     return next(index for index, count in enumerate(counts) if count > _HEADER_FILL * max(counts))
+
+
+def _begins_with_units(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first of these rows has no number, and words above columns of numbers.
+
+    One such word beside a filled cell of text is more likely a slip in a row of data.
+    """
+    words = others = 0
+    for first, *rest in zip(*filter(count_filled, rows), strict=False):
+        below = [cell for cell in rest if cell.strip().lower() not in MISSING]
+        if _NUMERIC.fullmatch(first):
+            return False
+        if first.strip().lower() in MISSING:
+            continue
+        if first in below:
+            return False
+        if len(below) > 1 and all(map(_NUMERIC.fullmatch, below)):
+            words += 1
+        elif not first.strip().startswith(("(", "[")):
+            others += 1
+    return bool(rows and count_filled(rows[0])) and words > bool(others)
 
 
 def _footer(frame: pl.DataFrame, notes: bool) -> str | None:

@@ -71,6 +71,8 @@ class Table(Sequence[Task]):
     _kept: Indices | None = None  # if rows were left out, the file's index of each other row
     _peers: tuple[str, ...] = ()  # in a slice, the names of the whole table's tasks
     likely_time: str | None = None  # a feature that looks like the time of a panel
+    _weight: Array | None = None  # like `_y`, these have a value for each row
+    _exposure: Array | None = None
 
     def __len__(self) -> int:
         return len(self.names)
@@ -93,7 +95,16 @@ class Table(Sequence[Task]):
         rows = self._order[start:stop].astype(np.int64)
         X, y = self._X[rows], self._y[rows]
         numbers = (rows if self._kept is None else self._kept[rows]) + 1
-        return Task(name, X, y, schema=self.schema, rows=numbers, peers=self._peers or self.names)
+        return Task(
+            name,
+            X,
+            y,
+            weight=None if self._weight is None else self._weight[rows],
+            exposure=None if self._exposure is None else self._exposure[rows],
+            schema=self.schema,
+            rows=numbers,
+            peers=self._peers or self.names,
+        )
 
     @property
     def rows(self) -> int:

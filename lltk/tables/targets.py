@@ -1,5 +1,6 @@
 """Read a column as the target: a number, or a class."""
 
+import attrs
 import numpy as np
 
 from lltk.core.arrays import Array
@@ -10,6 +11,7 @@ from lltk.tables.features import describe_numbers, finite_values
 from lltk.tables.words import are_no_and_yes, boolean_words, name_key, parse_booleans, quoted
 
 _BOOLEAN_CLASSES = ((0.0, 1.0), (-1.0, 1.0))
+_CODES = {-1, 0, 1, 2, 3, 4}  # two of these, without a unit, are classes unasked
 _START_AGAIN = (
     "If the target is a quantity, start again from a fuller table, or with the square loss."
 )
@@ -36,7 +38,10 @@ def read_target(raw: RawColumn, target: Target | None, *, whole: bool) -> tuple[
                 raise raw.error(f"it holds {cells.kind}s, where --kind asks for {declared}s.")
             classes = None if declared else _number_classes(raw, y, whole)
             unit = cells.unit if filled.any() else None
-            target = Target(raw.name, classes, notation=cells.notation, unit=unit)
+            is_amount = classes is not None and (bool(unit) or not set(classes) <= _CODES)
+            target = Target(raw.name, classes, None, cells.notation, unit, is_amount=is_amount)
+        elif target.is_amount and (filled & ~np.isin(y, target.classes or ())).any():
+            target = attrs.evolve(target, classes=None)
         elif target.classes and (strays := filled & ~np.isin(y, target.classes)).any():
             third = _third_class(f"{y[strays][0]:g}", target)
             raise raw.first(strays).error(f"{third} {_START_AGAIN}")
@@ -49,7 +54,9 @@ def read_target(raw: RawColumn, target: Target | None, *, whole: bool) -> tuple[
         y, raw.description = _text_labels(raw, target), "number"
     if target.word_levels:
         raw.description = describe_classes(target)
-    if target.classes:
+    if target.classes and target.is_amount:
+        raw.description += f", only {_class_names(target)} (classes only under a loss for classes)"
+    elif target.classes:
         raw.description = f"two classes, {_class_names(target)} (the greater)"
     if empty := np.count_nonzero(np.isnan(y)):
         raw.description += f", {empty:,} empty"

@@ -10,10 +10,11 @@ import attrs
 import numpy as np
 
 from lltk.core.arrays import Array
+from lltk.core.foreign import TRUST_ADVICE
 from lltk.core.hashing import hashed
-from lltk.core.schemas import Column, Schema
+from lltk.core.schemas import Column, Schema, TextModel
 from lltk.tables.cells import RawColumn, VectorCells
-from lltk.tables.sentences import DEFAULT_MODEL, SentenceModel
+from lltk.tables.sentences import DEFAULT_MODEL, SentenceModel, is_default
 
 _HASH_SCALE = 2.0**-94  # takes 64 bits to below 10⁻⁹
 
@@ -23,31 +24,39 @@ def declare_text(raw: RawColumn, model: str, like: Schema | None) -> None:
     if raw.role != "feature":
         raise raw.error("only a feature can be read as text.")
     if like is None and raw.expected is None:
-        raw.expected = Column(raw.name, "category", model=f"{model or DEFAULT_MODEL}@")
+        raw.expected = Column(raw.name, "category", model=TextModel(model or DEFAULT_MODEL))
     elif not (raw.expected and raw.expected.model):
         why = "the first table had no text here. Start again with a new state" if like else ""
         raise raw.error(f"{why or 'it is given two kinds'}.")
     elif model:
-        digest = raw.expected.model.rpartition("@")[2]
-        raw.expected = attrs.evolve(raw.expected, model=f"{model}@{digest}")
+        first = raw.expected.model
+        named = attrs.evolve(first, name=model, trusted=True)
+        if model != first.name:
+            named = attrs.evolve(named, revision="")
+        raw.expected = attrs.evolve(raw.expected, model=named)
 
 
 def embed_texts(raw: RawColumn) -> SentenceModel:
     """Replace a text column's cells by their vectors, and return the model. Empty is missing."""
-    assert raw.expected is not None
-    name, _, digest = raw.expected.model.rpartition("@")
-    model, cells = SentenceModel.open(name), raw.text
-    if digest not in ("", model.digest):
+    named = raw.expected.model if raw.expected else None
+    assert named
+    if not (named.trusted or is_default(named.name, named.revision)):
         raise raw.error(
-            f"{name} is not the sentence model that the state was made with. Give a folder with "
-            f"that one, as in {raw.kind_option('text:FOLDER')}, or start again with a new state."
+            f"the state names the sentence model {named.name!r}, which is never fetched or run "
+            f"unasked. {TRUST_ADVICE}."
+        )
+    model, cells = SentenceModel.open(named.name, named.revision, named.pooling), raw.text
+    if not model.digest.startswith(named.digest):
+        raise raw.error(
+            f"{named.name} is not the sentence model that the state was made with. Give a folder "
+            f"with that one, as in {raw.kind_option('text:FOLDER')}, or start a new state."
         )
     words = cells.words.to_list()
     hashes = np.array([hashed(word) for word in words], np.float64) * _HASH_SCALE
     vectors = np.column_stack([hashes, model.embed(words)])
     vectors[(cells.words == "").to_numpy()] = np.nan
     raw.cells = VectorCells(vectors[cells.codes, 0], vectors=vectors[cells.codes])
-    raw.expected = raw.expected if digest else None  # a first table's vectors set their own size
+    raw.expected = raw.expected if named.digest else None  # a first table sets the vectors' size
     return model
 
 
@@ -56,7 +65,8 @@ def text_columns(raw: RawColumn, columns: list[Column], model: SentenceModel) ->
     raw.description = f"text, embedded by {model.name}" + "".join(
         raw.description.partition(",")[1:]
     )
-    return [attrs.evolve(column, model=f"{model.name}@{model.digest}") for column in columns]
+    record = TextModel(model.name, model.revision, model.digest, model.pooling)
+    return [attrs.evolve(column, model=record) for column in columns]
 
 
 def likeness(

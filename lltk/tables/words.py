@@ -13,7 +13,10 @@ from lltk.tables.table import Indices, Mask
 MISSING = (
     *("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "<na>", "null", "(null)", "\\n"),
     *("none", "nil", "missing", "(blank)", "-", "--", "---", "–", "—", ".", "..", "?"),
+    *(":", "...", "…"),  # as statistical offices write
     *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"),
+    *("#spill!", "#calc!", "#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#error!"),
+    *("#getting_data", "#python!", "#timeout!", "#external!", "#wert!", "#bezug!", "#zahl!"),
 )
 _BOOLEANS = (
     *(("no", "yes"), ("false", "true"), ("0", "1"), ("n", "y"), ("f", "t")),

@@ -1,8 +1,7 @@
 """Write a CSV file that a spreadsheet opens without running any of it."""
 
 import os
-import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,26 +16,33 @@ _NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
 
 
 def write_csv(
-    path: str | os.PathLike[str] | None,
+    path: str | os.PathLike[str],
     columns: Mapping[str, Iterable[Any]],
     *,
     marked: bool = False,
 ) -> None:
-    """Write these columns, all or nothing, or print them if there is no path.
+    """Write these columns, all or nothing.
 
     NaN and None become empty cells. Text that would be taken for a formula gets an apostrophe in
     front. Numbers stay numbers. A `marked` file begins with a byte-order mark if it is not plain
     ASCII, which Excel needs in order to show its text.
     """
-    names = _inert(pl.Series(list(columns), dtype=pl.String))
-    series = (pl.Series(values=values, strict=False) for values in columns.values())
-    frame = pl.DataFrame([_inert(cells).alias(n) for n, cells in zip(names, series, strict=True)])
-    if path is None:
-        for start in range(0, max(1, len(frame)), _PRINTED):
-            sys.stdout.write(frame.slice(start, _PRINTED).write_csv(include_header=not start))
-        return
+    frame = _inert_frame(columns)
     with replacing(Path(path)) as file:
         frame.write_csv(file, include_bom=marked and not frame.write_csv().isascii())
+
+
+def csv_blocks(columns: Mapping[str, Iterable[Any]]) -> Iterator[str]:
+    """The text that `write_csv` would write, some lines at a time."""
+    frame = _inert_frame(columns)
+    for start in range(0, max(1, len(frame)), _PRINTED):
+        yield frame.slice(start, _PRINTED).write_csv(include_header=not start)
+
+
+def _inert_frame(columns: Mapping[str, Iterable[Any]]) -> pl.DataFrame:
+    names = _inert(pl.Series(list(columns), dtype=pl.String))
+    series = (pl.Series(values=values, strict=False) for values in columns.values())
+    return pl.DataFrame([_inert(cells).alias(n) for n, cells in zip(names, series, strict=True)])
 
 
 def _inert(cells: pl.Series) -> pl.Series:

@@ -45,3 +45,16 @@ def test_the_first_accent_may_come_in_any_block(save, monkeypatch):
 def test_a_wrong_encoding_is_an_error(encoding, message, save):
     with pytest.raises(LltkError, match=message):
         read_cells(save(TEXT.encode("cp1252")), encoding=encoding)
+
+
+@pytest.mark.parametrize(("first", "last"), [("utf-8", "cp1252"), ("cp1252", "utf-8")])
+def test_a_mixture_of_encodings_is_refused_by_its_lines(first, last, save):
+    path = save(TEXT.encode(first) + "Zürich,3,4\n".encode(last))
+    with pytest.raises(LltkError, match=r"mixes encodings: .*line 4 is"):
+        read_tasks(path, task="t", target="y")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1251"])
+def test_unicode_is_recognised_whatever_encoding_is_named(encoding, save):
+    path = save("t,y\nМосква,1\n".encode(encoding))
+    assert read_cells(path, encoding="cp1251")["t"].to_list() == ["Москва"]

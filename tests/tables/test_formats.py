@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,10 @@ SAVED = {
     "month names": respelt(day="{:%d-%b-%y}".format),
     "long dates": respelt(day="{:%B %d, %Y}".format),
     "zoned times": respelt(day="{}T05:30:00+05:30".format),
-    **{f"gap {gap}": SHOPS.write_csv(null_value=gap) for gap in ("NA", "n/a", "NaN", "-", "#N/A")},
+    **{
+        f"gap {gap}": SHOPS.write_csv(null_value=gap)
+        for gap in ("NA", "n/a", "NaN", "-", ":", "#N/A", "#SPILL!")
+    },
     "byte-order mark": codecs.BOM_UTF8 + CLEAN.encode(),
     **{name: CLEAN.encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "cp1252")},
     "gzip": gzip.compress(CLEAN.encode()),
@@ -67,6 +71,10 @@ SAVED = {
     "no last line end": CLEAN.rstrip(),
     "title": f"Sales, by store\n\n{CLEAN}",
     "padded title": f"Sales,,,,,,,\n,,,,,,,\nShop,,Values,,,,,\n{CLEAN}",
+    "units row": f"{HEADER}\n,dd.mm.,EUR,1000 people,-,,%,€\n{BODY}",
+    "JSON": SHOPS.write_json(),
+    "JSON in an object": f'{{"count": 30,\n "data": {SHOPS.write_json()}}}',
+    "JSON Lines": gzip.compress(codecs.BOM_UTF8 + SHOPS.write_ndjson().encode()),
     "sep line": "sep=;\n" + SHOPS.write_csv(separator=";"),
     "blank rows": CLEAN.replace("\n12,", "\n\n  \n,,,,,,,\n-,,---,,,,,\n12,") + "\n\n",
     "comments": CLEAN.replace("\n12,", "\n# checked\n12,"),
@@ -216,10 +224,13 @@ def test_a_pipe():
         ('t,y,x\na,1,"open\nb,2,shut\n', 'row 1 (line 2): a cell opens with "'),
         ("Title\nt,x,y\na,1,2\n,,\n,1,2\n", "row 2 (line 5), column 't': the cell is empty"),
         (CLEAN.encode("utf-16")[:-1], "damaged or cut off"),
+        ('[{"t": "a", "y": 1}, {"t"', "its JSON is damaged"),
+        ('{"t": {"0": "a"}, "y": {"0": 1}}', "an array of records"),
+        ("t,x,y\nz,oops,1\na,1,2\na,2,3\n", "'oops' is not a number"),
         (b"PAR1\x15\x04 and no more", "damaged or cut off"),
         (b"PK\x03\x04 and no more", "damaged or cut off"),
         (b"\x1f\x8b\x08", "damaged or cut off"),
-        (np.random.default_rng(0).bytes(2000), "not a CSV, TSV, Parquet or xlsx file"),
+        (np.random.default_rng(0).bytes(2000), "not a CSV, TSV, JSON, Parquet or xlsx file"),
     ],
     ids=lambda value: repr(value)[:20],
 )
@@ -271,3 +282,40 @@ def test_a_stray_cell_in_a_workbook_s_far_corner_is_refused_unread(tmp_path):
         sheet.write("CZ500000", 1)
     with pytest.raises(LltkError, match="limit of 50,000,000 cells"):
         read_tasks(tmp_path / "a.xlsx", task="t", target="y")
+
+
+@pytest.mark.parametrize("from_1904", [False, True])
+def test_a_workbook_s_times_and_durations_read_as_from_csv(from_1904, tmp_path, save):
+    old = datetime.date(1912, 4, 15)
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"date_1904": from_1904}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["t", "start", "hours", "born", "y"])
+        for row, cells in enumerate([(7, 0.25, 70.5, old, 0), (7, 0, -0.25, old, 0.75)], start=1):
+            for j, style in enumerate(
+                ["0", "h:mm", "[h]:mm", "d/m/yyyy h:mm", "[$-F400]h:mm AM/PM"]
+            ):
+                sheet.write(row, j, cells[j], book.add_format({"num_format": style}))
+    text = f"t,start,hours,born,y\n7,6:00,1692:00,{old},0:00\n7,0:00,-6:00,{old},6:00 pm\n"
+    table = read_tasks(tmp_path / "a.xlsx", task="t", target="y")
+    assert content(table) == content(read_tasks(save(text), task="t", target="y"))
+    assert (table[0].X[:, :2].tolist(), table[0].y.tolist()) == (
+        [[0.25, 70.5], [0, -0.25]],
+        [0, 0.75],
+    )
+
+
+def test_a_workbook_s_newer_errors_are_missing_values(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for index, row in enumerate([["t", "y", "x"], ["a", 1, 5], ["a", 2]]):
+            sheet.write_row(index, 0, row)
+        sheet.write_formula("C3", "=A:A", None, "#REF!")
+    with zipfile.ZipFile(tmp_path / "a.xlsx") as old, zipfile.ZipFile(tmp_path / "b", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"#REF!", b"#SPILL!"))
+    np.testing.assert_equal(read_tasks(tmp_path / "b", task="t", target="y")[0].X, [[5], [np.nan]])
+
+
+def test_two_digit_years_run_from_1950_to_2049(read):
+    days = in_file_order(read(born=["1/13/69", "1/13/50", "1/13/49"]))[0][:, 0]
+    assert days.astype("M8[D]").astype(str).tolist() == ["1969-01-13", "1950-01-13", "2049-01-13"]

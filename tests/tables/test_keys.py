@@ -101,12 +101,10 @@ def test_levels_of_an_index_serve_when_named_and_are_noted_otherwise():
     assert not read(SALES.sample(frac=1, random_state=0)).notices
 
 
-def test_labels_under_another_index_are_not_paired_without_a_word(caplog):
+def test_labels_under_another_index_are_refused():
     X, y = SALES[["x"]], SALES["y"]
-    for rows, labels in ((X, y[::-1]), (X[1:4], y[2:5])):
-        with pytest.raises(lltk.LltkError, match="different indexes"):
+    reset = X[3:].reset_index(drop=True)
+    for rows, labels in ((X, y[::-1]), (X[1:4], y[2:5]), (reset, y[3:])):
+        with pytest.raises(lltk.LltkError, match=r"different indexes.*y.to_numpy"):
             lltk.Task("a", rows, labels)
     assert lltk.Task("a", X[::-1], y[::-1]).y.tolist() == y.tolist()[::-1]
-    assert not caplog.text
-    lltk.Task("a", X[3:], y[3:].reset_index(drop=True))
-    assert "paired by position" in caplog.text

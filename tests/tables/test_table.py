@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lltk import read_tasks
+from lltk import LltkError, Task, read_tasks
 from tests.tables.samples import content, in_file_order, read_shops, shops
 
 TABLE = read_shops(shops())
@@ -40,3 +40,17 @@ def test_a_pickle_is_hardly_larger_than_the_numbers():
     table = read_tasks(frame, task="task", target="column_0")
     assert len(pickle.dumps(table)) < 1.1 * numbers.nbytes
     assert content(pickle.loads(pickle.dumps(table))) == content(table)
+
+
+def test_weights_and_exposures_stay_with_their_rows():
+    task = Task("a", np.eye(3), [1, 2, 3], weight=[0, 1, 2], exposure=[4, 5, 6]).take(slice(1, 3))
+    assert (task.weight.tolist(), task.exposure.tolist()) == ([1, 2], [5, 6])
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"weight": [1, -1]}, {"weight": [1, np.nan]}, {"exposure": [1, 0]}, {"exposure": [1]}],
+)
+def test_a_bad_weight_or_exposure_is_refused(option):
+    with pytest.raises(LltkError, match=next(iter(option))):
+        Task("a", np.eye(2), [1, 2], **option)

@@ -1,10 +1,12 @@
 import csv
+import io
 
 import numpy as np
 import polars as pl
 import pytest
 
 from lltk import LltkError, read_tasks
+from lltk.cli.terminal import print_csv
 from lltk.tables.writing import write_csv
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1"]
@@ -31,9 +33,16 @@ def test_what_is_written_reads_back(tmp_path):
     assert (table.names, table[1].y[0]) == (names, 0.1 + 0.2)
 
 
-def test_without_a_path_it_prints(capsys):
-    write_csv(None, {"row": range(1, 3), "task": ["a", "b"]})
-    assert capsys.readouterr().out == "row,task\n1,a\n2,b\n"
+@pytest.mark.parametrize(
+    ("is_terminal", "printed"),
+    [(True, "task\n\\x1b[2J\n\\u6771\n"), (False, "task\n\x1b[2J\n東\n")],
+)
+def test_a_terminal_gets_no_control_codes_and_a_file_gets_utf_8(is_terminal, printed, monkeypatch):
+    out = io.TextIOWrapper(io.BytesIO(), "cp1252", "backslashreplace", write_through=True)
+    out.isatty = lambda: is_terminal
+    monkeypatch.setattr("sys.stdout", out)
+    print_csv({"task": ["\x1b[2J", "東"]})
+    assert out.buffer.getvalue().decode() == printed
 
 
 def test_a_missing_folder_is_a_clear_error(tmp_path):
