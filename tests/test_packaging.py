@@ -52,9 +52,7 @@ def test_plugins_use_only_the_public_names_of_the_core():
 
 def test_every_import_is_declared_with_a_floor():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    extras = [
-        project["optional-dependencies"][x] for x in ("testing", "river", "dask", "data", "text")
-    ]
+    extras = [v for k, v in project["optional-dependencies"].items() if k not in ("all", "dev")]
     required = [*project["dependencies"], *(line for extra in extras for line in extra)]
     assert [line for line in required if ">=" not in line] == []
     declared = {re.match(r"[\w-]+", line)[0] for line in required}

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from functools import cache, cached_property, update_wrapper
+from contextlib import suppress
+from functools import cache, cached_property, partial, update_wrapper
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -13,13 +14,16 @@ log = logging.getLogger(__name__)
 
 # Reordering sums lets loops vectorise. NaN keeps its meaning: it marks a missing label.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_DEFAULTS = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
 
 
 class Kernel(Generic[P, R]):
     """A function that is compiled when first called. `python` is the function as written."""
 
-    def __init__(self, function: Callable[P, R]) -> None:
-        self.python = function
+    def __init__(self, function: Callable[P, R], options: dict[str, Any]) -> None:
+        # numba reads `py_func` and `targetoptions` to inline one kernel in another.
+        self.python = self.py_func = function
+        self.targetoptions = options
         update_wrapper(self, function)
 
     if TYPE_CHECKING:
@@ -30,22 +34,21 @@ class Kernel(Generic[P, R]):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         importable = self.python.__module__ != "__main__" and "<" not in self.python.__qualname__
-        return self.python.__qualname__ if importable else (Kernel, (self.python,))
+        parts = self.python, self.targetoptions
+        return self.python.__qualname__ if importable else (Kernel, parts)
 
     @cached_property
     def _compiled(self) -> Callable[P, R]:
         import numba
 
         _announce_compilation()
-        options = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
-        compiled: Callable[P, R]
-        try:
-            compiled = numba.njit(cache=True, **options)(self.python)
-        except RuntimeError:  # no writable folder for the cache
-            compiled = numba.njit(**options)(self.python)
+        compiled: Any = numba.njit(**self.targetoptions)(self.python)
         if compiled is not self.python:  # NUMBA_DISABLE_JIT leaves it as it is
-            _recompile_if_cache_is_damaged(compiled)
-        return compiled
+            from lltk.core.kernel_cache import KernelCache
+
+            with suppress(RuntimeError, OSError):  # no writable folder, or no source file
+                compiled._cache = KernelCache(self.python)
+        return cast("Callable[P, R]", compiled)
 
     @property
     def _numba_type_(self) -> Any:
@@ -55,31 +58,24 @@ class Kernel(Generic[P, R]):
         return numba.typeof(self._compiled)
 
 
-def kernel(function: Callable[P, R]) -> Kernel[P, R]:
+@overload
+def kernel(function: Callable[P, R], /) -> Kernel[P, R]: ...
+@overload
+def kernel(**options: Any) -> Callable[[Callable[P, R]], Kernel[P, R]]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
     """Decorate a loop to have numba compile it on first use, and cache it on disk if possible.
 
-    Kernels that call each other belong in one file: the cache misses changes in other files.
+    A kernel may call any kernel of its own package or of the core. It is compiled again when a
+    file that holds one of those changes.
+
+    Parameters
+    ----------
+    options
+        Any of `numba.njit`'s, as in `@kernel(inline="always")`. By default a kernel releases the
+        GIL, may reorder sums, and divides by zero as NumPy does.
     """
-    return Kernel(function)
-
-
-def _recompile_if_cache_is_damaged(dispatcher: Any) -> None:
-    """numba unpickles its cache files unchecked, and a crash or a full disk can cut one short."""
-    from numba.core.errors import NumbaError
-
-    load_or_compile = dispatcher.compile
-
-    def compile(signature: object) -> object:
-        try:
-            return load_or_compile(signature)
-        except NumbaError:  # the function itself is at fault
-            raise
-        except Exception:
-            dispatcher.compile = load_or_compile  # a second failure is real
-            dispatcher.recompile()  # this empties the cache's index
-            return load_or_compile(signature)
-
-    dispatcher.compile = compile
+    decorate = partial(Kernel, options=_DEFAULTS | options)
+    return decorate if function is None else decorate(function)
 
 
 @cache

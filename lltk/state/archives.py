@@ -13,12 +13,11 @@ def pack(models: list[Any]) -> tuple[list[str], bytes]:
 
     doubts = {type(model).__module__.partition(".")[0] for model in models} - {"sklearn"}
     if not doubts:
-        import skops.io
-
+        skops = _skops()
         doubts = {"sklearn"}
         with suppress(Exception):  # skops raises what it meets, at an object that it cannot write
-            data = skops.io.dumps(models)
-            if not (doubts := set(skops.io.get_untrusted_types(data=data))):
+            data = skops.dumps(models)
+            if not (doubts := set(skops.get_untrusted_types(data=data))):
                 return [], data
     try:
         return sorted(doubts), cloudpickle.dumps(models)
@@ -38,8 +37,18 @@ def unpack(doubts: list[str], data: bytes) -> list[Any]:
             import cloudpickle
 
             return list(cloudpickle.loads(data))
-        import skops.io
-
-        return list(skops.io.loads(data, trusted=[]))
+        return list(_skops().loads(data, trusted=[]))
+    except LltkError:
+        raise
     except Exception as error:
         raise LltkError(f"its models cannot be loaded ({cause(error)})") from None
+
+
+def _skops() -> Any:
+    try:
+        import skops.io
+    except ImportError:
+        raise LltkError(
+            'scikit-learn models in a state file need skops: pip install "lltk-lifelong[models]"'
+        ) from None
+    return skops.io

@@ -11,7 +11,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from lltk.core.atomic import replacing
+from lltk.core.atomic import replacing, require_writable
 from lltk.core.errors import LltkError, cause
 from lltk.core.foreign import reading
 from lltk.state.archives import pack, unpack
@@ -114,15 +114,20 @@ def locked(path: Path) -> Iterator[None]:
     """Hold a state file for one run. The system lets go of it if the process dies."""
     from filelock import FileLock, Timeout
 
+    require_writable(path)
     target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise LltkError(f"Cannot write {path}: the folder {path.parent} does not exist.")
-    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    # The empty file stays behind, and the next run may be another user's.
+    lock = FileLock(target.with_name(f".{target.name}.lock"), mode=0o666)
     try:
         lock.acquire(blocking=False)
     except Timeout:
         raise LltkError(f"{path} is in use by another run. Wait for that one to end.") from None
     except OSError as error:
+        if Path(lock.lock_file).exists():
+            raise LltkError(
+                f"Cannot use the lock {lock.lock_file}: {error.strerror}. "
+                f"Delete it, once no other run uses {path}."
+            ) from None
         raise LltkError(f"Cannot write beside {path}: {error.strerror}.") from None
     try:
         yield

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from lltk.core.atomic import require_writable
 from lltk.core.errors import LltkError
 from lltk.core.periods import Panel
 from lltk.core.records import Report, Result
@@ -190,12 +191,16 @@ def opened(state: Path | None, *, trust: bool = False, **choices: Any) -> Iterat
 
 def check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
     """Refuse, before any work, to write over an input or another output, or into no folder."""
-    taken = [path.resolve() for path in inputs]
+    taken = list(inputs)
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        require_writable(path)
+        if any(_same_file(path, other) for other in taken):
             raise LltkError(f"Writing {path} would overwrite another file that this command uses.")
-        if path.is_dir():
-            raise LltkError(f"Cannot write {path}: it is a folder.")
-        if not path.parent.is_dir():
-            raise LltkError(f"Cannot write {path}: the folder {path.parent} does not exist.")
-        taken.append(path.resolve())
+        taken.append(path)
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    """Whether two paths name one file, however they are spelt. A device may serve twice."""
+    if one.exists() and other.exists():
+        return one.is_file() and one.samefile(other)
+    return one.resolve() == other.resolve()
