@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from lltk.components import (
     BatchLearner,
     Bound,
+    Certifier,
     Fit,
     GroundClass,
     Knowledge,
@@ -28,6 +29,7 @@ from lltk.core.hedge import Hedge
 from lltk.core.kernels import kernel
 from lltk.core.losses import Loss, sign
 from lltk.core.names import task_name
+from lltk.core.nodes import Node, migration
 from lltk.core.periods import Batch
 from lltk.core.records import Certificate, Guarantee, Record, Report, Result
 from lltk.core.representations import Identity, Representation, Standardised
@@ -57,6 +59,7 @@ __all__ = [
     "Bound",
     "Bracket",
     "Certificate",
+    "Certifier",
     "Clock",
     "Context",
     "CountGaussian",
@@ -79,6 +82,7 @@ __all__ = [
     "LltkError",
     "Loss",
     "MetaUpdater",
+    "Node",
     "OnlineLearner",
     "Oracle",
     "OracleTask",
@@ -109,6 +113,7 @@ __all__ = [
     "hookimpl",
     "kernel",
     "majority_votes",
+    "migration",
     "padded",
     "parse_spec",
     "read_frame",
@@ -136,4 +141,6 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     if name in _LAZY:
         return getattr(import_module(_LAZY[name]), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("lltk-lifelong")
     raise AttributeError(f"module 'lltk' has no attribute {name!r}")

@@ -10,8 +10,6 @@ from lltk.core.arrays import Array
 from lltk.core.hashing import earlier_copies, feature_hashes, hashed, mixed
 from lltk.core.tasks import Task
 
-_REPEATS_TESTED_ONCE = "distinct rows"  # in a saved claim whose test gave repeats too little weight
-
 
 class RowIndex:
     """A task's rows by identity, and their split for training and for tests.
@@ -72,14 +70,16 @@ class RowIndex:
         now = self._labels(account.paid, y)
         same = all(account.paid[key] == label for key, label in now.items())
         account.paid.update(now)
+        given = ~np.isnan(y)
+        if not given.all() and np.isnan(self.paid(account)[given]).any():
+            account.salt = int(mixed(self.keys[given], 1).sum())
         if account.digest not in (None, self.digest):
             kept = self.find([*account.paid, *account.asked, *account.tested]) >= 0
             same = same and mode == "population" and bool(kept.all())
             rows = self.find(account.asked)
             account.asked = self.keys[rows[rows >= 0]].tolist()
         account.digest = self.digest
-        claim = account.certificate.claim if account.certificate else None
-        return same and not (len(self.repeats) and _REPEATS_TESTED_ONCE in (claim or ""))
+        return same
 
     def _labels(self, keys: Iterable[int], y: Array) -> dict[int, float]:
         rows = self.find(keys)

@@ -1,5 +1,6 @@
 """What has been spent on each task: labels, attempts and test rows. A failed visit undoes none."""
 
+from collections.abc import Collection
 from enum import Enum, auto
 from typing import Any, Literal, get_args
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
+from lltk.core.hashing import Hashes
 from lltk.core.records import Certificate
 from lltk.core.state_types import state_type
 from lltk.core.trial_log import TrialLog
@@ -76,6 +78,10 @@ class Account:
     forecast, answers
         For a question, about how many more labels it needs; and once it is certified, which rows
         are a yes, in the order of their keys.
+    covered
+        The rows that a pool's certificate is about.
+    salt
+        A hash of the labels that the table offered unasked, or 0 if it never had any.
     """
 
     number: int
@@ -94,6 +100,8 @@ class Account:
     snapshots: dict[int, RowSnapshot] = attrs.field(factory=dict)
     forecast: int = 0
     answers: NDArray[np.bool_] | None = None
+    covered: Hashes = attrs.field(factory=lambda: np.empty(0, np.uint64))
+    salt: int = 0
 
     @property
     def certified(self) -> bool:
@@ -172,6 +180,14 @@ class Ledger:
         """Whether the tasks are questions about one pool, which advance side by side."""
         return self.digest is not None
 
+    def salted(self, seed: int) -> int:
+        """The seed of the tests' draws.
+
+        Labels that the table brought along may come from the tests of another state with this
+        seed. A predictor is trained on them, so the same rows must not be drawn again.
+        """
+        return seed + sum(account.salt for account in self.accounts.values())
+
     def account(self, name: str) -> Account:
         """A task's account, opened if it is new."""
         return self.accounts.setdefault(name, Account(len(self.accounts) + 1))
@@ -204,3 +220,8 @@ def open_ledger(ledgers: dict[str, Any], mode: Mode = "pool") -> Ledger:
     new = Ledger(mode, trials=TrialLog() if mode == "pool" else None)
     ledger: Ledger = ledgers.setdefault("labels", new)
     return ledger
+
+
+def known(ledgers: dict[str, Any]) -> Collection[str]:
+    """The names of the tasks that have an account."""
+    return open_ledger(ledgers).accounts

@@ -26,6 +26,7 @@ class MeteredOracle(Oracle):
 
     def __attrs_post_init__(self) -> None:
         self._account.visits += 1
+        self._seed = self._ledger.salted(self._seed)
         self.number, self._budget = self._account.number, self._ledger.budget
         self.trials = self._ledger.trials
         self._task_budget: int | None = None

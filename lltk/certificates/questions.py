@@ -52,9 +52,10 @@ def begin(settings: Settings, tasks: Sequence[Task]) -> EngineState:
 def learn_questions(
     state: EngineState,
     tasks: Sequence[Task],
-    hints: Mapping[str, ArrayLike],
     monitor: BoundMonitor,
     ledgers: dict[str, Any],
+    *,
+    hints: Mapping[str, ArrayLike] | None = None,
 ) -> Iterator[int]:
     """Enter the questions, and return their rounds: see `Engine.learn_questions`."""
     ledger = open_ledger(ledgers)
@@ -85,12 +86,12 @@ def learn_questions(
     for task in sorted(tasks, key=lambda task: task.name):
         y, target, _ = encoder.labels(task)
         given[task.name], encoder = y, attrs.evolve(encoder, target=target)
-    sorted_hints = {name: _hint(name, hint, len(X))[order] for name, hint in hints.items()}
+    sorted_hints = {name: _hint(name, hint, len(X))[order] for name, hint in (hints or {}).items()}
 
     labels: dict[str, Array] = {}
     pool = QuestionPool(X, labels, sorted_hints, ledger.trials, seed=state.seed)
     memories: dict[str, Any] = {}
-    rounds = certifier(state.model.meta).certify_questions(memories, pool, ctx)  # it may refuse
+    certifier(state.model.meta).certify_questions(memories, pool, ctx)  # it may refuse
     ledger.digest, state.encoder = index.digest, encoder
     for name, y in given.items():
         account = ledger.account(name)
@@ -105,6 +106,8 @@ def learn_questions(
             pool.waiting.add(name)
             _pause(ledger, name, account.certificate.warning if account.certificate else None)
 
+    pool = attrs.evolve(pool, seed=ledger.salted(state.seed))
+    rounds = certifier(state.model.meta).certify_questions(memories, pool, ctx)
     given = {name: y[order] for name, y in given.items()}
     return _Rounds(state, monitor, ledger, pool, ctx, index.keys[order], given).run(rounds)
 

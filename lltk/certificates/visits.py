@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -11,17 +11,15 @@ from lltk.certificates.identities import RowIndex
 from lltk.certificates.ledger import Account, Ledger, Status, open_ledger
 from lltk.certificates.oracles import SamplerOracle, sample
 from lltk.certificates.pools import PoolOracle, PopulationOracle, waiting
-from lltk.components import MetaUpdater, Step
+from lltk.components import Step
+from lltk.components.certifiers import Certifier, certifies, resources
 from lltk.components.context import Context
 from lltk.components.oracles import Oracle, OutOfLabels
-from lltk.core.arrays import Array
-from lltk.core.errors import LltkError, UnmetNeed, suggest
-from lltk.core.losses import loss_named
+from lltk.core.errors import LltkError, UnmetNeed
 from lltk.core.records import Certificate, Result
 from lltk.core.schemas import Schema
 from lltk.core.tasks import OracleTask, Task
 from lltk.encoding import Encoder
-from lltk.predicting import visits as predicting
 from lltk.state.engine_state import EngineState
 from lltk.state.monitor import BoundMonitor
 
@@ -55,7 +53,7 @@ def learn(
         The engine's attachments, among which is the `Ledger`.
     """
     meta = state.model.meta
-    if not meta.certifies:
+    if not certifies(meta):
         raise UnmetNeed(
             f"{meta.name} needs labelled rows: it cannot ask an oracle for labels. "
             "Give it an lltk.Task, or choose a meta-updater that certifies."
@@ -79,7 +77,7 @@ def learn(
 def run(
     visit: Callable[[Task | OracleTask], Result],
     tasks: Iterable[Task | OracleTask],
-    inspect: Callable[[], tuple[Any, Any, Context]] | None = None,
+    inspect: Callable[[], tuple[Any, Any, Context]],
 ) -> Iterator[Result]:
     """Visit each task, and then once more each that failed with fewer resources than there are.
 
@@ -90,50 +88,30 @@ def run(
     tasks
         The tasks in order.
     inspect
-        `Engine.inspect`, for the meta-updater's `resources`. Without it, the default ones count.
+        `Engine.inspect`, for the meta-updater's `resources`.
     """
     failed: dict[str, tuple[Task | OracleTask, dict[str, int]]] = {}
-    resources: dict[str, int] = {}
+    counts: dict[str, int] = {}
 
     def counted(task: Task | OracleTask) -> Result:
         result = visit(task)
-        shared, _, ctx = inspect() if inspect else (None, None, None)
-        resources.update((ctx.meta if ctx else MetaUpdater).resources(shared, result.facts))
+        shared, _, ctx = inspect()
+        counts.update(resources(ctx.meta, shared, result.facts))
         return result
 
     for task in tasks:
         yield (result := counted(task))
         failed.pop(task.name, None)
         if not (result.certified or result.facts.get("waiting") or result.facts.get("queued")):
-            failed[task.name] = task, dict(resources)
+            failed[task.name] = task, dict(counts)
     for task, then in failed.values():
-        if any(count > then.get(name, 0) for name, count in resources.items()):
+        if any(count > then.get(name, 0) for name, count in counts.items()):
             yield counted(task)
 
 
-def predict(
-    state: EngineState, name: str, X: Array, schema: Schema | None, ledgers: dict[str, Any]
-) -> Array:
-    """The class of each row, by the very predictor and encoder that were certified."""
-    accounts = open_ledger(ledgers).accounts
-    account = accounts.get(name)
-    if account is None:
-        raise LltkError(
-            f"There is no task {name!r}, and {state.model.meta.name} predicts only for tasks that "
-            f"it has certified. {suggest(name, accounts)}"
-        )
-    if not account.certified or account.encoder is None:
-        reason = account.certificate.reason if account.certificate else "Its visit did not end."
-        raise LltkError(f"Task {name!r} is not certified, so it has no predictions. {reason}")
-    if account.answers is not None:
-        index = RowIndex(Task(name, X, np.zeros(len(X)), schema=schema))
-        if index.digest != account.digest:
-            raise LltkError(
-                f"Question {name!r} is certified for the rows of its own table, and answers no "
-                "others. Add new rows to that table, and certify it again."
-            )
-        return account.encoder.target.decode(index.answers(account), loss_named("zero-one"))
-    return predicting.predict(state, name, X, schema, account.encoder, loss_named("zero-one"))
+def forget(state: EngineState, name: str, ledgers: dict[str, Any]) -> None:
+    """`Engine.forget`: void a task's certificate."""
+    void(state, name, open_ledger(ledgers).accounts[name])
 
 
 def void(state: EngineState, name: str, account: Account) -> None:
@@ -156,11 +134,11 @@ def _visit(
         account.certificate = Certificate(certified=False, reason=waiting(account))
     if account.status is Status.WAITING or (account.certified and isinstance(task, Task)):
         latest = state.visits[-1].facts if state.visits else {}
-        return _result(task, account, 0, model.meta.resources(model.state, latest))
+        return _result(task, account, 0, resources(model.meta, model.state, latest))
 
     ctx, memory = state.context(model, encoder), model.memories.get(task.name)
     try:
-        step = model.meta.certify(model.state, memory, oracle, ctx)
+        step = cast(Certifier, model.meta).certify(model.state, memory, oracle, ctx)
     except OutOfLabels as error:
         if oracle.waiting:
             ledger.charged, account.asked = ledger.charged - len(account.asked), []
@@ -173,6 +151,8 @@ def _visit(
 
     shared = state.encoder if account.encoder else encoder  # a task's rows scale later ones once
     labels = account.conclude(step.certificate, encoder, sampled=isinstance(task, OracleTask))
+    if account.certified and ledger.mode == "pool" and isinstance(task, Task):
+        account.covered = np.sort(RowIndex(task).keys)
     result = attrs.evolve(_result(task, account, labels, step.facts), observed=observed)
     state.commit(result, step, shared, excused)
     return result

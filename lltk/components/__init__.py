@@ -2,6 +2,7 @@
 
 from lltk.components.base import Component
 from lltk.components.bounds import Bound
+from lltk.components.certifiers import Certifier
 from lltk.components.grounds import Fit, GroundClass
 from lltk.components.learners import BatchLearner, Learner, OnlineLearner
 from lltk.components.metas import Knowledge, MetaUpdater, Step
@@ -9,6 +10,7 @@ from lltk.components.metas import Knowledge, MetaUpdater, Step
 __all__ = [
     "BatchLearner",
     "Bound",
+    "Certifier",
     "Component",
     "Fit",
     "GroundClass",

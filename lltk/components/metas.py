@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
@@ -20,7 +20,6 @@ from lltk.core.tasks import Task
 
 if TYPE_CHECKING:
     from lltk.components.context import Context
-    from lltk.components.oracles import Oracle
 
 
 @attrs.frozen(eq=False)
@@ -72,7 +71,7 @@ class Knowledge:
 
 
 class MetaUpdater(Component, ABC):
-    """Carries knowledge between tasks. Implement `learn`, `certify` or both.
+    """Carries knowledge between tasks. Implement `learn`, or be a `Certifier`, or both.
 
     `state` is shared by all tasks. `memory` is what the last visit to this task returned, or
     None for a new task. Return new values, and change neither: a visit may be abandoned.
@@ -89,16 +88,17 @@ class MetaUpdater(Component, ABC):
     """Whether its representations have offsets, which a learner of counts must then take."""
     learns: ClassVar[bool] = False
     """Whether it predicts rows in order. Defining `learn` sets this, unless it is declared."""
-    certifies: ClassVar[bool] = False
-    """Whether it certifies tasks. Defining `certify` sets this, unless it is declared."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         keep_in_step(cls, MetaUpdater.forecast, "predict")
-        for flag, method in (("learns", "learn"), ("certifies", "certify")):
-            nearest = next(vars(c) for c in cls.__mro__ if flag in vars(c) or method in vars(c))
-            if flag not in nearest:
-                setattr(cls, flag, True)
+        nearest = next(vars(c) for c in cls.__mro__ if {"learns", "learn"} & vars(c).keys())
+        if "learns" not in nearest:
+            cls.learns = True
+
+    @property
+    def certifies(self) -> bool:
+        return hasattr(self, "certify")
 
     @property
     def retains_rows(self) -> bool:
@@ -124,13 +124,6 @@ class MetaUpdater(Component, ABC):
     def init(self, ctx: Context) -> Any:
         """The shared state before any task."""
         return None
-
-    def for_tasks(self, count: int) -> Self:
-        """Itself, with any default that depends on knowing that `count` tasks will come.
-
-        `lltk certify` calls this once, with the number of tasks in the first table.
-        """
-        return self
 
     @abstractmethod
     def predict(self, state: Any, memory: Any, X: Array, ctx: Context) -> Array:
@@ -186,26 +179,6 @@ class MetaUpdater(Component, ABC):
             state = step.state
             kept.append(step.memory)
         return Step(state, kept)
-
-    def certify(self, state: Any, memory: Any, oracle: Oracle, ctx: Context) -> Step:
-        """Ask the oracle for labels until the task is certified, or say why it is not."""
-        raise UnmetNeed(f"{self.name} needs labelled rows: it cannot ask an oracle for labels.")
-
-    @staticmethod
-    def resources(state: Any, facts: Mapping[str, Any]) -> Mapping[str, int]:
-        """Counts of what `certify` can draw on, such as base hypotheses.
-
-        A run visits an uncertified task once more if any count has grown since it failed. The
-        counts are also the facts of a visit that had nothing to do.
-
-        Parameters
-        ----------
-        state
-            The shared state after a visit.
-        facts
-            That visit's facts. By default, the one count is the fact "bases", if there is one.
-        """
-        return {"bases": facts["bases"]} if "bases" in facts else {}
 
     def explain(self, state: Any, memory: Any, ctx: Context) -> Knowledge:
         """What it has learned, for people to read."""

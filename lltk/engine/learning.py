@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
 import attrs
 
 from lltk import certificates
-from lltk.certificates import questions
 from lltk.core.errors import LltkError
 from lltk.core.names import match_names
 from lltk.core.periods import Backtest, Panel, Period
@@ -76,18 +75,16 @@ class Learning(Storage):
                 each(_with_rows(result, rows))
         return self.report(visits)
 
-    def learn_questions(
-        self, tasks: Sequence[Task], *, hints: Mapping[str, Any] | None = None
-    ) -> Iterator[int]:
+    def learn_questions(self, tasks: Sequence[Task], **about: Any) -> Iterator[int]:
         """Certify tasks that have the same rows side by side, as the result is iterated over.
 
         It yields the labels used after each round, until every task has ended or waits for labels
-        that are NaN. `report` then has the certificates, and `predict(task)` the answers. `hints`
-        may give, by a task's name, a number for each row that is higher where a yes is likelier.
+        that are NaN. `report` then has the certificates, and `predict(task)` the answers.
+        `about` is what else is known, such as `hints`: see `lltk.certificates.learn_questions`.
         """
-        state = self._state or questions.begin(self._settings, tasks)
+        state = self._state or certificates.begin(self._settings, tasks)
         monitor = self._monitor or BoundMonitor(state)
-        rounds = questions.learn_questions(state, tasks, hints or {}, monitor, self._attachments)
+        rounds = certificates.learn_questions(state, tasks, monitor, self._attachments, **about)
         self._state, self._monitor = state, monitor
         return rounds
 

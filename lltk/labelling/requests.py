@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import shutil
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from lltk.tables.writing import write_csv
 
 log = logging.getLogger(__name__)
 
+PRIVATE = 0o600  # the mode of a new file that holds rows
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")  # what a spreadsheet may save it as
 
 
@@ -33,7 +35,9 @@ class RequestFile:
         self._id, self._row = table.unused("request"), table.unused("row")
         self._content = self._bytes()  # taken first, so that a save while reading is noticed
         titles = self._id, *required
-        read = self._read(titles) if self._content.strip() else pl.DataFrame()
+        read = pl.DataFrame()
+        if self._content.strip():
+            read = read_cells(path, having=titles, encoding=table.encoding)
         self._titles = {name_key(title): title for title in read.columns}
         self._columns = {name_key(column.name): clean_text(column).to_list() for column in read}
         if self._columns and (absent := [t for t in titles if name_key(t) not in self._columns]):
@@ -91,6 +95,9 @@ class RequestFile:
         """Write these requests, each with its row, unless the file has changed. Say if written."""
         draft = self.path.resolve().with_name(f".{self.path.name}.next")
         try:
+            draft.touch(PRIVATE)
+            if self.path.exists():
+                shutil.copymode(self.path, draft)
             write_csv(draft, self._next(rows), marked=self.marked)
             if self.changed:
                 return False
@@ -128,12 +135,6 @@ class RequestFile:
                 cells = columns.get(titles[key], [None] * len(ids))
                 columns[titles[key]] = list(map(comments.get, ids, cells))
         return columns
-
-    def _read(self, titles: Sequence[str]) -> pl.DataFrame:
-        try:
-            return read_cells(self.path, having=titles, encoding="utf-8-sig")
-        except LltkError:  # a spreadsheet saves in the user's encoding, and not as we wrote it
-            return read_cells(self.path, having=titles, encoding=self._table.encoding)
 
     def _bytes(self) -> bytes:
         try:

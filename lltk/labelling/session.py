@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from lltk.certificates.ledger import Ledger, Mode, RequestLog
-from lltk.components import MetaUpdater
+from lltk.components import Certifier, MetaUpdater
 from lltk.core.errors import LltkError
+from lltk.core.foreign import TRUST_ADVICE
 from lltk.core.records import Certificate, Report, Result
 from lltk.core.specs import parse_spec
 from lltk.core.tasks import Task
@@ -69,13 +70,13 @@ class Session(ABC):
                 _check_terms(engine, self.state, meta, terms, mode)
             file = self._read(table, engine, reading)
             if not resumed:
-                chosen = _certifier(meta, terms).for_tasks(len(self._tasks()))
+                chosen = _certifier(meta, terms)
+                if hasattr(chosen, "for_tasks"):
+                    chosen = chosen.for_tasks(len(self._tasks()))
                 engine = Engine(**{**engine.choices, "meta": chosen}, mode=mode or "pool")
             self.engine, self._ledger = engine, engine.attachment("labels", Ledger)
             self.mode, self._log = self._ledger.mode, engine.attachment("requests", RequestLog)
-            self._earlier = self.state.parent / (
-                self._log.file or f"{self.state.stem}.requests.csv"
-            )
+            self._earlier = self._earlier_requests(requests, trust=trust)
             self.requests = self._remembered(Path(requests)) if requests else self._earlier
             check_outputs([table], self.state, self.requests)
             if self._saves:
@@ -161,6 +162,25 @@ class Session(ABC):
             )
         return self.engine.report(results)
 
+    def _earlier_requests(self, named: StrPath | None, *, trust: bool) -> Path:
+        """The last run's request file. One that only the state names is not touched untrusted."""
+        usual = self.state.with_name(f"{self.state.stem}.requests.csv")
+        earlier = self.state.parent / (self._log.file or usual.name)
+        if trust or earlier == usual:
+            return earlier
+        if not named:
+            raise LltkError(
+                f"{self.state} keeps its requests in {earlier}, and a file that only a state names "
+                f"is not read or written unasked. Add --requests {earlier} (requests= in Python). "
+                f"{TRUST_ADVICE}."
+            )
+        if earlier.resolve() != Path(named).resolve():
+            raise LltkError(
+                f"{self.state} keeps its requests in {earlier}, which may hold answers. Name that "
+                f"file, or trust the state so that it can be read first. {TRUST_ADVICE}."
+            )
+        return earlier
+
     def _remembered(self, requests: Path) -> Path:
         """Have the state remember a request file, so that no later run overlooks its answers."""
         if requests.suffix.lower() != ".csv":
@@ -191,7 +211,7 @@ class Session(ABC):
 def _certifier(meta: str | None, terms: dict[str, float | None]) -> MetaUpdater:
     name, options = _spec(meta or _DEFAULT_META, terms)
     kind = find("meta", name)
-    if not (issubclass(kind, MetaUpdater) and kind.certifies):
+    if not (issubclass(kind, MetaUpdater) and issubclass(kind, Certifier)):
         raise LltkError(f"{name} does not certify tasks: use `lltk run`.")
     return construct(kind, options)
 
@@ -201,7 +221,7 @@ def _check_terms(
 ) -> None:
     """Refuse other terms than the state's, since trying terms until a task passes voids δ."""
     saved = engine.choices["meta"]
-    if not saved.certifies:
+    if not isinstance(saved, Certifier):
         raise LltkError(f"{state} was made with {saved.name}, which does not certify tasks.")
     name, options = _spec(meta or saved.name, terms)
     if "epsilon" in options and any(getattr(saved, key, None) for key in ("recall", "precision")):

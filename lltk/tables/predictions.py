@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # What became of a row. One that was taught in an earlier run is skipped, and has no prediction.
 _STATUSES = ("skipped", "predicted", "learned")
+_UNLEARNED = "unlearned"  # an extra that marks the labels left out as wild; it sets the status
 _PREFIX = "p_"  # of the title of a class's probability
 _MAX_WHOLE = 2.0**62  # what a column of whole numbers can hold
 
@@ -77,13 +78,16 @@ class Predictions:
         rows = np.flatnonzero(owners >= 0)
         values = pl.Series(self._values[rows], nan_to_null=True)
         extras = {
-            title: pl.Series(own[rows], nan_to_null=True) for title, own in self._extras.items()
+            title: pl.Series(own[rows], nan_to_null=True)
+            for title, own in self._extras.items()
+            if title != _UNLEARNED
         }
         if loss_named(loss).family == "categorical":
             values, extras = _likeliest(values, extras)
         elif loss_named(loss).predicts_labels:
             values = _spelt(values, table.schema.target, words)
-        statuses = pl.Series(_STATUSES, dtype=pl.Enum(_STATUSES)).gather(self._statuses[rows])
+        codes = self._statuses - (self._extras.get(_UNLEARNED, 0) == 1)
+        statuses = pl.Series(_STATUSES, dtype=pl.Enum(_STATUSES)).gather(codes[rows])
         columns = {
             "row": pl.Series(rows + 1),
             "task": pl.Series(table.names, dtype=pl.Enum(table.names)).gather(owners[rows]),
@@ -107,7 +111,8 @@ def extras_of(result: Result) -> dict[str, Array]:
     """The columns that a result has beside its predictions."""
     if result.probabilities is not None:
         return {_PREFIX + level_name(level): own for level, own in result.probabilities.items()}
-    return {} if result.ranges is None else dict(zip(RANGE_COLUMNS, result.ranges.T, strict=True))
+    ends = {} if result.ranges is None else dict(zip(RANGE_COLUMNS, result.ranges.T, strict=True))
+    return ends | {key: own for key, own in result.facts.items() if key == _UNLEARNED}
 
 
 def read_kept(

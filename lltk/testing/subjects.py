@@ -11,6 +11,7 @@ import numpy as np
 
 from lltk.components import BatchLearner, Bound, Component, Learner
 from lltk.components.base import has_family
+from lltk.components.certifiers import certifies
 from lltk.components.context import Context
 from lltk.components.metas import Forecaster
 from lltk.core.arrays import Array
@@ -206,7 +207,7 @@ def _forms_and_losses(parts: Mapping[str, Any], named: str | None) -> Iterator[t
         ]
         form: Form = "periods" if isinstance(meta, Forecaster) else "arrays"
         yield from ((form, loss) for loss in ([loss_named(named)] if named else taken))
-    if meta.certifies and (loss := loss_named(named or meta.default_loss or "zero-one")).classes:
+    if certifies(meta) and (loss := loss_named(named or meta.default_loss or "zero-one")).classes:
         yield "oracle", loss
 
 

@@ -119,7 +119,7 @@ def test_a_changed_answer_voids_its_certificate(certify, requests, caplog):
 def test_the_state_remembers_where_requests_go(certify, tmp_path):
     certify("--state", "s", "--requests", "ask.csv")
     asked = answer(tmp_path / "ask.csv", LABELS)
-    assert json.loads(certify("--state", "s", "--json").out)["labels"] == len(asked)
+    assert json.loads(certify("--state", "s", "--json", "--trust").out)["labels"] == len(asked)
 
 
 def test_only_the_states_target_of_two_classes_is_certified(certify, cli):

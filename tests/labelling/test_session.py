@@ -55,7 +55,6 @@ class Second(lltk.MetaUpdater):
 
     name = "second"
     default_loss = "zero-one"
-    fact: str = "bases"
 
     def predict(self, state, memory, X, ctx):
         return np.ones(len(X))
@@ -63,7 +62,7 @@ class Second(lltk.MetaUpdater):
     def certify(self, state, memory, oracle, ctx):
         met = (state or 0) + (oracle.number > 1)
         certificate = lltk.Certificate(certified=met > 0, route="base", reason="It is too early.")
-        return lltk.Step(met, None, facts={self.fact: met}, certificate=certificate)
+        return lltk.Step(met, None, certificate=certificate)
 
 
 @attrs.frozen
@@ -73,9 +72,7 @@ class Declared(Second):
         return {"met": state}
 
 
-@pytest.mark.parametrize(
-    ("meta", "retried"), [(Second(), True), (Second("met"), False), (Declared("met"), True)]
-)
+@pytest.mark.parametrize(("meta", "retried"), [(Second(), False), (Declared(), True)])
 def test_a_task_is_retried_when_the_resources_have_grown(meta, retried):
     tasks = [lltk.Task(name, np.eye(2), [1, -1]) for name in ("hard", "easy")]
     visits = lltk.Engine(meta, bounds=()).run(tasks).visits
@@ -89,12 +86,13 @@ def test_a_capability_follows_from_its_method_unless_it_is_declared():
     class Both(Learning, Second): ...
 
     class Withheld(Both):
-        certifies = False
+        learns = False
 
     class Heir(Withheld): ...
 
-    found = [(kind.learns, kind.certifies) for kind in (Second, Both, Withheld, Heir)]
-    assert found == [(False, True), (True, True), (True, False), (True, False)]
+    assert [kind.learns for kind in (Second, Both, Withheld, Heir)] == [False, True, False, False]
+    assert issubclass(Second, lltk.Certifier)
+    assert not isinstance(lltk.build("meta", "alone"), lltk.Certifier)
 
 
 def test_answers_are_entered_commonest_first(certify):

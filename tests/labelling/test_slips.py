@@ -268,7 +268,7 @@ def test_requests_may_be_on_another_drive(certify, tmp_path, monkeypatch):
         patch.setattr(os.path, "relpath", relpath)
         assert certify("--requests", "ask.csv").status == 3
     asked = answer(tmp_path / "ask.csv", LABELS)
-    assert spent(certify) == len(asked)
+    assert spent(certify, "--trust") == len(asked)
 
 
 def test_sorting_moves_no_row_across_the_split_of_a_population(certify, requests, tmp_path):

@@ -3,7 +3,6 @@
 import json
 import re
 
-import attrs
 import numpy as np
 import polars as pl
 import pytest
@@ -72,16 +71,6 @@ def test_a_person_finishes_tasks_whose_rows_overlap():
             rows = task.facts.get("waiting", [])
             given[task.name][rows] = LABELS[parts[task.name]][rows]
     assert [task.certified for task in report.tasks] == [True, True]
-
-
-def test_a_saved_claim_that_tested_repeats_once_is_tested_again():
-    X = np.vstack([ROWS, np.zeros((20, 2))])
-    engine, task = population(), lltk.Task("a", X, lltk.sign(X[:, 0]))
-    engine.learn(task)
-    assert engine.learn(task).labels == 0
-    account = engine._attachments["labels"].accounts["a"]
-    account.certificate = attrs.evolve(account.certificate, claim="if the table's distinct rows")
-    assert engine.learn(task).labels > 0
 
 
 def test_a_test_begun_on_a_sampler_is_not_resumed_on_a_table():
