@@ -51,7 +51,8 @@ class Settings:
     def loss_for(self, schema: Schema | None) -> Loss:
         two_classes = schema is not None and schema.target.classes is not None
         levels = schema.target.levels if schema else ()
-        usual = "multinomial" if levels else "logistic" if two_classes else "square"
+        coded = two_classes and not (schema and schema.target.is_amount)
+        usual = "multinomial" if levels else "logistic" if coded else "square"
         name = self.loss or self.meta.default_loss or usual
         loss = loss_named(name)
         if schema and levels and loss.family != "categorical":
