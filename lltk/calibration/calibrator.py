@@ -34,6 +34,8 @@ class Calibrator:
     records: dict[str, Array] = attrs.field(factory=dict)
     warned: bool = attrs.field(default=False, init=False)
     """Whether this process has said that the errors are few. It is not saved."""
+    needed: bool = attrs.field(default=False, init=False)
+    """Whether the model was seen to have no quantiles of its own. It is not saved either."""
 
     @classmethod
     def after(cls, labels: Mapping[str, int]) -> Calibrator:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from lltk import certificates
 from lltk.core.arrays import Array
-from lltk.core.errors import LltkError, suggest
+from lltk.core.errors import LltkError, cause, suggest
 from lltk.core.periods import Panel, Period
 from lltk.core.records import Result
 from lltk.core.schemas import Level, Schema
@@ -41,8 +41,9 @@ class Serving(Learning):
         task
             The task's name; or a `Task`, whose rows are predicted and whose labels are ignored.
         X
-            With a name, a matrix or a dataframe of shape (rows, columns), or one row as a dict. If
-            the engine has a time column and X does not, the rows are for the next period.
+            With a name, a matrix or a dataframe of shape (rows, columns), one row as a dict, or a
+            list of dicts. If the engine has a time column and X does not, the rows are for the next
+            period.
 
         Returns
         -------
@@ -204,6 +205,7 @@ class Serving(Learning):
     def _read(self, X: Any) -> tuple[Array, Schema | None]:
         if isinstance(X, Task):
             return X.X, X.schema
+        X = _framed(X)
         if not (is_frame(X) or isinstance(X, Mapping)):
             return as_rows(X), None
         if self._reader is None or self._reader.like is not self.schema:
@@ -215,7 +217,17 @@ class Serving(Learning):
     def _request(self, task: object, X: Any) -> tuple[str, Array, Schema | None]:
         if isinstance(task, Task) == (X is not None):
             raise LltkError("Give predict a task's name and its rows X, or one lltk.Task.")
-        return self.name_of(task), *self._read(task if X is None else X)
+        if task is None:
+            raise LltkError("predict needs a task's name, not None. Any new name is zero-shot.")
+        name = self.name_of(task)
+        if X is not None and name not in self._known():
+            loose = _loosely(name)
+            if alike := [known for known in self._known() if _loosely(known) == loose]:
+                raise LltkError(
+                    f"There is no task {name!r}. Did you mean {alike[0]!r}? If it is a new task, "
+                    "give its rows as an lltk.Task, or to predict_table."
+                )
+        return name, *self._read(task if X is None else X)
 
     def _forecast(self, task: object, X: Any, levels: Array) -> tuple[Array, Array]:
         state = self._begun()
@@ -231,6 +243,26 @@ class Serving(Learning):
         from lltk.tables.reading import read_times
         from lltk.tables.rows import as_frame
 
-        X = as_frame(X)
+        X = as_frame(_framed(X))
         when = read_times(X, self.schema) if self.schema and is_frame(X) else None
         return forecasts.forecast_task(self._begun(), *self._request(task, X), when, levels)
+
+
+def _loosely(name: str) -> str:
+    """A name without its case and spaces."""
+    return "".join(name.casefold().split())
+
+
+def _framed(X: Any) -> Any:
+    """A list of dicts as a frame, with a blank for each absent key. Anything else stays."""
+    if not (isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X)):
+        return X
+    import polars as pl
+
+    keys = dict.fromkeys(key for row in X for key in row)
+    try:
+        return pl.DataFrame({str(key): [row.get(key) for row in X] for key in keys}, strict=False)
+    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
+        raise LltkError(
+            f"Each dict is one row, with a value for each column: {cause(error)}"
+        ) from None

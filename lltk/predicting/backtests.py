@@ -80,9 +80,8 @@ class Backtester:
             self._tally = padded(self._tally.reshape(-1, tally.shape[1]), len(self._numbers))
         self._tally[tasks] += tally
         shown = np.flatnonzero(np.isin(period.owners, self._plotted, kind="table"))
-        forecast = ~np.isnan(outcome.losses[shown, 0]) | np.isnan(period.y[shown])
         assert result.predictions is not None
-        made = np.where(forecast, result.predictions[shown], np.nan)
+        made = result.predictions[shown]
         columns = period.owners[shown], period.local[shown], period.y[shown], made
         self._points.append(np.column_stack([*columns, outcome.quantiles[shown, :2]]))
 

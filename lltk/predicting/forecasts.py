@@ -22,6 +22,7 @@ from lltk.core.schemas import Schema
 from lltk.core.tasks import Task
 from lltk.core.times import written
 from lltk.encoding import Encoder
+from lltk.encoding.fences import Mask
 from lltk.encoding.targets import RealTarget
 from lltk.predicting import ranges
 from lltk.predicting.ranges import USUAL_ENDS, USUAL_LEVEL
@@ -56,18 +57,21 @@ class PeriodOutcome:
         In the target's units, of shape (n, levels). NaN where there are none.
     losses
         Those of the model and then of each baseline, of shape (n, models). NaN if not scored.
+    wild
+        Whether each row's label was kept from being learned, of shape (n,).
     """
 
     scores: Array
     predictions: Array
     quantiles: Array
     losses: Array
+    wild: Mask
 
     def tally(self, y: Array, owners: Indices, tasks: int) -> Array:
         """The tally of each of the `tasks` that own the rows. The first quantiles are a range."""
         scored, (lower, upper) = ~np.isnan(self.losses[:, 0]), self.quantiles[:, :2].T
         columns = {ROWS: None, LABELS: ~np.isnan(y), SCORED: scored}
-        columns |= {RANGED: scored & (lower <= upper), COVERED: (lower <= y) & (y <= upper)}
+        columns |= {RANGED: ~np.isnan(y - lower), COVERED: (lower <= y) & (y <= upper)}
         columns |= dict(enumerate(np.where(scored, self.losses.T, 0.0), LOSSES_AT))
         tally = np.empty((tasks, len(columns)))
         for column, weights in columns.items():
@@ -81,9 +85,9 @@ class PeriodOutcome:
         (result,) = task_results([name], tally, state.baselines, interval or USUAL_LEVEL)
         ranges = None if interval is None else self.quantiles[:, :2]
         probabilities = state.encoder.target.probabilities(self.scores)
-        return attrs.evolve(
-            result, predictions=self.predictions, probabilities=probabilities, ranges=ranges
-        )
+        facts = {"unlearned": self.wild.astype(float)} if self.wild.any() else {}
+        rows: dict[str, Any] = {"predictions": self.predictions, "probabilities": probabilities}
+        return attrs.evolve(result, ranges=ranges, facts=facts, **rows)
 
 
 def levels_for(state: EngineState, interval: float | None) -> Array:
@@ -155,24 +159,29 @@ class PeriodForecasts:
         raise LltkError(f"{model.meta} with {model.learner} returned {fault}. Nothing was learned.")
 
     def outcome(self, encoder: Encoder, y: Array | None) -> PeriodOutcome:
-        """The outcome, given the encoder that has seen any labels `y`, which are then scored."""
-        state, target = self.state, self.target
+        """The outcome, given the encoder that has seen any labels `y`, which are then scored.
+
+        A task's first period is not scored: the naive rivals have no label of it to repeat.
+        """
+        state, target, timeline = self.state, self.target, timeline_of(self.state)
         scores = [
             widened(target.restricted(f.scores, None, target), encoder) for f in self.forecasts
         ]
         losses = np.full((len(self.back), 1 + len(state.baselines)), np.nan)
         if y is not None:
             losses = np.column_stack([state.loss(own, y) for own in scores])
+            losses[self.batch.numbers >= len(timeline.last)] = np.nan
         quantiles = np.full((len(self.back), len(self.levels)), np.nan)
         first = target.restricted(self.forecasts[0].scores, None, target)
         predictions = target.decode(first, state.loss)
-        if self._has_ranges and len(self.levels) and timeline_of(state).periods:
+        if not timeline.periods:  # nothing is known yet, not even the target's units
+            predictions = np.full(len(predictions), np.nan)
+        elif self._has_ranges and len(self.levels):
             rising, places = np.unique(self.levels, return_inverse=True)
             rows = self.batch.names, self.forecasts[0], predictions
             quantiles = ranges.quantiles(state, *rows, rising, self.owners)[:, places]
-        return PeriodOutcome(
-            *(part[self.back] for part in (scores[0], predictions, quantiles, losses))
-        )
+        parts: list[Any] = [scores[0], predictions, quantiles, losses, np.zeros(len(losses), bool)]
+        return PeriodOutcome(*(part[self.back] for part in parts))
 
     def calibration(self) -> Calibration | None:
         """What the labels teach the engine's calibrator, unless the model calibrates itself."""

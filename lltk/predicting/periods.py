@@ -45,7 +45,21 @@ def learn(
     wild, fence = screen_period(state, period)
     outcome = _learn_some(state, period, labelled & ~wild, levels, monitor, executor)
     commit_period(state, period, wild, fence)
+    if wild.any():
+        outcome.wild = wild
+        _tally_wild(state, period, outcome)
     return outcome
+
+
+def _tally_wild(state: EngineState, period: Period, outcome: PeriodOutcome) -> None:
+    """Count the losses on a period's wild labels in the totals of their tasks."""
+    timeline, known = timeline_of(state), state.task_numbers()
+    numbers = np.array([known.get(period.names[owner], -1) for owner in period.owners.tolist()])
+    others = len(timeline.tally)
+    owners = np.where(outcome.wild & (numbers >= 0), numbers, others)
+    usual = attrs.evolve(outcome, quantiles=outcome.quantiles[:, -2:])
+    tally = timeline.tally + usual.tally(period.y, owners, others + 1)[:others]
+    state.timeline = attrs.evolve(timeline, tally=tally)
 
 
 def _learn_some(
@@ -56,10 +70,11 @@ def _learn_some(
     monitor: BoundMonitor,
     executor: Executor | None,
 ) -> PeriodOutcome:
-    """Learn the `labelled` rows, and only forecast the others."""
+    """Learn the `labelled` rows, and only forecast the others. Every label is scored."""
     if labelled.all():
         return _learn(state, period, levels, monitor, executor)
-    blank = forecast(state, period.take(~labelled), levels)
+    rest = period.take(~labelled)
+    blank = forecast(state, rest, levels, scored=not np.isnan(rest.y).all())
     if not labelled.any():
         return blank
     learned = _learn(state, period.take(labelled), levels, monitor, executor)

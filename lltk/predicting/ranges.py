@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -19,6 +19,7 @@ from lltk.core.forecasts import Forecast
 from lltk.core.kernels import kernel
 from lltk.core.losses import Loss
 from lltk.core.records import Coverage
+from lltk.encoding.targets import TargetEncoder
 from lltk.state.engine_state import EngineState
 
 log = logging.getLogger(__name__)
@@ -94,11 +95,21 @@ def quantiles(
         variances = _variances(state, forecast.variances, len(predictions))
         calibration = state.calibrator.run(names, predictions, variances, None, levels, owners)
         return _whole(calibration.quantiles, state.loss)
+    return decoded(state, own, (len(predictions), len(levels)), state.encoder.target)
+
+
+def decoded(
+    state: EngineState,
+    own: ArrayLike | None,
+    shape: tuple[int, int],
+    target: TargetEncoder,
+) -> Array:
+    """A forecast's `own` quantiles in the target's units, and not negative until a label was."""
     own = np.asarray(own, dtype=np.float64)
-    if own.shape != (len(predictions), len(levels)) or np.isnan(own).any():
+    if own.shape != shape or np.isnan(own).any():
         raise LltkError(f"{state.model.meta} returned no quantile for each row and level.")
-    decoded = state.encoder.target.decode(np.sort(own, axis=1), state.loss)
-    return _whole(np.maximum(decoded, state.calibrator.shape.floor), state.loss)
+    own = target.restricted(np.sort(own, axis=1), None, target)
+    return _whole(target.decode(own, state.loss), state.loss)
 
 
 @attrs.define(eq=False)
@@ -118,10 +129,12 @@ def check(
     y: Array,
     start: int,
     interval: float | None,
+    own_ends: Callable[[Array], Array] | None,
 ) -> RangeCheck:
     """Give each row of a visit its range, and then see its label. Nothing is committed.
 
-    The rows before `start` have no real prediction.
+    The rows before `start` have no real prediction. `own_ends` gives the model's own quantiles
+    at some levels, if it has any.
     """
     loss = state.loss
     if loss.family not in _FAMILIES:
@@ -133,6 +146,8 @@ def check(
     def ends_at(rows: Rows, labels: Array, levels: Array) -> tuple[Calibration, Array]:
         own = None if variances is None else variances[rows]
         found = state.calibrator.run([name], predictions[rows], own, labels[rows], levels)
+        if own_ends:
+            return found, np.where(np.isnan(predictions)[:, None], np.nan, own_ends(levels))[rows]
         return found, _whole(found.quantiles, loss)
 
     sample = _sample(len(y), state.calibrator.shape.errors)

@@ -21,7 +21,7 @@ from lltk.state.engine_state import EngineState
 log = logging.getLogger(__name__)
 
 _OUTCOME = "Such rows are predicted, but not learned."
-_IN_TIME = "Such rows are forecast, but neither learned nor scored."
+_IN_TIME = "Such rows are forecast and scored, but not learned."
 _ON_RECORD = 5  # of a visit's wild values
 _USUAL_SPREADS = 3  # standard deviations that stand in for the range of labels that no fence saw
 

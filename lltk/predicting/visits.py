@@ -1,6 +1,7 @@
 """A visit that predicts each row and then learns its label. It happens whole, or not at all."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any
 
@@ -12,6 +13,7 @@ from lltk.components import Step
 from lltk.components.context import Context
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import LltkError
+from lltk.core.forecasts import Forecast
 from lltk.core.losses import Loss
 from lltk.core.records import Result
 from lltk.core.schemas import Schema
@@ -69,7 +71,7 @@ def learn(
     else:
         predictions, scores = run.predictions, own.scores
         checked = ranges.check(
-            state, task.name, predictions, own.step, screening.y, start, interval
+            state, task.name, predictions, own.step, screening.y, start, interval, run.own_ends
         )
         losses = [_mean(state.loss, each.scores, visit.y, start) for each in run.attempts]
     result = Result(
@@ -94,7 +96,11 @@ def learn(
         state.calibrator.commit(checked.calibration)
     screening.commit(state, task)
     probabilities = visit.encoder.target.probabilities(scores)
-    return result, {"predictions": predictions, "probabilities": probabilities, **checked.asked}
+    fields = {"predictions": predictions, "probabilities": probabilities, **checked.asked}
+    if screened and screened.unlearned:
+        unlearned = np.isnan(visit.y) & ~np.isnan(task.y)
+        fields["facts"] = {**result.facts, "unlearned": unlearned.astype(float)}
+    return result, fields
 
 
 @attrs.define(eq=False)
@@ -112,6 +118,7 @@ class _Run:
     seen: Task
     attempts: list[_Attempt]
     predictions: Array
+    own_ends: Callable[[Array], Array] | None
 
 
 def _run(
@@ -128,7 +135,27 @@ def _run(
     predictions = visit.encoder.target.decode(attempts[0].scores, state.loss)
     if visit.unscaled:
         predictions[:start] = 0.0
-    return _Run(visit, seen, attempts, predictions)
+    return _Run(visit, seen, attempts, predictions, _own_ends(state, seen, visit, attempts[0]))
+
+
+def _own_ends(
+    state: EngineState, task: Task, visit: Encoded, attempt: _Attempt
+) -> Callable[[Array], Array] | None:
+    """The quantiles that the model served before the visit, moved with each row's score."""
+    if state.calibrator.needed or state.loss.family not in ("real", "count"):
+        return None
+    model = state.model
+    ctx = state.context(model, visit.encoder, visit.scale)
+    made = ctx.meta.forecast(model.state, model.memories.get(task.name), task.X, ctx)
+    state.calibrator.needed = type(made).quantiles is Forecast.quantiles
+    if made.quantiles(ranges.USUAL_ENDS) is None:
+        return None
+
+    def ends(levels: Array) -> Array:
+        own = np.add(made.quantiles(levels), (attempt.scores - made.scores)[:, None])  # type: ignore[arg-type]
+        return ranges.decoded(state, own, (len(task.y), len(levels)), visit.encoder.target)
+
+    return ends
 
 
 def _attempt(
@@ -191,7 +218,7 @@ def _spliced_ranges(
         for run in runs:
             y = np.where(np.isnan(run.visit.y), np.nan, screening.y)
             rows = run.seen.name, run.predictions, run.attempts[0].step, y
-            checks.append(ranges.check(state, *rows, start, level))
+            checks.append(ranges.check(state, *rows, start, level, run.own_ends))
         if not checks[-1].asked:
             return checks[-1]
         ends = screening.spliced([check.asked["ranges"] for check in checks])

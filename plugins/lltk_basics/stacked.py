@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from lltk import Array, Batch, Context, padded, state_type
+from lltk_basics.bayes import Bayes
 
 MOST_COLUMNS = 48
 """Wider rows are learned task by task."""
@@ -23,7 +24,7 @@ class StackedPosteriors:
     def suit(ctx: Context) -> bool:
         """Whether they give what the context's learner would."""
         numbers = ctx.loss.name in ("square", "absolute")
-        return numbers and ctx.learner.conjugate and len(ctx.columns) <= MOST_COLUMNS
+        return numbers and ctx.learner == Bayes() and len(ctx.columns) <= MOST_COLUMNS
 
     @classmethod
     def empty(cls, d: int) -> StackedPosteriors:

@@ -19,6 +19,7 @@ from lltk import (
     Knowledge,
     Step,
     UnmetNeed,
+    build,
     state_type,
 )
 from lltk_dynamic.design import MOST_FEATURES
@@ -78,7 +79,7 @@ class DynamicPrior(Forecaster):
 
     def check(self, ctx: Context) -> None:
         super().check(ctx)
-        if not ctx.learner.conjugate:
+        if ctx.learner != build("learner", "bayes"):
             raise UnmetNeed(
                 f"{self.name} runs the filter of plain `bayes` for each task, and cannot use "
                 f"{ctx.learner}."

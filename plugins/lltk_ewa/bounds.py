@@ -1,6 +1,7 @@
 """Bound calculators for runs of exponential weights. They read any meta-updater's facts."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 import attrs
@@ -19,7 +20,6 @@ from lltk import (
     UnmetNeed,
     state_type,
 )
-from lltk_ewa.auto import Auto
 from lltk_ewa.rates import Rated
 from lltk_ewa.theorems import hoeffding_term, lifelong_bound
 
@@ -117,13 +117,15 @@ class RegretTotal:
             self.moved + float(moved),
         )
 
-    def guarantee(self, quantity: str) -> Guarantee:
+    def guarantee(self, quantity: str, loss_name: str) -> Guarantee:
         best = float(self.losses.min())
         excess = self.hedge.regret_bound() + self.moved + 2 * _ROUNDING * self.weighted
+        own, other = (Decimal(f"{loss / self.rounds:.4g}") for loss in (self.mixed, best))
         return Guarantee(
             value=excess / self.rounds,
             measured=(self.mixed - best) / self.rounds,
-            quantity=f"{quantity}, above the best candidate's",
+            quantity=f"{quantity}, above the best candidate's. Those {loss_name} losses are "
+            f"{own:,f} and {other:,f}.",
             vacuous=best + excess >= self.worst,
         )
 
@@ -144,11 +146,7 @@ class BestCandidate(Bound):
         run = _MixtureRun.read(record, ctx)
         total = RegretTotal.start(run.weights[0], run.learning_rate)
         total = total.updated(run.weights, run.losses, float(run.mixed.sum()))
-        found = total.guarantee(run.quantity)
-        if not (isinstance(ctx.meta, Auto) and "alone" in record.visits[0].facts["candidates"]):
-            return found
-        words = f"So it is at most {found.value:.4g} worse than learning each task alone."
-        return attrs.evolve(found, quantity=f"{found.quantity}. {words}")
+        return total.guarantee(run.quantity, ctx.loss.name)
 
     def accumulate(self, total: RegretTotal | None, step: Step, ctx: Context) -> RegretTotal:
         if not all(key in step.facts for key in _FACTS):
@@ -160,7 +158,7 @@ class BestCandidate(Bound):
         return total.updated(np.array([weights]), np.array([losses]), mixed)
 
     def evaluate_total(self, total: RegretTotal, ctx: Context) -> Guarantee:
-        return total.guarantee("mean loss per period")
+        return total.guarantee("mean loss per period", ctx.loss.name)
 
 
 @attrs.frozen

@@ -39,8 +39,8 @@ def test_no_forecast_depends_on_its_own_period_or_a_later_one(meta):
     assert one["prediction"][-1] != other["prediction"][-1]
 
 
-def test_the_first_period_is_forecast_from_nothing():
-    assert set(forecasts(stores(3, 1))["prediction"]) == {0.0}
+def test_the_first_period_has_no_forecast():
+    assert set(forecasts(stores(3, 1))["prediction"]) == {None}
 
 
 @pytest.mark.parametrize("grown", [True, False], ids=["a grown table", "new rows"])

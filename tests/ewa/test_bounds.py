@@ -175,7 +175,6 @@ def test_auto_is_at_most_so_much_worse_than_alone(tasks):
     bound = bounds(report)["best-candidate"]
     excess = np.mean([v.facts["mixed_loss"] - v.facts["losses"][1] for v in report.visits])
     assert excess <= bound.value
-    assert f"at most {bound.value:.4g} worse than learning each task alone" in bound.quantity
 
 
 def test_algorithm_3_starts_from_its_prior():

@@ -31,15 +31,24 @@ _MANY_COLUMNS = 32  # the leader leaves columns out beyond this, so `pooled` joi
 
 
 def timed_defaults(ctx: Context) -> list[tuple[Choice, float]]:
-    """The default candidates in time. A learner that the leader cannot use gets the usual ones."""
+    """The default candidates in time.
+
+    The leader has a filter of its own. Any other learner runs beside it, in the usual candidates.
+    """
     usable: list[tuple[Choice, float]] = []
+    plain = build("learner", "bayes")
     with suppress(LltkError):
-        usable.append((EnsembleMember.of(build("meta", _LEADER), ctx).meta, _LEADER_WEIGHT))
-        for spec in ["seasonal-naive", *["pooled"] * (len(ctx.columns) > _MANY_COLUMNS)]:
-            usable.append((EnsembleMember.of(build("meta", spec), ctx).meta, _INSURANCE_WEIGHT))
-    return usable or [
-        pair for pair in usable_defaults(ctx) if not isinstance(pair[0], Proportional)
-    ]
+        leader = build("meta", _LEADER)
+        choice: Choice = leader if ctx.learner == plain else (leader, plain)
+        EnsembleMember.of(choice, ctx)
+        usable.append((choice, _LEADER_WEIGHT))
+        usable.append((build("meta", "seasonal-naive"), _INSURANCE_WEIGHT))
+    if usable and ctx.learner == plain:
+        wide = len(ctx.columns) > _MANY_COLUMNS
+        return usable + [(build("meta", "pooled"), _INSURANCE_WEIGHT)] * wide
+    share = _INSURANCE_WEIGHT if usable else 1.0
+    usual = usable_defaults(ctx)
+    return usable + [(meta, share * w) for meta, w in usual if not isinstance(meta, Proportional)]
 
 
 @attrs.frozen(eq=False, kw_only=True)
