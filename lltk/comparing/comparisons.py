@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from lltk.comparing.grids import Grid, GridPoint, Pair, Pickled, RunResult
-from lltk.comparing.rankings import Comparison, ranked
+from lltk.comparing.rankings import Comparison, in_table_order, ranked
 from lltk.comparing.sweeps import swept
 from lltk.comparing.workers import Submit, gather, on_executor, on_processes
 from lltk.components.base import same_option
@@ -19,15 +19,14 @@ from lltk.core.periods import Panel
 from lltk.core.records import BASELINES, Result
 from lltk.core.tasks import Task
 from lltk.predicting.visits import row_order
-from lltk.registry.lookup import build, registered_classes
-from lltk.reports.verdicts import in_table_order
+from lltk.registry.lookup import build, offers, registered_classes
 from lltk.state.engine_state import Settings
 
 if TYPE_CHECKING:
     from lltk.tables import Table
 
 DEFAULT_METAS = ("auto", "learned-prior", "pooled")
-TIMED_METAS = ("auto", "seasonal-naive", "naive", "pooled")
+_NAIVE = ("naive", "seasonal-naive")
 _NEEDS_DASK = "A scheduler needs Dask. Install it with: pip install 'lltk-lifelong[dask]'"
 
 
@@ -53,8 +52,8 @@ def compare(
     metas, learners, ground
         Each is one component or a list. Text may sweep values in braces, as `oga:step_size={0.1,1}`
         does. The defaults are `auto`, `learned-prior` and `pooled`, each with its own learner and
-        ground class. `alone` is always added. For a table with a time column, the
-        naive forecasts take the place of `learned-prior`, and every run is in time order.
+        ground class. `alone` is always added. For a table with a time column, the default is
+        `auto`, all the baselines of a run are added, and every run is in time order.
     loss
         As for `Engine`. One loss scores every pair.
     seeds
@@ -81,18 +80,21 @@ def compare(
     if isinstance(visits, Panel):
         by_task = ((task.name, task.y) for task in visits.by_task)
         outlines = [Result(name=n, rows=len(y), labels=int(np.sum(y == y))) for n, y in by_task]
-        metas = metas or TIMED_METAS
+        offered = {cls.name for _, cls in offers("meta")}
+        rivals = [*(name for name in _NAIVE if name in offered), *BASELINES]
+        metas = swept(metas) or ["auto"]
     else:
-        outlines = [_outline(visit) for visit in visits]
+        outlines, rivals = [_outline(visit) for visit in visits], ["alone"]
+        metas = swept(metas) or DEFAULT_METAS
     if sum(outline.labels for outline in outlines) < 2:
         raise LltkError("There is nothing to compare on: the tasks hold fewer than two labels.")
-    pairs = _pairs(metas, learners, ground, table=visits[0].schema is not None)
+    pairs = _pairs([*metas, *rivals], learners, ground, table=visits[0].schema is not None)
     grid = _grid(visits, outlines, pairs, loss)
     runs = [(pair, seed) for pair in range(len(pairs)) for seed in range(seeds)]
     with closing(_outcomes(grid, runs, jobs, scheduler, executor)) as arriving:
         done = dict(outcome for _, outcome in zip(progress(runs), arriving, strict=True))
     outcomes = [[done[pair, seed] for seed in range(seeds)] for pair in range(len(pairs))]
-    return ranked(pairs, outcomes, outlines, grid.loss)
+    return ranked(pairs, outcomes, outlines, grid.loss, rivals)
 
 
 def _check_options(seeds: int, jobs: int, scheduler: object, executor: object) -> None:
@@ -108,7 +110,7 @@ def _check_options(seeds: int, jobs: int, scheduler: object, executor: object) -
         raise LltkError("Pass a Dask client as scheduler=, not as executor=.")
 
 
-def _pairs(metas: object, learners: object, ground: object, *, table: bool) -> list[Pair]:
+def _pairs(metas: list[object], learners: object, ground: object, *, table: bool) -> list[Pair]:
     """The grid's pairs, each once. A misspelt component is refused here, before any run.
 
     The baselines get the encoding of the models. Where those differ, `alone` runs under both.
@@ -122,7 +124,7 @@ def _pairs(metas: object, learners: object, ground: object, *, table: bool) -> l
 
     grounds = distinct("ground", swept(ground) or [None])
     chosen_learners = distinct("learner", swept(learners) or [None])
-    chosen = distinct("meta", [*(swept(metas) or DEFAULT_METAS), "alone"])
+    chosen = distinct("meta", metas)
     scaled = table or any(meta.scales_arrays for meta in chosen)
     encoded = [(m, scaled if m.name in BASELINES else table or m.scales_arrays) for m in chosen]
     if any(scale != scaled for _, scale in encoded):

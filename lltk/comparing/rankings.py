@@ -18,18 +18,20 @@ from lltk.components import Component
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.records import Result
+from lltk.reports.columns import RowOrder
 from lltk.reports.intervals import Gain, paired_gain
+from lltk.reports.order import order_cautions
 from lltk.reports.summaries import plain
 from lltk.reports.terminal import print_columns, print_paragraph
 from lltk.reports.text import counted, number, shortened
-from lltk.reports.verdicts import ANSWERS, CAPPED, Answer, in_table_order, objection, order_cautions
+from lltk.reports.verdicts import ANSWERS, Answer, objection
 
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
 _LEGEND = (
-    "The gain is how far the loss lies below that of alone with the same choice of learner. "
+    "The gain is how far the loss lies below that of {} with the same choice of learner. "
     "Intervals are over tasks, approximate, and hold for one pair at a time."
 )
 _LONGEST_NAME = 18  # characters: two such names and the figures fit in 80 columns
@@ -43,17 +45,19 @@ _TWO_ENCODINGS = (
 class Standing:
     """A pair that finished. Its `loss` is the mean over tasks of their mean over seeds.
 
-    `gain` and `answer` compare it with `alone` under the same learner, ground class and encoding.
-    Both are None for `alone` itself, and where `alone` did not finish.
+    `gain` and `answer` compare it with its `rival` under the same learner, ground class and
+    encoding. That is `alone` or, with a time column, the best baseline. All three are None for the
+    rival itself, and where no baseline finished.
     """
 
     meta: str
     learner: str
+    ground: str
     loss: float
     seed_losses: tuple[float, ...]
     gain: Gain | None = None
     answer: Answer | None = None
-    ground: str = ""
+    rival: str | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -124,8 +128,11 @@ def ranked(
     outcomes: Sequence[Sequence[RunResult]],
     visits: Sequence[Result],
     loss: str,
+    baselines: Sequence[str],
 ) -> Comparison:
     """Rank the pairs by their outcomes, of which each has one per seed.
+
+    A pair's rival is the best of the `baselines` that has its setting.
 
     Seeds only reorder the same tasks, so they are averaged first, and the interval is over tasks.
     """
@@ -141,17 +148,18 @@ def ranked(
             ground = labels.get(id(pair.ground), str(own[0].ground))
             finished.append((pair, Configuration(labels[id(pair.meta)], learner, ground, own)))
     finished.sort(key=lambda entry: np.nanmean(_means(entry[1].losses)))
-    alone = {_setting(pair): _means(c.losses) for pair, c in finished if pair.meta.name == "alone"}
+    rivals = {_setting(pair): own for pair, own in finished[::-1] if pair.meta.name in baselines}
     mixed = len({pair.scale for pair in pairs}) > 1
-    tasks = len({visit.name for visit in visits if visit.labels})
-    reason = objection(visits, tasks)
+    tasks, order = len({visit.name for visit in visits if visit.labels}), RowOrder.of(visits)
+    reason = objection(order, tasks)
     ranking, configurations = [], []
     for pair, configuration in finished:
-        is_alone, losses = pair.meta.name == "alone", configuration.losses
-        if is_alone and mixed and not pair.scale:
+        losses, rival = configuration.losses, rivals.get(_setting(pair))
+        if pair.meta.name == "alone" and mixed and not pair.scale:
             continue
-        baseline = None if is_alone else alone.get(_setting(pair))
-        gain = None if baseline is None else paired_gain(_means(losses), baseline)
+        gain = None
+        if rival and rival is not configuration:
+            gain = paired_gain(_means(losses), _means(rival.losses))
         configurations.append(configuration)
         ranking.append(
             Standing(
@@ -160,8 +168,9 @@ def ranked(
                 ground=configuration.ground,
                 loss=float(np.nanmean(_means(losses))),
                 seed_losses=tuple(np.nanmean(losses, axis=1).tolist()),
-                gain=attrs.evolve(gain, interval=None, capped=None) if gain and reason else gain,
+                gain=attrs.evolve(gain, interval=None) if gain and reason else gain,
                 answer=("withheld" if reason else ANSWERS[gain.direction]) if gain else None,
+                rival=rival.meta if rival and gain else None,
             )
         )
     cautions = [f"No verdict: {reason}"] if reason else []
@@ -171,10 +180,15 @@ def ranked(
         seeds=len(outcomes[0]),
         ranking=tuple(ranking),
         failures=tuple(dict.fromkeys(failures)),
-        cautions=(*cautions, *order_cautions(visits), *[_TWO_ENCODINGS] * mixed),
+        cautions=(*cautions, *order_cautions(order), *[_TWO_ENCODINGS] * mixed),
         configurations=tuple(configurations),
         task_names=tuple(dict.fromkeys(visit.name for visit in in_table_order(visits))),
     )
+
+
+def in_table_order(visits: Sequence[Result]) -> list[Result]:
+    """The visits as they stood in their table, where neighbours are alike however they were run."""
+    return sorted(visits, key=lambda visit: visit.span or (0, 0))
 
 
 def _setting(pair: Pair) -> tuple[int, int, bool]:
@@ -251,15 +265,12 @@ def _print_ranking(ranking: Sequence[Standing], console: Console) -> None:
     for spec, mark in notes.items():
         print_paragraph(console, f"{mark} {spec}", indent=2, hang=4, style="dim")
     console.print()
-    if any(pair.gain for pair in ranking):
-        print_paragraph(console, _LEGEND, style="dim")
-    if any(pair.gain and pair.gain.capped for pair in ranking):
-        print_paragraph(console, f"Gains are measured {CAPPED}.", style="dim")
+    if rivals := dict.fromkeys(pair.rival for pair in ranking if pair.rival):
+        print_paragraph(console, _LEGEND.format(" or ".join(rivals)), style="dim")
 
 
 def _gain_cells(pair: Standing) -> tuple[str, str, str]:
     if (gain := pair.gain) is None:
         return "", "", ""
-    gain = gain.capped or gain
     ends = " to ".join(map(gain.written, gain.interval or ()))
     return gain.written(gain.mean), ends, pair.answer or ""

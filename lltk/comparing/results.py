@@ -82,8 +82,7 @@ def learning_curves(
         ax.locator_params(
             axis="y", subs=(1, 2, 5) if np.nanmax(drawn) < _FINE_RANGE * least else (1,)
         )
-        ax.yaxis.set_major_formatter("{x:,.6g}")
-        ax.tick_params(axis="y", which="minor", labelleft=False)
+        c.plain_numbers(ax.yaxis)
     c.count_along(ax, count)
     c.legend(figure, entries)
     return c.supply_glyphs(figure)

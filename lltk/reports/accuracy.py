@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from lltk.core.arrays import Array
 from lltk.core.losses import loss_named
 from lltk.core.periods import Panel
-from lltk.core.records import Report
 from lltk.encoding.fences import usual_range
 from lltk.reports import canvas as c
-from lltk.reports.text import counted, number, percent
+from lltk.reports.columns import Columns
+from lltk.reports.text import number, percent
 from lltk.tables import Table
 from lltk.tables.classes import level_name
 
@@ -31,40 +31,37 @@ Tile = tuple[str, str, str]
 
 @attrs.frozen(eq=False)
 class Numbers:
-    """The `actual` and `predicted` values of the scored rows, less so many `wild` ones."""
+    """The `actual` and `predicted` values of the scored rows. The plot leaves out wild ones."""
 
     target: str
     actual: Array
     predicted: Array
-    wild: int
 
     @property
     def caption(self) -> str:
         return (
             f"Rows are grouped by their predicted {self.target}. A dot is a group's mean, and its "
-            "bar spans the middle 80% of what happened. Dots on the line are right on average."
+            "bar spans the middle 80% of what happened. Dots on the line are right on average. "
+            "Wild values are left out."
         )
 
     def tiles(self) -> list[Tile]:
-        errors = self.predicted - self.actual
-        typical, squared = np.abs(errors).mean(), float(np.square(errors).mean())
-        remark = f"mean absolute error; the mean value is {number(self.actual.mean())}"
-        remark += f"; without {counted(self.wild, 'wild row')}" if self.wild else ""
-        tiles = [(f"Typical error in {self.target}", f"±{number(typical)}", remark)]
-        if variance := float(self.actual.var()):
-            remark = f"of the variance; root mean squared error {number(squared**0.5)}"
-            tiles.append(("Explained", percent(1 - squared / variance), remark))
-        return tiles
+        if not (variance := float(self.actual.var())):
+            return []
+        share = 1 - float(np.square(self.predicted - self.actual).mean()) / variance
+        remark = f"of the variance of {self.target}, whose mean is {number(self.actual.mean())}"
+        return [("Explained", percent(share), remark)]
 
     def plot(self, width: float) -> Figure:
         figure, ax = c.plot("", "", width, 3.4)
         c.literal(ax.set_xlabel(f"predicted {self.target}"))
         c.literal(ax.set_ylabel(f"actual {self.target}"))
-        groups = _groups(self.predicted, _GROUPS)
-        x, y = (
-            [values[rows].mean() for rows in groups] for values in (self.predicted, self.actual)
-        )
-        low, high = np.transpose([np.quantile(self.actual[rows], _BAND) for rows in groups])
+        both = np.stack([self.predicted, self.actual])
+        least, most = usual_range(both.ravel(), math.inf, -math.inf, 0, -math.inf)
+        predicted, actual = both[:, ((least <= both) & (both <= most)).all(axis=0)]
+        groups = _groups(predicted, _GROUPS)
+        x, y = ([values[rows].mean() for rows in groups] for values in (predicted, actual))
+        low, high = np.transpose([np.quantile(actual[rows], _BAND) for rows in groups])
         ax.vlines(x, low, high, color=c.BLUE, alpha=0.25, linewidth=5)
         ax.plot([min(x), max(x)], [min(x), max(x)], "--", color=c.FAINT, linewidth=1)
         ax.plot(x, y, "o", color=c.BLUE, markersize=5)
@@ -72,11 +69,7 @@ class Numbers:
             ax.set(xscale="log", yscale="log")
         else:
             ax.locator_params(axis="x", nbins=int(width))
-        for axis in (ax.xaxis, ax.yaxis):
-            axis.set(
-                major_formatter=ticker.StrMethodFormatter("{x:,.6g}"),
-                minor_formatter=ticker.NullFormatter(),
-            )
+        c.plain_numbers(ax.xaxis, ax.yaxis)
         return figure
 
 
@@ -139,17 +132,19 @@ class Classes:
         return figure
 
 
-def compared(report: Report, table: Table | Panel, frame: pl.DataFrame) -> Numbers | Classes | None:
+def compared(
+    loss_name: str, table: Table | Panel, frame: pl.DataFrame, columns: Columns
+) -> Numbers | Classes | None:
     """The scored rows of a table beside their predictions, unless those are bare classes."""
-    loss, target = loss_named(report.loss_name), table.schema.target
-    rows = np.concatenate([part.rows for part in table if part.rows is not None])
-    y = np.concatenate([part.y for part in table])
-    frame = pl.DataFrame({"row": rows, "actual": y}).join(
-        frame, on="row", maintain_order="left", suffix="_", coalesce=True
-    )
-    # The stream's first rows have no real prediction, and no loss counts them.
-    unscored = sum(visit.labels - visit.scored for visit in report.visits)
-    frame = frame.filter(pl.col("status") == "learned")[unscored:].drop_nulls("prediction")
+    loss, target = loss_named(loss_name), table.schema.target
+    parts = [table.stacked()[0]] if isinstance(table, Panel) else table
+    rows = np.concatenate([part.rows for part in parts if part.rows is not None])
+    labels = pl.DataFrame({"row": rows, "actual": np.concatenate([part.y for part in parts])})
+    frame = labels.drop_nans().join(frame, on="row", maintain_order="left", suffix="_")
+    # A task's rows that no loss counts come before those that it does.
+    scored = pl.col("task").cast(str).replace_strict(columns.names, columns.scored, default=0)
+    frame = frame.filter(pl.col("row").cum_count(reverse=True).over("task") <= scored)
+    frame = frame.drop_nulls("prediction")
     if frame.is_empty() or (loss.predicts_labels and loss.family == "binary"):
         return None
     y = frame["actual"].to_numpy()
@@ -168,9 +163,7 @@ def compared(report: Report, table: Table | Panel, frame: pl.DataFrame) -> Numbe
         names = list(target.words or map(level_name, classes))
         actual = np.column_stack([y != classes[1], y == classes[1]]).astype(float)
         return Classes(target.name, names, actual, np.column_stack([1 - predicted, predicted]))
-    low, high = usual_range(np.concatenate([y, predicted]), math.inf, -math.inf, 0, -math.inf)
-    usual = (np.minimum(y, predicted) >= low) & (np.maximum(y, predicted) <= high)
-    return Numbers(target.name, y[usual], predicted[usual], int((~usual).sum()))
+    return Numbers(target.name, y, predicted)
 
 
 def _groups(predicted: Array, most: int) -> list[np.ndarray]:

@@ -67,7 +67,6 @@ class Finding:
         ax.vlines(shown + 1, low, high, colors=colours, alpha=0.4, linewidth=room)
         ax.scatter(shown + 1, level, s=(room + 1) ** 2, c=colours, linewidths=0)
         ax.axhline(0, color=c.FAINT, linewidth=1)
-        ax.yaxis.set_major_formatter("{x:,.6g}")
         c.count_along(ax, len(self.ranking))
         return figure
 

@@ -37,12 +37,12 @@ def forecasts(report: Report, width: float) -> Figure | None:
             entries[f"{backtest.level:.0%} range"] = band
         if (last := backtest.clock.local) is not None and x[-1] > last:
             entries["last label"] = ax.axvline(last, color=c.GREY, linestyle=":")
-        ax.yaxis.set_major_formatter("{x:,.6g}")
         ax.locator_params(axis="y", nbins=4)
         if backtest.clock.dates:  # matplotlib counts days from 1970 too
             ticks = dates.AutoDateLocator(minticks=2, maxticks=int(_TICKS_PER_INCH * width) + 2)
             ax.xaxis.set(major_locator=ticks, major_formatter=dates.ConciseDateFormatter(ticks))
         else:
+            ax.xaxis.set_major_formatter("{x:.15g}")  # a year has no comma
             ax.locator_params(axis="x", integer=bool((x % 1 == 0).all()))
     c.legend(figure, [(artist, name) for name, artist in entries.items()])
     return figure

@@ -5,15 +5,8 @@ from typing import Any
 from lltk.core.periods import Backtest
 from lltk.core.records import Report
 from lltk.core.times import written
-from lltk.reports.text import number, percent
-
-RIVALS = {
-    "naive": "the naive forecast",
-    "seasonal-naive": "the seasonal naive forecast",
-    "alone": "a fixed model of each task alone",
-    "pooled": "one fixed model of all tasks",
-}
-"""Each baseline, as a verdict names it."""
+from lltk.reports.measures import Measure
+from lltk.reports.text import percent
 
 
 def timing(backtest: Backtest) -> str:
@@ -49,16 +42,20 @@ def distance_table(report: Report) -> list[list[str]]:
     if backtest is None or not backtest.distances:
         return []
     naive = [name for name in shown_baselines(report) if name.endswith("naive")]
+    measure = Measure(report.loss_name)
     ranged = all(distance.coverage is not None for distance in backtest.distances)
     rows = [["ahead", "this run", *naive, *[f"in the {backtest.level:.0%} range"] * ranged]]
     for distance in backtest.distances:
         losses = [distance.loss, *(distance.baselines[name] for name in naive)]
         covered = [percent(distance.coverage or 0.0)] * ranged
-        rows.append([backtest.clock.describe(distance.steps), *map(number, losses), *covered])
+        rows.append(
+            [backtest.clock.describe(distance.steps), *map(measure.written, losses), *covered]
+        )
     return rows
 
 
-def shown_baselines(report: Report) -> list[str]:
-    """The baselines, less a seasonal naive one that had no season, and so was the naive one."""
+def shown_baselines(report: Report) -> dict[str, float | None]:
+    """The baselines' losses, less a seasonal naive one that had no season to go by."""
     seasonless = report.backtest is not None and not report.backtest.clock.seasons
-    return [name for name in report.baselines if not (seasonless and name == "seasonal-naive")]
+    losses = report.baselines.items()
+    return {name: loss for name, loss in losses if not (seasonless and name == "seasonal-naive")}

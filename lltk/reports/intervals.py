@@ -1,18 +1,15 @@
 """An interval for a mean over tasks, which allows for neighbouring tasks being alike."""
 
-import math
 from collections.abc import Sequence
 
 import attrs
 import numpy as np
-import scipy
 
 from lltk.reports.text import number, percent
 
-FEWEST_TASKS = 10  # for an interval: five blocks of two
+FEWEST_TASKS = 10
 LEVEL = 0.95
-OUTSIZED = 3  # times the median task's loss
-_BLOCK_POWER, _FEWEST_BLOCKS, _MOST_BLOCKS = 0.4, 5, 30  # T tasks make T^0.4 blocks, within these
+_BLOCK_POWER, _FEWEST_BLOCKS, _MOST_BLOCKS = 0.45, 6, 16  # T tasks make T^0.45 blocks, within these
 
 Losses = Sequence[float | None] | np.ndarray
 
@@ -29,9 +26,6 @@ class Gain:
         The baseline's mean loss.
     tasks, harmed
         How many tasks were compared, and how many of them did worse than under the baseline.
-    capped
-        If some task's loss is over `OUTSIZED` times the median task's, the same comparison with
-        each such task scaled down to the size of the rest. It then sets `direction`.
     """
 
     mean: float
@@ -39,7 +33,6 @@ class Gain:
     baseline: float
     tasks: int
     harmed: int
-    capped: "Gain | None" = None
 
     @property
     def share(self) -> float | None:
@@ -49,13 +42,13 @@ class Gain:
     @property
     def direction(self) -> int:
         """1 if the whole interval lies above zero, -1 if it lies below, and otherwise 0."""
-        low, high = (self.capped or self).interval or (0.0, 0.0)
+        low, high = self.interval or (0.0, 0.0)
         return (low > 0) - (high < 0)
 
     def written(self, value: float) -> str:
         """A gain in per cent of the baseline's loss, or as it is where that loss is zero.
 
-        An interval's end may lie past 100%, where no gain can: a loss is never negative.
+        A loss is never negative, so an interval's end that lies past 100% is written as that.
         """
         return percent(min(value / self.baseline, 1)) if self.baseline > 0 else number(value)
 
@@ -66,31 +59,9 @@ def paired_gain(losses: Losses, baseline: Losses) -> Gain | None:
     known = np.isfinite(own) & np.isfinite(other)
     if not known.any():
         return None
-    own, other = own[known], other[known]
-    gain, weights = _gain(own, other), _capping_weights(own, other)
-    if (weights == 1).all():
-        return gain
-    return attrs.evolve(gain, capped=_gain(weights * own, weights * other))
-
-
-def _capping_weights(own: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Factors that bring each outsized task's loss and gain within those of the other tasks.
-
-    They treat both losses alike, so capping favours neither.
-    """
-    sizes, weights = own + other, np.ones(len(own))
-    outsized = sizes > OUTSIZED * np.median(sizes[sizes > 0] if sizes.any() else sizes)
-    for measure in (sizes, np.abs(other - own)):
-        limit = measure[~outsized].max()
-        beyond = measure > limit
-        weights[beyond] = np.minimum(weights[beyond], limit / measure[beyond])
-    return weights
-
-
-def _gain(own: np.ndarray, other: np.ndarray) -> Gain:
-    gains = differences(own, other)
+    gains = differences(own[known], other[known])
     mean, harmed = float(gains.mean()), int((gains < 0).sum())
-    return Gain(mean, block_interval(gains), float(other.mean()), len(gains), harmed)
+    return Gain(mean, block_interval(gains), float(other[known].mean()), len(gains), harmed)
 
 
 def differences(losses: Losses, baseline: Losses) -> np.ndarray:
@@ -100,14 +71,19 @@ def differences(losses: Losses, baseline: Losses) -> np.ndarray:
 
 
 def block_interval(values: np.ndarray) -> tuple[float, float] | None:
-    """Student's interval on the means of consecutive blocks: the method of batch means.
+    """An interval for the mean, from the means of all subsets of blocks (Hartigan, 1969).
 
-    Tasks that are alike mostly fall into one block, so the blocks are nearly independent.
+    Tasks that are alike mostly fall into one block of neighbours, so the blocks are nearly
+    independent. The interval leaves out zero just when a test that flips the blocks' signs
+    rejects. So a large gain on one task adds to the evidence, where it would swell the standard
+    error of Student's interval, and yet it proves nothing by itself.
     """
     if len(values) < FEWEST_TASKS:
         return None
     blocks = min(max(round(len(values) ** _BLOCK_POWER), _FEWEST_BLOCKS), _MOST_BLOCKS)
-    means = [block.mean() for block in np.array_split(values, blocks)]
-    error = math.hypot(*(means - np.mean(means))) / math.sqrt(blocks * (blocks - 1))
-    reach = float(scipy.special.stdtrit(blocks - 1, (1 + LEVEL) / 2)) * error
-    return float(values.mean()) - reach, float(values.mean()) + reach
+    sums, sizes = np.zeros(1), np.zeros(1)
+    for block in np.array_split(values, blocks):
+        sums, sizes = np.append(sums, sums + block.sum()), np.append(sizes, sizes + len(block))
+    means = np.sort(sums[1:] / sizes[1:])
+    tail = int(len(sums) * (1 - LEVEL) / 2)
+    return float(means[tail - 1]), float(means[-tail])

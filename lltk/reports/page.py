@@ -5,6 +5,7 @@ import warnings
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from importlib.resources import files
 from io import BytesIO
 from pathlib import Path
@@ -12,30 +13,33 @@ from typing import Any
 
 import jinja2
 import matplotlib.style
+import numpy as np
 import polars as pl
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from lltk.core.atomic import replacing
 from lltk.core.errors import LltkError
-from lltk.core.losses import loss_named
 from lltk.core.periods import Panel
-from lltk.core.records import Report, Result
+from lltk.core.records import Report
 from lltk.engine import Engine
 from lltk.reports import summaries, text
 from lltk.reports.accuracy import Classes, Numbers, Tile, compared
 from lltk.reports.certificates import certificate_warnings
+from lltk.reports.columns import columns_of
 from lltk.reports.effects import UNDETERMINED, scale_of
 from lltk.reports.findings import findings
-from lltk.reports.forecasts import distance_table, timing
+from lltk.reports.forecasts import distance_table, shown_baselines, timing
+from lltk.reports.measures import Measure
 from lltk.reports.plots import drawn
-from lltk.reports.verdicts import verdict
+from lltk.reports.verdicts import RIVALS, verdict_on
 from lltk.tables import Table
 
 Plot = Callable[[float], Figure]
 
 _WIDTHS = {"wide": 8.0, "narrow": 4.0}  # inches; a phone gets plots that were laid out for it
 _LIMITS = {"harmed": 10, "tasks": 1000}  # rows of the page's lists
+_DIGITS = 3  # as many as an estimate deserves
 _FONTS = ["Helvetica Neue", "Arial", "Liberation Sans", "DejaVu Sans"]
 # Text stays text in the pictures, so that the reader's browser draws it in any script.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "lltk", "font.sans-serif": _FONTS}
@@ -69,13 +73,16 @@ def write_html(
     """
     if (table is None) != (predictions is None):
         raise LltkError("Give both the table and its predictions, or neither.")
-    accuracy = None
+    columns, measure, accuracy = columns_of(report), Measure(report.loss_name), None
+    verdict = verdict_on(report, columns)
     if table is not None and predictions is not None and report.loss is not None:
-        accuracy = compared(report, table, predictions)
+        accuracy = compared(report.loss_name, table, predictions, columns)
     found = findings(engine) if engine and engine.tasks and engine.choices["meta"].learns else []
     plots: dict[str, Plot] = {"accuracy": accuracy.plot} if accuracy else {}
     if len(found) == 1 and len(found[0].ranking) > len(found[0].tasks):
         plots["ranking"] = found[0].plot
+    ranked, gains = summaries.task_gains(columns, verdict.rival, measure)
+    harmed, first = ranked[gains < 0][::-1], np.arange(len(columns.names))[: _LIMITS["tasks"]]
     page = _template().render(
         accuracy=accuracy,
         distances=distance_table(report),
@@ -87,14 +94,19 @@ def write_html(
         report=report,
         title=title,
         notes=list(notes),
-        tasks=(tasks := report.tasks),
-        extent=summaries.extent(report),
-        verdict=verdict(report),
-        certificates=_certificates(report, tasks),
+        count=len(columns.names),
+        tasks=summaries.task_rows(columns, first),
+        extent=summaries.extent(columns),
+        verdict=verdict,
+        rival=RIVALS.get(verdict.rival, verdict.rival),
+        measure=measure,
+        baselines=shown_baselines(report),
+        certificates=_certificates(report) if columns.certifies else None,
         meanings=summaries.BASELINE_MEANINGS,
-        harmed=[pair for pair in reversed(summaries.task_gains(report)) if pair[1] < 0],
+        harmed_count=len(harmed),
+        harmed=summaries.task_rows(columns, harmed[: _LIMITS["harmed"]]),
         reasons=summaries.reasons(report.bounds),
-        pictures=_pictures(report, plots),
+        pictures=_pictures(partial(drawn, report, columns, verdict.rival), plots),
         limits=_LIMITS,
     )
     with replacing(Path(path)) as file:
@@ -112,8 +124,9 @@ def _template() -> jinja2.Template:
     )
     environment.filters |= {
         "number": text.number,
-        "rounded": _rounded,
-        "signed": lambda value: "+" * (value > 0) + _rounded(value).replace("-", "\N{MINUS SIGN}"),
+        "rounded": partial(text.number, digits=_DIGITS),
+        "capitalised": text.capitalised,
+        "signed": _signed,
         "counted": text.counted,
         "shortened": text.shortened,
         "route": summaries.route_of,
@@ -124,25 +137,16 @@ def _template() -> jinja2.Template:
     return environment.from_string((folder / "page.html").read_text("utf-8"), {"style": style})
 
 
-def _rounded(value: float | None) -> str:
-    """Three significant digits, which is as many as an estimate deserves."""
-    if value is None or abs(value) >= 999.5:
-        return text.number(value)
-    return f"{value:#.3g}".rstrip(".")
+def _signed(value: float) -> str:
+    return "+" * (value > 0) + text.number(value, _DIGITS).replace("-", "\N{MINUS SIGN}")
 
 
 def _tiles(report: Report, accuracy: Numbers | Classes | None) -> list[Tile]:
-    """The headline figures: how large the errors are, and how often the ranges held."""
-    tiles, loss = accuracy.tiles() if accuracy else [], report.loss
-    if not tiles and loss is not None:
-        if degree := loss_named(report.loss_name).degree:
-            kind = "root mean squared" if degree == 2 else "mean absolute"
-            remark = f"{kind} error over tasks, in the target's units"
-            tiles = [("Typical error", f"±{text.number(loss ** (1 / degree))}", remark)]
-        elif report.loss_name == "zero-one":
-            tiles = [("Predicted rightly", text.percent(1 - loss), "of a task's rows, on average")]
-        else:
-            tiles = [("Loss", text.number(loss), f"mean {report.loss_name} loss; lower is better")]
+    """The headline figures: the verdict's measure, and how often the ranges held."""
+    measure = Measure(report.loss_name)
+    remark = "each task counts the same; lower is better"
+    tiles = [(text.capitalised(measure.name), measure.written(report.loss), remark)]
+    tiles += accuracy.tiles() if accuracy else []
     if coverage := report.coverage:
         remark = f"of {text.counted(coverage.rows, 'actual value')}"
         tiles.append(
@@ -151,16 +155,14 @@ def _tiles(report: Report, accuracy: Numbers | Classes | None) -> list[Tile]:
     return tiles
 
 
-def _certificates(report: Report, tasks: tuple[Result, ...]) -> dict[str, Any] | None:
-    """What the page says of a run that certified tasks, or None for any other run."""
-    ended = [(task, task.certificate) for task in tasks if task.certificate]
-    if not ended:
-        return None
+def _certificates(report: Report) -> dict[str, Any]:
+    """What the page says of a run that certified tasks."""
+    ended = [(task, task.certificate) for task in report.tasks if task.certificate]
     labels: dict[str, list[int]] = {}
     for task, _ in ended:
         labels.setdefault(summaries.route_of(task), []).append(task.labels)
     return {
-        "certified": sum(task.certified for task in tasks),
+        "certified": sum(task.certified for task, _ in ended),
         "labels": labels,
         "claims": Counter(end.claim for _, end in ended if end.certified and end.claim),
         "warnings": certificate_warnings(report),
@@ -169,13 +171,15 @@ def _certificates(report: Report, tasks: tuple[Result, ...]) -> dict[str, Any] |
     }
 
 
-def _pictures(report: Report, plots: dict[str, Plot]) -> dict[str, dict[str, str]]:
+def _pictures(
+    usual: Callable[[float], dict[str, Figure]], plots: dict[str, Plot]
+) -> dict[str, dict[str, str]]:
     """Each plot in each width, as a data URL."""
     pictures: dict[str, dict[str, str]] = {}
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         for size, width in _WIDTHS.items():
-            figures = drawn(report, width) | {name: plot(width) for name, plot in plots.items()}
+            figures = usual(width) | {name: plot(width) for name, plot in plots.items()}
             for name, figure in figures.items():
                 pictures.setdefault(name, {})[size] = _data_url(figure)
     return pictures

@@ -10,12 +10,14 @@ from matplotlib.patches import Patch
 
 from lltk.core.records import Report, Result
 from lltk.reports import canvas as c
+from lltk.reports.columns import Columns, columns_of
 from lltk.reports.forecast_plots import forecasts
+from lltk.reports.measures import Measure
 from lltk.reports.summaries import NOT_CERTIFIED, route_of, task_gains
 from lltk.reports.text import number, shortened
+from lltk.reports.verdicts import verdict_on
 
 _BESIDE = "offset points"
-_PLAIN_NUMBERS = "{x:,.6g}"
 _NAMED_TASKS = 20  # up to this many, each task has a name or a marker of its own
 _MOST_BARS = 100
 _LOG_RANGE = 30  # losses that differ by more than this factor get a logarithmic axis
@@ -32,56 +34,56 @@ def figures(report: Report, *, width: float = 8.0) -> dict[str, Figure]:
     width
         The width of each figure, in inches.
     """
-    return {name: c.supply_glyphs(figure) for name, figure in drawn(report, width).items()}
+    columns = columns_of(report)
+    made = drawn(report, columns, verdict_on(report, columns).rival, width)
+    return {name: c.supply_glyphs(figure) for name, figure in made.items()}
 
 
-def drawn(report: Report, width: float) -> dict[str, Figure]:
+def drawn(report: Report, columns: Columns, rival: str, width: float) -> dict[str, Figure]:
     """The plots by name, without fallback fonts: on the page, the browser supplies those."""
-    plots = (
-        forecasts if report.backtest else learning_curve,
-        gains,
-        weights,
-        labels,
-        bases,
-        bounds,
-    )
-    made = {plot.__name__: plot(report, width) for plot in plots}
+    measure = Measure(report.loss_name)
+    made = {
+        "forecasts": forecasts(report, width),
+        "learning_curve": None if report.backtest else learning_curve(columns, measure, width),
+        "gains": gains(columns, rival, measure, width),
+        "weights": weights(report, width),
+        "labels": labels(report, width) if columns.certifies else None,
+        "bases": bases(report, width),
+        "bounds": bounds(report, width),
+    }
     return {name: figure for name, figure in made.items() if figure is not None}
 
 
-def learning_curve(report: Report, width: float) -> Figure | None:
-    """The mean loss over the tasks so far, of the model and of each baseline."""
-    tasks = [task for task in report.tasks if task.loss is not None]
-    if not tasks:
+def learning_curve(columns: Columns, measure: Measure, width: float) -> Figure | None:
+    """The measure over the tasks so far, of the model and of each baseline."""
+    tasks = np.flatnonzero(~np.isnan(columns.loss))
+    if not len(tasks):
         return None
-    figure, ax = c.plot("tasks so far", f"mean {report.loss_name} loss", width)
+    figure, ax = c.plot("tasks so far", measure.name, width)
     long = len(tasks) > _LONG_STREAM
     shown = c.thinned(len(tasks), logarithmic=long)
-    curves = {"this run": [task.loss for task in tasks]}
-    curves |= {name: [task.baselines.get(name) for task in tasks] for name in tasks[0].baselines}
+    curves = {"this run": columns.loss, **columns.baselines}
     styles = zip((c.BLUE, c.FAINT, c.PURPLE), ("-", "--", ":"), (3, 2, 2), strict=True)
     entries: list[tuple[Artist, str]] = []
     for (name, losses), (colour, dashes, layer) in zip(curves.items(), styles, strict=False):
-        means = np.cumsum(np.array(losses, dtype=float))[shown] / (shown + 1)
+        means = measure.values(np.cumsum(losses[tasks])[shown] / (shown + 1))
         (line,) = ax.plot(shown + 1, means, color=colour, linestyle=dashes, linewidth=2)
         line.set(zorder=layer, marker="o" if len(tasks) <= _NAMED_TASKS else "", markersize=4)
         entries.append((line, name))
     if 0 < _LOG_RANGE * ax.dataLim.ymin < ax.dataLim.ymax:
         ax.set_yscale("log")
-        ax.yaxis.set(major_locator=ticker.LogLocator(), minor_formatter=ticker.NullFormatter())
-    ax.yaxis.set_major_formatter(_PLAIN_NUMBERS)
+        c.plain_numbers(ax.yaxis)
     c.count_along(ax, len(tasks), logarithmic=long)
     c.legend(figure, entries)
     return figure
 
 
-def gains(report: Report, width: float) -> Figure | None:
-    """Each task's gain over `alone`, from the greatest to the least."""
-    ranked = task_gains(report)
-    if not ranked:
+def gains(columns: Columns, rival: str, measure: Measure, width: float) -> Figure | None:
+    """Each task's gain over the `rival`, from the greatest to the least."""
+    ranked, values = task_gains(columns, rival, measure)
+    if not len(ranked):
         return None
-    values = np.array([gain for _, gain in ranked])
-    title = "loss alone − loss in this run"
+    title = f"{rival} − this run"
     if len(ranked) <= _NAMED_TASKS:
         figure, ax = c.plot(title, "", width, 1.0 + 0.22 * len(ranked))
         ax.barh(range(len(values)), values, color=np.where(values < 0, c.ORANGE, c.BLUE).tolist())
@@ -89,8 +91,8 @@ def gains(report: Report, width: float) -> Figure | None:
         ax.set(yticks=[], ylim=(len(values) - 0.4, -0.6))
         ax.grid(axis="x", color=c.RULE)
         ax.locator_params(axis="x", nbins=int(width))
-        for row, (task, _) in enumerate(ranked):
-            name = shortened(task.name, int(3.5 * width))
+        for row, task in enumerate(ranked):
+            name = shortened(columns.names[task], int(3.5 * width))
             label = ax.annotate(name, (0, row), (-6, 0), ax.get_yaxis_transform(), _BESIDE)
             c.literal(label).set(ha="right", va="center", color=c.INK)
     else:
@@ -107,11 +109,12 @@ def gains(report: Report, width: float) -> Figure | None:
 
 def weights(report: Report, width: float) -> Figure | None:
     """The weight of each candidate in each visit. The lightest are merged."""
-    visits = [visit for visit in report.visits if _weights_of(visit)]
-    if not visits:
-        return None
+    visits = report.visits
     long = len(visits) > _LONG_STREAM
-    shown = c.thinned(len(visits), logarithmic=long)
+    sample = c.thinned(len(visits), logarithmic=long).tolist()
+    shown = np.array([index for index in sample if _weights_of(visits[index])])
+    if not len(shown):
+        return None
     bands: dict[str, np.ndarray] = {}
     for column, index in enumerate(shown):
         for name, weight in _weights_of(visits[index]) or ():
@@ -155,7 +158,8 @@ def bounds(report: Report, width: float) -> Figure | None:
     figure = c.blank(width, 0.9 * len(measured))
     for row, (bound, values) in enumerate(measured, start=1):
         ax = c.axes(figure, "", "", (len(measured), 1, row))
-        ax.barh(["bound", "measured"], values, color=[c.GREY, c.BLUE], height=0.7)
+        ax.barh([0, 1], values, color=[c.GREY, c.BLUE], height=0.7)
+        ax.set_yticks([0, 1], ["bound", "measured"])
         for place, value in enumerate(values):
             label = ax.annotate(number(value), (max(value, 0), place), (5, 0), "data", _BESIDE)
             label.set(va="center", color=c.INK)
@@ -188,7 +192,6 @@ def labels(report: Report, width: float) -> Figure | None:
         floor += means
         entries.append((Patch(color=colour), route))
     ax.set_ylim(0, max(1.05 * floor.max(), 1))
-    ax.yaxis.set_major_formatter(_PLAIN_NUMBERS)
     c.count_along(ax, len(tasks))
     c.legend(figure, entries)
     return figure
@@ -196,16 +199,16 @@ def labels(report: Report, width: float) -> Figure | None:
 
 def bases(report: Report, width: float) -> Figure | None:
     """The number of base hypotheses after each visit."""
-    counts = [visit.facts.get("bases") for visit in report.visits]
-    counts = [count for count in counts if isinstance(count, int | np.integer)]
+    visits = len(report.visits)
+    sample = {i: report.visits[i].facts.get("bases") for i in c.thinned(visits).tolist()}
+    counts = {i: count for i, count in sample.items() if isinstance(count, int | np.integer)}
     if not counts:
         return None
     figure, ax = c.plot("visit", "base hypotheses", width, 2.2)
-    shown = c.thinned(len(counts))
-    heights, edges = np.array(counts)[shown], np.append(shown, len(counts)) + 0.5
+    heights, edges = np.array(list(counts.values())), np.array([*counts, visits]) + 0.5
     ax.stairs(heights, edges, fill=True, color=c.BLUE, alpha=0.12)
     ax.stairs(heights, edges, baseline=None, color=c.BLUE, linewidth=2)
     ax.set_ylim(0, 1.1 * max(heights.max(), 1))
     ax.yaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
-    c.count_along(ax, len(counts))
+    c.count_along(ax, visits)
     return figure

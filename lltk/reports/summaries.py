@@ -5,12 +5,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
+import numpy as np
 
+from lltk.core.arrays import Array
 from lltk.core.records import BASELINES, Guarantee, Report, Result
+from lltk.reports.columns import Columns, Counts, columns_of
 from lltk.reports.forecasts import backtest_as_json
 from lltk.reports.intervals import differences
+from lltk.reports.measures import Measure
 from lltk.reports.text import counted
-from lltk.reports.verdicts import verdict
+from lltk.reports.verdicts import verdict_on
 
 NOT_CERTIFIED = "not certified"
 BASELINE_MEANINGS = {
@@ -19,7 +23,6 @@ BASELINE_MEANINGS = {
     "naive": "each task's latest label",
     "seasonal-naive": "each task's label a season earlier",
 }
-_TASK_KEYS = ("name", "rows", "loss", "baselines")
 
 
 def as_json(report: Report) -> dict[str, Any]:
@@ -32,15 +35,32 @@ def as_json(report: Report) -> dict[str, Any]:
     >>> content["tasks"][0]["rows"], content["baselines"]
     (2, {'alone': None, 'pooled': None})
     """
+    columns = columns_of(report)
     content = {key: getattr(report, key) for key in ("meta", "learner", "loss_name", "loss")} | {
         "baselines": dict.fromkeys(BASELINES) | report.baselines,
         "coverage": (own := report.coverage) and attrs.asdict(own) | {"share": own.share},
-        "verdict": verdict(report),
+        "verdict": verdict_on(report, columns),
         **({"time": backtest_as_json(report.backtest)} if report.backtest else {}),
-        "tasks": [{key: getattr(task, key) for key in _TASK_KEYS} for task in report.tasks],
         "bounds": bounds_as_json(report),
     }
-    return dict(plain(content))
+    return {**plain(content), "tasks": task_rows(columns, np.arange(len(columns.names)))}
+
+
+def task_rows(columns: Columns, tasks: Counts) -> list[dict[str, Any]]:
+    """The `name`, `rows`, `scored`, `loss` and `baselines` of the tasks at these indices."""
+    losses = np.column_stack([columns.loss, *columns.baselines.values()])[tasks]
+    cells = np.where(np.isfinite(losses), losses.astype(object), np.array(None)).tolist()
+    counts = tasks.tolist(), columns.rows[tasks].tolist(), columns.scored[tasks].tolist()
+    return [
+        {
+            "name": columns.names[task],
+            "rows": rows,
+            "scored": scored,
+            "loss": loss,
+            "baselines": dict(zip(columns.baselines, others, strict=True)),
+        }
+        for task, rows, scored, (loss, *others) in zip(*counts, cells, strict=True)
+    ]
 
 
 def bounds_as_json(report: Report) -> list[dict[str, Any]]:
@@ -61,10 +81,10 @@ def plain(value: Any) -> Any:
     return plain(attrs.asdict(value) if attrs.has(type(value)) else value.tolist())
 
 
-def extent(report: Report) -> str:
-    """How much the run covered, as in `65 tasks, 4,059 rows`."""
-    tasks = len({visit.name for visit in report.visits})
-    return f"{counted(tasks, 'task')}, {counted(sum(v.rows for v in report.visits), 'row')}"
+def extent(columns: Columns) -> str:
+    """What the losses are about, as in `65 tasks, 4,058 of 4,059 rows scored`."""
+    rows = f"{columns.scored.sum():,} of {counted(int(columns.rows.sum()), 'row')} scored"
+    return f"{counted(len(columns.names), 'task')}, {rows}"
 
 
 def reasons(bounds: Iterable[Guarantee]) -> dict[str, list[str]]:
@@ -76,12 +96,13 @@ def reasons(bounds: Iterable[Guarantee]) -> dict[str, list[str]]:
     return grouped
 
 
-def task_gains(report: Report) -> list[tuple[Result, float]]:
-    """Each scored task with its gain over `alone`, from the greatest to the least."""
-    tasks = report.tasks
-    gains = differences([t.loss for t in tasks], [t.baselines.get("alone") for t in tasks])
-    known = [pair for pair in zip(tasks, gains.tolist(), strict=True) if math.isfinite(pair[1])]
-    return sorted(known, key=lambda pair: -pair[1])
+def task_gains(columns: Columns, rival: str, measure: Measure) -> tuple[Counts, Array]:
+    """The indices of the scored tasks and their gains over `rival`, from the greatest gain down."""
+    other = columns.baselines.get(rival, columns.loss * np.nan)
+    gains = differences(measure.values(columns.loss), measure.values(other))
+    tasks = np.argsort(-gains, kind="stable")
+    tasks = tasks[np.isfinite(gains[tasks])]
+    return tasks, gains[tasks]
 
 
 def route_of(task: Result) -> str:

@@ -8,10 +8,12 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from lltk.core.records import BOUND_FAILED, Guarantee, Report
+from lltk.reports.columns import columns_of
 from lltk.reports.forecasts import distance_table, shown_baselines, timing
+from lltk.reports.measures import Measure
 from lltk.reports.summaries import BASELINE_MEANINGS, extent
-from lltk.reports.text import counted, number, printable, shortened
-from lltk.reports.verdicts import verdict
+from lltk.reports.text import capitalised, counted, number, printable, shortened
+from lltk.reports.verdicts import verdict_on
 
 __all__ = ["print_bounds", "print_columns", "print_paragraph", "print_report", "printable"]
 
@@ -30,7 +32,8 @@ def print_report(report: Report, console: Console) -> None:
     console
         Any rich console.
     """
-    found = verdict(report)
+    columns, measure = columns_of(report), Measure(report.loss_name)
+    found = verdict_on(report, columns)
     print_paragraph(console, found.sentence, style=f"bold {_STYLES[found.answer]}")
     if found.gain and found.gain.harmed:
         tasks = counted(found.gain.tasks, "task")
@@ -39,17 +42,17 @@ def print_report(report: Report, console: Console) -> None:
         print_paragraph(console, f"Note: {caution}", style="yellow")
     if report.loss is not None:
         console.print()
-        print_paragraph(console, f"Mean {report.loss_name} loss ({extent(report)})", style="bold")
-        rows = [("this run", number(report.loss), f"{report.meta} with {report.learner}")]
+        print_paragraph(console, f"{capitalised(measure.name)} ({extent(columns)})", style="bold")
+        rows = [("this run", measure.written(report.loss), f"{report.meta} with {report.learner}")]
         rows += [
-            (name, number(loss), BASELINE_MEANINGS.get(name, ""))
-            for name, loss in report.baselines.items()
-            if name in shown_baselines(report)
+            (name, measure.written(loss), BASELINE_MEANINGS.get(name, ""))
+            for name, loss in shown_baselines(report).items()
         ]
         print_columns(console, rows, "<><")
     if rows_ahead := distance_table(report):
         console.print()
-        print_paragraph(console, "By distance ahead, from some of the last periods", style="bold")
+        title = "The same by distance ahead, over the rows of some of the last periods"
+        print_paragraph(console, title, style="bold")
         print_columns(console, rows_ahead, "<" + ">" * (len(rows_ahead[0]) - 1), header=True)
     if report.backtest:
         console.print()

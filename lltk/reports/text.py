@@ -1,11 +1,13 @@
 """Numbers and users' text, written for people."""
 
+import math
 import re
 
 # Control characters, line separators, overrides of the writing direction, lone surrogates.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_PLAIN_POWERS = range(-7, 15)  # of ten, in numbers that are written out
 
 
 def printable(text: str) -> str:
@@ -19,19 +21,35 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - tail - 1]}…{text[-tail:]}"
 
 
-def number(value: float | None) -> str:
-    """Four significant digits, without an exponent at ordinary sizes."""
+def number(value: float | None, digits: int = 4) -> str:
+    """So many significant digits, or no fraction. Only extreme sizes get a power of ten.
+
+    Examples
+    --------
+    >>> [number(value) for value in (0.5, 2743012345.6, 0.00002, 2.743e22)]
+    ['0.5000', '2,743,012,346', '0.00002000', '2.743×10^22']
+    """
     if value is None:
         return "-"
-    return f"{value:,.0f}" if 999.95 <= abs(value) < 1e9 else f"{value:#.4g}" if value else "0"
+    if not value or not math.isfinite(value):
+        return str(value) if value else "0"
+    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+    if int(exponent) not in _PLAIN_POWERS:
+        return f"{mantissa}×10^{int(exponent)}"
+    return f"{value:,.{max(digits - 1 - int(exponent), 0)}f}"
 
 
 def percent(share: float) -> str:
     """A share in per cent, with enough digits to show the sign of a small one."""
     value = 100 * share
-    return f"{value:.1g}%" if abs(value) < 0.1 else f"{value:,.{int(abs(value) < 1000)}f}%"
+    return f"{number(value, 1)}%" if abs(value) < 0.1 else f"{value:,.{int(abs(value) < 1000)}f}%"
 
 
 def counted(count: int, noun: str) -> str:
     """A count with its noun, as in `1 task` and `1,200 tasks`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def capitalised(text: str) -> str:
+    """The text with a capital first letter. Unlike `str.capitalize`, it keeps any others."""
+    return text[:1].upper() + text[1:]

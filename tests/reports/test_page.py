@@ -1,7 +1,10 @@
+import re
 import warnings
 from base64 import b64decode
+from collections.abc import Sequence
 from html.parser import HTMLParser
 from io import BytesIO
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import attrs
@@ -13,6 +16,7 @@ from matplotlib.text import Text
 
 from lltk import LltkError
 from lltk.reports import figures, verdict, write_html
+from lltk.reports.columns import columns_of
 from lltk.reports.text import printable
 from tests.reports.made import BOUNDS, HOSTILE, certified, noisy, predicted, report_of
 
@@ -53,7 +57,7 @@ def test_a_page_opens_with_the_answer_and_needs_no_other_file(page):
     expected = [
         "Learning curve",
         "1 task harmed",
-        "t40 30 1.500 1.000 -0.5000",
+        "t40 30 1.225 1.000",
         "Weights over time",
         "tight: at most 0.2500, measured 0.1250",
         "Vacuous",
@@ -119,9 +123,11 @@ def test_figures_show_the_reports_numbers_and_are_unknown_to_pyplot():
     assert list(made) == ["learning_curve", "gains", "weights", "bounds"]
     assert all(figure.canvas.manager is None for figure in made.values())
     ends = [line.get_ydata()[-1] for line in made["learning_curve"].axes[0].lines]
-    assert ends == [1 - np.mean(gains), 1.0, 2.0]
-    assert [bar.get_width() for bar in made["gains"].axes[0].patches] == [0.5, 0.125, -0.25]
+    assert ends == np.sqrt([1 - np.mean(gains), 1.0, 2.0]).tolist()
+    widths = [bar.get_width() for bar in made["gains"].axes[0].patches]
+    assert widths == pytest.approx(1 - np.sqrt([0.5, 0.875, 1.25]))
     assert [bar.get_width() for bar in made["bounds"].axes[0].patches] == [0.25, 0.125]
+    assert [t.get_text() for t in made["bounds"].axes[0].get_yticklabels()] == ["bound", "measured"]
 
 
 @pytest.mark.parametrize("tasks", [6, 3000])
@@ -137,6 +143,44 @@ def test_figures_draw_any_name_without_a_missing_glyph():
     with warnings.catch_warnings(action="error"):
         figure.savefig(BytesIO(), format="png")
     assert HOSTILE[2] in [text.get_text() for text in figure.findobj(Text)]
+
+
+def test_no_axis_has_an_exponent():
+    visits = predicted(noisy(0.2)).visits
+    large = [attrs.evolve(v, loss=v.loss * 1e19, baselines={"alone": 1e19}) for v in visits]
+    for name in ("learning_curve", "gains"):
+        figure = figures(report_of(large))[name]
+        figure.draw_without_rendering()
+        texts = " ".join(text.get_text() for text in figure.findobj(Text))
+        assert "illion" in texts
+        assert not re.search(r"\de", texts)
+
+
+def test_a_page_reads_a_bounded_sample_of_tasks_beyond_its_columns(page, monkeypatch):
+    class Lazy(Sequence):
+        reads = 0
+
+        def __len__(self):
+            return len(visits)
+
+        def __getitem__(self, index):
+            Lazy.reads += 1
+            return visits[index]
+
+    report = predicted(noisy(0.05, 5000))
+    visits, columns = report.visits, columns_of(report)
+    totals = {key: getattr(report, key) for key in ("loss", "baselines", "coverage", "labels")}
+    fields = (
+        {
+            key: getattr(report, key)
+            for key in ("meta", "learner", "loss_name", "bounds", "backtest")
+        }
+        | totals
+        | {"visits": Lazy(), "tasks": Lazy()}
+    )
+    monkeypatch.setattr("lltk.reports.page.columns_of", lambda _: columns)
+    assert "5,000 tasks" in page(SimpleNamespace(**fields)).text
+    assert Lazy.reads < 3000
 
 
 def test_shares_are_plotted_in_place_of_weights():
@@ -172,13 +216,15 @@ def run(cli, tmp_path):
     return page_of
 
 
-def test_a_page_leads_with_errors_effects_and_ranks_and_leaves_wild_rows_out(run):
+def test_a_page_leads_with_errors_effects_and_ranks_and_counts_wild_rows(run):
     frame = shops(lambda score, _: np.where(np.arange(360) == 99, 99999, 20 + score))
     found, predicted = run(frame)
-    error = np.delete((predicted - frame["sales"]).abs().to_numpy(), [0, 99]).mean()
+    squares = frame.with_columns(square=(predicted - frame["sales"]) ** 2)[1:]
+    error = squares.group_by("shop").agg(pl.mean("square"))["square"].mean() ** 0.5
+    explained = 1 - squares["square"].mean() / squares["sales"].var(ddof=0)
     expected = [
-        f"Typical error in sales ±{error:.4f}",
-        "without 1 wild row",
+        f"Root mean squared error {error:,.0f}",
+        f"Explained {explained:.1%}",
         "80% ranges held",
         "Actual against predicted",
         "region = south against <north>",
@@ -211,4 +257,4 @@ def test_a_page_on_counts_names_the_scale_of_its_effects(run):
 
 
 def test_a_bare_report_gives_the_error_in_the_targets_units(page):
-    assert "Typical error ±0.5000" in page(predicted([0.75] * 12)).text
+    assert "Root mean squared error 0.5000" in page(predicted([0.75] * 12)).text

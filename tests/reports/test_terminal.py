@@ -24,9 +24,10 @@ def test_the_verdict_comes_first_then_losses_then_bounds():
     text = printed(predicted(noisy(0.2), bounds=BOUNDS))
     expected = [
         "Transfer helped",
-        "this run  0.8000",
+        "Root mean squared error (40 tasks, 1,200 of 1,200 rows scored)",
+        "this run  0.8944",
         "alone      1.000",
-        "pooled     2.000",
+        "pooled     1.414",
         "tight: at most 0.2500, measured 0.1250\n    Quantity: regret\n    Assumes: i.i.d.",
         "loose: at most 40.00, measured -0.5000 (vacuous",
         "2 other bounds did not apply: --json gives the reasons.",
@@ -73,7 +74,13 @@ def test_printable_spells_out_controls_and_keeps_every_script():
 
 @pytest.mark.parametrize(
     ("value", "text"),
-    [(0, "0"), (0.5, "0.5000"), (999.97, "1,000"), (-1234567.8, "-1,234,568"), (2e-9, "2.000e-09")],
+    [
+        (0, "0"),
+        (0.5, "0.5000"),
+        (999.97, "1,000"),
+        (-1234567.8, "-1,234,568"),
+        (2e-9, "2.000×10^-9"),
+    ],
 )
 def test_numbers_have_four_digits_or_no_fraction(value, text):
     assert number(value) == text

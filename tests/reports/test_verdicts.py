@@ -1,5 +1,3 @@
-import re
-
 import attrs
 import numpy as np
 import polars as pl
@@ -8,7 +6,6 @@ import pytest
 import lltk
 from lltk.reports import verdict
 from lltk.reports.intervals import Gain, paired_gain
-from lltk.reports.verdicts import described
 from tests.benchmarks.intervals import coverage
 from tests.reports.made import noisy, predicted, report_of
 
@@ -27,21 +24,26 @@ def judged(frame, meta="pooled", **options):
 
 
 @pytest.mark.parametrize(
-    ("mean", "answer", "words"),
+    ("mean", "answer", "opening", "error", "ending"),
     [
-        (0.2, "helped", r"^Transfer helped: the loss was 20.0% lower .* 1\d.\d% to 2\d.\d%\)"),
-        (-0.2, "harmed", r"^Transfer did harm: the loss was 20.0% higher .* 1\d.\d% to 2\d.\d%\)"),
+        (0.19, "helped", "Transfer helped", "0.9000", ""),
+        (-0.21, "harmed", "Transfer did harm", "1.100", ""),
         (
-            0.005,
+            0.002,
             "unclear",
-            r"^Unclear whether transfer helped: .* 0.5% lower .*% higher to .*% lower\)",
+            "Unclear whether transfer helped",
+            "0.9990",
+            ", and chance could explain the gap",
         ),
     ],
 )
-def test_the_sentence_gives_the_answer_its_size_and_its_interval(mean, answer, words):
+def test_the_sentence_gives_the_answer_in_the_targets_units(mean, answer, opening, error, ending):
     found = verdict(predicted(noisy(mean)))
     assert found.answer == answer
-    assert re.search(words, found.sentence)
+    assert found.sentence == (
+        f"{opening}: the root mean squared error was {error}, "
+        f"against 1.000 for each task learned alone{ending}."
+    )
     assert found.gain.interval[0] < mean < found.gain.interval[1]
     assert found.gain.harmed == sum(gain < 0 for gain in noisy(mean))
 
@@ -77,29 +79,40 @@ def with_one_large(gains, large_gain, size):
 @pytest.mark.parametrize("size", [40, 1600, 1e12])
 @pytest.mark.parametrize(
     ("usual", "large", "answer"),
-    [(0.1, 0.99, "helped"), (0.2, -0.5, "helped"), (-0.2, 0.5, "harmed")],
+    [(0.1, 0.99, "helped"), (-0.2, -0.5, "harmed"), (0.0, 0.99, "unclear"), (0.2, -0.5, "unclear")],
 )
-def test_one_large_task_does_not_decide(usual, large, answer, size):
+def test_one_large_task_neither_hides_a_gain_nor_proves_one(usual, large, answer, size):
     report = with_one_large(noisy(usual, 39), large, size)
     found = verdict(report)
     assert found.answer == answer
     assert found.gain.mean == pytest.approx(report.baselines["alone"] - report.loss)
-    assert "outsized tasks scaled down" in found.sentence
-    assert "By the plain mean" in found.sentence
+    assert bool(found.cautions) == (usual > 0 > large)
 
 
-def test_capping_favours_neither_of_two_equal_methods():
+def test_tasks_of_any_sizes_that_all_gain_are_helped():
+    rng = np.random.default_rng(0)
+    for tasks in (10, 40, 1000):
+        for sizes in rng.lognormal(0, 3, (20, tasks)):
+            assert paired_gain(sizes * rng.uniform(0.1, 1, tasks), sizes).direction == 1
+
+
+def test_neither_of_two_equal_methods_is_favoured_on_tasks_of_any_sizes():
     rng = np.random.default_rng(0)
     sizes = rng.lognormal(0, 3, (400, 1, 60))
     directions = [paired_gain(*pair).direction for pair in sizes * rng.chisquare(2, (400, 2, 60))]
     assert max(directions.count(1), directions.count(-1)) <= 0.045 * len(directions)
 
 
-def test_the_headline_names_pooled_where_it_is_the_nearer_rival():
-    assert "pooled" not in verdict(predicted(noisy(0.16))).sentence
-    visits = predicted(noisy(0.16)).visits
-    near = report_of(attrs.evolve(v, baselines={"alone": 1.0, "pooled": 0.859}) for v in visits)
-    assert re.search(r"16.0% lower than learning .* 2.2% lower .*pooled", verdict(near).sentence)
+@pytest.mark.parametrize(
+    ("loss", "words"),
+    [
+        ("absolute", "mean absolute error was 0.7500, against 1.000"),
+        ("zero-one", "error rate was 75.0%, against 100.0%"),
+        ("logistic", "log loss was 0.7500, against 1.000"),
+    ],
+)
+def test_each_loss_has_its_measure(loss, words):
+    assert words in verdict(attrs.evolve(predicted(noisy(0.25)), loss_name=loss)).sentence
 
 
 def test_growth_curves_are_not_told_to_shuffle():
@@ -174,15 +187,13 @@ def test_a_run_without_a_comparison_says_why(labels, words):
     assert words in found.sentence
 
 
-def test_a_perfect_baseline_gives_the_harm_in_units_of_loss():
+def test_a_perfect_baseline_has_no_share():
     visits = predicted(noisy(0.5)).visits
     found = verdict(report_of(attrs.evolve(v, baselines={"alone": 0.0}) for v in visits))
-    assert "0.5000 higher" in found.sentence
+    assert "0.7071, against 0 for" in found.sentence
     assert found.gain.share is None
 
 
 def test_no_loss_is_said_to_fall_by_more_than_all_of_it():
     gain = Gain(mean=1.6, interval=(0.8, 2.4), baseline=2.0, tasks=12, harmed=1)
-    assert described(gain).endswith("40.0% to 100.0%)")
-    harm = Gain(mean=-4.0, interval=(-5.0, -3.0), baseline=2.0, tasks=12, harmed=12)
-    assert described(harm).endswith("150.0% to 250.0%)")
+    assert list(map(gain.written, gain.interval)) == ["40.0%", "100.0%"]
