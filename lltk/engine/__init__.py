@@ -82,7 +82,7 @@ class Engine(Serving):
             scale=bool(scale),
         )
         self._adopt({"settings": settings, "life": None, "ledgers": {}}, executor)
-        if settings.meta.certifies:
+        if certificates.certifies(settings.meta):
             certificates.open_ledger(self._attachments, mode)
 
     def __repr__(self) -> str:

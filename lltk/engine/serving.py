@@ -131,10 +131,20 @@ class Serving(Learning):
         """
         from lltk.tables.predictions import predict_tasks, read_kept, with_kept
 
+        if not self._settings.meta.learns:
+            return certificates.predict_table(
+                self._begun(),
+                self._attachments,
+                self.read_tasks,
+                source,
+                interval=interval,
+                keep=keep,
+                encoding=encoding,
+                skip_missing_task=skip_missing_task,
+            )
         if self.schema is None or self.schema.task is None:
             raise LltkError(
-                "The engine knows no task column: it has learned from no table with one. For "
-                "questions, `lltk certify --questions` writes the answers."
+                "The engine knows no task column: it has learned from no table with one."
             )
         levels = None if interval is None else ranges.ends_of(interval, self._begun().loss)
 
@@ -150,7 +160,7 @@ class Serving(Learning):
                 name=task.name, rows=len(task.y), labels=0, predictions=own[0], ranges=own[1]
             )
 
-        target, certifies = self.schema.target.name, not self._settings.meta.learns
+        target = self.schema.target.name
         table = self.read_tasks(
             source, drop=target, encoding=encoding, skip_missing_task=skip_missing_task
         )
@@ -159,9 +169,8 @@ class Serving(Learning):
             log.warning("Note: %s", notice)
         if isinstance(table, Panel):
             forecasts.warn_of_past(self._begun(), table.stacked()[1])
-        predictions = predict_tasks(table, predict, self.tasks, may_refuse=certifies)
-        requests = self._attachments.get("requests")  # a person's answers may name the classes
-        frame = predictions.frame(self.choices["loss"], requests and requests.spelling)
+        predictions = predict_tasks(table, predict, self.tasks, may_refuse=False)
+        frame = predictions.frame(self.choices["loss"])
         return with_kept(frame.cast({"task": str, "status": str}), kept)
 
     def read_tasks(self, source: Any, **options: Any) -> Any:
