@@ -118,6 +118,14 @@ def test_spikes_in_a_panel_are_scored_in_the_run_and_in_the_state(run, tmp_path)
     assert lltk.Engine.load(tmp_path / "state").report().loss == pytest.approx(loss)
 
 
+@pytest.mark.parametrize("options", [[], ["--time", "t"]])
+def test_a_label_that_taught_nothing_is_not_called_learned(run, options):
+    (_, rows), (_, other) = (run(spiked(size), *options) for size in (50_000, 90_000))
+    taught = not rows["prediction"].equals(other["prediction"])
+    assert rows.filter(y=50_000)["status"].item() == ("learned" if taught else "predicted")
+    assert (rows.filter(pl.col("y") < 50_000)["status"] == "learned").all()
+
+
 @pytest.mark.parametrize("mean", [0, -10])
 def test_ranges_in_time_hold_negative_labels(run, mean):
     _, rows = run(panel(mean + noise(10, 40)), "--time", "t")
