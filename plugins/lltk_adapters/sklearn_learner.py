@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from lltk import Array, BatchLearner, Context, LltkError, OnlineLearner, UnmetNeed, state_type
+from lltk_adapters import boosters
 from lltk_adapters.calibration import (
     Calibrated,
     base_odds,
@@ -22,8 +23,6 @@ from lltk_adapters.models import Library, fields, guarded, log_once, names_code,
 _REFUSALS = (ValueError, ArithmeticError, IndexError)
 _TRIAL_ROWS = 128, 2048  # the sizes of `_try_more_rows`: the first is quick, and enough for most
 _JITTER = 0.1  # the noise on its rows, relative to each column's size
-_LOGISTIC_OBJECTIVES = None, "binary", "binary:logistic"
-_OFFSET_ARGUMENTS = {"lightgbm": "init_score", "xgboost": "base_margin"}
 _LIBRARY = Library(
     "sklearn", "get_params", "sklearn.linear_model.Ridge", "sklearn.pipeline.make_pipeline"
 )
@@ -101,7 +100,7 @@ class Sklearn(BatchLearner):
     @property
     def takes_offset(self) -> bool:  # type: ignore[override]
         """Whether the estimator is a classifier whose own `fit` takes an offset."""
-        return _offset_argument(self._template) is not None
+        return boosters.takes_offset(self._template)
 
     def online(self) -> OnlineLearner:
         return Calibrated(super().online())
@@ -112,9 +111,7 @@ class Sklearn(BatchLearner):
         if ctx.loss.classes and (y == y[0]).all():
             return blank
         template = _default(ctx) if self._template is None else self._template
-        extras = (
-            {key: offset.copy()} if offset.any() and (key := _offset_argument(template)) else {}
-        )
+        extras = boosters.head_start(template, offset) if offset.any() else {}
         with guarded(template, len(y)):
             for columns in _column_choices(Z):
                 try:
@@ -122,7 +119,7 @@ class Sklearn(BatchLearner):
                     return attrs.evolve(
                         blank, estimator=estimator, columns=columns, corrects=bool(extras)
                     )
-                except _REFUSALS as error:
+                except (*_REFUSALS, *boosters.errors()) as error:
                     refusal = error
             _try_more_rows(template, Z, y, rng, ctx)
         log_once(template, len(y), refusal, "(Until it fits, the mean label is predicted.)")
@@ -132,8 +129,11 @@ class Sklearn(BatchLearner):
         scores = np.full(len(Z), state.fallback)
         if state.estimator is not None and len(Z):
             with guarded(state.estimator, state.rows):
-                own = (_corrections if state.corrects else _scores)(
-                    state.estimator, Z[:, state.columns], ctx
+                rows = Z[:, state.columns]
+                own = (
+                    boosters.corrections(state.estimator, rows)
+                    if state.corrects
+                    else _scores(state.estimator, rows, ctx)
                 )
             scores = np.where(np.isnan(own), scores, own)  # as when no neighbour is in range
         return offset + clip_odds(scores, state.rows, ctx) if ctx.loss.classes else scores
@@ -169,25 +169,6 @@ def _role(estimator: Any) -> str | None:
 
     role: str | None = get_tags(estimator).estimator_type
     return role
-
-
-def _offset_argument(estimator: Any) -> str | None:
-    """The argument of `fit` that takes log-odds to start from, if the model's scores are those."""
-    for cls in type(estimator).__mro__:
-        if argument := _OFFSET_ARGUMENTS.get(cls.__module__.partition(".")[0]):
-            return (
-                argument
-                if estimator.objective in _LOGISTIC_OBJECTIVES and _role(estimator) == "classifier"
-                else None
-            )
-    return None
-
-
-def _corrections(estimator: Any, Z: Array, ctx: Context) -> Array:
-    """The log-odds that a model adds to the offsets that it was fitted on."""
-    argument = _offset_argument(estimator)  # XGBoost would add its own base score in their place
-    zeros = {argument: np.zeros(len(Z))} if argument == "base_margin" else {}
-    return log_odds(np.asarray(estimator.predict_proba(Z, **zeros), dtype=np.float64)[:, 1])
 
 
 def _column_choices(Z: Array) -> list[Any]:
@@ -230,7 +211,7 @@ def _try_more_rows(
 
     try:
         trial(_TRIAL_ROWS[0])
-    except _REFUSALS:
+    except (*_REFUSALS, *boosters.errors()):
         trial(_TRIAL_ROWS[1])
 
 
@@ -245,7 +226,8 @@ def _scores(estimator: Any, Z: Array, ctx: Context) -> Array:
     """Predicted numbers, or log-odds that may be infinite. A regressor's mean of ±1 is 2p − 1."""
     if _role(estimator) == "classifier":
         if hasattr(estimator, "predict_proba"):
-            return log_odds(np.asarray(estimator.predict_proba(Z), dtype=np.float64)[:, 1])
+            found = np.asarray(estimator.predict_proba(Z), dtype=np.float64).reshape(len(Z), -1)
+            return found[:, -1] if boosters.gives_raw_scores(estimator) else log_odds(found[:, 1])
         if hasattr(estimator, "decision_function"):
             return np.asarray(estimator.decision_function(Z), dtype=np.float64).reshape(len(Z))
     means = np.asarray(estimator.predict(Z), dtype=np.float64).reshape(len(Z))

@@ -58,6 +58,41 @@ def test_a_classifier_learns_the_correction_to_its_offset(learner):
         assert np.abs(ctx.predict(predictor, new) - new.sum(axis=1)).mean() < 0.3
 
 
+def logistic_objective(y, scores):
+    return expit(scores) - y, expit(scores) * expit(-scores)
+
+
+BAGGED = {"subsample": 0.7, "subsample_freq": 1, "max_depth": 3}
+
+
+@pytest.mark.filterwarnings("ignore:Cannot compute class probabilities")
+@pytest.mark.parametrize(
+    ("library", "options"),
+    [
+        ("lightgbm", {"sigmoid": 2}),
+        ("lightgbm", {"sigmoid": 0.5}),
+        ("lightgbm", {"boosting_type": "rf", **BAGGED}),
+        ("lightgbm", {"boosting": "random_forest", **BAGGED}),
+        ("lightgbm", {"boosting_type": "dart"}),
+        ("lightgbm", {"objective": "cross_entropy"}),
+        ("lightgbm", {"objective": logistic_objective}),
+        ("xgboost", {"objective": "binary:logitraw"}),
+        ("xgboost", {"objective": logistic_objective}),
+        ("xgboost", {"booster": "gblinear", "learning_rate": 0.5}),
+        ("xgboost", {"base_score": 0.1}),
+    ],
+)
+def test_boosters_give_the_right_log_odds_whatever_their_options(library, options):
+    ctx, (X, y), (new, _) = (
+        context(boosted(library).set_params(**options)),
+        rows(1500),
+        rows(300, 1),
+    )
+    predictor = ctx.fit(FirstColumnIsOffset(), X, y)
+    assert np.abs(ctx.predict(predictor, new) - new.sum(axis=1)).mean() < 0.35
+    assert np.isfinite(ctx.run(FirstColumnIsOffset(), X[:12], y[:12])[1]).all()
+
+
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
 def test_boosted_trees_run_under_a_learned_prior_and_resume_with_trust(library, tmp_path):
     tasks = [noisy(16, classes=True, seed=seed, name=seed) for seed in range(6)]
