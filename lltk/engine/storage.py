@@ -10,9 +10,9 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from lltk import certificates
-from lltk.certificates.visits import void
 from lltk.components.context import Context
 from lltk.core.errors import LltkError
+from lltk.core.foreign import reading
 from lltk.core.names import NameFinder
 from lltk.core.schemas import Schema
 from lltk.core.tasks import OracleTask, Task
@@ -77,7 +77,7 @@ class Storage:
         if self._state.timeline:
             raise LltkError("An engine that has a time column cannot forget one task.")
         if not self._settings.meta.learns:
-            void(self._state, name, certificates.open_ledger(self._attachments).accounts[name])
+            certificates.forget(self._state, name, self._attachments)
             return
         for model in (self._state.model, *self._state.baselines.values()):
             model.memories[name] = None
@@ -123,8 +123,9 @@ class Storage:
         return to_pickle(self._content()) | {"trusted": self.trusted}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        self._adopt(from_pickle(pickled), None)
         self.trusted = pickled.get("trusted", True)
+        with reading(trust=self.trusted):
+            self._adopt(from_pickle(pickled), None)
 
     def _content(self) -> dict[str, Any]:
         """What a state file holds. The keys are part of its format."""
@@ -142,7 +143,7 @@ class Storage:
     def _known(self) -> Collection[str]:
         """The names of the tasks that it has learned from, or paid labels for."""
         if self._state and not self._settings.meta.learns:
-            return certificates.open_ledger(self._attachments).accounts
+            return certificates.known(self._attachments)
         return self._state.model.memories if self._state else ()
 
     def _begun(self) -> EngineState:

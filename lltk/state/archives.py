@@ -5,10 +5,11 @@ from typing import Any
 
 from lltk.core.errors import LltkError, cause
 from lltk.core.foreign import TRUST_ADVICE, is_untrusted
+from lltk.state.vetting import doubts_about
 
 
 def pack(models: list[Any]) -> tuple[list[str], bytes]:
-    """The packages or types that skops cannot vouch for, and the archive: a pickle if any."""
+    """The packages, types or parameters that need trust, and the archive: a pickle if any."""
     import cloudpickle
 
     doubts = {type(model).__module__.partition(".")[0] for model in models} - {"sklearn"}
@@ -17,7 +18,7 @@ def pack(models: list[Any]) -> tuple[list[str], bytes]:
         doubts = {"sklearn"}
         with suppress(Exception):  # skops raises what it meets, at an object that it cannot write
             data = skops.dumps(models)
-            if not (doubts := set(skops.get_untrusted_types(data=data))):
+            if not (doubts := set(skops.get_untrusted_types(data=data)) or doubts_about(models)):
                 return [], data
     try:
         return sorted(doubts), cloudpickle.dumps(models)
@@ -26,7 +27,7 @@ def pack(models: list[Any]) -> tuple[list[str], bytes]:
 
 
 def unpack(doubts: list[str], data: bytes) -> list[Any]:
-    """The models that `pack` was given. Without trust, only skops reads the archive."""
+    """The models that `pack` was given. Without trust, skops reads them, and they are vetted."""
     if doubts and is_untrusted():
         raise LltkError(
             f"it holds pickled models ({', '.join(doubts)}), which could run code as they load. "
@@ -37,11 +38,14 @@ def unpack(doubts: list[str], data: bytes) -> list[Any]:
             import cloudpickle
 
             return list(cloudpickle.loads(data))
-        return list(_skops().loads(data, trusted=[]))
+        models = list(_skops().loads(data, trusted=[]))
     except LltkError:
         raise
     except Exception as error:
         raise LltkError(f"its models cannot be loaded ({cause(error)})") from None
+    if is_untrusted() and (found := sorted(doubts_about(models))):
+        raise LltkError(f"its models could name files or code ({', '.join(found)}). {TRUST_ADVICE}")
+    return models
 
 
 def _skops() -> Any:

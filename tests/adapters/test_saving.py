@@ -2,15 +2,24 @@
 
 import hashlib
 import json
+import pickle
 import sys
 
 import attrs
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.cluster import AgglomerativeClustering
+from sklearn.ensemble import BaggingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import lltk
+from lltk.state import archives
+from lltk.state.vetting import doubts_about
 from tests.adapters.streams import noisy
 
 FIRST, SECOND = (noisy(12, classes=True, seed=seed, name=f"t{seed}") for seed in (1, 2))
@@ -105,6 +114,58 @@ def test_a_pickle_that_claims_to_be_safe_is_not_unpickled(tmp_path):
     rewrite(path, lambda document: document["archive"].update(pickled=[]))
     with pytest.raises(lltk.LltkError, match="cannot be loaded"):
         lltk.Engine.load(path)
+
+
+def cached(folder):
+    return make_pipeline(StandardScaler(), LogisticRegression(), memory=str(folder))
+
+
+@pytest.mark.parametrize("vetted", [True, False], ids=["today", "as an earlier release saved it"])
+def test_a_model_that_names_a_folder_needs_trust(vetted, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        if not vetted:
+            patch.setattr(archives, "doubts_about", lambda models: set())
+        engine = saved(cached(tmp_path / "cache"), path := tmp_path / "s.lltk", "alone")
+    with pytest.raises(lltk.LltkError, match=r"Pipeline\(memory=.*trust=True"):
+        lltk.Engine.load(path)
+    assert lltk.Engine.load(path, trust=True).learn(SECOND).loss == engine.learn(SECOND).loss
+
+
+@pytest.mark.parametrize(
+    ("model", "doubt"),
+    [
+        (BaggingClassifier(cached("folder")), "Pipeline(memory=…)"),
+        (
+            np.array([{"held": (AgglomerativeClustering(memory="f"),)}]),
+            "AgglomerativeClustering(memory=…)",
+        ),
+        (GridSearchCV(make_pipeline(LogisticRegression()), {"memory": ["f"]}), "GridSearchCV"),
+        (CountVectorizer(input="filename", token_pattern=None), "CountVectorizer"),
+        (FunctionTransformer(Pipeline, kw_args={"memory": "folder"}), "Pipeline"),
+        (FunctionTransformer(StandardScaler().fit), "StandardScaler.fit"),
+        (LogisticRegression(solver="some.module"), "LogisticRegression(solver=…)"),
+        (make_pipeline(FunctionTransformer(np.log1p), LogisticRegression(solver="saga")), None),
+    ],
+)
+def test_whatever_could_name_a_path_or_code_is_found(model, doubt):
+    assert doubts_about([model]) == {doubt} - {None}
+
+
+def test_only_saved_scikit_learn_models_need_the_extra(tmp_path, monkeypatch):
+    saved("sklearn", path := tmp_path / "s.lltk", "alone")
+    monkeypatch.setitem(sys.modules, "skops.io", None)
+    for attempt in (lambda: lltk.Engine.load(path), lambda: saved("sklearn", path, "alone")):
+        with pytest.raises(lltk.LltkError, match=r"lltk-lifelong\[models\]"):
+            attempt()
+    for meta in ("auto", "boosted-prior"):
+        saved(None, path, meta)
+        assert lltk.Engine.load(path).tasks == (FIRST.name,)
+
+
+def test_an_engine_opened_without_trust_stays_so_when_pickled(tmp_path):
+    saved("sklearn", path := tmp_path / "s.lltk", "alone")
+    for trust in (True, False):
+        assert pickle.loads(pickle.dumps(lltk.Engine.load(path, trust=trust))).trusted is trust
 
 
 def test_trust_must_be_explicit(tmp_path):
