@@ -36,17 +36,17 @@ def backtest_as_json(backtest: Backtest) -> dict[str, Any]:
     }
 
 
-def distance_table(report: Report) -> list[list[str]]:
-    """A header and a row for each distance ahead, or nothing if the run had no backtest."""
+def distance_table(report: Report, rival: str) -> list[list[str]]:
+    """A header and a row for each distance ahead, beside the naive baselines and the `rival`."""
     backtest = report.backtest
     if backtest is None or not backtest.distances:
         return []
-    naive = [name for name in shown_baselines(report) if name.endswith("naive")]
+    shown = [name for name in shown_baselines(report) if name.endswith("naive") or name == rival]
     measure = Measure(report.loss_name)
     ranged = all(distance.coverage is not None for distance in backtest.distances)
-    rows = [["ahead", "this run", *naive, *[f"in the {backtest.level:.0%} range"] * ranged]]
+    rows = [["ahead", "this run", *shown, *[f"in the {backtest.level:.0%} range"] * ranged]]
     for distance in backtest.distances:
-        losses = [distance.loss, *(distance.baselines[name] for name in naive)]
+        losses = [distance.loss, *(distance.baselines[name] for name in shown)]
         covered = [percent(distance.coverage or 0.0)] * ranged
         rows.append(
             [backtest.clock.describe(distance.steps), *map(measure.written, losses), *covered]

@@ -71,7 +71,7 @@ def differences(losses: Losses, baseline: Losses) -> np.ndarray:
 
 
 def block_interval(values: np.ndarray) -> tuple[float, float] | None:
-    """An interval for the mean, from the means of all subsets of blocks (Hartigan, 1969).
+    """An interval for the mean, from the means of all subsets of blocks.
 
     Tasks that are alike mostly fall into one block of neighbours, so the blocks are nearly
     independent. The interval leaves out zero just when a test that flips the blocks' signs

@@ -85,7 +85,7 @@ def write_html(
     harmed, first = ranked[gains < 0][::-1], np.arange(len(columns.names))[: _LIMITS["tasks"]]
     page = _template().render(
         accuracy=accuracy,
-        distances=distance_table(report),
+        distances=distance_table(report, verdict.rival),
         timing=timing(report.backtest) if report.backtest else "",
         tiles=_tiles(report, accuracy),
         findings=found,

@@ -49,7 +49,7 @@ def print_report(report: Report, console: Console) -> None:
             for name, loss in shown_baselines(report).items()
         ]
         print_columns(console, rows, "<><")
-    if rows_ahead := distance_table(report):
+    if rows_ahead := distance_table(report, found.rival):
         console.print()
         title = "The same by distance ahead, over the rows of some of the last periods"
         print_paragraph(console, title, style="bold")

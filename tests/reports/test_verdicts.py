@@ -89,6 +89,10 @@ def test_one_large_task_neither_hides_a_gain_nor_proves_one(usual, large, answer
     assert bool(found.cautions) == (usual > 0 > large)
 
 
+def test_a_large_gain_on_one_task_does_not_blur_small_gains_on_all_others():
+    assert verdict(with_one_large([0.01] * 39, 0.75, size=4)).answer == "helped"
+
+
 def test_tasks_of_any_sizes_that_all_gain_are_helped():
     rng = np.random.default_rng(0)
     for tasks in (10, 40, 1000):
