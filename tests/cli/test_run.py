@@ -94,10 +94,11 @@ def test_a_column_that_began_empty_teaches_no_row_twice(run):
 
 
 def test_a_target_that_began_with_two_values_goes_on_under_the_square_loss(run):
-    run(SHOPS[:2], "--state", "classes", "--meta", "alone")
-    assert "with the square loss" in run(SHOPS[:20], "--state", "classes").err
-    run(SHOPS[:2], "--state", "numbers", "--meta", "alone", "--loss", "square")
-    assert summary(run(SHOPS[:20], "--state", "numbers", "--json"))["skipped"] == 2
+    shops = SHOPS[:20].with_columns(sales=pl.Series([0.0, 1.0, *SHOPS["sales"][2:20]]))
+    run(shops[:2], "--state", "classes", "--meta", "alone")
+    assert "with the square loss" in run(shops, "--state", "classes").err
+    run(shops[:2], "--state", "numbers", "--meta", "alone", "--loss", "square")
+    assert summary(run(shops, "--state", "numbers", "--json"))["skipped"] == 2
 
 
 def test_an_export_in_which_no_row_is_known_gets_a_notice(run):
