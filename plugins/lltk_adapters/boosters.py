@@ -48,9 +48,9 @@ def gives_raw_scores(estimator: Any) -> bool:
     return _library(estimator) == "xgboost" and estimator.objective == "binary:logitraw"
 
 
-def errors() -> list[type[Exception]]:
+def errors() -> tuple[type[Exception], ...]:
     """What LightGBM may raise at too few rows, if it is in use. XGBoost's is a ValueError."""
-    return [sys.modules["lightgbm"].basic.LightGBMError] if "lightgbm" in sys.modules else []
+    return (sys.modules["lightgbm"].basic.LightGBMError,) if "lightgbm" in sys.modules else ()
 
 
 def _library(estimator: Any) -> str | None:

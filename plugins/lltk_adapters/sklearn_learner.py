@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from inspect import signature
 from typing import Any, Self
 
 import attrs
@@ -19,8 +20,6 @@ from lltk_adapters.calibration import (
 )
 from lltk_adapters.models import Library, fields, guarded, log_once, names_code, one_line
 
-# What estimators raise at rows that are too few or too alike, and also at real mistakes.
-_REFUSALS = (ValueError, ArithmeticError, IndexError)
 _TRIAL_ROWS = 128, 2048  # the sizes of `_try_more_rows`: the first is quick, and enough for most
 _JITTER = 0.1  # the noise on its rows, relative to each column's size
 _LIBRARY = Library(
@@ -28,7 +27,11 @@ _LIBRARY = Library(
 )
 
 
-@state_type("lltk_adapters.Fitted", dump=lambda own: fields(own, "estimator"))
+@state_type(
+    "lltk_adapters.Fitted",
+    dump=lambda own: fields(own, "estimator"),
+    restore=lambda own: SklearnState(**own | {"estimator": _completed(own["estimator"])}),
+)
 @attrs.frozen(eq=False)
 class SklearnState:
     """One task's fit to its first `rows` rows, using those of `width` features in `columns`.
@@ -70,7 +73,7 @@ class Sklearn(BatchLearner):
             return None
         from sklearn.base import clone
 
-        estimator = _LIBRARY.build(self.estimator)
+        estimator = _completed(_LIBRARY.build(self.estimator))
         with guarded(estimator, 0):
             role = _role(estimator)
             estimator = deepcopy(clone(estimator))  # a FrozenEstimator is its own clone
@@ -119,7 +122,7 @@ class Sklearn(BatchLearner):
                     return attrs.evolve(
                         blank, estimator=estimator, columns=columns, corrects=bool(extras)
                     )
-                except (*_REFUSALS, *boosters.errors()) as error:
+                except _refusals() as error:
                     refusal = error
             _try_more_rows(template, Z, y, rng, ctx)
         log_once(template, len(y), refusal, "(Until it fits, the mean label is predicted.)")
@@ -150,6 +153,24 @@ class Sklearn(BatchLearner):
             return weights, state.fallback
         weights[state.columns] = np.ravel(state.estimator.coef_)
         return weights, float(np.ravel(state.estimator.intercept_)[0])
+
+
+def _completed(model: Any) -> Any:
+    """A saved model, with the default of each parameter that scikit-learn has added since."""
+    if isinstance(model, list | tuple):
+        for part in model:
+            _completed(part)
+    elif type(model).__module__.startswith("sklearn.") and hasattr(model, "get_params"):
+        for name, parameter in signature(type(model)).parameters.items():
+            if parameter.default is not parameter.empty and not hasattr(model, name):
+                setattr(model, name, parameter.default)
+        _completed(list(vars(model).values()))
+    return model
+
+
+def _refusals() -> tuple[type[Exception], ...]:
+    """What estimators raise at rows that are too few or too alike, and also at real mistakes."""
+    return ValueError, ArithmeticError, IndexError, *boosters.errors()
 
 
 def _default(ctx: Context) -> Any:
@@ -211,7 +232,7 @@ def _try_more_rows(
 
     try:
         trial(_TRIAL_ROWS[0])
-    except (*_REFUSALS, *boosters.errors()):
+    except _refusals():
         trial(_TRIAL_ROWS[1])
 
 

@@ -168,6 +168,14 @@ def test_an_engine_opened_without_trust_stays_so_when_pickled(tmp_path):
         assert pickle.loads(pickle.dumps(lltk.Engine.load(path, trust=trust))).trusted is trust
 
 
+def test_a_model_gets_the_parameters_that_its_library_has_added_since(tmp_path):
+    learner = make_pipeline(StandardScaler(), LogisticRegression(C=0.1))
+    expected = saved(learner, path := tmp_path / "s.lltk", "alone").learn(SECOND).loss
+    engine = lltk.Engine.load(path)
+    del engine.choices["learner"].estimator.model[-1].tol
+    assert pickle.loads(pickle.dumps(engine)).learn(SECOND).loss == expected
+
+
 def test_trust_must_be_explicit(tmp_path):
     saved("river", path := tmp_path / "s.lltk")
     with pytest.raises(lltk.LltkError, match="True or False"):
