@@ -1,4 +1,4 @@
-"""Use each dependency once. `.ci/run` runs this file again on their lowest allowed versions."""
+"""Use each dependency once. `.ci/run` runs this file again on their lowest and newest versions."""
 
 import json
 import subprocess
@@ -32,6 +32,7 @@ def test_a_workbook_is_learned_saved_and_reported(cli):
 
 def test_the_command_line_helps_and_refuses(cli):
     assert "--task" in cli("run", "--help").out
+    assert cli("--version").out.split() == ["lltk", lltk.__version__]
     assert "certify" in cli("--help").out
     assert json.loads(cli("plugins", "--json").out)["failures"] == []
     assert [cli(*bad).status for bad in (["run"], ["run", "--tsak"], ["rnu"])] == [2, 2, 2]
@@ -47,6 +48,13 @@ PIPELINE = "[river.preprocessing.StandardScaler,river.linear_model.BayesianLinea
 def test_other_libraries_models_learn(meta, learner):
     tasks = related_tasks(3, rows=30)
     assert lltk.Engine(meta, learner=learner).run(tasks).loss < np.var([task.y for task in tasks])
+
+
+def test_a_scikit_learn_model_is_saved_and_opens_without_trust():
+    engine, tasks = lltk.Engine("alone", learner="sklearn"), related_tasks(2)
+    engine.run(tasks)
+    engine.save("state")
+    assert lltk.Engine.load("state").predict(tasks[0]) == pytest.approx(engine.predict(tasks[0]))
 
 
 def test_the_estimator_finds_its_task_column_in_a_polars_frame():

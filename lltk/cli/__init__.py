@@ -7,12 +7,13 @@ import io
 import logging
 import sys
 import traceback
-from importlib import import_module, metadata
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperOption
 
+import lltk
 from lltk.components import Component
 from lltk.core.errors import LltkError, cause
 from lltk.registry.loading import KINDS
@@ -79,7 +80,7 @@ def application() -> typer.Typer:
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print("lltk", metadata.version("lltk-lifelong"))
+        print("lltk", lltk.__version__)
         raise typer.Exit
 
 

@@ -1,4 +1,4 @@
-"""Work that spans several runs of an engine: nightly resuming, and labelling by a person."""
+"""Work that spans several runs of an engine, such as learning a grown table night after night."""
 
 from lltk.workflows.resuming import TableUpdate, learn_new_rows
 

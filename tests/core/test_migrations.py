@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import lltk
-from lltk.core.nodes import MIGRATIONS, Node, migration
+from lltk import Node, migration
+from lltk.core.nodes import MIGRATIONS
 from lltk.core.state_types import BY_NAME
 from lltk.state import files, upgrading
 from lltk.state.files import read_state, write_state
