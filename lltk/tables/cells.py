@@ -81,13 +81,14 @@ class TextCells:
     def deduplicated(self) -> TextCells:
         """The same column, with each word listed once, in order of first appearance."""
         words, codes = distinct(self.words)
-        return TextCells(words, codes[self.codes], self.categorical)
+        same = len(words) == len(self.words)
+        return TextCells(words, self.codes if same else codes[self.codes], self.categorical)
 
 
 def renumbered(codes: Indices) -> tuple[Indices, Indices]:
     """Number the codes by first appearance. Returns each one's first row, and each row's number."""
-    _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
-    return np.sort(first), np.argsort(np.argsort(first))[inverse]
+    numbers = distinct(series := pl.Series(codes))[1]
+    return series.arg_unique().to_numpy(), numbers
 
 
 @attrs.define(eq=False)
@@ -179,27 +180,31 @@ class _CellBuffer:
         self.notation = ""  # of the decimal mark, once a cell has proved it
         self.numbers, self.codes = array("d"), array("I")  # unlike NumPy's, these grow in place
         self.words = pl.Series(dtype=pl.String)
-        self.vectors: VectorCells | None = None
+        self.whole: NumberCells | None = None
 
     def add(self, block: pl.Series) -> None:
         self.dtype = dtype = block.dtype
         numeric = isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_numeric()
         if numeric and self.column.role == "feature":  # a typed column comes in one block
-            self.vectors = self._as_vectors(block)
+            self.whole = self._as_vectors(block)
+            return
+        if dtype == pl.Float64 and self.column.role == "feature" and not self.is_text:
+            self.whole = NumberCells(block.to_numpy())  # not copied until it joins the matrix
             return
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             raise self.column.error(f"its cells are of type {dtype.base_type()}. Drop the column.")
-        for start in range(0, len(block), _SLICE):
-            cells = block.slice(start, _SLICE)
+        size = max(1, len(block)) if self.is_text else _SLICE  # each slice lists its words anew
+        for start in range(0, len(block), size):
+            cells = block.slice(start, size)
             if not self.is_text and (numbers := self._as_numbers(cells)) is not None:
-                self.numbers.frombytes(numbers.to_numpy().tobytes())
+                self.numbers.frombytes(numbers.to_numpy().view(np.uint8).data)
             else:
                 self._switch_to_text()
                 self._add_text(cells)
 
     def finish(self) -> NumberCells | TextCells:
-        if self.vectors:
-            return self.vectors
+        if self.whole:
+            return self.whole
         if self.is_text:
             categorical = isinstance(self.dtype, pl.Categorical | pl.Enum)
             return TextCells(self.words, np.frombuffer(self.codes, np.uintc), categorical)

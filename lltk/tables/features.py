@@ -44,7 +44,8 @@ def read_feature(raw: RawColumn) -> tuple[Array, Column]:
 def finite_values(raw: RawColumn, values: Array) -> Array:
     """The values, changed in place: NaN for any that would spoil arithmetic, and 0 for -0."""
     values += 0.0
-    huge = (values > HUGE) | (values < -HUGE)
+    if not (huge := (values > HUGE) | (values < -HUGE)).any():
+        return values
     sizes = np.minimum(np.abs(values[huge]), LARGEST)
     no_data = np.isclose(sizes[:, None], _NO_DATA, rtol=_NO_DATA_TOLERANCE).any(axis=1)
     huge[huge.copy()] = (sizes == LARGEST) | no_data

@@ -143,6 +143,8 @@ def as_series(cells: Any) -> pl.Series:
         layout = {"m": "m8[us]", "M": "M8[us]"}.get(cells.dtype.kind, cells.dtype.newbyteorder("="))
         return pl.Series(np.asarray(cells).astype(layout, copy=False))
     objects = cells.tolist()
+    if cells.dtype.name != "category" and set(map(type, objects)) == {str}:
+        return pl.Series(objects, dtype=pl.String)
     missing = np.asarray(cells.isna()) if hasattr(cells, "isna") else [o is None for o in objects]
     if (vectors := _as_vectors(objects, missing)) is not None:
         return vectors

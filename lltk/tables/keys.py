@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
-from lltk.core.names import join_key, task_name
 from lltk.core.schemas import Schema
 from lltk.tables.cells import NumberCells, RawColumn, TextCells, renumbered
 from lltk.tables.features import note_lookalikes
 from lltk.tables.sources import Source
+from lltk.tables.spellings import joined_keys, task_names
 from lltk.tables.table import Indices, Mask
 from lltk.tables.words import name_key, quoted
 
@@ -68,8 +67,8 @@ def name_rows(
         raise key[0].source.error("it has a header, but no rows.")
     for column in key:
         text = column.text.deduplicated()
-        names = pl.Series([task_name(word) for word in text.words], dtype=pl.String)
-        column.cells = TextCells(names, text.codes).deduplicated()
+        names = task_names(text.words)
+        column.cells = text if names is text.words else TextCells(names, text.codes).deduplicated()
     numbers = [column.cells.values for column in columns if isinstance(column.cells, NumberCells)]
     kept = ~_taskless_rows(key, numbers, skip_missing)
     if kept.all():
@@ -88,7 +87,7 @@ def read_key(key: Sequence[RawColumn], *, is_first: bool) -> TextCells:
         for text in (column.text for column in key[1:]):
             first, codes = renumbered(codes.astype(np.int64) * len(text.words) + text.codes)
         parts = [column.text.words.gather(column.text.codes[first]) for column in key]
-        names = pl.Series([join_key(list(part)) for part in zip(*parts, strict=True)])
+        names = joined_keys(parts)
     for column in key:
         note_lookalikes(column, column.text.words)
         column.description = f"{len(names):,} task{'s' * (len(names) > 1)}"

@@ -1,5 +1,11 @@
 """Bring what earlier releases saved about tables up to date."""
 
+import ast
+import re
+from collections.abc import Collection
+from contextlib import suppress
+
+from lltk.core.names import task_name
 from lltk.core.nodes import Node, migration
 
 
@@ -9,3 +15,20 @@ def column(node: Node, root: Node) -> Node:
     name, _, digest = node.get("model", "").rpartition("@")
     model = Node("lltk.TextModel", {"name": name, "digest": digest, "pooling": "mean"})
     return node.evolve(model=model if name else None)
+
+
+def respelt_tasks(names: Collection[str]) -> dict[str, str]:
+    """Today's name for each task that was saved under another, unless that name is taken.
+
+    The first release named a task `str(value)`, so its states may hold "7.0" or "('a', 1)".
+    """
+    taken, respelt = set(names), {}
+    for name in names:
+        spelling = task_name(name)
+        if name.startswith("("):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                spelling = task_name(ast.literal_eval(re.sub(r"np\.\w+\(", "(", name)))
+        if spelling not in taken:
+            taken.add(spelling)
+            respelt[name] = spelling
+    return respelt

@@ -52,7 +52,9 @@ _DATES = {
     r"\d\d?[- ][a-z]{3,9}[- ]\d\d": "%d %B %y",
     r"[a-z]{3,9}\.? \d\d?,? \d{4}": "%B %d %Y",
     r"[a-z]{3,9}[- ]\d{4}": "%B %Y",
-    r"\d{4}-\d\d": "%Y %m",
+    r"[a-z]{3}-\d\d": "%B %y",
+    r"\d\d?[-/]\d{4}": "%m %Y",
+    r"\d{4}[-/]\d\d": "%Y %m",
 }
 
 
@@ -142,7 +144,7 @@ def _dates(words: pl.Series, *, order: str) -> pl.Series:
                 )
             dates = spaced.str.to_date(layout.format(order).replace("%y", "%Y"), strict=False)
             # Where 2012-13 is no month, 2011-12 is a season too.
-            if layout != "%Y %m" or not dates.filter(fits).has_nulls():
+            if layout not in ("%Y %m", "%m %Y") or not dates.filter(fits).has_nulls():
                 days = dates.zip_with(fits, days)
     return in_days(days.cast(pl.Int64) * _DAY + _clock(words).fill_null(0))
 
@@ -200,7 +202,10 @@ DIGITS = "digits only"
 
 RIVALS = {
     (POINT, COMMA): r"^[^\pL]*(?:[eE][+-]?[0-9]+|\s\D+|°.?)?$|(?i)^.?inf",
-    (DAY_FIRST, MONTH_FIRST): r"(?-u)^\w+[-/., ]+(\w+[-/., ]+\d|\d{4}$)|^\d{4}-\d\d$",
+    (
+        DAY_FIRST,
+        MONTH_FIRST,
+    ): r"(?-u)^\w+[-/., ]+(\w+[-/., ]+\d|\d{4}$)|^(\d{4}|[A-Za-z]{3})[-/]\d\d$",
     (TIME,): r"^-?[0-9]+:[0-9]",
 }
 """Each group of rivals, and a pattern that quickly rules out words of other kinds."""

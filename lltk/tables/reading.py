@@ -128,7 +128,7 @@ def read_tasks(  # type: ignore[misc]
     for column in roles.features:
         if not column.expected:
             leave_out_identifier(column, tasks.codes)
-    names = tuple(tasks.words.gather(task_order))
+    names = tuple(tasks.words.gather(task_order).to_list())
     owners = tasks.codes
     X, columns = roles.read_features(len(order))
     key = (like.task_columns if like else ()) or tuple(column.name for column in task_columns)

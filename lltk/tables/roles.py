@@ -7,7 +7,7 @@ import numpy as np
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.schemas import MAX_INDICATORS, Column, Schema
-from lltk.tables.cells import RawColumn, TextCells, collect
+from lltk.tables.cells import NumberCells, RawColumn, TextCells, collect
 from lltk.tables.features import read_feature
 from lltk.tables.keys import name_rows
 from lltk.tables.kinds import declare
@@ -147,6 +147,11 @@ class Roles:
                     self.models[block[0].vector] = models[raw]
                 columns += block
             else:
+                if isinstance(
+                    raw.cells, NumberCells
+                ):  # they may be the user's, and are tidied here
+                    X[:, len(columns)] = raw.cells.values
+                    raw.cells.values = X[:, len(columns)]
                 X[:, len(columns)], column = read_feature(raw)
                 columns.append(column)
             del raw.cells

@@ -117,8 +117,10 @@ T = TypeVar("T", Table, Panel)
 
 def with_known_names(table: T, known: Collection[str]) -> T:
     """The table, with the known name for each task that it spells in another way."""
-    renamed, found = match_names(table.names, set(known))
-    names = tuple(renamed.get(name, name) for name in table.names)
+    renamed, found = match_names(table.names, set(known) if isinstance(known, Sequence) else known)
+    if not found:
+        return table
+    names = tuple(map(renamed.get, table.names, table.names))
     changes: dict[str, Any] = {"names": names, "notices": table.notices + tuple(found)}
     if isinstance(table, Panel):
         changes["by_task"] = attrs.evolve(table.by_task, names=names)
@@ -152,7 +154,12 @@ def grouped(tasks: Indices, rng: np.random.Generator | None) -> tuple[Indices, I
     counts = np.bincount(tasks)
     stops = np.cumsum(counts)
     spans = np.column_stack([stops - counts, stops])
-    order = np.argsort(tasks, kind="stable").astype(np.min_scalar_type(len(tasks)))
+    order = np.arange(len(tasks), dtype=np.min_scalar_type(len(tasks)))
+    if (tasks[1:] < tasks[:-1]).any():  # sorting task and row as one number beats a stable argsort
+        keys = tasks.astype(np.uint64) << 32
+        keys |= order
+        keys.sort()
+        order = keys.astype(order.dtype)
     if rng is None:
         return np.arange(len(spans)), order, spans
     for start, stop in spans.tolist():

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from lltk.core.arrays import Array
+from lltk.core.names import LOCAL_BOOLEANS
 from lltk.tables.table import Indices, Mask
 
 MISSING = (
@@ -20,7 +21,7 @@ MISSING = (
 )
 _BOOLEANS = (
     *(("no", "yes"), ("false", "true"), ("0", "1"), ("n", "y"), ("f", "t")),
-    *(("falsch", "wahr"), ("faux", "vrai"), ("falso", "verdadero")),  # from localised spreadsheets
+    *LOCAL_BOOLEANS,
 )
 _QUOTED = 60  # the most characters that a message quotes
 _EDGE = r"[\s\x00\u200b\ufeff]+"
@@ -64,9 +65,20 @@ def are_no_and_yes(pair: Sequence[str]) -> bool:
 
 def distinct(cells: pl.Series) -> tuple[pl.Series, Indices]:
     """The distinct texts in order of first appearance, and each cell's index among them."""
-    text = cells.cast(pl.String).fill_null("")
-    words = text.unique(maintain_order=True)
-    return words, text.cast(pl.Enum(words)).to_physical().to_numpy()
+    is_whole = cells.dtype.is_integer() and not cells.has_nulls()
+    keys = cells if is_whole else cells.cast(pl.String).fill_null("")
+    starts = keys.ne_missing(keys.shift())  # a run of equal cells is looked up once
+    runs = keys.filter(starts)
+    words = runs.unique(maintain_order=True)
+    if len(words) == len(runs):
+        codes = np.arange(len(runs), dtype=np.uint32)
+    elif is_whole:
+        codes = runs.replace_strict(
+            words, pl.Series(np.arange(len(words), dtype=np.uint32))
+        ).to_numpy()
+    else:
+        codes = runs.cast(pl.Enum(words)).to_physical().to_numpy()
+    return words.cast(pl.String), codes[starts.cum_sum().to_numpy() - 1]
 
 
 def quoted(text: str) -> str:
@@ -82,8 +94,7 @@ def lookalike_keys(names: pl.Series) -> pl.Series:
 def lookalikes(names: pl.Series) -> tuple[str, str] | None:
     """The first two names that differ only in letter case, spacing or a final full stop."""
     keys = lookalike_keys(names)
-    repeats = (~keys.is_first_distinct()).arg_true()
-    if not len(repeats):
+    if keys.equals(names) or not len(repeats := (~keys.is_first_distinct()).arg_true()):
         return None
     return names.filter(keys == keys[repeats[0]])[0], names[repeats[0]]
 

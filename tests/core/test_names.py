@@ -14,7 +14,9 @@ from scipy import sparse
 
 import lltk
 from lltk.core import names
-from lltk.core.tasks import renamed
+from lltk.tables.migrations import respelt_tasks
+from lltk.tables.spellings import joined_keys, task_names
+from lltk.tables.words import clean_text
 
 X = np.arange(4.0)[:, None]
 
@@ -118,15 +120,27 @@ def test_an_id_that_lost_its_zeros_is_predicted_as_its_task(caplog):
 
 
 @pytest.mark.parametrize("value", [7.0, True, " a", ("a", np.int64(1)), dt.datetime(2024, 1, 5)])
-def test_a_task_of_the_first_release_keeps_the_name_it_has(value, tmp_path):
-    old = lltk.Engine("alone")
-    old.learn(renamed(lltk.Task("", X, 5 + X[:, 0]), str(value)))
-    old.save(tmp_path / "s")
-    engine = lltk.Engine.load(tmp_path / "s")
-    for spelling in (value, str(value), lltk.task_name(value)):
-        assert engine.predict(spelling, X).tolist() == old.predict(str(value), X).tolist()
-    engine.learn(lltk.Task(value, X, X[:, 0]))
-    assert engine.tasks == (str(value),)
+def test_a_task_of_the_first_release_gets_today_s_name_unless_it_is_taken(value):
+    assert respelt_tasks([str(value), "b"]) == {str(value): lltk.task_name(value)}
+    assert respelt_tasks([str(value), lltk.task_name(value)]) == {}
+
+
+@given(st.lists(st.lists(st.sampled_from([*"07.,a =\"|'\xa0", "TRUE"]), max_size=6).map("".join)))
+def test_a_column_is_named_as_its_cells_would_be(cells):
+    words = clean_text(pl.Series(cells, dtype=pl.String))
+    assert task_names(words).to_list() == list(map(lltk.task_name, words))
+    assert joined_keys([words, words]).to_list() == [names.join_key([w, w]) for w in words]
+
+
+def test_a_finder_follows_its_names_as_they_come_and_go():
+    finder, known = names.NameFinder(), dict.fromkeys(["007|a", "Store 1"])
+    assert finder.of_argument((7, "a"), known, ()) == "007|a"
+    known["008"] = None
+    assert finder.of_argument(8, known, ()) == "008"
+    del known["008"]
+    known["009"] = None
+    assert [finder.of_argument(n, known, ()) for n in (8, 9)] == ["8", "009"]
+    assert finder.lookalike("store1", known) == "Store 1"
 
 
 def test_a_sparse_matrix_is_read_like_a_dense_one_up_to_the_limit():

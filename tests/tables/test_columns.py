@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import lltk
 from lltk import LltkError, read_tasks
 from tests.tables.samples import in_file_order, read_shops, shops
 
@@ -250,3 +251,22 @@ def test_readings_say_how_each_column_was_read():
 def test_bad_options(options, message):
     with pytest.raises(LltkError, match=message):
         read_tasks(shops(), **options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "loss", "chosen"),
+    [
+        (["19", "49"], None, "square"),
+        (["$1", "$2"], None, "square"),
+        (["1", "2"], None, "logistic"),
+        (["19", "49"], "logistic", "logistic"),
+    ],
+)
+def test_two_numbers_are_classes_if_they_look_like_codes_or_are_asked_to_be(
+    cells, loss, chosen, read
+):
+    engine = lltk.Engine("alone", loss=loss)
+    engine.run(read(y=cells * 4))
+    assert engine.choices["loss"] == chosen
+    if chosen == "square":
+        assert engine.run(read(y=[cells[0] + "9"], like=engine.schema)).labels == 1
