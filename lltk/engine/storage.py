@@ -137,7 +137,7 @@ class Storage:
         self._attachments: dict[str, Any] = content["ledgers"]
         self._executor = executor
         self._monitor: BoundMonitor | None = None
-        self._finder = NameFinder(self._known())
+        self._finder = NameFinder()
         self._reader: RowReader | None = None
 
     def _known(self) -> Collection[str]:
