@@ -16,32 +16,32 @@ from lltk.components import (
     Step,
 )
 from lltk.components.context import Context, Predictor
-from lltk.components.metas import Forecaster
+from lltk.components.metas import BatchMetaUpdater, Forecaster
 from lltk.components.oracles import Oracle, OutOfLabels, Rows, Waiting
 from lltk.components.questions import QuestionPool, Turn
 from lltk.core.arrays import Array, padded
-from lltk.core.count_filter import CountGaussian
+from lltk.core.batches import Batch
 from lltk.core.errors import LltkError, UnmetNeed, cause, suggest
 from lltk.core.forecasts import Forecast
 from lltk.core.foreign import Foreign
-from lltk.core.gaussian import Gaussian
-from lltk.core.hedge import Hedge
 from lltk.core.kernels import kernel
 from lltk.core.losses import Loss, sign
 from lltk.core.names import task_name
 from lltk.core.nodes import Node, migration
-from lltk.core.periods import Batch
-from lltk.core.records import Certificate, Guarantee, Record, Report, Result
+from lltk.core.notices import Notice
+from lltk.core.records import Certificate, Guarantee, Record, Result
 from lltk.core.representations import Identity, Representation, Standardised
+from lltk.core.results import Report
 from lltk.core.specs import parse_spec
 from lltk.core.state_types import state_type
 from lltk.core.tasks import OracleTask, Task, check_aligned
 from lltk.core.times import Clock, Season
-from lltk.core.wide_gaussian import WideGaussian
 from lltk.distances import Bracket, discrepancy, distance, majority_votes
 from lltk.engine import Engine
-from lltk.predicting.effects import Effect
-from lltk.predicting.explanations import Explanation
+from lltk.numerics.gaussian import Gaussian
+from lltk.numerics.hedge import Hedge
+from lltk.predictions.effects import Effect
+from lltk.predictions.explanations import Explanation
 from lltk.registry.hooks import hookimpl
 from lltk.registry.lookup import build, register, unregister
 from lltk.workflows import deduplication  # noqa: F401  (declares a type that state files hold)
@@ -56,13 +56,13 @@ __all__ = [
     "Array",
     "Batch",
     "BatchLearner",
+    "BatchMetaUpdater",
     "Bound",
     "Bracket",
     "Certificate",
     "Certifier",
     "Clock",
     "Context",
-    "CountGaussian",
     "Effect",
     "Engine",
     "Evaluation",
@@ -83,6 +83,7 @@ __all__ = [
     "Loss",
     "MetaUpdater",
     "Node",
+    "Notice",
     "OnlineLearner",
     "Oracle",
     "OracleTask",
@@ -102,7 +103,6 @@ __all__ = [
     "Turn",
     "UnmetNeed",
     "Waiting",
-    "WideGaussian",
     "build",
     "cause",
     "check_aligned",

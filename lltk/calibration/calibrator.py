@@ -2,93 +2,100 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from lltk.calibration.scale import LABELS, RECORD, ErrorScale
+from lltk.calibration.scale import RECORD, ErrorScale
 from lltk.calibration.shape import ErrorShape
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, Indices
+from lltk.core.buffers import Buffer
 from lltk.core.state_types import state_type
 
 
-@attrs.define(eq=False)
+@attrs.frozen(eq=False)
+class Errors:
+    """Rows to give ranges to, and perhaps to learn from. Arrays have the shape (n,).
+
+    Attributes
+    ----------
+    tasks, owners
+        The numbers of some tasks, and each row's index among them.
+    predictions, y
+        In the target's own units. NaN marks a row that has none.
+    variances
+        Those of the forecast, or NaN.
+    widening
+        A factor on each row's range that needs no learning.
+    """
+
+    tasks: Indices
+    owners: Indices
+    predictions: Array
+    y: Array
+    variances: Array
+    widening: Array
+
+    def take(self, rows: Indices) -> Errors:
+        by_row = attrs.astuple(self, recurse=False)[1:]
+        return Errors(self.tasks, *(values[rows] for values in by_row))
+
+
+@state_type("lltk.ErrorModel")
+@attrs.frozen(eq=False)
+class ErrorModel:
+    """What all tasks' errors have in common."""
+
+    scale: ErrorScale = attrs.field(factory=ErrorScale)
+    shape: ErrorShape = attrs.field(factory=ErrorShape)
+
+
+@attrs.frozen(eq=False)
 class Calibration:
     """The `quantiles` of some rows, (rows, levels), and what their labels would teach."""
 
     quantiles: Array
-    scale: ErrorScale
-    shape: ErrorShape
-    records: dict[str, Array]
+    model: ErrorModel
+    tasks: Indices
+    records: Array
 
 
 @state_type("lltk.Calibrator")
 @attrs.define(eq=False)
 class Calibrator:
-    """What a model's errors have shown: a part of fixed size, and a few numbers for each task."""
+    """What a model's errors have shown: the `model`, and a row of `records` for each task.
 
-    scale: ErrorScale = attrs.field(factory=ErrorScale)
-    shape: ErrorShape = attrs.field(factory=ErrorShape)
-    records: dict[str, Array] = attrs.field(factory=dict)
+    With a time column, ranges come from the model as it was `served` at the end of the last block.
+    """
+
+    model: ErrorModel = attrs.field(factory=ErrorModel)
+    records: Buffer = attrs.field(factory=lambda: Buffer(np.zeros((0, RECORD))))
+    served: ErrorModel | None = None
     warned: bool = attrs.field(default=False, init=False)
     """Whether this process has said that the errors are few. It is not saved."""
     needed: bool = attrs.field(default=False, init=False)
     """Whether the model was seen to have no quantiles of its own. It is not saved either."""
 
-    @classmethod
-    def after(cls, labels: Mapping[str, int]) -> Calibrator:
-        """One that has seen no error, for a model that has had so many `labels` of each task."""
-        records = np.zeros((len(labels), RECORD))
-        records[:, LABELS] = list(labels.values())
-        shape = ErrorShape.of_any_sign() if labels else ErrorShape()
-        return cls(shape=shape, records=dict(zip(labels, records, strict=True)))
+    def run(self, errors: Errors, levels: Array) -> Calibration:
+        """Each row's quantiles at these rising `levels`, and then what its label teaches.
 
-    def run(
-        self,
-        names: Sequence[str],
-        predictions: Array,
-        variances: Array | None,
-        y: Array | None,
-        levels: Array,
-        owners: NDArray[np.integer] | None = None,
-    ) -> Calibration:
-        """Each row's quantiles, from the errors before it. Nothing changes until `commit`.
-
-        For rows that must not see each other's labels, take the quantiles from a call with no `y`.
-
-        Parameters
-        ----------
-        names, owners
-            The tasks, and each row's index among them. One task needs no `owners`.
-        predictions, y
-            Of shape (rows,), in the target's own units. NaN marks a row that has none.
-        variances
-            Those of the forecast, if any.
-        levels
-            Rising numbers between 0 and 1.
-
-        Returns
-        -------
-        Calibration
-            Its quantiles are NaN until there has been a prediction with a label.
+        The quantiles are NaN until there has been an error. Nothing changes until `commit`.
         """
-        rows = np.empty((3, len(predictions)))
-        rows[0] = predictions
-        rows[1] = np.nan if variances is None else variances
-        rows[2] = np.nan if y is None else y
-        records = np.array([self.records.get(name, _NO_RECORD) for name in names])
-        index = np.zeros(len(predictions), np.intp) if owners is None else owners.astype(np.intp)
-        scale, scales, first = self.scale.run(records, index, rows)
-        shape, quantiles = self.shape.run(rows, scales, first, levels)
-        return Calibration(quantiles, scale, shape, dict(zip(names, records, strict=True)))
+        return self._run(self.model, errors, levels)
 
-    def commit(self, calibration: Calibration) -> None:
-        """Keep what a `run` learned. It cannot fail."""
-        self.scale, self.shape = calibration.scale, calibration.shape
-        for name, record in calibration.records.items():
-            self.records[name] = record.copy()  # a view would keep all its batch's records alive
+    def quantiles(self, errors: Errors, levels: Array) -> Array:
+        """The quantiles of rows that see none of each other's labels."""
+        blank = attrs.evolve(errors, y=np.full(len(errors.y), np.nan))
+        return self._run(self.served or self.model, blank, levels).quantiles
 
+    def commit(self, calibration: Calibration, *, serve: bool) -> None:
+        """Keep what a `run` learned, and `serve` it at once, or else keep serving what was."""
+        self.served = None if serve else self.served or self.model
+        self.model = calibration.model
+        self.records.put(calibration.tasks, calibration.records)
 
-_NO_RECORD = np.zeros(RECORD)
+    def _run(self, model: ErrorModel, errors: Errors, levels: Array) -> Calibration:
+        records = self.records.take(errors.tasks)
+        rows = np.array([errors.predictions, errors.variances, errors.y, errors.widening])
+        scale, scales, first = model.scale.run(records, errors.owners, rows)
+        shape, quantiles = model.shape.run(rows, scales, first, levels)
+        return Calibration(quantiles, ErrorModel(scale, shape), errors.tasks, records)

@@ -79,7 +79,7 @@ class ErrorScale:
         owners
             Each row's index among the records.
         rows
-            The predictions, variances and labels, of shape (3, rows). NaN marks a missing one.
+            The predictions, variances, labels and widenings: (4, rows). NaN marks a missing one.
 
         Returns
         -------
@@ -200,7 +200,7 @@ def _run(
     phi, own, gain = np.zeros(_FEATURES), np.zeros(_FEATURES), np.zeros(_FEATURES)
     for i in range(len(owners)):
         record, prediction, variance = records[owners[i]], rows[0, i], rows[1, i]
-        error, first[i] = abs(rows[2, i] - prediction), record[LABELS] == 0
+        error, first[i] = abs(rows[2, i] - prediction) / rows[3, i], record[LABELS] == 0
         started = not math.isnan(totals[_ERROR_ORIGIN])
         if not started and not error > _TINY:
             record[LABELS] += not math.isnan(rows[2, i])
@@ -221,7 +221,7 @@ def _run(
             gain[j] = _dot(covariance[j], own)
         log_scale, doubt = _dot(mean, phi) + trust * effect, max(_dot(own, gain), 0.0)
         scale = math.exp(min(max(totals[_ERROR_ORIGIN] + log_scale, -_MAX_LOG), _MAX_LOG))
-        scales[i] = started * scale * math.exp(min(doubt / 2, _MAX_DOUBT))
+        scales[i] = started * rows[3, i] * scale * math.exp(min(doubt / 2, _MAX_DOUBT))
         if math.isnan(error):
             continue
 

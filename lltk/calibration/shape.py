@@ -37,28 +37,21 @@ _LIMIT_LABELS, _LIMIT_SHARE = 5, 0.005  # an extreme label that comes so often i
 @state_type("lltk.ErrorShape")
 @attrs.frozen(eq=False)
 class ErrorShape:
-    """The `histograms`, the number of rows that each has had, and the running `totals`."""
+    """The `histograms`, the number of rows that each has had, and the running `totals`.
+
+    The latest rows are `pending`, and join the histograms when their count reaches `due`.
+    """
 
     histograms: Array = attrs.field(factory=lambda: np.zeros((0, _BINS)))  # none until needed
     counts: Array = attrs.field(factory=lambda: np.zeros(_ALL + 1))
     totals: Array = attrs.field(factory=lambda: np.array([0, 0, 0, 0, np.inf, 0, -np.inf, 0]))
-
-    @classmethod
-    def of_any_sign(cls) -> ErrorShape:
-        """A first shape, for a target that may have been negative already."""
-        shape = cls()
-        shape.totals[_LEAST] = -np.inf
-        return shape
+    pending: Array = attrs.field(factory=lambda: np.zeros((0, _BINS)))
+    due: float = 0.0
 
     @property
     def errors(self) -> int:
         """How many errors it has seen."""
         return int(self.totals[_ROWS])
-
-    @property
-    def floor(self) -> float:
-        """0 if no label has been negative, and otherwise minus infinity."""
-        return 0.0 if self.totals[_LEAST] >= 0 else -math.inf
 
     def run(
         self, rows: Array, scales: Array, first: NDArray[np.bool_], levels: Array
@@ -67,11 +60,11 @@ class ErrorShape:
 
         `rows`, `scales` and `first` are as in `ErrorScale.run`, and the `levels` rise.
         """
-        after = ErrorShape(
-            padded(self.histograms, _ALL + 1), self.counts.copy(), self.totals.copy()
-        )
-        state = after.histograms, after.counts, after.totals
-        return after, _run(*state, rows, scales, first, levels)
+        histograms, pending = (padded(part, _ALL + 1) for part in (self.histograms, self.pending))
+        state = histograms, self.counts.copy(), self.totals.copy(), pending
+        quantiles = np.empty((len(scales), len(levels)))
+        due = _run(*state, float(self.due), rows, scales, first, levels, quantiles)
+        return ErrorShape(*state, due), quantiles
 
 
 @kernel
@@ -96,14 +89,17 @@ def _read(histograms: Array, levels: Array, table: Array) -> None:
 
 
 @kernel
-def _forget(histograms: Array, counts: Array, added: Array) -> None:
-    """Discount each histogram for the rows that it has had `added` since the last time."""
+def _settle(histograms: Array, counts: Array, pending: Array) -> None:
+    """Add the `pending` rows to each histogram, and discount it for as many."""
     for group in range(len(counts)):
-        counts[group] += added[group]
-        keep = math.exp(-added[group] / min(counts[group] + _FIRST_MEMORY, _MEMORY))
-        added[group] = 0.0
+        added = 0.0
         for b in range(_BINS):
-            histograms[group, b] *= keep
+            added += pending[group, b]
+        counts[group] += added
+        keep = math.exp(-added / min(counts[group] + _FIRST_MEMORY, _MEMORY))
+        for b in range(_BINS):
+            histograms[group, b] = keep * (histograms[group, b] + pending[group, b])
+            pending[group, b] = 0.0
 
 
 @kernel
@@ -123,19 +119,18 @@ def _run(
     histograms: Array,
     counts: Array,
     totals: Array,
+    pending: Array,
+    due: float,
     rows: Array,
     scales: Array,
     first: NDArray[np.bool_],
     levels: Array,
-) -> Array:
-    quantiles, table = np.empty((len(scales), len(levels))), np.zeros((_ALL, len(levels)))
-    due, added = 0.0, np.zeros(len(counts))
+    quantiles: Array,
+) -> float:
+    table = np.zeros((_ALL, len(levels)))
+    _read(histograms, levels, table)
     for i in range(len(scales)):
         prediction, label, scale = rows[0, i], rows[2, i], scales[i]
-        if totals[_ROWS] >= due:
-            _forget(histograms, counts, added)
-            _read(histograms, levels, table)
-            due = totals[_ROWS] + min(1 + totals[_ROWS] // 8, _MAX_STALE)
         unit = totals[_UNIT] or _UNIT_SHARE * scale
         deviation = math.asinh(prediction / unit) - totals[_MEAN] if unit else 0.0
         position = deviation / math.sqrt(totals[_VARIANCE]) if totals[_VARIANCE] else 0.0
@@ -160,10 +155,12 @@ def _run(
         place = math.asinh((label - prediction) / scale / _LINEAR) / _BIN_WIDTH + _BINS / 2
         b = int(min(max(place, 0.0), _BINS - 1.0))
         for own, weight in ((_ALL, 1.0), (group, 1 - share), (other, share)):
-            histograms[own, b] += weight
-            added[own] += weight
-        rate = 1 / min(counts[_ALL] + added[_ALL], _MEMORY)
+            pending[own, b] += weight
+        rate = 1 / min(totals[_ROWS], _MEMORY)
         totals[_UNIT], totals[_MEAN] = unit, totals[_MEAN] + rate * deviation
         totals[_VARIANCE] = (1 - rate) * (totals[_VARIANCE] + rate * deviation * deviation)
-    _forget(histograms, counts, added)
-    return quantiles
+        if totals[_ROWS] >= due:
+            _settle(histograms, counts, pending)
+            _read(histograms, levels, table)
+            due = totals[_ROWS] + min(1 + totals[_ROWS] // 8, _MAX_STALE)
+    return due

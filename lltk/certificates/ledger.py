@@ -14,7 +14,7 @@ from lltk.core.hashing import Hashes
 from lltk.core.records import Certificate
 from lltk.core.state_types import state_type
 from lltk.core.trial_log import TrialLog
-from lltk.encoding import Encoder
+from lltk.features import Encoder
 
 Mode = Literal["pool", "population"]
 

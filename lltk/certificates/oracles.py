@@ -11,7 +11,7 @@ from lltk.components.oracles import Mask, Oracle, OutOfLabels, Purpose, Rows
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import LltkError, cause
 from lltk.core.tasks import OracleTask, as_rows
-from lltk.encoding import Encoder
+from lltk.features import Encoder
 
 _KEY = 2**31 + 2  # keeps the oracles' random streams apart from the components'
 

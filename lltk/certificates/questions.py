@@ -22,7 +22,7 @@ from lltk.core.errors import LltkError, UnmetNeed
 from lltk.core.hashing import Hashes
 from lltk.core.records import Certificate, Result
 from lltk.core.tasks import Task
-from lltk.encoding import Encoder
+from lltk.features import Encoder
 from lltk.registry.lookup import build
 from lltk.state.engine_state import EngineState, Settings
 from lltk.state.monitor import BoundMonitor
@@ -84,7 +84,7 @@ def learn_questions(
     X = _balanced(ctx.standard(encoder.rows(rows, first.schema))[0], encoder)
     given = {}
     for task in sorted(tasks, key=lambda task: task.name):
-        y, target, _ = encoder.labels(task)
+        y, target = encoder.labels(task)
         given[task.name], encoder = y, attrs.evolve(encoder, target=target)
     sorted_hints = {name: _hint(name, hint, len(X))[order] for name, hint in (hints or {}).items()}
 
@@ -177,7 +177,7 @@ class _Rounds:
 def _balanced(X: Array, encoder: Encoder) -> Array:
     """The rows, with vectors scaled down so that their many coordinates do not drown the rest."""
     plain, variances = np.ones(X.shape[1], bool), X.var(axis=0)
-    for block in encoder.layout.blocks if encoder.layout else ():
+    for block in encoder.layout.vectors if encoder.layout else ():
         plain[1:][block] = False  # the constant is in front
     rest, vectors = variances[plain].sum(), variances[~plain].sum()
     if 0 < _VECTOR_WEIGHT * rest < vectors:

@@ -19,7 +19,7 @@ from lltk.core.errors import LltkError, UnmetNeed
 from lltk.core.records import Certificate, Result
 from lltk.core.schemas import Schema
 from lltk.core.tasks import OracleTask, Task
-from lltk.encoding import Encoder
+from lltk.features import Encoder
 from lltk.state.engine_state import EngineState
 from lltk.state.monitor import BoundMonitor
 
@@ -172,7 +172,7 @@ def _open_table(
     state: EngineState, task: Task, ledger: Ledger, account: Account
 ) -> tuple[Oracle, Encoder]:
     """A table's oracle. Changed rows or labels void the task's certificate, at once."""
-    y, target, _ = state.encoder.labels(task)
+    y, target = state.encoder.labels(task)
     state.encoder.rows(task.X, task.schema)  # bad rows are refused before anything is entered
 
     index = RowIndex(task, ledger.mode, state.seed)

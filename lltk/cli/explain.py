@@ -10,7 +10,7 @@ from lltk.cli import common
 from lltk.core.errors import LltkError
 from lltk.core.names import task_name
 from lltk.engine import Engine
-from lltk.predicting.explanations import Explanation
+from lltk.predictions.explanations import Explanation
 from lltk.reports.effects import SPREAD, UNDETERMINED, cells, legend, remark
 from lltk.reports.summaries import plain
 from lltk.reports.terminal import print_columns, print_paragraph

@@ -13,12 +13,13 @@ from lltk.comparing.rankings import Comparison, in_table_order, ranked
 from lltk.comparing.sweeps import swept
 from lltk.comparing.workers import Submit, gather, on_executor, on_processes
 from lltk.components.base import same_option
+from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError
 from lltk.core.losses import loss_named
 from lltk.core.periods import Panel
 from lltk.core.records import BASELINES, Result
 from lltk.core.tasks import Task
-from lltk.predicting.visits import row_order
+from lltk.predictions.outcomes import row_order
 from lltk.registry.lookup import build, offers, registered_classes
 from lltk.state.engine_state import Settings
 
@@ -140,12 +141,16 @@ def _outline(task: object) -> Result:
         raise LltkError(
             f"A comparison needs lltk.Task objects, such as read_tasks gives, not {type(task)}."
         )
+    is_sorted, marks = map(int, row_order(RawVisits.of_task(task.name, task))[0])
+    columns = [c.name for c in task.schema.columns] if task.schema else []
+    columns = columns or [f"x{j}" for j in range(task.X.shape[1])]
     return Result(
         name=task.name,
         rows=len(task.y),
         labels=int(np.count_nonzero(~np.isnan(task.y))),
         span=None if task.rows is None else (int(task.rows.min()), int(task.rows.max())),
-        **row_order(task),
+        sorted_target=bool(is_sorted),
+        sorted_columns=tuple(name for j, name in enumerate(columns) if marks >> j & 1),
     )
 
 

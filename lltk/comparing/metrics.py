@@ -9,7 +9,7 @@ import numpy as np
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
-from lltk.predicting.held_out import HeldOut
+from lltk.predictions.held_out import HeldOut
 
 # What a metric takes for classes, by the name that scikit-learn gives its second parameter.
 _RESPONSES = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import attrs
@@ -18,7 +18,6 @@ from lltk.core.state_types import init_arguments
 if TYPE_CHECKING:
     from lltk.components.context import Context
 
-_DEFAULT_FAMILIES: tuple[Family, ...] = ("real", "binary")
 _TARGETS = {
     "real": "numbers",
     "binary": "two classes",
@@ -36,11 +35,12 @@ class Component:
     """What users type to choose it. It defaults to the class's name in lower case."""
     losses: ClassVar[tuple[str, ...] | None] = None
     """The names of the losses that it works with, or None for all those of its `families`."""
-    families: ClassVar[tuple[Family, ...]] = _DEFAULT_FAMILIES
-    """The kinds of target that it handles. Add "count" to opt in: a subclass does not inherit it.
+    families: ClassVar[tuple[Family, ...]] = ("real", "binary")
+    """The kinds of target that it handles. Add "count" to opt in.
 
     Many classes need no declaration, as the engine learns them two at a time.
     """
+
     saveable: ClassVar[bool] = True
     """False where no state file may hold it. It is then never built from one."""
     example_runs: ClassVar[tuple[Mapping[str, Any], ...]] = ()
@@ -51,8 +51,6 @@ class Component:
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__.lower()
-        if "families" not in vars(cls):
-            cls.families = tuple(name for name in cls.families if name in _DEFAULT_FAMILIES)
 
     @classmethod
     def __attrs_init_subclass__(cls) -> None:
@@ -147,12 +145,3 @@ def one_per_row(values: Any, rows: int, source: str, what: str = "scores") -> Ar
             f"It must return one number for each row, in the shape ({rows},)."
         )
     return array
-
-
-def keep_in_step(cls: type, default: Callable[..., object], *sources: str) -> None:
-    """Give a class the `default` of a method, if it overrides one of the `sources` but not that.
-
-    The method that it would inherit repeats the work of its parent's sources, not of its own.
-    """
-    if default.__name__ not in vars(cls) and not vars(cls).keys().isdisjoint(sources):
-        setattr(cls, default.__name__, default)

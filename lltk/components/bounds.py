@@ -37,12 +37,12 @@ class Bound(Component, ABC):
         """The guarantee for all visits so far."""
 
     def accumulate(self, total: Any, step: Step, ctx: Context) -> Any:
-        """In time, there is no record of each period: return a small, saveable total instead.
+        """Where single visits leave no facts, as in time: return a small, saveable total instead.
 
-        `total` is what this returned for the period before, or None. `step` is `learn_batch`'s.
+        `total` is what this returned for the batch before, or None. `step` is `learn_batch`'s.
         """
         raise UnmetNeed("It is proved for tasks that come one at a time, and not for periods.")
 
     def evaluate_total(self, total: Any, ctx: Context) -> Guarantee:
-        """The guarantee for all periods so far, from what `accumulate` returned last."""
+        """The guarantee for all batches so far, from what `accumulate` returned last."""
         raise NotImplementedError

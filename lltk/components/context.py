@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from copy import deepcopy
 from functools import lru_cache
@@ -12,17 +13,17 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk.components import GroundClass, Learner, MetaUpdater
+from lltk.components import GroundClass, Learner, MetaUpdater, Step
 from lltk.components.base import one_per_row, require_family
 from lltk.components.resampling import Resampling
 from lltk.core.arrays import Array, read_only
-from lltk.core.errors import UnmetNeed
+from lltk.core.batches import Batch
+from lltk.core.errors import LltkError, UnmetNeed
 from lltk.core.forecasts import Forecast
 from lltk.core.losses import Loss, loss_named
 from lltk.core.representations import Identity, Representation, Standardised
 from lltk.core.state_types import state_type
 from lltk.core.times import Clock
-from lltk.registry.lookup import build
 
 T = TypeVar("T")
 
@@ -43,7 +44,7 @@ class Predictor:
     resampling: Resampling | None = None
 
 
-@attrs.define(eq=False, kw_only=True)
+@attrs.define(eq=False, kw_only=True, slots=False)
 class Context:
     """The setting of one visit. Components read it, and do not change it.
 
@@ -64,8 +65,12 @@ class Context:
         The number of scores for each row. It is 1, except in the engine's own many-class context.
     clock
         With a time column, the step and the seasons so far. Otherwise None.
-    rows
-        The number of labelled rows in this visit.
+    rows, weight
+        The number of labelled rows in this visit. For a learner that `takes_weights`, how many
+        times each of its rows counts, or None.
+    calendar, borrowed
+        The columns that hold the trend and the seasons, and those that hold the effects of ids,
+        which other tasks have taught.
     """
 
     loss: Loss
@@ -80,9 +85,12 @@ class Context:
     outputs: int = 1
     clock: Clock | None = None
     rows: int = 1
-    key: tuple[int, ...] = (0,)
+    weight: Array | None = None
+    calendar: range = range(0)
+    borrowed: range = range(0)
+    key: tuple[int, ...] = (0, 0)
     executor: Executor | None = None
-    _results: dict[tuple[object, ...], Any] | None = attrs.field(default=None, repr=False)
+    _build: Callable[[str, str], Any] | None = attrs.field(default=None, repr=False)
     _rng: np.random.Generator | None = attrs.field(default=None, init=False, repr=False)
 
     @property
@@ -115,49 +123,77 @@ class Context:
         loss: str | None = None,
     ) -> Context:
         """A context for one part of the work, with a random stream of its own and no executor."""
-        return Context(
-            loss=loss_named(loss) if loss else self.loss,
-            meta=meta or self.meta,
-            learner=learner or self.learner,
-            ground=ground or self.ground,
-            columns=self.columns,
-            intercept=self.intercept,
-            standard=self.standard,
-            unit=self.unit,
-            floor=self.floor,
-            outputs=self.outputs,
-            clock=self.clock,
-            rows=self.rows,
-            key=(*self.key, key),
-            results=self._results,
+        child = self._copy((*self.key, key))
+        child.loss, child.meta = loss_named(loss) if loss else self.loss, meta or self.meta
+        child.learner, child.ground = learner or self.learner, ground or self.ground
+        child.executor = None
+        return child
+
+    def visits(self, batch: Batch) -> Iterator[tuple[slice, Context]]:
+        """The rows of each of a batch's visits, and a context with that visit's random stream."""
+        serials = [self.key[1]] if batch.serials is None else batch.serials[batch.starts].tolist()
+        counts = batch.sums(batch.labelled).tolist()
+        for rows, serial, count in zip(batch.slices(), serials, counts, strict=True):
+            own = self._copy((self.key[0], serial, *self.key[2:]))
+            own.rows = int(count)
+            yield rows, own
+
+    def _copy(self, key: tuple[int, ...]) -> Context:
+        own = object.__new__(Context)
+        vars(own).update(vars(self), key=key, _rng=None)
+        return own
+
+    def predict_batch(self, state: Any, memories: Sequence[Any], batch: Batch) -> Forecast:
+        """The forecast of this context's meta-updater for a batch without labels, checked."""
+        made = self.meta.predict_batch(state, memories, batch, self)
+        if not self.meta.batched:
+            self._refuse_weights(batch)
+        return self._checked(made, batch)
+
+    def learn_batch(
+        self, state: Any, memories: Sequence[Any], batch: Batch, forecast: Forecast | None
+    ) -> Step:
+        """Its step for a batch, checked. The step has a memory for each visit, and the scores."""
+        meta = self.meta
+        if not meta.batched:
+            self._refuse_weights(batch)
+        if meta.batched or forecast:
+            step = meta.learn_batch(state, memories, batch, forecast, self)
+        else:
+            step = MetaUpdater.learn_batch(meta, state, memories, batch, None, self)
+        kept = [None] * len(memories) if step.memory is None else step.memory
+        if len(kept) != len(memories):
+            raise LltkError(f"{meta} returned no memory for each task. Nothing was learned.")
+        return attrs.evolve(
+            step, memory=kept, scores=forecast or self._checked(step.forecast, batch)
         )
 
-    def once(self, key: Hashable, function: Callable[..., T], *inputs: Any) -> T:
-        """`function(*inputs)`, shared by all the models of a visit that ask for it.
+    def _refuse_weights(self, batch: Batch) -> None:
+        if batch.weight is not None or batch.offset is not None:
+            raise UnmetNeed(f"{self.meta.name} cannot take weights or exposures.")
 
-        They then hold one result between them, in memory and in the state file. Do not change it.
-
-        Parameters
-        ----------
-        key
-            Stands for the function, and for all else that its result depends on.
-        inputs
-            They match if they are the same objects, or equal arrays of one dimension.
-        """
-        if self._results is None:
-            return function(*inputs)
-        key = key, *[x.tobytes() if getattr(x, "ndim", 0) == 1 else id(x) for x in inputs]
-        if key not in self._results:
-            self._results[key] = function(*inputs), inputs  # held, so that their ids stay theirs
-        result: T = self._results[key][0]
-        return result
+    def _checked(self, made: Forecast, batch: Batch) -> Forecast:
+        rows = len(batch.y)
+        shape = (rows, self.outputs) if self.loss.family == "categorical" else (rows,)
+        if not isinstance(made, Forecast) or np.shape(made.scores) != shape:
+            fault = "no score for each row"
+        elif not math.isfinite(np.vdot(made.scores, made.scores)):
+            fault = "scores that are not finite"
+        else:
+            if made.variances is not None:
+                one_per_row(made.variances, rows, self.meta.name, "variances")
+            return made
+        raise LltkError(f"{self.meta} with {self.learner} returned {fault}. Nothing was learned.")
 
     def ground_for(self, learner: Learner) -> GroundClass:
         """This context's ground class if another learner can use it, or else that one's default."""
         try:
             learner.check(self.child(0, learner=learner))
         except UnmetNeed:
-            return build("ground", learner.default_ground(self.loss))
+            if self._build is None:
+                raise
+            ground: GroundClass = self._build("ground", learner.default_ground(self.loss))
+            return ground
         return self.ground
 
     def check(self) -> None:
@@ -172,7 +208,14 @@ class Context:
         """`map`, on the user's executor if there is one. Give each call its own `child`."""
         return list((self.executor.map if self.executor else map)(function, *arguments))
 
-    def run(self, start: Representation | Predictor, X: Array, y: Array) -> tuple[Predictor, Array]:
+    def run(
+        self,
+        start: Representation | Predictor,
+        X: Array,
+        y: Array,
+        weight: Array | None = None,
+        offset: Array | None = None,
+    ) -> tuple[Predictor, Array]:
         """One online pass of the learner: the predictor after it, and each row's score.
 
         Parameters
@@ -181,8 +224,14 @@ class Context:
             A representation to start afresh on, or a predictor to go on from, which is not changed.
         X, y
             Shapes (n, d) and (n,). A row whose label is NaN is only scored.
+        weight, offset
+            As in a `Batch`.
         """
-        begun, view = self._begin(start, X)
+        if weight is not None:
+            if not self.learner.takes_weights:
+                raise UnmetNeed(f"{self.learner.name} cannot take weights.")
+            return attrs.evolve(self, weight=weight).run(start, X, y, None, offset)
+        begun, view = self._begin(start, X, offset)
         rows = view.Z, view.labels(y), view.offset
         if view.resampling:
             account, state, scores = view.resampling.run(
@@ -192,31 +241,21 @@ class Context:
         state, scores = self.learner.online().run(begun.state, *rows, self)
         return Predictor(begun.representation, state, begun.unit), view.scores(scores)
 
-    def run_forecast(
-        self, start: Representation | Predictor, X: Array, y: Array
-    ) -> tuple[Predictor, Forecast]:
-        """`run`, with the learner's variances beside the scores."""
-        if self._may_resample:
-            predictor, scores = self.run(start, X, y)
-            return predictor, Forecast(scores)
-        begun, view = self._begin(start, X)
-        rows = view.Z, view.labels(y), view.offset
-        state, forecast = self.learner.online().run_forecast(begun.state, *rows, self)
-        return Predictor(begun.representation, state, begun.unit), view.forecast(forecast)
-
     @property
     def _may_resample(self) -> bool:
-        return self.loss.classes and not self.learner.takes_offset
+        return self.loss.family == "binary" and not self.learner.takes_offset
 
-    def _begin(self, start: Representation | Predictor, X: Array) -> tuple[Predictor, _View]:
+    def _begin(
+        self, start: Representation | Predictor, X: Array, offset: Array | None
+    ) -> tuple[Predictor, _View]:
         """A predictor that a pass may change, and the rows as it sees them."""
         if isinstance(start, Predictor):
             representation, unit = start.representation, start.unit or self.unit
-            view = _View(self, representation, X, unit, start.resampling)
+            view = _View(self, representation, X, unit, start.resampling, offset)
             state = start.state.copy() if type(start.state) is np.ndarray else deepcopy(start.state)
         else:
             representation, unit = start, self.unit
-            view = _View(self, representation, X, unit)
+            view = _View(self, representation, X, unit, None, offset)
             state = self.learner.online().init(view.Z.shape[1], self)
         return Predictor(representation, state, unit), view
 
@@ -235,13 +274,6 @@ class Context:
         if view.resampling:
             return view.resampling.predict(learner, state, view.Z, view.offset, self)
         return view.scores(learner.predict(state, view.Z, view.offset, self))
-
-    def forecast(self, predictor: Representation | Predictor, X: Array) -> Forecast:
-        """`predict`, with the learner's variances beside the scores."""
-        if self._may_resample:
-            return Forecast(self.predict(predictor, X))
-        learner, state, view = self._serving(predictor, X)
-        return view.forecast(learner.forecast(state, view.Z, view.offset, self))
 
     def linear_weights(self, predictor: Predictor) -> tuple[Array, float]:
         """θ and b, for a linear learner's scores g(x)·θ + b + offset, in the target's own units.
@@ -298,10 +330,13 @@ class _View:
         X: Array,
         unit: float | None,
         resampling: Resampling | None = None,
+        offset: Array | None = None,
     ) -> None:
         features, head_start = representation(X)
         if isinstance(head_start, np.ndarray) and head_start.shape not in ((), (1,)):
             head_start = one_per_row(head_start, len(X), "A representation", "offsets")
+        if offset is not None:
+            head_start = offset if head_start is None else offset + head_start
         self.Z, self.unit, self.learner = read_only(features), unit, ctx.learner
         self.offset = np.zeros(len(X))
         self.resampling = resampling
@@ -322,9 +357,3 @@ class _View:
         scores = one_per_row(scores, len(self.offset), self.learner.name)
         scaled = scores if self.unit is None else scores * self.unit
         return scaled if self.shift is None else scaled + self.shift
-
-    def forecast(self, forecast: Forecast) -> Forecast:
-        if (variances := forecast.variances) is not None:
-            variances = one_per_row(variances, len(self.offset), self.learner.name, "variances")
-            variances = variances * (self.unit or 1.0) ** 2
-        return Forecast(self.scores(forecast.scores), variances)

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import attrs
 import numpy as np
 
-from lltk.components.base import Component, keep_in_step, one_per_row
+from lltk.components.base import Component, one_per_row
 from lltk.core.arrays import Array, read_only
 from lltk.core.errors import UnmetNeed
-from lltk.core.forecasts import Forecast
-from lltk.core.gaussian import Gaussian
 from lltk.core.losses import Loss
 from lltk.core.state_types import state_type
+from lltk.numerics.gaussian import Gaussian
 
 if TYPE_CHECKING:
     from lltk.components.context import Context
@@ -34,9 +33,8 @@ class Learner(Component, ABC):
     proper: ClassVar[bool] = False
     """Whether its scores have the signs of a member of the ground class: see `hypothesis`."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        keep_in_step(cls, Learner.forecast, "predict")
+    takes_weights: ClassVar[bool] = False
+    """Whether `run` counts each row `ctx.weight` times, where that is not None."""
 
     @property
     def retains_rows(self) -> bool:
@@ -45,19 +43,15 @@ class Learner(Component, ABC):
 
     @property
     def conjugate(self) -> bool:
-        """Whether it is Bayesian linear or logistic regression from N(0, I).
+        """Whether it is exactly `Gaussian`'s filter from N(0, I).
 
-        It then needs no `follow`: it can start afresh on a whitened posterior.
+        A meta-updater may then run that filter over a whole batch in its place.
         """
         return False
 
     @abstractmethod
     def predict(self, state: Any, Z: Array, offset: Array, ctx: Context) -> Array:
         """A finite score for each row, leaving the state as it is. For classes, log-odds."""
-
-    def forecast(self, state: Any, Z: Array, offset: Array, ctx: Context) -> Forecast:
-        """The scores of `predict`, with their variances if it knows them."""
-        return Forecast(self.predict(state, Z, offset, ctx))
 
     @abstractmethod
     def fit(self, Z: Array, y: Array, offset: Array, ctx: Context) -> Any:
@@ -108,10 +102,6 @@ class Learner(Component, ABC):
 class OnlineLearner(Learner):
     """A learner that predicts each row, and then sees its label."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        keep_in_step(cls, OnlineLearner.run_forecast, "predict", "forecast", "update", "run")
-
     @abstractmethod
     def init(self, d: int, ctx: Context) -> Any:
         """The state before any row, for d features."""
@@ -133,21 +123,6 @@ class OnlineLearner(Learner):
                 state = self.update(state, Z[i], label, float(offset[i]), ctx)
         return state, scores
 
-    def run_forecast(
-        self, state: Any, Z: Array, y: Array, offset: Array, ctx: Context
-    ) -> tuple[Any, Forecast]:
-        """`run`, with the variances of `forecast`. Override this with a compiled pass."""
-        if type(self).forecast is Learner.forecast:
-            state, scores = self.run(state, Z, y, offset, ctx)
-            return state, Forecast(scores)
-        scores, variances = np.empty(len(y)), np.full(len(y), np.nan)
-        for i in range(len(y)):
-            row = slice(i, i + 1)
-            if (own := self.forecast(state, Z[row], offset[row], ctx).variances) is not None:
-                variances[row] = one_per_row(own, 1, self.name, "variances")
-            state, scores[row] = self.run(state, Z[row], y[row], offset[row], ctx)
-        return state, Forecast(scores, variances)
-
     def follow(self, state: Any, posterior: Gaussian, ctx: Context) -> Any:
         """The state in which a task goes on after its prior, and so its features, have moved.
 
@@ -162,9 +137,7 @@ class OnlineLearner(Learner):
         Returns
         -------
         state or None
-            With None, the default, the meta-updater moves the offset and leaves the rest. A
-            `Gaussian` is not kept between visits, but asked for again. If it is `posterior` itself,
-            `run` may advance it by one call of `Gaussian.run`, and the meta-updater reuses that.
+            With None, the default, the meta-updater moves the offset and leaves the rest.
         """
         return None
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
 
-from lltk.components.base import Component, keep_in_step
+from lltk.components.base import Component
 from lltk.core.arrays import Array, read_only
-from lltk.core.errors import UnmetNeed
-from lltk.core.forecasts import Forecast
-from lltk.core.periods import Batch
+from lltk.core.batches import Batch
+from lltk.core.errors import LltkError, UnmetNeed
+from lltk.core.forecasts import Forecast, as_forecast, joined
 from lltk.core.records import Certificate
 from lltk.core.tasks import Task
 
@@ -29,16 +30,25 @@ class Step:
     `scores` come from `learn`, each made before its row's label was seen, and `certificate`
     from `certify`. `facts` are small, saveable values that go on record for bounds and reports.
     `evidence` is shown to the bounds and then dropped, so it may hold anything. `variances` go
-    with the scores, as in a `Forecast`.
+    with the scores, which may also be a whole `Forecast`.
+
+    The step of a batch has a `memory` for each visit, and each of its `facts` has an item for each.
+    If it was made of single visits, it has their own steps as `visits` instead.
     """
 
     state: Any
     memory: Any
-    scores: Array | None = None
+    scores: Any = None
     facts: Mapping[str, Any] = attrs.field(factory=dict)
     evidence: Mapping[str, Any] = attrs.field(factory=dict, kw_only=True)
     certificate: Certificate | None = attrs.field(default=None, kw_only=True)
     variances: Array | None = attrs.field(default=None, kw_only=True)
+    visits: Sequence[Step] = attrs.field(default=(), kw_only=True)
+
+    @property
+    def forecast(self) -> Forecast:
+        """The scores and their variances."""
+        return as_forecast(self.scores, self.variances)
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -86,12 +96,14 @@ class MetaUpdater(Component, ABC):
     """Whether arrays are scaled and given an intercept, as tables always are."""
     needs_offset: ClassVar[bool] = False
     """Whether its representations have offsets, which a learner of counts must then take."""
+    batched: ClassVar[bool] = False
+    """Whether its batch methods take any batch, and not only single periods: see `BatchMetaUpdater`."""
+
     learns: ClassVar[bool] = False
     """Whether it predicts rows in order. Defining `learn` sets this, unless it is declared."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        keep_in_step(cls, MetaUpdater.forecast, "predict")
         nearest = next(vars(c) for c in cls.__mro__ if {"learns", "learn"} & vars(c).keys())
         if "learns" not in nearest:
             cls.learns = True
@@ -106,12 +118,9 @@ class MetaUpdater(Component, ABC):
         return False
 
     @property
-    def reads_ahead(self) -> bool:
-        """Whether a row's score may depend on the features of the visit's later rows.
-
-        If not, a row's effects of ids may draw on the labels of the visit's earlier rows.
-        """
-        return True
+    def spans_periods(self) -> bool:
+        """Whether one batch may hold several periods."""
+        return self.batched
 
     def check(self, ctx: Context) -> None:
         super().check(ctx)
@@ -126,15 +135,11 @@ class MetaUpdater(Component, ABC):
         return None
 
     @abstractmethod
-    def predict(self, state: Any, memory: Any, X: Array, ctx: Context) -> Array:
-        """Scores of shape (rows,) for the encoded rows `X`, of shape (rows, columns).
+    def predict(self, state: Any, memory: Any, X: Array, ctx: Context) -> Array | Forecast:
+        """Scores of shape (rows,), or a `Forecast`, for the encoded rows `X`, of shape (rows, columns).
 
         They are of a known task or, where `memory` is None, of a new one.
         """
-
-    def forecast(self, state: Any, memory: Any, X: Array, ctx: Context) -> Forecast:
-        """The scores of `predict`, with variances if the steps of `learn` have them."""
-        return Forecast(self.predict(state, memory, X, ctx))
 
     def learn(self, state: Any, memory: Any, task: Task, ctx: Context) -> Step:
         """Score the task's rows in order, and learn from them. At least one has a label."""
@@ -143,46 +148,94 @@ class MetaUpdater(Component, ABC):
     def predict_batch(
         self, state: Any, memories: Sequence[Any], batch: Batch, ctx: Context
     ) -> Forecast:
-        """Forecast one period's rows of many tasks. The batch has no labels.
+        """Forecast the rows of many tasks, given each one's memory. By default, `predict` for each.
 
-        By default it is `forecast` for each task. Override both batch methods to be faster.
-
-        Parameters
-        ----------
-        memories
-            The memory of each of `batch.names`.
+        The batch has no labels, and a row's forecast must not draw on the other rows.
         """
         parts = zip(memories, batch.slices(), strict=True)
-        return joined([self.forecast(state, memory, batch.X[rows], ctx) for memory, rows in parts])
+        return joined([as_forecast(self.predict(state, m, batch.X[k], ctx)) for m, k in parts])
 
     def learn_batch(
-        self, state: Any, memories: Sequence[Any], batch: Batch, forecast: Forecast, ctx: Context
+        self,
+        state: Any,
+        memories: Sequence[Any],
+        batch: Batch,
+        forecast: Forecast | None,
+        ctx: Context,
     ) -> Step:
-        """Learn one period's labelled rows of many tasks. By default, `learn` for each in turn.
+        """Learn the visits of a batch, each of which has a label. By default, `learn` for each.
 
         Parameters
         ----------
         forecast
-            What `predict_batch` returned for these rows. Those are the scores that count.
-
-        Returns
-        -------
-        Step
-            With no scores. Its `memory` has an item for each task, or is None if none has any.
+            With a time column, what `predict_batch` returned for these rows: those scores count.
+            Without one it is None, and the step needs scores as `learn` makes them.
         """
-        kept = []
-        for k, (name, rows) in enumerate(zip(batch.names, batch.slices(), strict=True)):
-            own = ctx.child(k)
-            own.rows, own.executor = rows.stop - rows.start, ctx.executor
-            X, y = (read_only(part[rows].copy()) for part in (batch.X, batch.y))
-            step = self.learn(state, memories[k], Task._of_checked(name, X, y), own)
-            state = step.state
-            kept.append(step.memory)
-        return Step(state, kept)
+        steps = []
+        for name, memory, (rows, own) in zip(batch.names, memories, ctx.visits(batch), strict=True):
+            X, y = batch.X[rows], batch.y[rows]
+            if self.retains_rows or ctx.learner.online().retains_rows:  # and not the whole batch
+                X, y = read_only(X.copy()), read_only(y.copy())
+            steps.append(self.learn(state, memory, Task._of_checked(name, X, y), own))
+            state = steps[-1].state
+        scores = None if forecast else joined([step.forecast for step in steps])
+        return Step(state, [step.memory for step in steps], scores, visits=steps)
 
     def explain(self, state: Any, memory: Any, ctx: Context) -> Knowledge:
         """What it has learned, for people to read."""
         return Knowledge()
+
+
+class BatchMetaUpdater(MetaUpdater):
+    """A meta-updater that writes the batch methods, and gets `predict` and `learn` from them.
+
+    Its results must not depend on where batches are cut. So what tasks share is fitted again only
+    when a batch `closes` a block. With a time column, nothing else that tasks share may change a
+    forecast before then either. It honours a batch's `weight` and `offset`, or refuses them.
+    """
+
+    batched = learns = True
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for method in vars(cls).keys() & {"predict", "learn"}:
+            raise LltkError(
+                f"{cls.__name__} defines {method}, which the engine would never call. "
+                f"Its base class works on batches: override {method}_batch."
+            )
+
+    def predict(self, state: Any, memory: Any, X: Array, ctx: Context) -> Array:
+        batch = Batch.of_visit("", X, np.full(len(X), np.nan))
+        return self.predict_batch(state, [memory], batch, ctx).scores
+
+    def learn(self, state: Any, memory: Any, task: Task, ctx: Context) -> Step:
+        batch = Batch.of_visit(task.name, task.X, task.y)
+        return step_of(self.learn_batch(state, [memory], batch, None, ctx), 0, slice(None))
+
+    @abstractmethod
+    def predict_batch(
+        self, state: Any, memories: Sequence[Any], batch: Batch, ctx: Context
+    ) -> Forecast: ...
+
+    @abstractmethod
+    def learn_batch(
+        self,
+        state: Any,
+        memories: Sequence[Any],
+        batch: Batch,
+        forecast: Forecast | None,
+        ctx: Context,
+    ) -> Step: ...
+
+
+def step_of(step: Step, visit: int, rows: slice) -> Step:
+    """One visit's part of a batch's step, with bare scores."""
+    if step.visits:
+        return attrs.evolve(step.visits[visit], scores=step.visits[visit].forecast.scores)
+    made, memory = step.forecast, step.memory[visit] if step.memory else None
+    facts = {key: copy(values[visit]) for key, values in step.facts.items()}
+    variances = None if made.variances is None else made.variances[rows]
+    return Step(step.state, memory, made.scores[rows], facts, variances=variances)
 
 
 class Forecaster(MetaUpdater):
@@ -205,27 +258,8 @@ class Forecaster(MetaUpdater):
 
     @abstractmethod
     def learn_batch(
-        self, state: Any, memories: Sequence[Any], batch: Batch, forecast: Forecast, ctx: Context
+        self, state: Any, memories: Sequence[Any], batch: Batch, forecast: Any, ctx: Context
     ) -> Step: ...
 
 
 _NEEDS_TIME = "{} needs a time column. Name it with --time (time= in read_tasks)."
-
-
-@attrs.frozen(eq=False, kw_only=True)
-class _Joined(Forecast):
-    parts: Sequence[Forecast]
-
-    def quantiles(self, levels: Array) -> Array | None:
-        return _concatenated([part.quantiles(levels) for part in self.parts])
-
-
-def joined(parts: Sequence[Forecast]) -> Forecast:
-    """One forecast of all their rows. It has variances, or quantiles, if every part has."""
-    scores = np.concatenate([np.atleast_1d(part.scores) for part in parts])
-    return _Joined(scores, _concatenated([part.variances for part in parts]), parts=parts)
-
-
-def _concatenated(arrays: Sequence[Array | None]) -> Array | None:
-    present = [array for array in arrays if array is not None]
-    return np.concatenate(present) if len(present) == len(arrays) else None

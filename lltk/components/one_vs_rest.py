@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from lltk.components.base import one_per_row
-from lltk.components.metas import Knowledge, MetaUpdater, Step
+from lltk.components.metas import BatchMetaUpdater, Knowledge, MetaUpdater, Step
 from lltk.core.arrays import Array, read_only
+from lltk.core.batches import Batch
 from lltk.core.forecasts import Forecast
 from lltk.core.losses import LOSSES
-from lltk.core.periods import Batch
 from lltk.core.state_types import state_type
-from lltk.core.tasks import Task
+from lltk.numerics.moments import running_total
 
 if TYPE_CHECKING:
     from lltk.components.context import Context
@@ -36,27 +35,33 @@ class ClassStates:
 
     A class whose copy gives p gets a share in proportion to pᵃ/(1 − p)ᵇ. Copies that learn apart
     tend to be too timid together, so the `exponents` (a, b) are learned, with this `precision`.
+    `slope` is that of the log-likelihood in them, summed over the present block.
     """
 
     copies: PerClass = ()
     exponents: Array = attrs.field(factory=lambda: np.array([1.0, 0.0]))
     precision: Array = attrs.field(factory=lambda: np.diag(_FIRST_PRECISIONS))
+    slope: Array = attrs.field(factory=lambda: np.zeros(2))
 
     def scores(self, log_odds: Array) -> Array:
         """The logarithms of the shares, given the copies' `log_odds`, of shape (rows, classes)."""
-        return _log_factors(log_odds) @ self.exponents
+        scores: Array = (_log_factors(log_odds) * self.exponents).sum(axis=2)
+        return scores
 
-    def updated(self, copies: PerClass, log_odds: Array, y: Array) -> ClassStates:
-        """The state after a visit: one Newton step of the exponents, unless a class was new."""
+    def updated(self, copies: PerClass, log_odds: Array, batch: Batch) -> ClassStates:
+        """The state after a batch. The exponents take a Newton step at the end of each block."""
         if len(copies) > len(self.copies):
             return attrs.evolve(self, copies=copies)
-        labelled = ~np.isnan(y)
-        factors = _log_factors(log_odds[labelled].clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS))
-        shares = np.exp(factors @ self.exponents)[:, :, None]
+        log_odds = log_odds[batch.labelled].clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS)
+        y, weights = batch.y[batch.labelled].astype(np.intp), batch.weights[batch.labelled, None]
+        factors, shares = _log_factors(log_odds), np.exp(self.scores(log_odds))[:, :, None]
         shares /= shares.sum(axis=1, keepdims=True)
         factors -= (shares * factors).sum(axis=1, keepdims=True)
-        precision = self.precision + (shares * factors).reshape(-1, 2).T @ factors.reshape(-1, 2)
-        slope = factors[np.arange(len(factors)), y[labelled].astype(np.intp)].sum(axis=0)
+        products = ((shares * factors)[..., None] * factors[:, :, None]).sum(axis=1)
+        precision = running_total(self.precision, weights[..., None] * products)
+        slope = running_total(self.slope, weights * factors[np.arange(len(y)), y])
+        if not batch.closes:
+            return ClassStates(copies, self.exponents, precision, slope)
         exponents = self.exponents + np.linalg.solve(precision, slope)
         return ClassStates(copies, exponents.clip(_LEAST_EXPONENTS, _MOST_EXPONENT), precision)
 
@@ -67,7 +72,7 @@ def _log_factors(log_odds: Array) -> Array:
 
 
 @attrs.frozen
-class OneVsRest(MetaUpdater):
+class OneVsRest(BatchMetaUpdater):
     """Runs a copy of `inner` for each of `ctx.outputs` classes, to tell it from all the others.
 
     Labels are the classes' positions. Scores have the shape (rows, classes), and are
@@ -84,70 +89,59 @@ class OneVsRest(MetaUpdater):
     def init(self, ctx: Context) -> ClassStates:
         return ClassStates()
 
-    def predict(self, state: ClassStates, memory: PerClass | None, X: Array, ctx: Context) -> Array:
-        odds = [self.inner.predict(s, m, X, own) for s, m, own in self.copies(state, memory, ctx)]
-        return state.scores(self.stacked(odds, len(X)))
-
-    def learn(self, state: ClassStates, memory: PerClass | None, task: Task, ctx: Context) -> Step:
-        steps = [
-            self.inner.learn(s, m, Task._of_checked(task.name, task.X, signs(task.y, k)), own)
-            for k, (s, m, own) in enumerate(self.copies(state, memory, ctx))
-        ]
-        odds = self.stacked([step.scores for step in steps], len(task.y))
-        after = state.updated(tuple(step.state for step in steps), odds, task.y)
-        return Step(after, tuple(step.memory for step in steps), state.scores(odds))
+    @property
+    def spans_periods(self) -> bool:
+        return self.inner.spans_periods
 
     def predict_batch(
         self, state: ClassStates, memories: Sequence[PerClass | None], batch: Batch, ctx: Context
     ) -> Forecast:
         parts = tuple(
-            self.inner.predict_batch(shared, _of_class(memories, k), batch, own)
-            for k, (shared, _, own) in enumerate(self.copies(state, None, ctx))
+            own.predict_batch(shared, kept, batch)
+            for shared, kept, own in self._copies(state, memories, ctx)
         )
-        odds = self.stacked([part.scores for part in parts], len(batch.y))
-        return _PerClassForecast(state.scores(odds), parts=parts)
+        return _PerClassForecast(state.scores(_side_by_side(parts, batch)), parts=parts)
 
     def learn_batch(
         self,
         state: ClassStates,
         memories: Sequence[PerClass | None],
         batch: Batch,
-        forecast: Forecast,
+        forecast: Forecast | None,
         ctx: Context,
     ) -> Step:
-        assert isinstance(forecast, _PerClassForecast)
-        steps, blank = [], attrs.evolve(batch, y=read_only(np.full(len(batch.y), np.nan)))
-        for k, (shared, _, own) in enumerate(self.copies(state, None, ctx)):
-            kept, parts = _of_class(memories, k), forecast.parts
-            made = (
-                parts[k] if k < len(parts) else self.inner.predict_batch(shared, kept, blank, own)
+        steps = []
+        for k, (shared, kept, own) in enumerate(self._copies(state, memories, ctx)):
+            made = None
+            if isinstance(forecast, _PerClassForecast):
+                known = k < len(forecast.parts)
+                made = (
+                    forecast.parts[k] if known else own.predict_batch(shared, kept, batch.blank())
+                )
+            signs = np.where(batch.labelled, np.where(batch.y == k, 1.0, -1.0), np.nan)
+            steps.append(
+                own.learn_batch(shared, kept, attrs.evolve(batch, y=read_only(signs)), made)
             )
-            labelled = attrs.evolve(batch, y=signs(batch.y, k))
-            steps.append(self.inner.learn_batch(shared, kept, labelled, made, own))
-        by_task = zip(*(step.memory or [None] * len(memories) for step in steps), strict=True)
-        odds = self.stacked([part.scores for part in forecast.parts], len(batch.y))
-        after = state.updated(tuple(step.state for step in steps), odds, batch.y)
-        return Step(after, list(by_task))
+        odds = _side_by_side([step.forecast for step in steps], batch)
+        after = state.updated(tuple(step.state for step in steps), odds, batch)
+        by_visit = list(zip(*(step.memory for step in steps), strict=True))
+        return Step(after, by_visit, state.scores(odds))
 
     def explain_each(
         self, state: ClassStates, memory: PerClass | None, ctx: Context
     ) -> list[Knowledge]:
         """What each class's copy has learned."""
-        return [self.inner.explain(*copy) for copy in self.copies(state, memory, ctx)]
+        copies = self._copies(state, [memory], ctx)
+        return [self.inner.explain(shared, kept, own) for shared, (kept,), own in copies]
 
-    def copies(
-        self, state: ClassStates, memory: PerClass | None, ctx: Context
-    ) -> Iterator[tuple[Any, Any, Context]]:
-        """Each class's state, memory and context."""
+    def _copies(
+        self, state: ClassStates, memories: Sequence[PerClass | None], ctx: Context
+    ) -> Iterator[tuple[Any, list[Any], Context]]:
+        """Each class's state, memories and context."""
         for k in range(ctx.outputs):
             own = self._binary(k, ctx)
             shared = state.copies[k] if k < len(state.copies) else self.inner.init(own.child(0))
-            yield shared, memory[k] if memory and k < len(memory) else None, own
-
-    def stacked(self, log_odds: Sequence[Array | None], rows: int) -> Array:
-        """The copies' scores side by side, in the shape (rows, classes)."""
-        columns = [one_per_row(own, rows, self.inner.name) for own in log_odds]
-        return np.reshape(columns, (len(columns), rows)).T
+            yield shared, [each[k] if each and k < len(each) else None for each in memories], own
 
     def _binary(self, position: int, ctx: Context) -> Context:
         own = ctx.child(position, meta=self.inner)
@@ -159,10 +153,6 @@ class _PerClassForecast(Forecast):
     parts: tuple[Forecast, ...]
 
 
-def _of_class(memories: Sequence[PerClass | None], k: int) -> list[Any]:
-    return [memory[k] if memory and k < len(memory) else None for memory in memories]
-
-
-def signs(y: Array, position: int) -> Array:
-    """The labels that one class's copy sees: +1 for that class, and −1 for any other."""
-    return read_only(np.where(np.isnan(y), np.nan, np.where(y == position, 1.0, -1.0)))
+def _side_by_side(parts: Sequence[Forecast], batch: Batch) -> Array:
+    """The copies' scores, in the shape (rows, classes)."""
+    return np.reshape([part.scores for part in parts], (len(parts), len(batch.y))).T

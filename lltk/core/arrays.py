@@ -1,11 +1,16 @@
 """The array type that components exchange."""
 
-from typing import TypeAlias
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+T = TypeVar("T")
 
 LARGEST = 1e100
 """The largest magnitude that lltk accepts: sums of squares of such numbers stay finite."""
@@ -29,3 +34,16 @@ def padded(array: Array, length: int, fill: float = 0.0) -> Array:
     if length <= len(array):
         return array.copy()
     return np.concatenate([array, np.full((length - len(array), *array.shape[1:]), fill)])
+
+
+def split(data: Array, ends: Indices) -> list[Array]:
+    """The pieces of a vector that end at these places, as copies that do not keep it alive."""
+    return [data[start:end].copy() for start, end in pairwise([0, *ends.tolist()])]
+
+
+def distinct(items: Sequence[T]) -> tuple[list[T], Indices]:
+    """The different objects among the `items`, by identity, and each item's index among them."""
+    found = dict(zip(map(id, items), items, strict=True))
+    places = dict(zip(found, range(len(found)), strict=True))
+    indices = np.fromiter(map(places.__getitem__, map(id, items)), np.intp, len(items))
+    return list(found.values()), indices

@@ -1,6 +1,9 @@
 """A forecast: scores, with what a component knows of their uncertainty."""
 
+from collections.abc import Sequence
+
 import attrs
+import numpy as np
 
 from lltk.core.arrays import Array
 
@@ -18,10 +21,13 @@ class Forecast:
     variances
         The variance of each score's error, noise included, of shape (rows,). They need be right
         only up to a common factor.
+    growth
+        In time, the factor by which each error is larger than it would be one step ahead.
     """
 
     scores: Array
     variances: Array | None = None
+    growth: Array | None = attrs.field(default=None, kw_only=True)
 
     def quantiles(self, levels: Array) -> Array | None:
         """Override this to give quantiles that are calibrated already, in place of the engine's.
@@ -37,3 +43,27 @@ class Forecast:
             Of shape (rows, levels), on the scale of the scores.
         """
         return None
+
+
+def as_forecast(made: Array | Forecast | None, variances: Array | None = None) -> Forecast:
+    """What a meta-updater returned, which may be bare scores, as a forecast."""
+    return made if isinstance(made, Forecast) else Forecast(np.asarray(made, float), variances)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class _Joined(Forecast):
+    parts: Sequence[Forecast]
+
+    def quantiles(self, levels: Array) -> Array | None:
+        return _concatenated([part.quantiles(levels) for part in self.parts])
+
+
+def joined(parts: Sequence[Forecast]) -> Forecast:
+    """One forecast of all their rows. It has variances, or quantiles, if every part has."""
+    scores = np.concatenate([np.atleast_1d(part.scores) for part in parts])
+    return _Joined(scores, _concatenated([part.variances for part in parts]), parts=parts)
+
+
+def _concatenated(arrays: Sequence[Array | None]) -> Array | None:
+    present = [array for array in arrays if array is not None]
+    return np.concatenate(present) if len(present) == len(arrays) else None

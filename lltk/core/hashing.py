@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
+from lltk.core.batches import RawVisits
 from lltk.core.schemas import EMPTY, Column
 from lltk.core.tasks import Task
 
@@ -36,7 +37,7 @@ def earlier_copies(hashes: Hashes) -> Hashes:
     return copies
 
 
-def row_hashes(task: Task) -> Hashes:
+def row_hashes(task: RawVisits) -> Hashes:
     """A hash of each row's features and label, by which a resumed run knows a taught row."""
     assert task.schema is not None
     hashes = scrambled(_bits(task.y))

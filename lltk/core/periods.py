@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import Any, TypeAlias, overload
 
 import attrs
@@ -122,46 +121,6 @@ class Panel(Sequence[Period]):
 
     def _period(self, order: Indices, time: float) -> Period:
         return attrs.evolve(self._whole.take(order), time=time, names=self.names)
-
-
-@attrs.frozen(eq=False, kw_only=True)
-class Batch:
-    """One period's encoded rows of many tasks, with each task's rows side by side.
-
-    Attributes
-    ----------
-    time, local
-        As in `Period`.
-    names, starts
-        The names of the batch's k tasks, and where the rows of each begin, of shape (k,).
-    numbers
-        The number of each row's task, in rising order, of shape (n,). Tasks are numbered from 0
-        as they are first learned, so that a state can hold arrays with a row for each task.
-    X, y
-        Shapes (n, d) and (n,). `predict_batch` gets only NaN in `y`, and `learn_batch` none.
-    centre, spread, origin
-        The way back to the table's units: `centre + spread * X`, and `origin + y` for numbers.
-    """
-
-    time: float
-    local: Array
-    names: Sequence[str]
-    starts: Indices
-    numbers: Indices
-    X: Array
-    y: Array
-    centre: Array
-    spread: Array
-    origin: float = 0.0
-
-    def slices(self) -> Iterator[slice]:
-        """The rows of each task."""
-        return (slice(*span) for span in pairwise([*self.starts.tolist(), len(self.y)]))
-
-    def means(self, values: Array) -> Array:
-        """The mean over each task's rows of `values`, which has shape (n,)."""
-        counts = np.diff(self.starts, append=len(values))
-        return np.asarray(np.add.reduceat(values, self.starts) / counts)
 
 
 @attrs.frozen(kw_only=True)

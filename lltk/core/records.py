@@ -1,15 +1,13 @@
 """What an engine keeps on record: each visit's result, and the guarantees drawn from them."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from statistics import fmean
 from typing import Any
 
 import attrs
 
 from lltk.core.arrays import Array
 from lltk.core.errors import UnmetNeed
-from lltk.core.periods import Backtest
+from lltk.core.notices import Notice
 from lltk.core.schemas import Level
 from lltk.core.state_types import state_type
 
@@ -40,7 +38,6 @@ class Certificate:
     warning: str | None = None
 
 
-@state_type("lltk.Coverage")
 @attrs.frozen
 class Coverage:
     """Of so many labelled `rows`, those `covered` by ranges that should hold the share `level`."""
@@ -55,27 +52,6 @@ class Coverage:
         return self.covered / self.rows
 
 
-@state_type("lltk.Screened")
-@attrs.frozen
-class Screened:
-    """What a visit kept from being learned.
-
-    Attributes
-    ----------
-    values
-        Its first wild values, each as (row, column, value). Empty if all doubts were lifted.
-    unlearned
-        How many labels were left out: the wild ones, and those of rows with a wild cell.
-    loss
-        The model's mean loss on the other rows.
-    """
-
-    values: tuple[tuple[int, str, float], ...]
-    unlearned: int
-    loss: float | None
-
-
-@state_type("lltk.Result")
 @attrs.frozen(eq=False, kw_only=True)
 class Result:
     """One visit to a task.
@@ -97,8 +73,9 @@ class Result:
         NaN until there has been an error to go by. A result on record has none.
     coverage
         For numbers and counts, how the ranges did: those asked for, or else 80% ones, as on record.
-    screened
-        What was not learned, if any value was wild or in doubt. `loss` still counts those rows.
+    unlearned, notices
+        How many labels were not learned, for lying far out, and what lltk did with any such values.
+        `loss` still counts those rows. A result on record has no notices.
     certificate
         How a certifying visit ended.
     sorted_target, sorted_columns
@@ -119,7 +96,8 @@ class Result:
     ranges: Array | None = attrs.field(default=None, repr=False)
     coverage: Coverage | None = None
     baselines: Mapping[str, float | None] = attrs.field(factory=dict)
-    screened: Screened | None = attrs.field(default=None, repr=False)
+    unlearned: int = attrs.field(default=0, repr=False)
+    notices: tuple[Notice, ...] = attrs.field(default=(), repr=False)
     certificate: Certificate | None = None
     sorted_target: bool = attrs.field(default=False, repr=False)
     sorted_columns: tuple[str, ...] = attrs.field(default=(), repr=False)
@@ -199,88 +177,3 @@ class Guarantee:
     def applies(self) -> bool:
         """Whether the bound's checkable assumptions held."""
         return self.value is not None
-
-
-@attrs.frozen(eq=False, kw_only=True, repr=False)
-class Report:
-    """The `visits` of one run, and the `bounds`, which cover the engine's whole life.
-
-    With a time column, there is one visit for each task, and a `backtest`.
-    """
-
-    meta: str
-    learner: str
-    loss_name: str
-    visits: tuple[Result, ...]
-    bounds: tuple[Guarantee, ...]
-    backtest: Backtest | None = None
-
-    @cached_property
-    def tasks(self) -> tuple[Result, ...]:
-        """One result per task, in order of first appearance, with its visits merged."""
-        by_name: dict[str, list[Result]] = {}
-        for visit in self.visits:
-            by_name.setdefault(visit.name, []).append(visit)
-        return tuple(_merged(visits) for visits in by_name.values())
-
-    @property
-    def loss(self) -> float | None:
-        """The mean over tasks of each task's mean loss, in the target's own units."""
-        return _mean([task.loss for task in self.tasks])
-
-    @property
-    def baselines(self) -> dict[str, float | None]:
-        """The same mean for each baseline."""
-        tasks = self.tasks
-        names = dict.fromkeys(name for task in tasks for name in task.baselines)
-        return {name: _mean([task.baselines.get(name) for task in tasks]) for name in names}
-
-    @property
-    def coverage(self) -> Coverage | None:
-        """How often a row's range, made before its label was seen, held that label."""
-        return _total_coverage(self.visits)
-
-    @property
-    def labels(self) -> int:
-        """The number of labels used."""
-        return sum(visit.labels for visit in self.visits)
-
-    def __repr__(self) -> str:
-        return (
-            f"Report(meta={self.meta!r}, tasks={len(self.tasks)}, labels={self.labels}, "
-            f"loss={self.loss}, baselines={self.baselines})"
-        )
-
-
-def _mean(losses: Sequence[float | None], weights: Sequence[int] | None = None) -> float | None:
-    pairs = zip(losses, weights or [1] * len(losses), strict=True)
-    known = [(loss, weight) for loss, weight in pairs if loss is not None]
-    return fmean([loss for loss, _ in known], [weight for _, weight in known]) if known else None
-
-
-def _total_coverage(visits: Sequence[Result]) -> Coverage | None:
-    """The sum over the visits that have the last one's level."""
-    known = [visit.coverage for visit in visits if visit.coverage]
-    if not known:
-        return None
-    same = [own for own in known if own.level == known[-1].level]
-    return Coverage(same[0].level, sum(c.covered for c in same), sum(c.rows for c in same))
-
-
-def _merged(visits: list[Result]) -> Result:
-    """Several visits as one: counts add up, losses are averaged by row, and the last decides."""
-    if len(visits) == 1:
-        return visits[0]
-    scored = [visit.scored for visit in visits]
-    return attrs.evolve(
-        visits[-1],
-        rows=sum(visit.rows for visit in visits),
-        labels=sum(visit.labels for visit in visits),
-        scored=sum(scored),
-        coverage=_total_coverage(visits),
-        loss=_mean([visit.loss for visit in visits], scored),
-        baselines={
-            name: _mean([visit.baselines.get(name) for visit in visits], scored)
-            for name in visits[-1].baselines
-        },
-    )

@@ -102,22 +102,27 @@ class Clock:
     within_tasks: Gaps = Gaps()
     weekends: bool = False
 
-    def updated(self, time: float, local: float, previous: Array) -> Clock:
-        """The clock after a period, whose tasks were last seen at the `previous` times or NaN."""
-        if self.now is None:
-            return attrs.evolve(
-                self, start=time, now=time, local=local, weekends=self._is_weekend(local)
-            )
-        gaps, counts = np.unique(time - previous[~np.isnan(previous)], return_counts=True)
-        own = [self._tidy(gap, local) for gap in gaps.tolist()]
+    def updated(self, times: Array, local: Array, gaps: Array, gaps_local: Array) -> Clock:
+        """The clock after periods at these `times`, which a local clock showed as `local`.
+
+        `gaps` has, for each visit, the time since its task's last one or NaN, and `gaps_local` its
+        own local time.
+        """
+        between = np.diff(times, prepend=np.nan if self.now is None else self.now)
         return attrs.evolve(
             self,
-            now=time,
-            local=local,
-            between_periods=self.between_periods.updated([self._tidy(time - self.now, local)], [1]),
-            within_tasks=self.within_tasks.updated(own, counts.tolist()),
-            weekends=self.weekends or self._is_weekend(local),
+            start=float(times[0]) if self.start is None else self.start,
+            now=float(times[-1]),
+            local=float(local[-1]),
+            between_periods=self._with_gaps(self.between_periods, between, local),
+            within_tasks=self._with_gaps(self.within_tasks, gaps, gaps_local),
+            weekends=self.weekends or any(map(self._is_weekend, local.tolist())),
         )
+
+    def _with_gaps(self, histogram: Gaps, gaps: Array, local: Array) -> Gaps:
+        pairs, counts = np.unique((local + 1j * gaps)[gaps > 0], return_counts=True)
+        tidy = [self._tidy(pair.imag, pair.real) for pair in pairs.tolist()]
+        return histogram.updated(tidy, counts.tolist())
 
     @property
     def step(self) -> float | None:

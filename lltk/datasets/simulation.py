@@ -7,7 +7,8 @@ import numpy as np
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
-from lltk.core.records import Report, Result
+from lltk.core.records import Result
+from lltk.core.results import Report
 from lltk.core.tasks import Task
 from lltk.datasets.seeds import generator
 from lltk.engine import Engine

@@ -5,7 +5,7 @@ from typing import Any
 
 from lltk.core.tasks import Task
 from lltk.engine import Engine
-from lltk.predicting.held_out import HeldOut, held_out
+from lltk.predictions.held_out import HeldOut, held_out
 from lltk.state.engine_state import EngineState
 
 
@@ -13,8 +13,8 @@ def scratch_copy(engine: Engine) -> Engine:
     """A quick copy for one visit. It shares all that a visit replaces and never changes."""
     shared: list[Any] = []
     if state := engine._state:
-        shared += state.visits
-        for model in (state.model, *state.baselines.values()):
+        shared += [state.encoder, state.calibrator.model, *state.visits.extras.values()]
+        for model in state.models:
             shared += [model.state, *model.memories.values()]
     content = deepcopy({**engine._content(), "ledgers": {}}, {id(part): part for part in shared})
     scratch = Engine.__new__(Engine)

@@ -17,7 +17,7 @@ from lltk.certificates.ledger import Ledger
 from lltk.certificates.questions import BLOCKED
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
-from lltk.core.records import Report
+from lltk.core.results import Report
 from lltk.core.tasks import Task
 from lltk.engine import Engine
 from lltk.labelling.collecting import enter

@@ -14,7 +14,8 @@ from lltk.certificates.ledger import Ledger, Mode, RequestLog
 from lltk.components import Certifier, MetaUpdater
 from lltk.core.errors import LltkError
 from lltk.core.foreign import TRUST_ADVICE
-from lltk.core.records import Certificate, Report, Result
+from lltk.core.records import Certificate, Result
+from lltk.core.results import Report
 from lltk.core.specs import parse_spec
 from lltk.core.tasks import Task
 from lltk.engine import Engine

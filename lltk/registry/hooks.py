@@ -1,10 +1,11 @@
-"""The four hooks. A plugin implements any of them, and returns component classes."""
+"""The hooks. A plugin implements any of them, and returns classes."""
 
 from collections.abc import Iterable
 
 import pluggy
 
 from lltk.components import Bound, GroundClass, Learner, MetaUpdater
+from lltk.components.ids import IdEffects
 
 hookspec = pluggy.HookspecMarker("lltk")
 hookimpl = pluggy.HookimplMarker("lltk")
@@ -32,3 +33,9 @@ def lltk_meta_updaters() -> Iterable[type[MetaUpdater]]:
 def lltk_bounds() -> Iterable[type[Bound]]:
     """Announce calculators that turn a run's record into a guarantee."""
     return ()
+
+
+@hookspec(firstresult=True)
+def lltk_id_effects() -> type[IdEffects] | None:
+    """Announce the model that gives ids their effects. That of the plugin loaded last is used."""
+    return None

@@ -7,6 +7,7 @@ import attrs
 import pluggy
 
 from lltk.components import Bound, Component, GroundClass, Learner, MetaUpdater
+from lltk.components.ids import IdEffects
 from lltk.core.errors import cause, suggest
 from lltk.registry import hooks
 
@@ -40,6 +41,7 @@ class Plugin:
     name: str
     components: tuple[type[Component], ...]
     failures: tuple[str, ...]
+    id_effects: type[IdEffects] | None = None
 
 
 def load_plugin(name: str, load: Callable[[], object]) -> Plugin:
@@ -53,6 +55,7 @@ def load_plugin(name: str, load: Callable[[], object]) -> Plugin:
         namespace = load()
         manager.register(namespace, name)
         failures = list(_hook_mistakes(namespace, manager))
+        id_effects = manager.hook.lltk_id_effects()
     except (Exception, SystemExit) as error:
         return Plugin(name, (), (f"It could not be loaded: {cause(error)}",))
 
@@ -68,9 +71,9 @@ def load_plugin(name: str, load: Callable[[], object]) -> Plugin:
                 failures.append(fault)
             else:
                 components.append(cls)
-    if not components and not failures:
+    if not (components or failures or id_effects):
         failures.append("It offers nothing: no function with @lltk.hookimpl returns a component.")
-    return Plugin(name, tuple(components), tuple(failures))
+    return Plugin(name, tuple(components), tuple(failures), id_effects)
 
 
 def component_fault(cls: object, kind: Kind) -> str | None:
@@ -86,7 +89,7 @@ def component_fault(cls: object, kind: Kind) -> str | None:
 
 
 def _hook_mistakes(namespace: object, manager: pluggy.PluginManager) -> Iterator[str]:
-    valid = [kind.hook for kind in KINDS.values()]
+    valid = [*(kind.hook for kind in KINDS.values()), "lltk_id_effects"]
     implemented = [caller.name for caller in manager.get_hookcallers(namespace) or ()]
     for hook in implemented:
         if hook not in valid:

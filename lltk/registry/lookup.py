@@ -8,6 +8,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal, TypeVar, overload
 
 from lltk.components import Bound, Component, GroundClass, Learner, MetaUpdater
+from lltk.components.ids import IdEffects
 from lltk.core.errors import LltkError, suggest
 from lltk.core.specs import parse_spec
 from lltk.registry.loading import KINDS, Plugin, component_fault, load_plugin
@@ -56,6 +57,14 @@ def offers(kind: str) -> Iterator[tuple[Plugin, type[Component]]]:
             if cls.kind == kind and cls not in seen:
                 seen.add(cls)
                 yield plugin, cls
+
+
+def id_effects() -> type[IdEffects]:
+    """The model that gives ids their effects."""
+    for plugin in reversed(plugins()):
+        if plugin.id_effects:
+            return plugin.id_effects
+    raise LltkError("A column has too many categories for indicators, and no plugin models ids.")
 
 
 def register(plugin: T) -> T:

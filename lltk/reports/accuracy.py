@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 
 import attrs
 import numpy as np
@@ -14,7 +13,7 @@ from matplotlib.figure import Figure
 from lltk.core.arrays import Array
 from lltk.core.losses import loss_named
 from lltk.core.periods import Panel
-from lltk.encoding.fences import usual_range
+from lltk.features.fence import Fence
 from lltk.reports import canvas as c
 from lltk.reports.columns import Columns
 from lltk.reports.text import number, percent
@@ -57,8 +56,9 @@ class Numbers:
         c.literal(ax.set_xlabel(f"predicted {self.target}"))
         c.literal(ax.set_ylabel(f"actual {self.target}"))
         both = np.stack([self.predicted, self.actual])
-        least, most = usual_range(both.ravel(), math.inf, -math.inf, 0, -math.inf)
-        predicted, actual = both[:, ((least <= both) & (both <= most)).all(axis=0)]
+        values = both.reshape(-1, 1)
+        far = Fence.about(values).judge(values).verdicts.reshape(both.shape)
+        predicted, actual = both[:, ~far.any(axis=0)]
         groups = _groups(predicted, _GROUPS)
         x, y = ([values[rows].mean() for rows in groups] for values in (predicted, actual))
         low, high = np.transpose([np.quantile(actual[rows], _BAND) for rows in groups])

@@ -6,7 +6,8 @@ from typing import Any
 
 from rich.console import Console
 
-from lltk.core.records import Certificate, Report, Result
+from lltk.core.records import Certificate, Result
+from lltk.core.results import Report
 from lltk.reports.summaries import bounds_as_json, plain
 from lltk.reports.terminal import print_bounds, print_columns, print_paragraph
 from lltk.reports.text import counted

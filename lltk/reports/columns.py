@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
-from lltk.core.records import Report, Result
+from lltk.core.records import Result
+from lltk.core.results import Report, Results, Tally
 
 Counts = NDArray[np.int64]
 
@@ -35,13 +35,12 @@ class RowOrder:
 
     @classmethod
     def of(cls, visits: Sequence[Result]) -> "RowOrder":
-        telling = (visit for visit in visits if visit.sorted_target and visit.labels > 2)
-        return cls(
-            labels=_counts([visit.labels for visit in visits]),
-            is_sorted=np.array([visit.sorted_target for visit in visits], bool),
-            spans=_counts([visit.span or (0, 0) for visit in visits]).reshape(-1, 2),
-            sorted_columns=Counter(name for visit in telling for name in visit.sorted_columns),
-        )
+        visits = Results.of(visits)
+        labels, is_sorted = visits.counts(Tally.LABELS), visits.counts(Tally.SORTED) > 0
+        marks = visits.counts(Tally.SORTED_COLUMNS)[is_sorted & (labels > 2)]
+        counts = {name: int((marks >> j & 1).sum()) for j, name in enumerate(visits.features)}
+        spans = np.column_stack([visits.counts(Tally.FIRST_ROW), visits.counts(Tally.LAST_ROW)])
+        return cls(labels=labels, is_sorted=is_sorted, spans=spans, sorted_columns=+Counter(counts))
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -79,23 +78,18 @@ class Columns:
 def columns_of(report: Report) -> Columns:
     """All that reports need of every task and visit. Plots and tables may also index a sample."""
     tasks, visits = report.tasks, report.visits
-    screened = [visit.screened for visit in visits if visit.screened and visit.screened.unlearned]
-    return Columns(
-        names=[task.name for task in tasks],
-        rows=_counts([task.rows for task in tasks]),
-        scored=_counts([task.scored for task in tasks]),
-        loss=np.array([task.loss for task in tasks], float),
-        baselines={
-            name: np.array([task.baselines.get(name) for task in tasks], float)
-            for name in report.baselines
-        },
-        first_row=_counts([task.span[0] if task.span else 0 for task in tasks]),
-        order=RowOrder.of(visits),
-        unlearned=sum(each.unlearned for each in screened),
-        wild=screened[0].values[0] if screened else None,
-        certifies=any(visit.certificate for visit in visits),
+    far = next(
+        (own for own in report.notices if own.kind in ("far label", "far cell", "code")), None
     )
-
-
-def _counts(values: list[Any]) -> Counts:
-    return np.array(values, np.int64)
+    return Columns(
+        names=tasks.names[: len(tasks)],
+        rows=tasks.counts(Tally.ROWS),
+        scored=tasks.counts(Tally.SCORED),
+        loss=tasks.losses[:, 0],
+        baselines=dict(zip(tasks.baselines, tasks.losses[:, 1:].T, strict=True)),
+        first_row=tasks.counts(Tally.FIRST_ROW),
+        order=RowOrder.of(visits),
+        unlearned=int(visits.counts(Tally.UNLEARNED).sum()),
+        wild=far and (far.rows[0], far.column or "", far.values[0]),
+        certifies=any("certificate" in own for own in visits.extras.values()),
+    )

@@ -9,7 +9,7 @@ from lltk.reports.text import number
 
 if TYPE_CHECKING:
     from lltk.engine import Engine
-    from lltk.predicting.effects import Effect
+    from lltk.predictions.effects import Effect
 
 SPREAD = (
     "The interval is how well that is known. The spread is how much tasks differ in it (a standard "

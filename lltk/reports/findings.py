@@ -12,8 +12,8 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from lltk.core.errors import LltkError
-from lltk.predicting.effects import Effect
-from lltk.predicting.explanations import LEVEL
+from lltk.predictions.effects import Effect
+from lltk.predictions.explanations import LEVEL
 from lltk.reports import canvas as c
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from matplotlib import dates as untyped
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from lltk.core.records import Report
+from lltk.core.results import Report
 from lltk.reports import canvas as c
 from lltk.reports.text import shortened
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lltk.core.periods import Backtest
-from lltk.core.records import Report
+from lltk.core.results import Report
 from lltk.core.times import written
 from lltk.reports.measures import Measure
 from lltk.reports.text import percent

@@ -21,7 +21,7 @@ from matplotlib.figure import Figure
 from lltk.core.atomic import replacing
 from lltk.core.errors import LltkError
 from lltk.core.periods import Panel
-from lltk.core.records import Report
+from lltk.core.results import Report
 from lltk.engine import Engine
 from lltk.reports import summaries, text
 from lltk.reports.accuracy import Classes, Numbers, Tile, compared

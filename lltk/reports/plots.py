@@ -8,7 +8,8 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from lltk.core.records import Report, Result
+from lltk.core.records import Result
+from lltk.core.results import Report
 from lltk.reports import canvas as c
 from lltk.reports.columns import Columns, columns_of
 from lltk.reports.forecast_plots import forecasts

@@ -8,7 +8,8 @@ import attrs
 import numpy as np
 
 from lltk.core.arrays import Array
-from lltk.core.records import BASELINES, Guarantee, Report, Result
+from lltk.core.records import BASELINES, Guarantee, Result
+from lltk.core.results import Report
 from lltk.reports.columns import Columns, Counts, columns_of
 from lltk.reports.forecasts import backtest_as_json
 from lltk.reports.intervals import differences

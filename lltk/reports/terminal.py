@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from lltk.core.records import BOUND_FAILED, Guarantee, Report
+from lltk.core.records import BOUND_FAILED, Guarantee
+from lltk.core.results import Report
 from lltk.reports.columns import columns_of
 from lltk.reports.forecasts import distance_table, shown_baselines, timing
 from lltk.reports.measures import Measure

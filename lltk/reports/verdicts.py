@@ -6,7 +6,7 @@ from typing import Literal
 import attrs
 import numpy as np
 
-from lltk.core.records import Report
+from lltk.core.results import Report
 from lltk.reports.columns import Columns, RowOrder, columns_of
 from lltk.reports.forecasts import shown_baselines
 from lltk.reports.intervals import FEWEST_TASKS, Gain, paired_gain

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import Executor
-from itertools import count, islice
+from itertools import count, islice, repeat
 from typing import Any
 
 import attrs
@@ -13,21 +13,30 @@ import numpy as np
 from attrs.setters import NO_OP
 from attrs.validators import deep_iterable, instance_of, optional
 
-from lltk.calibration import Calibrator
+from lltk.calibration.calibrator import Calibrator
 from lltk.components import Bound, Component, GroundClass, Learner, MetaUpdater, Step
 from lltk.components.context import Context
 from lltk.components.one_vs_rest import OneVsRest
+from lltk.core.arrays import Indices
+from lltk.core.batches import RawVisits
 from lltk.core.errors import UnmetNeed
 from lltk.core.losses import LOSSES, Loss, loss_named
 from lltk.core.records import BASELINES, Result
+from lltk.core.results import SORTABLE_COLUMNS
 from lltk.core.schemas import Schema
-from lltk.core.state_types import state_type
+from lltk.core.state_types import init_arguments, state_type
 from lltk.core.times import Clock
-from lltk.encoding import Encoder
-from lltk.encoding.encoder import Scale
-from lltk.encoding.fences import LabelFence
+from lltk.features import Encoder
+from lltk.numerics.schedule import Schedule
 from lltk.registry.lookup import build, offers
-from lltk.state.timeline import LOSSES_AT, Timeline
+from lltk.state import memories
+from lltk.state.log import VisitLog
+from lltk.state.timeline import Timeline
+
+_NAIVE = ("naive", "seasonal-naive")  # the further baselines of a run in time
+_SHOWN = 5  # classes that a message names
+_INIT = 2**31  # keeps the random stream of `init` apart from the first visit's
+_MANY_TASKS = 2048  # beyond these, memories are saved as columns
 
 # Text from a file would be built later, and might import anything.
 _BUILT: Any = instance_of(Component)
@@ -87,27 +96,45 @@ class Model:
     state: Any = None
     memories: dict[str, Any] = attrs.field(factory=dict)
 
-    def commit(self, name: str, step: Step) -> None:
-        self.state, self.memories[name] = step.state, step.memory
+    def recalled(self, names: Sequence[str]) -> list[Any]:
+        """The memory of each of these tasks."""
+        return list(map(self.memories.get, names))
 
 
-def _calibrator_for(state: EngineState) -> Calibrator:
-    """A new state's, or that of one whose file has visits but no record of their errors."""
-    labels: Counter[str] = Counter()
-    for visit in state.visits:
-        labels[visit.name] += visit.labels
-    return Calibrator.after(labels)
+def _dumped(state: EngineState) -> dict[str, Any]:
+    fields = init_arguments(state)
+    if len(state.model.memories) > _MANY_TASKS:
+        names, models = list(state.model.memories), state.models
+        fields["packed"] = names, memories.pack([model.recalled(names) for model in models])
+        fields["model"], *others = (attrs.evolve(model, memories={}) for model in models)
+        fields["baselines"] = dict(zip(state.baselines, others, strict=True))
+    return fields
 
 
-@state_type("lltk.Life")
+def _restored(fields: dict[str, Any]) -> EngineState:
+    names, packed = fields.get("packed", ((), None))
+    state = EngineState(**{key: value for key, value in fields.items() if key != "packed"})
+    for model, column in zip(state.models, memories.unpack(packed) if packed else (), strict=False):
+        if model is state.model or any(memory is not None for memory in column):
+            model.memories = dict(zip(names, column, strict=True))
+    return state
+
+
+@state_type("lltk.EngineState", dump=_dumped, restore=_restored)
 @attrs.define(eq=False, kw_only=True, on_setattr=NO_OP)
 class EngineState:
     """An engine from its first task on.
 
-    `visits` are those that it learned from. `excused` holds the reason of each bound that
-    cannot apply any more. The `calibrator` has the model's errors on numbers or counts. With a
-    time column, a `timeline` takes the place of the visits. The `fence` tells wild labels, and the
-    first `restarted` visits were forgotten because of one.
+    Attributes
+    ----------
+    model, baselines
+        The keys of the model's memories are all the tasks, in the order of their numbers.
+    visits, learned
+        The record of the visits that it learned from, and how many there were.
+    totals, excused
+        What each bound has accumulated, and the reason of each that cannot apply any more.
+    opening
+        The stream's first labelled rows, until there are enough to tell which are far. Then None.
     """
 
     seed: int
@@ -116,88 +143,113 @@ class EngineState:
     model: Model = attrs.field(validator=instance_of(Model))
     baselines: dict[str, Model] = attrs.field(factory=dict)
     bounds: tuple[Bound, ...] | None = None
-    visits: list[Result] = attrs.field(factory=list)
+    visits: VisitLog = attrs.field(factory=VisitLog)
+    learned: int = 0
+    totals: dict[str, Any] = attrs.field(factory=dict)
     excused: dict[str, str] = attrs.field(factory=dict)
-    calibrator: Calibrator = attrs.field(default=attrs.Factory(_calibrator_for, takes_self=True))
+    calibrator: Calibrator = attrs.field(factory=Calibrator)
+    schedule: Schedule = Schedule()
     timeline: Timeline | None = None
+    opening: tuple[RawVisits, ...] | None = None
+    own_ranges: bool | None = attrs.field(default=None, init=False)
+    """Whether the model's forecasts bring their own quantiles, once this process has seen one."""
     _numbers: dict[str, int] = attrs.field(factory=dict, init=False)
-    fence: LabelFence | None = None
-    restarted: int = 0
     _columns: tuple[object, tuple[str, ...]] | None = attrs.field(default=None, init=False)
 
     @classmethod
     def begin(cls, settings: Settings, width: int, schema: Schema | None) -> EngineState:
         """Fill in the defaults for this kind of data, and refuse components that do not fit."""
         meta, loss = settings.meta, settings.loss_for(schema)
-        state = cls(
+        scale, names = settings.scale or meta.scales_arrays, []
+        if meta.learns and (
+            schema is not None if settings.baselines is None else settings.baselines
+        ):
+            timed = schema is not None and schema.time is not None
+            names = [*BASELINES, *(name for name in _NAIVE if timed and _is_offered(name))]
+        return cls(
             seed=settings.seed,
             loss_name=loss.name,
-            encoder=Encoder.start(
-                width, schema, loss, scale=settings.scale or meta.scales_arrays, ids=meta.learns
-            ),
+            encoder=Encoder.start(width, schema, loss, scale=scale, learns=meta.learns),
             model=settings.model(meta, loss),
+            baselines={name: settings.model(build("meta", name), loss) for name in names},
             bounds=settings.bounds,
-        )
-        compared = schema is not None if settings.baselines is None else settings.baselines
-        timed = schema is not None and schema.time is not None
-        if compared and meta.learns:
-            names = [*BASELINES, *(name for name in _NAIVE if timed and _is_offered(name))]
-            state.baselines = {name: settings.model(build("meta", name), loss) for name in names}
+        )._started()
+
+    def afresh(self) -> EngineState:
+        """A state with the same choices and columns, which has learned nothing."""
+        old = self.encoder
+        model, *others = (Model(own.meta, own.learner, own.ground) for own in self.models)
+        return EngineState(
+            seed=self.seed,
+            loss_name=self.loss_name,
+            encoder=Encoder.start(old.width, old.schema, self.loss, scale=True, learns=True),
+            model=model,
+            baselines=dict(zip(self.baselines, others, strict=True)),
+            bounds=self.bounds,
+        )._started()
+
+    def _started(self) -> EngineState:
+        schema = self.encoder.schema
         if schema and schema.time:
             clock = Clock(dates=schema.time.kind == "date", chosen=schema.seasons)
-            state.timeline = Timeline(clock, np.zeros((0, LOSSES_AT + 1 + len(state.baselines))))
-        for model in (state.model, *state.baselines.values()):
-            ctx = state.context(model)
+            self.timeline = Timeline(clock, clock)
+        names = [c.name for c in schema.columns] if schema else self.encoder.columns()[1:]
+        features = tuple(names[:SORTABLE_COLUMNS]) if self.baselines else ()
+        self.visits = VisitLog(
+            baselines=tuple(self.baselines), features=features, by_task=bool(self.timeline)
+        )
+        self.opening = () if self.encoder.anchor and self.model.meta.learns else None
+        for model in self.models:
+            ctx = self.context(model)
             ctx.check()
             model.state = ctx.meta.init(ctx.child(_INIT))
-        return state
+        return self
+
+    def become(self, other: EngineState) -> None:
+        """Take on all that another state holds."""
+        for field in attrs.fields(EngineState):
+            setattr(self, field.name, getattr(other, field.name))
 
     @property
     def loss(self) -> Loss:
         return LOSSES[self.loss_name]
 
+    @property
+    def models(self) -> list[Model]:
+        return [self.model, *self.baselines.values()]
+
+    @property
+    def clock(self) -> Clock | None:
+        return self.timeline.clock if self.timeline else None
+
     def commit(self, result: Result, step: Step, encoder: Encoder, excused: dict[str, str]) -> None:
-        """Keep a visit that succeeded, with the bounds that it has `excused`. It cannot fail."""
-        self.model.commit(result.name, step)
-        self.encoder = encoder
+        """Keep a visit that certified, with the bounds that it has `excused`. It cannot fail."""
+        self.model.state, self.model.memories[result.name] = step.state, step.memory
+        self.encoder, self.learned = encoder, self.learned + 1
         self.excused.update(excused)
         self.visits.append(result)
 
-    def task_numbers(self) -> dict[str, int]:
-        """Each task's number: its place in the order in which they were first learned."""
-        numbers = self._numbers
-        if len(numbers) < len(self.model.memories):
-            new = islice(self.model.memories, len(numbers), None)
+    def numbers(self, names: Sequence[str]) -> Indices:
+        """Each task's place in the order in which they were first learned, or −1 if it is new."""
+        numbers, known = self._numbers, self.model.memories
+        if missing := len(known) - len(numbers):
+            new = list(islice(reversed(known), missing))[::-1]
             numbers.update(zip(new, count(len(numbers)), strict=False))
-        return numbers
-
-    def restart(self, encoder: Encoder) -> None:
-        """Forget all that was learned, and go on under this encoder. The record stays."""
-        self.encoder, self.restarted = encoder, len(self.visits)
-        self.calibrator = Calibrator.after({})
-        for model in (self.model, *self.baselines.values()):
-            ctx = self.context(model)
-            model.state = ctx.meta.init(ctx.child(_INIT))
-            model.memories.update(dict.fromkeys(model.memories))
+        return np.fromiter(map(numbers.get, names, repeat(-1)), np.intp, len(names))
 
     def context(
-        self,
-        model: Model,
-        encoder: Encoder | None = None,
-        scale: Scale | None = None,
-        rows: int = 1,
-        executor: Executor | None = None,
-        results: dict[Any, Any] | None = None,
+        self, model: Model, encoder: Encoder | None = None, executor: Executor | None = None
     ) -> Context:
         """The context of the next visit, by default under the encoder as it stands.
 
         Call its `meta`, not the model's: with many classes, it runs one of those for each.
-        Contexts that have the same `results` share what they compute `once`.
         """
         encoder = encoder or self.encoder
-        standard, unit, floor = scale or encoder.standard()
-        if self._columns is None or self._columns[0] is not encoder.layout:
-            self._columns = encoder.layout, encoder.columns()
+        layout, scale = encoder.layout, encoder.scale
+        if self._columns is None or self._columns[0] is not layout:
+            self._columns = layout, encoder.columns()
+        width = len(self._columns[1])
+        effects, calendar = (layout.effects, layout.calendar) if layout else (0, 0)
         return Context(
             loss=self.loss,
             meta=OneVsRest(model.meta) if self.loss.family == "categorical" else model.meta,
@@ -205,22 +257,18 @@ class EngineState:
             ground=model.ground,
             columns=self._columns[1],
             intercept=encoder.anchor is not None,
-            standard=standard,
-            unit=unit,
-            floor=floor,
+            standard=scale.standard,
+            unit=scale.unit,
+            floor=encoder.target.floor(encoder.target),
             outputs=math.prod(encoder.target.shape),
-            rows=rows,
-            results=results,
-            clock=self.timeline.clock if self.timeline else None,
-            key=(self.seed, self.timeline.periods if self.timeline else len(self.visits)),
+            clock=self.clock,
+            calendar=range(width - effects - calendar, width - effects),
+            borrowed=range(width - effects, width),
+            key=(self.seed, self.learned),
             executor=executor,
+            build=build,  # type: ignore[arg-type]
         )
 
 
 def _is_offered(meta: str) -> bool:
     return any(cls.name == meta for _, cls in offers("meta"))
-
-
-_NAIVE = ("naive", "seasonal-naive")  # the further baselines of a run in time
-_SHOWN = 5  # classes that a message names
-_INIT = 2**31  # keeps the random stream of `init` apart from the first visit's

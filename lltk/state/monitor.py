@@ -2,17 +2,19 @@
 
 import math
 import traceback
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 
 from lltk.components import Bound, Step
 from lltk.components.base import require_family
 from lltk.components.context import Context
 from lltk.core.errors import LltkError, UnmetNeed, cause
 from lltk.core.records import BOUND_FAILED, Guarantee, Record, Result
+from lltk.core.results import Tally
 from lltk.core.tasks import Task
 from lltk.registry.lookup import build, offers
 from lltk.state.codec import encode
@@ -41,19 +43,27 @@ class BoundMonitor:
                 self._bounds[name] = bound
             except Exception as error:
                 self._unusable[name] = _reason(error)
-        self._observers = [
-            (name, bound)
-            for name, bound in self._bounds.items()
-            if type(bound).observe is not Bound.observe
-        ]
+        self._observers, self._accumulators = {}, {}
+        for name, bound in self._bounds.items():
+            observes = type(bound).observe is not Bound.observe
+            accumulates = type(bound).accumulate is not Bound.accumulate
+            if state.timeline or (ctx.meta.batched and accumulates and not observes):
+                self._accumulators[name] = bound
+            elif observes:
+                self._observers[name] = bound
+
+    @property
+    def watching(self) -> set[str]:
+        """The bounds that must still see every visit."""
+        return self._observers.keys() - self._state.excused.keys()
 
     def observe(
-        self, task: Task | None, step: Step, ctx: Context
+        self, task: Task | None, step: Step, ctx: Context, besides: Container[str] = ()
     ) -> tuple[dict[str, Mapping[str, Any]], dict[str, str]]:
         """Each bound's facts about a visit, and the reason of each that now stops applying."""
         observed, excused = {}, {}
-        for name, bound in self._observers:
-            if name in self._state.excused:
+        for name, bound in self._observers.items():
+            if name in self._state.excused or name in besides:
                 continue
             try:
                 if facts := bound.observe(task, step, ctx.child(_KEY)):
@@ -63,14 +73,13 @@ class BoundMonitor:
         return observed, excused
 
     def accumulate(self, step: Step, ctx: Context) -> tuple[dict[str, Any], dict[str, str]]:
-        """Each bound's total after a period, and the reason of each that now stops applying."""
-        assert self._state.timeline
+        """Each bound's total after a batch, and the reason of each that now stops applying."""
         totals: dict[str, Any] = {}
         excused = {}
-        for name, bound in self._bounds.items():
+        for name, bound in self._accumulators.items():
             try:
                 if name not in self._state.excused:
-                    total = self._state.timeline.totals.get(name)
+                    total = self._state.totals.get(name)
                     totals |= self._saveable(
                         {name: bound.accumulate(total, step, ctx.child(_KEY))}, bound
                     )
@@ -95,19 +104,17 @@ class BoundMonitor:
     def _guarantee(self, name: str) -> Guarantee:
         state = self._state
         reason = self._unusable.get(name) or state.excused.get(name)
-        totals = state.timeline.totals if state.timeline else {}
-        visits = [visit for visit in state.visits[state.restarted :] if _taught(visit)]
-        if reason or not (visits or name in totals):
+        if reason or not (name in state.totals if name in self._accumulators else state.learned):
             unready = (
                 "No period has been scored" if state.timeline else "No labels have been learned"
             )
             return Guarantee(value=None, reason=reason or f"{unready} yet.")
         try:
             ctx = state.context(state.model).child(_KEY)
-            if state.timeline:
-                found = self._bounds[name].evaluate_total(totals[name], ctx)
+            if name in self._accumulators:
+                found = self._bounds[name].evaluate_total(state.totals[name], ctx)
             else:
-                found = self._bounds[name].evaluate(Record(visits, name), ctx)
+                found = self._bounds[name].evaluate(Record(_taught(state), name), ctx)
             if not isinstance(found, Guarantee) or found.value != found.value:
                 raise LltkError(f"evaluate must return a Guarantee without NaN, not {found!r}.")
             if found.value is not None and math.isinf(found.value):
@@ -117,20 +124,21 @@ class BoundMonitor:
             return Guarantee(value=None, reason=_reason(error))
 
 
-def _taught(visit: Result) -> bool:
-    return not visit.screened or visit.screened.unlearned < visit.labels
+def _taught(state: EngineState) -> Sequence[Result]:
+    """The visits that the meta-updater has learned from."""
+    visits = state.visits.results()
+    labels, unlearned = visits.counts(Tally.LABELS), visits.counts(Tally.UNLEARNED)
+    taught = (unlearned == 0) | (unlearned < labels)
+    return visits if taught.all() else [visits[k] for k in np.flatnonzero(taught).tolist()]
 
 
 def _scoped(state: EngineState, found: Guarantee) -> str:
-    """A bound's quantity, with any labels that wild values kept from being learned."""
-    scope = " It covers the visits since learning began afresh." if state.restarted else ""
-    if screened := [visit.screened for visit in state.visits[state.restarted :] if visit.screened]:
-        unlearned = sum(each.unlearned for each in screened)
-        scope += " Some values were in doubt, so it is about the scores under the final ruling"
-        scope += f", and leaves out {unlearned:,} wild row(s)." if unlearned else "."
-    if state.timeline and state.fence and state.fence.strikes:
-        scope += f" It leaves out {state.fence.strikes:,} wild label(s)."
-    return f"{found.quantity.rstrip('.')}.{scope}" if scope and found.applies else found.quantity
+    """A bound's quantity, with any labels that lay too far out to be learned."""
+    unlearned = int(state.visits.tally.rows[:, Tally.UNLEARNED].sum())
+    if not (unlearned and found.applies):
+        return found.quantity
+    scope = f"It is about the rows that were learned, and leaves out {unlearned:,} wild row(s)."
+    return f"{found.quantity.rstrip('.')}. {scope}"
 
 
 def _reason(error: Exception) -> str:

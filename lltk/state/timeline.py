@@ -1,85 +1,69 @@
-"""What an engine keeps of its periods: totals for each task, and nothing for each period."""
+"""What an engine keeps of time: its clock, and when each task was last seen."""
 
 from __future__ import annotations
-
-from collections.abc import Iterable, Iterator
-from typing import Any
 
 import attrs
 import numpy as np
 
-from lltk.core.arrays import Array, padded
-from lltk.core.periods import Indices
-from lltk.core.records import Coverage, Result
+from lltk.core.arrays import Array, Indices, padded
+from lltk.core.batches import Batch, RawVisits
 from lltk.core.state_types import state_type
 from lltk.core.times import Clock
+from lltk.numerics.schedule import Schedule
 
-ROWS, LABELS, SCORED, RANGED, COVERED, LOSSES_AT = range(6)
-"""The columns of a tally. The summed losses of the model and of each baseline come last."""
+_GROWTH = 8  # a block of periods adds at most one part in so many to the visits
+_NEARLY = 0.9  # of a step, as months and days vary in length
 
 
 @state_type("lltk.Timeline")
 @attrs.frozen(eq=False)
 class Timeline:
-    """The `clock`, the count of `periods` learned, and a row for each task, by its number.
+    """The time that has been learned.
 
     Attributes
     ----------
-    tally
-        Each task's counts and summed losses.
+    clock, latest
+        The clock as the last block left it, which components see, and as it is now.
     last
-        The time of each task's latest label.
-    totals
-        What each bound has accumulated.
+        The time of each task's latest label, by the task's number.
+    periods
+        How many have been learned.
+    tasks
+        How many there were when the present block began.
     """
 
     clock: Clock
-    tally: Array
+    latest: Clock
     last: Array = attrs.field(factory=lambda: np.zeros(0))
     periods: int = 0
-    totals: dict[str, Any] = attrs.field(factory=dict)
+    tasks: int = 0
 
-    def last_seen(self, numbers: Indices) -> Array:
-        """The time of each of these tasks' latest label, or NaN."""
-        return np.append(self.last, np.nan)[np.minimum(numbers, len(self.last))]
+    def closing_period(self, raw: RawVisits, schedule: Schedule) -> int | None:
+        """Which of these periods ends the present block, if any does.
 
-    def results(self, names: Iterable[str], baselines: Iterable[str], level: float) -> list[Result]:
-        """A result for each task, over all periods. Its fact "last" is its latest label's time."""
-        pairs = zip(
-            task_results(names, self.tally, baselines, level), self.last.tolist(), strict=True
-        )
-        return [attrs.evolve(result, facts={"last": last}) for result, last in pairs]
+        That is one a usual step after the last block. So where tasks share their times, each
+        period is a block. Where they do not, a block has at most about a visit for each task.
+        """
+        assert raw.times is not None
+        taught = np.add.reduceat(raw.labels > 0, np.searchsorted(raw.starts, raw.periods[:-1]))
+        visits = schedule.visits - schedule.begun + np.cumsum(taught)
+        closes = visits >= min(self.tasks, schedule.begun // _GROWTH)
+        if (step := self.clock.within_tasks.typical) and self.clock.now is not None:
+            closes |= raw.times[raw.periods[:-1]] >= self.clock.now + _NEARLY * step
+        found = np.flatnonzero(closes & (taught > 0))
+        return int(found[0]) if len(found) else None
 
-    def updated(
-        self, clock: Clock, numbers: Indices, tally: Array, totals: dict[str, Any]
-    ) -> Timeline:
-        """The timeline after a period, with a row of `tally` for each of its tasks."""
-        sums, last = padded(self.tally, numbers[-1] + 1), padded(self.last, numbers[-1] + 1)
-        sums[numbers] += tally
-        last[numbers] = clock.now
-        return Timeline(clock, sums, last, self.periods + 1, totals)
-
-
-def task_results(
-    names: Iterable[str], tally: Array, baselines: Iterable[str], level: float
-) -> list[Result]:
-    """A result for each task that has rows in the tally, whose ranges had this `level`."""
-    results = []
-    for name, (*counts, sums) in zip(names, _split(tally), strict=True):
-        rows, labels, scored, ranged, covered = counts
-        loss, *others = (total / scored if scored else None for total in sums)
-        result = Result(
-            name=name,
-            rows=rows,
-            labels=labels,
-            scored=scored,
-            loss=loss,
-            baselines=dict(zip(baselines, others, strict=True)),
-            coverage=Coverage(level, covered, ranged) if ranged else None,
-        )
-        results += [result] * bool(rows)
-    return results
-
-
-def _split(tally: Array) -> Iterator[tuple[Any, ...]]:
-    return ((*map(int, row[:LOSSES_AT]), row[LOSSES_AT:]) for row in tally.tolist())
+    def updated(self, batch: Batch) -> Timeline:
+        """The timeline after a batch of periods."""
+        assert batch.times is not None
+        assert batch.local is not None
+        numbers: Indices = batch.numbers[batch.starts]
+        times, local = batch.times[batch.starts], batch.local[batch.starts]
+        last, clock = padded(self.last, numbers.max() + 1, np.nan), self.latest
+        bounds = np.flatnonzero(np.diff(times, prepend=-np.inf, append=np.inf)).tolist()
+        previous, last[numbers] = last[numbers], times
+        clock = clock.updated(times[bounds[:-1]], local[bounds[:-1]], times - previous, local)
+        periods = self.periods + len(bounds) - 1
+        if batch.closes:
+            return Timeline(clock, clock, last, periods, len(last))
+        return Timeline(self.clock, clock, last, periods, self.tasks)

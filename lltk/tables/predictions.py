@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, Mask
+from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError
 from lltk.core.losses import loss_named
 from lltk.core.names import split_key
 from lltk.core.periods import Panel, Period
 from lltk.core.records import RANGE_COLUMNS, Result
-from lltk.core.schemas import Target
+from lltk.core.schemas import Level, Target
 from lltk.core.tasks import Task, is_frame
 from lltk.tables.classes import level_name
 from lltk.tables.formats import open_source
-from lltk.tables.table import Indices, Table, row_numbers
+from lltk.tables.table import Indices, Table, row_numbers, rows_by_task
 
 log = logging.getLogger(__name__)
 
 # What became of a row. One that was taught in an earlier run is skipped, and has no prediction.
 _STATUSES = ("skipped", "predicted", "learned")
-_UNLEARNED = "unlearned"  # an extra that marks the labels left out as wild; it sets the status
 _PREFIX = "p_"  # of the title of a class's probability
 _MAX_WHOLE = 2.0**62  # what a column of whole numbers can hold
 
@@ -42,11 +42,11 @@ class Predictions:
 
     def add(
         self,
-        task: Task | Period,
+        task: Task | Period | RawVisits,
         predictions: Array,
         extras: Mapping[str, Array] | None = None,
         *,
-        learned: bool,
+        learned: bool | Mask,
     ) -> None:
         """Take the predictions for a task's rows, whose labels were then `learned` or not.
 
@@ -59,7 +59,7 @@ class Predictions:
         self._values[_indices(task)] = predictions
         self._statuses[_indices(task)] = 1 + (learned & ~np.isnan(task.y))
 
-    def of(self, task: Task | Period) -> tuple[Array, dict[str, Array]]:
+    def of(self, task: Task | Period | RawVisits) -> tuple[Array, dict[str, Array]]:
         """The predictions and extras so far for a task's rows, with NaN where there is none."""
         rows = _indices(task)
         return self._values[rows], {title: values[rows] for title, values in self._extras.items()}
@@ -73,21 +73,18 @@ class Predictions:
         `answers` has a text for each row of the file, and takes the place of the statuses.
         """
         table, owners = self._table, np.full(len(self._values), -1, dtype=np.int32)
-        for number, task in enumerate(table):
-            owners[_indices(task)] = number
+        places, numbers = rows_by_task(table)
+        owners[row_numbers(table)[places] - 1] = numbers
         rows = np.flatnonzero(owners >= 0)
         values = pl.Series(self._values[rows], nan_to_null=True)
         extras = {
-            title: pl.Series(own[rows], nan_to_null=True)
-            for title, own in self._extras.items()
-            if title != _UNLEARNED
+            title: pl.Series(own[rows], nan_to_null=True) for title, own in self._extras.items()
         }
         if loss_named(loss).family == "categorical":
             values, extras = _likeliest(values, extras)
         elif loss_named(loss).predicts_labels:
             values = _spelt(values, table.schema.target, words)
-        codes = self._statuses - (self._extras.get(_UNLEARNED, 0) == 1)
-        statuses = pl.Series(_STATUSES, dtype=pl.Enum(_STATUSES)).gather(codes[rows])
+        statuses = pl.Series(_STATUSES, dtype=pl.Enum(_STATUSES)).gather(self._statuses[rows])
         columns = {
             "row": pl.Series(rows + 1),
             "task": pl.Series(table.names, dtype=pl.Enum(table.names)).gather(owners[rows]),
@@ -107,12 +104,9 @@ class Predictions:
         return pl.DataFrame(columns)
 
 
-def extras_of(result: Result) -> dict[str, Array]:
-    """The columns that a result has beside its predictions."""
-    if result.probabilities is not None:
-        return {_PREFIX + level_name(level): own for level, own in result.probabilities.items()}
-    ends = {} if result.ranges is None else dict(zip(RANGE_COLUMNS, result.ranges.T, strict=True))
-    return ends | {key: own for key, own in result.facts.items() if key == _UNLEARNED}
+def probability_columns(probabilities: Mapping[Level, Array]) -> dict[str, Array]:
+    """The columns of many classes' probabilities, by title."""
+    return {_PREFIX + level_name(level): own for level, own in probabilities.items()}
 
 
 def read_kept(
@@ -175,7 +169,7 @@ def predict_tasks(
         try:
             result = predict(task)
             assert result.predictions is not None
-            predictions.add(task, result.predictions, extras_of(result), learned=False)
+            predictions.add(task, result.predictions, learned=False)
         except LltkError as refusal:
             refusals.append(refusal)
             if not may_refuse or len(refusals) == len(table):
@@ -189,7 +183,7 @@ def predict_tasks(
     return predictions
 
 
-def _indices(task: Task | Period) -> Indices:
+def _indices(task: Task | Period | RawVisits) -> Indices:
     assert task.rows is not None
     return task.rows - 1
 

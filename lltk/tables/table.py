@@ -141,6 +141,14 @@ def as_panel(table: Table, times: Array, local: Array) -> Panel:
     return Panel.of(whole, times, notices=table.notices, readings=table.readings, by_task=table)
 
 
+def rows_by_task(table: Table, tasks: slice = slice(None)) -> tuple[Indices, Indices]:
+    """The places of some tasks' rows, task after task, and each one's task, counted from 0."""
+    starts, sizes = table._spans[tasks, 0], np.diff(table._spans[tasks])[:, 0].astype(np.intp)
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    places = (starts - (np.cumsum(sizes) - sizes))[owners] + np.arange(len(owners))
+    return table._order[places].astype(np.intp), owners
+
+
 def row_numbers(table: Table) -> Indices:
     """The number in the file, counted from 1, of each row that was not left out."""
     return (np.arange(len(table._y)) if table._kept is None else table._kept) + 1

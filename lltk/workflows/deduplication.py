@@ -1,114 +1,115 @@
 """Remember which rows of a table have been taught, so that a grown export teaches only new ones.
 
-A row is known by a 64-bit hash of its features and label. Equal rows are real data, so each task
-keeps every occurrence, and only that many are skipped.
+A row is known by a 64-bit hash of its task, features and label. Equal rows are real data, so every
+occurrence is kept, and only that many are skipped.
 """
 
 from collections.abc import Iterable, Mapping
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, Mask
+from lltk.core.batches import RawVisits
 from lltk.core.hashing import Hashes, earlier_copies, hashed, row_hashes, scrambled
 from lltk.core.records import RANGE_COLUMNS
 from lltk.core.state_types import state_type
-from lltk.core.tasks import Task
 
 
-@state_type("lltk.SeenRows")
+@state_type("lltk.TaughtRows")
 @attrs.define(eq=False)
-class SeenRows:
-    """The sorted hashes of each task's taught rows.
+class TaughtRows:
+    """The sorted `hashes` of the rows that were taught.
 
     While a file of new rows only is being taught, `appending` is its checksum and `appended` holds
-    its finished tasks, so that an interrupted run teaches none of them twice. `unwritten` holds
-    the keys and predictions of the rows that such a run taught, until a run writes them.
-    `unwritten_extras` has those rows' further columns, such as ranges at the level `interval`.
+    its finished tasks, so that an interrupted run teaches none of them twice. `held` has the keys
+    of the rows that an interrupted run taught, and `unwritten` their predictions by column, until
+    a run writes them. Their ranges have the level `interval`.
     """
 
-    hashes: dict[str, Hashes] = attrs.field(factory=dict)
+    hashes: Hashes = attrs.field(factory=lambda: np.zeros(0, np.uint64))
     appending: str | None = None
     appended: dict[str, None] = attrs.field(factory=dict)
-    unwritten: dict[str, tuple[Hashes, Array]] = attrs.field(factory=dict)
-    unwritten_extras: dict[str, dict[str, Array]] = attrs.field(factory=dict)
+    held: Hashes = attrs.field(factory=lambda: np.zeros(0, np.uint64))
+    unwritten: dict[str, Array] = attrs.field(factory=dict)
     interval: float | None = None
 
-    def begin(self, appended: Iterable[Task] | None) -> None:
+    def begin(self, appended: Iterable[RawVisits] | None) -> None:
         """Begin the tasks of an `appended` table, which holds new rows only, or a whole export."""
-        appending = None if appended is None else checksum(appended)
+        appending = None
+        if appended is not None:  # the checksum depends on neither the rows' order nor the format
+            appending = f"{sum(int(hashes_of(raw).sum()) for raw in appended) % 2**64:016x}"
         if appending != self.appending:
             self.appending, self.appended = appending, {}
 
-    def fresh(self, task: Task) -> Task | None:
-        """The task without its rows that were taught before, or None if that leaves none."""
-        taught = task.name in self.appended if self.appending else self._repeats(task)
-        kept = np.isnan(task.y) | np.logical_not(taught)
-        return task if kept.all() else task.take(kept) if kept.any() else None
-
-    def add(self, task: Task) -> None:
-        """Note that a task's labelled rows have been taught."""
-        hashes = row_hashes(task)[~np.isnan(task.y)]
-        known = self.hashes.get(task.name, hashes[:0])
-        self.hashes[task.name] = np.sort(np.concatenate([known, hashes]))
+    def taught(self, raw: RawVisits) -> Mask:
+        """Which of these rows were taught before."""
         if self.appending:
-            self.appended[task.name] = None
+            return (
+                np.array([name in self.appended for name in raw.names])[raw.owners] & raw.labelled
+            )
+        return self._repeats(raw)
 
-    def taught_again(self, tasks: Iterable[Task]) -> int:
+    def add(self, visits: list[Hashes], names: Iterable[str]) -> None:
+        """Note that labelled rows with these hashes have been taught, which finishes some tasks."""
+        self.hashes = np.concatenate([self.hashes, *visits])
+        self.hashes.sort()
+        if self.appending:
+            self.appended.update(dict.fromkeys(names))
+
+    def taught_again(self, visits: Iterable[RawVisits]) -> int:
         """How many known rows an appended file would teach again, or 0 if they may be chance.
 
         Real data repeats rows too. So they count only if every row of the file is known, or if
         several are and no two rows taught so far were equal.
         """
         rows = repeats = 0
-        for task in tasks:
-            if task.name not in self.appended:
-                rows += int(np.count_nonzero(~np.isnan(task.y)))
-                repeats += int(np.count_nonzero(self._repeats(task)))
-        distinct = all((known[1:] != known[:-1]).all() for known in self.hashes.values())
-        return repeats if repeats == rows or (distinct and repeats > 1) else 0
+        for raw in visits:
+            waiting = raw.labelled & ~self.taught(raw)
+            rows, repeats = rows + waiting.sum(), repeats + (waiting & self._repeats(raw)).sum()
+        distinct = (self.hashes[1:] != self.hashes[:-1]).all()
+        return int(repeats) if repeats == rows or (distinct and repeats > 1) else 0
 
-    def hold(self, task: Task, predictions: Array, extras: Mapping[str, Array]) -> None:
-        """Keep the predictions for a whole task's taught rows. NaN marks a row that has none."""
-        if (taught := ~np.isnan(predictions + task.y)).any():
-            self.unwritten[task.name] = _row_keys(task)[taught], predictions[taught]
-            self.unwritten_extras[task.name] = {k: values[taught] for k, values in extras.items()}
+    def hold(self, parts: list[tuple[Hashes, Mapping[str, Array]]], interval: float | None) -> None:
+        """Keep the columns of predictions of some rows, by their keys, beside any that are held."""
+        self.ask(interval)
+        parts = [(self.held, self.unwritten), *parts]
+        self.held, first = np.unique(np.concatenate([keys for keys, _ in parts]), return_index=True)
+        self.unwritten = {
+            title: np.concatenate([own.get(title, keys * np.nan) for keys, own in parts])[first]
+            for title in dict.fromkeys(title for _, own in parts for title in own)
+        }
 
     def ask(self, interval: float | None) -> None:
         """Drop the ranges that are held, unless they are at this level."""
-        if interval != self.interval:
-            for extras in self.unwritten_extras.values():
-                for end in RANGE_COLUMNS:
-                    extras.pop(end, None)
+        for end in RANGE_COLUMNS if interval != self.interval else ():
+            self.unwritten.pop(end, None)
         self.interval = interval
 
-    def release(self, task: Task) -> tuple[Task, Array, dict[str, Array]] | None:
-        """The rows of a whole task whose predictions are held, those, and their extras."""
-        if task.name not in self.unwritten:
-            return None
-        keys, predictions = self.unwritten.pop(task.name)
-        _, rows, held = np.intersect1d(_row_keys(task), keys, return_indices=True)
-        extras = {k: values[held] for k, values in self.unwritten_extras.pop(task.name, {}).items()}
-        return (task.take(rows), predictions[held], extras) if len(rows) else None
+    def release(self, raw: RawVisits) -> tuple[Mask, dict[str, Array]]:
+        """Which of these rows have predictions that are held, and those."""
+        keys = keys_of(raw)
+        found = np.isin(keys, self.held)
+        places = np.searchsorted(self.held, keys[found])
+        return found, {title: values[places] for title, values in self.unwritten.items()}
 
-    def _repeats(self, task: Task) -> NDArray[np.bool_]:
-        if task.name not in self.hashes:
-            return np.zeros(len(task.y), dtype=np.bool_)
-        known, hashes = self.hashes[task.name], row_hashes(task)
-        taught_copies = np.searchsorted(known, hashes, "right") - np.searchsorted(known, hashes)
-        return earlier_copies(hashes) < taught_copies
-
-
-def checksum(tasks: Iterable[Task]) -> str:
-    """A checksum of a table's rows, which depends on neither their order nor the file's format."""
-    total = 0
-    for task in tasks:
-        total += int(scrambled(row_hashes(task) ^ np.uint64(hashed(task.name))).sum())
-    return f"{total % 2**64:016x}"
+    def _repeats(self, raw: RawVisits) -> Mask:
+        if not len(self.hashes):
+            return np.zeros(len(raw.y), dtype=np.bool_)
+        hashes = hashes_of(raw)
+        copies = np.searchsorted(self.hashes, hashes, "right") - np.searchsorted(
+            self.hashes, hashes
+        )
+        return earlier_copies(hashes) < copies
 
 
-def _row_keys(task: Task) -> Hashes:
+def hashes_of(raw: RawVisits) -> Hashes:
+    """A hash of each row, with its task."""
+    tasks = np.array(list(map(hashed, raw.names)), np.uint64)
+    return scrambled(row_hashes(raw) ^ tasks[raw.owners])
+
+
+def keys_of(raw: RawVisits) -> Hashes:
     """The rows' hashes, made to differ between equal rows."""
-    hashes = row_hashes(task)
+    hashes = hashes_of(raw)
     return hashes + earlier_copies(hashes)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lltk.core.errors import LltkError
 from lltk.core.hashing import scrambled
-from lltk.core.periods import Panel, Period
-from lltk.core.records import Report, Result
+from lltk.core.periods import Panel
+from lltk.core.results import Tally
 from lltk.core.times import written
 from lltk.engine import Engine
+from lltk.engine.runs import Run
 from lltk.reports.text import counted
 
 if TYPE_CHECKING:
@@ -25,66 +25,58 @@ log = logging.getLogger(__name__)
 _UNWRITTEN = "unwritten periods"  # the predictions of a run that was stopped
 
 
-class _Stopped(Exception):
-    """Leaves `Engine.run` between two periods."""
-
-
 def learn_new_periods(
-    engine: Engine,
+    run: Run,
     panel: Panel,
     collected: Predictions | None,
-    interval: float | None,
     stop: Callable[[], bool],
-    progress: Callable[[Any], Iterable[Period]],
-) -> tuple[Report | None, int]:
-    """Return the report, or None if `stop` ended the run, and the number of rows skipped."""
-    from lltk.tables.predictions import extras_of
+    progress: Callable[[Any], Iterable[Any]],
+) -> tuple[bool, int]:
+    """Whether the panel was finished, and the number of rows skipped."""
+    from lltk.engine.tables import collect
 
-    clock = engine.inspect()[2].clock if engine.tasks else None
+    engine, panel = run.engine, run.engine._with_names(panel)
+    clock = engine._state.timeline.latest if engine._state and engine._state.timeline else None
     first = int(np.searchsorted(panel.times, clock.now or 0.0, "right")) if clock else 0
     old, new = panel[:first], panel[first:]
     if clock and old:
         _warn_of_late_rows(engine, old, written(clock.now or 0.0, clock.dates))
     held: dict[str, Any] = engine.attachment(_UNWRITTEN, dict)
-    if collected and held and held["key"] == _key(panel, interval):
+    if collected and held and held["key"] == _key(panel, run.interval):
         done = panel[held["first"] : first].stacked()[0]
         collected.add(done, held["predictions"], held["extras"], learned=True)
-    periods, learned = iter(progress(new)), first
-
-    def collect(result: Result) -> None:
-        nonlocal learned
-        period, learned = next(periods), learned + 1
-        if collected and result.predictions is not None:
-            collected.add(period, result.predictions, extras_of(result), learned=True)
-        if result.labels and stop():
-            raise _Stopped
-
-    with suppress(_Stopped):
-        report = engine.run(new, each=collect, interval=interval)
-        next(periods, None)  # lets the progress end
-        if not engine.tasks:
-            raise LltkError(
-                f"No row has a value in {panel.schema.target.name!r}: nothing to learn."
-            )
+    ticks, learned = iter(progress(new.times)), first
+    for outcome in run.learn(run.visits(new), backtest=True):
+        if collected:
+            collect(collected, outcome)
+        learned += len(list(islice(ticks, len(outcome.raw.periods) - 1)))
+        if outcome.learned.any() and stop():
+            break
+    else:
+        next(ticks, None)  # lets the progress end
         held.clear()
-        return report, old.rows
+        return True, old.rows
     if collected:
-        key = _key(panel, interval)
+        key = _key(panel, run.interval)
         start = held["first"] if held.get("key") == key else first
         predictions, extras = collected.of(panel[start:learned].stacked()[0])
         held.update(key=key, first=start, predictions=predictions, extras=extras)
-    return None, old.rows
+    return False, old.rows
 
 
 def _warn_of_late_rows(engine: Engine, old: Panel, now: str) -> None:
     """Count the labels that cannot have been learned: too many for their task, or too recent."""
     rows, times = old.stacked()
-    known = {task.name: (task.labels, task.facts["last"]) for task in engine.report().tasks}
-    labels, last = np.array([known.get(name, (0, -np.inf)) for name in old.names]).T
+    state = engine._begun()
+    assert state.timeline
+    tasks = state.visits.results()
+    counts = dict(zip(tasks.names, tasks.counts(Tally.LABELS).tolist(), strict=True))
+    labels = np.array([counts.get(name, 0) for name in old.names])
+    last = np.append(state.timeline.last, -np.inf)[state.numbers(old.names)]
     labelled = ~np.isnan(rows.y)
-    counts = np.bincount(rows.owners, labelled, len(labels))
+    given = np.bincount(rows.owners, labelled, len(labels))
     recent = np.bincount(rows.owners, labelled & (times > last[rows.owners]), len(labels))
-    if late := int(np.maximum(counts - labels, recent).sum()):
+    if late := int(np.maximum(given - labels, recent).sum()):
         log.warning(
             "Warning: at least %s came too late, and cannot be learned: the state has learned up "
             "to %s, and time only goes forward. To use them, learn the table into a new state.",

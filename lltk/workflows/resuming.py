@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import logging
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attrs
+import numpy as np
 
 from lltk.core.atomic import require_writable
+from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError
 from lltk.core.periods import Panel
-from lltk.core.records import Report, Result
-from lltk.core.tasks import Task, renamed
+from lltk.core.results import Report
 from lltk.engine import Engine
+from lltk.engine.runs import Run
 from lltk.reports.text import counted
 from lltk.state.files import locked
-from lltk.workflows.deduplication import SeenRows
+from lltk.workflows.deduplication import TaughtRows, hashes_of, keys_of
 from lltk.workflows.periods import learn_new_periods
 
 if TYPE_CHECKING:
     import polars as pl
 
     from lltk.tables import Table
+    from lltk.tables.predictions import Predictions
 
 log = logging.getLogger(__name__)
 
@@ -81,9 +85,9 @@ def learn_new_rows(
     resumable
         If False, no hashes are kept and each task is forgotten once learned, which saves memory.
     stop
-        Asked before each task. After True, the same call again goes on from there.
+        Asked before each batch of tasks. After True, the same call again goes on from there.
     progress
-        Wraps the table, as `tqdm` does.
+        Wraps a sequence with an item for each task or period, as `tqdm` does.
 
     Examples
     --------
@@ -96,56 +100,23 @@ def learn_new_rows(
     0
     3
     """
-    from lltk.tables.predictions import Predictions, extras_of
-
-    def named(tasks: Iterable[Task]) -> Iterator[Task]:  # hashes are kept under the engine's names
-        return (renamed(task, engine.name_of(task)) for task in tasks)
+    from lltk.tables.predictions import Predictions
 
     if not engine.choices["meta"].learns:
         raise LltkError(f"{engine.choices['meta']} certifies tasks: use `lltk certify`.")
     collected = Predictions(table, ranges=interval is not None) if predictions else None
+    run, resumed = Run(engine, interval), bool(engine.tasks)
     if isinstance(table, Panel):
-        timed, skipped = learn_new_periods(engine, table, collected, interval, stop, progress)
-        frame = collected.frame(timed.loss_name) if collected and timed else None
-        return TableUpdate(timed or engine.report([]), skipped, timed is not None, frame)
-    seen = engine.attachment("seen rows", SeenRows) if resumable else SeenRows()
-    seen.begin(named(table) if append else None)
-    if append and (again := seen.taught_again(named(table))):
-        log.warning(
-            "Warning: an earlier run already taught %s of this table, and --append teaches every "
-            "row again, which flatters the loss. Leave --append out to skip known rows.",
-            counted(again, "row"),
-        )
-    learn = engine.learn if interval is None else partial(engine.learn, interval=interval)
-    visits, skipped, resumed = list[Result](), 0, bool(engine.tasks)
-    if collected and seen.unwritten:
-        seen.ask(interval)
-    for whole in named(progress(table)):
-        if stop():
-            if collected:
-                seen.ask(interval)
-                for task in named(table):
-                    seen.hold(task, *collected.of(task))
-            return TableUpdate(engine.report(visits), skipped, complete=False, predictions=None)
-        if collected and (held := seen.release(whole)):
-            collected.add(*held, learned=True)
-        fresh = seen.fresh(whole)
-        skipped += len(whole.y) - (len(fresh.y) if fresh else 0)
-        if fresh is None:
-            continue
-        result = learn(fresh)
-        if resumable:
-            seen.add(fresh)
-        else:
-            engine.forget(fresh)
-        if collected and result.predictions is not None:
-            collected.add(fresh, result.predictions, extras_of(result), learned=True)
-        visits.append(attrs.evolve(result, predictions=None, probabilities=None, ranges=None))
+        complete, skipped = learn_new_periods(run, table, collected, stop, progress)
+    else:
+        taught = engine.attachment("seen rows", TaughtRows) if resumable else None
+        complete, skipped = _learn_tasks(run, table, taught, append, collected, stop, progress)
+    report = run.report()
+    if not complete:
+        return TableUpdate(report, skipped, complete=False, predictions=None)
     if not engine.tasks:
         raise LltkError(f"No row has a value in {table.schema.target.name!r}: nothing to learn.")
-    seen.begin(None)
-    report = engine.report(visits)
-    if resumed and report.labels and not (append or skipped):
+    if resumed and report.labels and not (append or skipped or isinstance(table, Panel)):
         log.warning(
             "Note: no row matched one that an earlier run taught, so all were learned as new. "
             "If the table holds new rows only, say so with --append."
@@ -157,6 +128,73 @@ def learn_new_rows(
             "state has none on record. Teach it new labelled rows."
         )
     return TableUpdate(report, skipped, complete=True, predictions=frame)
+
+
+def _learn_tasks(
+    run: Run,
+    table: Table,
+    taught: TaughtRows | None,
+    append: bool,
+    collected: Predictions | None,
+    stop: Callable[[], bool],
+    progress: Callable[[Any], Iterable[Any]],
+) -> tuple[bool, int]:
+    """Whether the table was finished, and the number of rows skipped."""
+    from lltk.engine.tables import collect
+
+    seen, table = taught or TaughtRows(), run.engine._with_names(table)
+    seen.begin(run.visits(table) if append and taught else None)
+    if seen.appending and (again := seen.taught_again(run.visits(table))):
+        log.warning(
+            "Warning: an earlier run already taught %s of this table, and --append teaches every "
+            "row again, which flatters the loss. Leave --append out to skip known rows.",
+            counted(again, "row"),
+        )
+    seen.ask(run.interval)
+    skipped, hashes, names, ticks = 0, list[Any](), list[str](), iter(progress(table.names))
+
+    def fresh() -> Iterator[RawVisits]:
+        nonlocal skipped
+        for raw in run.visits(table):
+            if collected and len(seen.held):
+                rows, columns = seen.release(raw)
+                collected.add(raw.where(rows), columns.pop("prediction"), columns, learned=True)
+            known = seen.taught(raw)
+            skipped += int(known.sum())
+            if not known.all():
+                yield raw.where(~known) if known.any() else raw
+
+    try:
+        stopped = stop()
+        for outcome in () if stopped else run.learn(fresh()):
+            raw = outcome.raw
+            if taught:
+                hashes.append(hashes_of(raw)[raw.labelled])
+                names += raw.names
+            for name in () if taught else raw.names:
+                run.engine.forget(name)
+            if collected:
+                collect(collected, outcome)
+            deque(islice(ticks, len(raw.names)), maxlen=0)
+            if stopped := raw.names[-1] != table.names[-1] and stop():
+                break
+    finally:
+        seen.add(hashes, names)
+    if not stopped:
+        deque(ticks, maxlen=0)
+        seen.begin(None)
+    if collected and stopped:
+        seen.hold([_taught_columns(raw, collected) for raw in run.visits(table)], run.interval)
+    elif collected:
+        seen.held, seen.unwritten = seen.held[:0].copy(), {}
+    return not stopped, skipped
+
+
+def _taught_columns(raw: RawVisits, collected: Predictions) -> tuple[Any, dict[str, Any]]:
+    predictions, extras = collected.of(raw)
+    rows = ~np.isnan(predictions + raw.y)
+    columns = {"prediction": predictions, **extras}
+    return keys_of(raw)[rows], {title: values[rows] for title, values in columns.items()}
 
 
 def _lacks_ranges(predictions: pl.DataFrame) -> bool:

@@ -1,94 +1,194 @@
 """The two ends between which every lifelong learner lies: share nothing, or share everything."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 from lltk import (
     Array,
     Batch,
+    BatchMetaUpdater,
     Context,
     Forecast,
     Identity,
-    MetaUpdater,
     Predictor,
     Representation,
+    Standardised,
     Step,
-    Task,
+    state_type,
 )
-from lltk_basics.stacked import StackedPosteriors
+from lltk.numerics import Likelihood, Starts, Summary, distinct, filter_visits, read_only, summarise
 
-_IDENTITY = Identity()
+_MOST_COLUMNS = 48  # with more, the learner runs visit by visit, in a form that suits wide rows
 
 
-def _run(start: Representation | Predictor, task: Task, ctx: Context) -> tuple[Predictor, Forecast]:
-    """The learner's pass. A candidate and a baseline share it, unless it may be random."""
-    if not ctx.learner.conjugate:
-        return ctx.run_forecast(start, task.X, task.y)
-    key = "pass", type(ctx.learner), ctx.loss.name, ctx.unit
-    predictor, forecast = ctx.once(key, ctx.run_forecast, start, task.X, task.y)
-    return predictor, Forecast(forecast.scores.copy(), forecast.variances)
+def _is_filtered(ctx: Context) -> bool:
+    """Whether the shared filter can stand in for the learner, over a whole batch."""
+    return ctx.learner.conjugate and len(ctx.columns) <= _MOST_COLUMNS
+
+
+@state_type("lltk_basics.FirstVisit")
+@attrs.frozen(eq=False)
+class FirstVisit:
+    """A task that has come once: the `standard` that it began from, and the `summary` of its rows.
+
+    That is half the size of a posterior, and other models share the summary. A task that comes back
+    keeps its posterior instead, as one vector of the mean and the root, which is quicker to go on from.
+    """
+
+    standard: Representation
+    summary: Summary
 
 
 @attrs.frozen
-class Alone(MetaUpdater):
+class Alone(BatchMetaUpdater):
     """Learn each task from nothing."""
 
     families = ("real", "binary", "count")
 
-    @property
-    def reads_ahead(self) -> bool:
-        return False
-
-    def predict(self, state: None, memory: Predictor | None, X: Array, ctx: Context) -> Array:
-        return ctx.predict(memory or ctx.standard, X)
-
-    def forecast(self, state: None, memory: Predictor | None, X: Array, ctx: Context) -> Forecast:
-        return ctx.forecast(memory or ctx.standard, X)
-
-    def learn(self, state: None, memory: Predictor | None, task: Task, ctx: Context) -> Step:
-        predictor, forecast = _run(memory or ctx.standard, task, ctx)
-        return Step(None, predictor, forecast.scores, variances=forecast.variances)
+    def init(self, ctx: Context) -> Likelihood:
+        return Likelihood.of(ctx.loss, moderated=True)
 
     def predict_batch(
-        self, state: Any, memories: Sequence[Any], batch: Batch, ctx: Context
+        self, state: Likelihood, memories: Sequence[Any], batch: Batch, ctx: Context
     ) -> Forecast:
-        if type(self) is not Alone or not StackedPosteriors.suit(ctx):
-            return super().predict_batch(state, memories, batch, ctx)
-        return Forecast((state or StackedPosteriors.empty(len(ctx.columns))).predict(batch, ctx))
+        if _is_filtered(ctx):
+            passed = filter_visits(_starts(memories, ctx), batch, state)
+            return Forecast(passed.scores, _variances(passed.variances, ctx))
+        X, parts = _own_columns(batch, ctx), zip(memories, batch.slices(), strict=True)
+        scores = [ctx.predict(memory or ctx.standard, X[rows]) for memory, rows in parts]
+        return Forecast(np.concatenate(scores) + batch.offsets)
 
     def learn_batch(
-        self, state: Any, memories: Sequence[Any], batch: Batch, forecast: Forecast, ctx: Context
+        self,
+        state: Likelihood,
+        memories: Sequence[Any],
+        batch: Batch,
+        forecast: Forecast | None,
+        ctx: Context,
     ) -> Step:
-        if type(self) is not Alone or not StackedPosteriors.suit(ctx):
-            return super().learn_batch(state, memories, batch, forecast, ctx)
-        return Step((state or StackedPosteriors.empty(len(ctx.columns))).updated(batch, ctx), None)
+        if not _is_filtered(ctx):
+            X = _own_columns(batch, ctx)
+            passes = [
+                own.run(memory or ctx.standard, X[rows], *_labels(batch, rows))
+                for memory, (rows, own) in zip(memories, ctx.visits(batch), strict=True)
+            ]
+            return Step(state, [own for own, _ in passes], np.concatenate([s for _, s in passes]))
+        brief = np.array([memory is None for memory in memories])
+        brief &= ctx.loss.family == "real" and forecast is None
+        kept, (scores, variances) = list(memories), np.empty((2, len(batch.y)))
+        for visits, rows, part in batch.split(brief):
+            starts = _starts([memories[k] for k in visits], ctx)
+            if brief[visits[0]]:
+                passed = filter_visits(starts, part, state)
+                own = [FirstVisit(ctx.standard, s) for s in summarise([None] * len(visits), part)]
+            else:
+                own_starts = starts.apart()
+                passed = filter_visits(own_starts, part, state, keep=True)
+                roots = own_starts.roots.reshape(len(visits), -1)
+                own = list(map(np.ndarray.copy, np.hstack([own_starts.means, roots])))
+            state, scores[rows], variances[rows] = (
+                passed.likelihood,
+                passed.scores,
+                passed.variances,
+            )
+            for k, memory in zip(visits, own, strict=True):
+                kept[k] = memory
+        return Step(state, kept, scores, variances=_variances(variances, ctx))
+
+
+def _starts(memories: Sequence[Any], ctx: Context) -> Starts:
+    """Each task's posterior or, for a summary or a new task, N(0, I) on the standard features."""
+    d = len(ctx.columns)
+    first = [own if type(own) is FirstVisit else None for own in memories]
+    sources, chosen = distinct(
+        [
+            ctx.standard if own is None else visit.standard if visit else own
+            for own, visit in zip(memories, first, strict=True)
+        ]
+    )
+    both = np.array([own if type(own) is np.ndarray else _prior(own, ctx) for own in sources])
+    summaries = [visit and visit.summary for visit in first] if any(first) else None
+    means, roots = both[:, :d].copy(), both[:, d:].reshape(-1, d, d).copy()
+    return Starts(means, roots, np.ones(len(sources)), chosen, summaries)
+
+
+def _prior(standard: Representation, ctx: Context) -> Array:
+    mean, root = np.zeros(len(ctx.columns)), np.eye(len(ctx.columns))
+    if isinstance(standard, Standardised):
+        mean[0] = standard.offset or 0.0
+        root[0] -= standard.centre
+        root *= standard.factor
+    root[:, ctx.borrowed] = 0.0
+    return np.append(mean, root)
+
+
+def _variances(variances: Array, ctx: Context) -> Array:
+    return (ctx.unit or 1.0) ** 2 * (1 + variances)
+
+
+def _own_columns(batch: Batch, ctx: Context) -> Array:
+    """The rows without what other tasks have taught."""
+    if not ctx.borrowed:
+        return batch.X
+    return read_only(np.where(np.arange(len(ctx.columns)) < ctx.borrowed.start, batch.X, 0.0))
+
+
+def _labels(batch: Batch, rows: slice) -> tuple[Array, Array | None, Array | None]:
+    """Some rows' labels, weights and offsets, as `Context.run` takes them."""
+    weight, offset = (None if own is None else own[rows] for own in (batch.weight, batch.offset))
+    return batch.y[rows], weight, offset
+
+
+@state_type("lltk_basics.Pool")
+@attrs.frozen(eq=False)
+class Pool:
+    """The `latest` predictor, and the one that is `served`: in time, that of the last block."""
+
+    latest: Representation | Predictor = Identity()
+    served: Representation | Predictor = Identity()
 
 
 @attrs.frozen
-class Pooled(MetaUpdater):
+class Pooled(BatchMetaUpdater):
     """Learn one predictor for all tasks, as if they were one."""
 
     families = ("real", "binary", "count")
 
-    @property
-    def reads_ahead(self) -> bool:
-        return False
-
-    def predict(self, state: Predictor | None, memory: None, X: Array, ctx: Context) -> Array:
-        return ctx.predict(state or _IDENTITY, X)
-
-    def learn(self, state: Predictor | None, memory: None, task: Task, ctx: Context) -> Step:
-        predictor, forecast = _run(state or _IDENTITY, task, ctx)
-        return Step(predictor, None, forecast.scores)
+    def init(self, ctx: Context) -> Pool:
+        return Pool()
 
     def predict_batch(
-        self, state: Any, memories: Sequence[Any], batch: Batch, ctx: Context
+        self, state: Pool, memories: Sequence[Any], batch: Batch, ctx: Context
     ) -> Forecast:
-        return self.forecast(state, None, batch.X, ctx)
+        return Forecast(ctx.predict(state.served, batch.X) + batch.offsets)
 
     def learn_batch(
-        self, state: Any, memories: Sequence[Any], batch: Batch, forecast: Forecast, ctx: Context
+        self,
+        state: Pool,
+        memories: Sequence[Any],
+        batch: Batch,
+        forecast: Forecast | None,
+        ctx: Context,
     ) -> Step:
-        return Step(self.learn(state, None, Task("all", batch.X, batch.y), ctx).state, None)
+        predictor, scores = state.latest, np.empty(len(batch.y))
+        for rows, own in _passes(batch, ctx):
+            predictor, scores[rows] = own.run(
+                predictor, batch.online.X[rows], *_labels(batch, rows)
+            )
+        served = predictor if batch.closes or forecast is None else state.served
+        return Step(Pool(predictor, served), None, scores)
+
+
+def _passes(batch: Batch, ctx: Context) -> Iterator[tuple[slice, Context]]:
+    """The filter takes a batch at once. Any other learner takes a visit, or a period."""
+    if _is_filtered(ctx):
+        yield slice(None), ctx
+    elif batch.times is None:
+        yield from ctx.visits(batch)
+    else:
+        yield from ctx.visits(batch.by_period)

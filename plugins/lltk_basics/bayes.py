@@ -7,17 +7,8 @@ import attrs
 import numpy as np
 from attrs.validators import gt
 
-from lltk import (
-    Array,
-    Context,
-    CountGaussian,
-    Forecast,
-    Gaussian,
-    OnlineLearner,
-    UnmetNeed,
-    WideGaussian,
-    state_type,
-)
+from lltk import Array, Batch, Context, Gaussian, OnlineLearner, UnmetNeed
+from lltk.numerics import Likelihood, Starts, WideGaussian, filter_visits
 from lltk_basics import log_determinant
 
 # With more weights than the first, a task with few rows keeps no square matrix. With more than the
@@ -26,20 +17,6 @@ _NARROW, _WIDE = 32, 96
 _LONGEST_SQUARE = 1e8  # of an unscaled row, beyond which only a root of the covariance is precise
 
 Belief = Gaussian | WideGaussian
-
-
-@state_type("lltk_basics.Posterior")
-@attrs.define(eq=False)
-class Posterior(Gaussian):
-    """The state of a task that `bayes` began from its own prior."""
-
-    exact = False
-
-
-@state_type("lltk_basics.CountPosterior")
-@attrs.define(eq=False)
-class CountPosterior(CountGaussian):
-    """The same, for counts."""
 
 
 @attrs.frozen
@@ -56,13 +33,13 @@ class Bayes(OnlineLearner):
     """
 
     families = ("real", "binary", "count")
-    takes_offset = True
+    takes_offset = takes_weights = True
     proper = True
     penalty: float = attrs.field(default=1.0, validator=gt(0))
 
     @property
     def conjugate(self) -> bool:
-        return self.penalty == 1
+        return type(self) is Bayes and self.penalty == 1  # a subclass may do anything
 
     def hypothesis(self, state: Belief, ctx: Context) -> Array:
         return state.mean
@@ -73,10 +50,8 @@ class Bayes(OnlineLearner):
             raise UnmetNeed(f"bayes needs a linear ground class with no radius, not {ctx.ground}.")
 
     def init(self, d: int, ctx: Context) -> Belief:
-        belief = CountPosterior if ctx.loss.family == "count" else Posterior
-        if d > _NARROW:
-            return WideGaussian.isotropic(d, self.penalty, belief.isotropic(0))
-        return belief.isotropic(d, self.penalty)
+        form = WideGaussian if d > _NARROW else Gaussian
+        return form.isotropic(d, self.penalty, Likelihood.of(ctx.loss, moderated=True))
 
     def follow(self, state: Gaussian | None, posterior: Gaussian, ctx: Context) -> Gaussian:
         if self.penalty == 1:
@@ -91,31 +66,18 @@ class Bayes(OnlineLearner):
     def predict(self, state: Belief, Z: Array, offset: Array, ctx: Context) -> Array:
         return state.predict(Z, offset, not ctx.loss.residuals)
 
-    def forecast(self, state: Belief, Z: Array, offset: Array, ctx: Context) -> Forecast:
-        return Forecast(self.predict(state, Z, offset, ctx), 1 + state.variances(Z))
-
     def update(self, state: Belief, z: Array, y: float, offset: float, ctx: Context) -> Belief:
-        row = z[None], np.array([y]), np.array([offset])
-        return Bayes.run_forecast(self, deepcopy(state), *row, ctx)[0]
+        return Bayes.run(self, deepcopy(state), z[None], np.array([y]), np.array([offset]), ctx)[0]
 
     def run(
         self, state: Belief, Z: Array, y: Array, offset: Array, ctx: Context
     ) -> tuple[Belief, Array]:
-        state, forecast = Bayes.run_forecast(self, state, Z, y, offset, ctx)
-        return state, forecast.scores
-
-    def run_forecast(
-        self, state: Belief, Z: Array, y: Array, offset: Array, ctx: Context
-    ) -> tuple[Belief, Forecast]:
-        own = isinstance(getattr(state, "likelihood", state), Posterior | CountPosterior)
-        if own and isinstance(state, WideGaussian) and _needs_root(state, Z, ctx):
+        if isinstance(state, WideGaussian) and _needs_root(state, Z, ctx):
             state = state.dense()
-        passed = state.run(Z, y, offset, not ctx.loss.residuals)
-        if own:
-            state.last_pass = None  # a task's memory must not grow with its rows
-        if own and isinstance(state, WideGaussian) and _is_coarse(state, ctx):
+        scores = state.run(Z, y, offset, not ctx.loss.residuals, ctx.weight).scores
+        if isinstance(state, WideGaussian) and _is_coarse(state, ctx):
             state.explained = state.explained.astype(np.float32)
-        return state, Forecast(passed.scores, 1 + passed.variances)
+        return state, scores
 
     def regret(self, Z: Array, y: Array, ctx: Context) -> float:
         """For classes, all that is known of the best member is that its loss is 0 or more."""
@@ -131,10 +93,16 @@ class Bayes(OnlineLearner):
     def replay(self, X: Array, y: Array, matrix: Array, ctx: Context) -> Array:
         if ctx.loss.family == "count":
             return super().replay(X, y, matrix, ctx)
-        Z = (matrix.T @ X).transpose(2, 0, 1)
-        scores = Posterior.isotropic(matrix.shape[1], self.penalty).replay(
-            Z, y.T, not ctx.loss.residuals
+        (rows, tasks), d = y.shape, matrix.shape[1]
+        Z = (matrix.T @ X).transpose(2, 0, 1).reshape(-1, d)
+        whole = Batch.of_visit("", Z, y.T.ravel())
+        batch = attrs.evolve(whole, names=[""] * tasks, starts=rows * np.arange(tasks))
+        prior = np.zeros((1, d)), np.eye(d)[None] * self.penalty**-0.5, np.ones(1)
+        starts, likelihood = (
+            Starts(*prior, np.zeros(tasks, np.intp)),
+            Likelihood.of(ctx.loss, moderated=True),
         )
+        scores = filter_visits(starts, batch, likelihood).scores.reshape(tasks, rows)
         losses: Array = np.nanmean(ctx.loss(scores, y.T), axis=1)
         return losses
 

@@ -7,33 +7,13 @@ import attrs
 import numpy as np
 from attrs.validators import gt, optional
 
-from lltk import Array, Context, Hedge, Loss, OnlineLearner, UnmetNeed, state_type
+from lltk import Array, Context, Hedge, Loss, OnlineLearner, UnmetNeed
 from lltk_basics.regrets import ewa_rate_convex, ewa_regret_convex, ewa_regret_exp_concave
 
 
-@state_type("lltk_basics.Standings")
-@attrs.frozen(eq=False)
-class EwaState:
-    """The fields of a `Hedge` over the members. A `rate` of 0 is AdaHedge's."""
-
-    behind: Array
-    rate: float
-    gap: float = 0.0
-    prior: Array | None = None
-
-    @property
-    def hedge(self) -> Hedge:
-        size = len(self.behind)
-        prior = np.full(size, 1 / size) if self.prior is None else self.prior
-        return Hedge(prior, self.behind, self.rate or None, self.gap)
-
-    @property
-    def hypotheses(self) -> float:
-        """What takes the place of |H| in rates and bounds: 1 over the least prior weight."""
-        return len(self.behind) if self.prior is None else float(1 / self.prior.min())
-
-    def after(self, hedge: Hedge) -> "EwaState":
-        return EwaState(hedge.behind, self.rate, hedge.gap, self.prior)
+def _hypotheses(hedge: Hedge) -> float:
+    """What takes the place of |H| in rates and bounds: 1 over the least prior weight."""
+    return len(hedge.prior) if np.ptp(hedge.prior) == 0 else float(1 / hedge.prior.min())
 
 
 def _as_prior(masses: Iterable[float] | None) -> tuple[float, ...] | None:
@@ -88,30 +68,31 @@ class Ewa(OnlineLearner):
         if ctx.ground.members(len(ctx.columns)) is None:
             raise UnmetNeed(f"ewa needs a finite ground class, and {ctx.ground.name} is not one.")
 
-    def init(self, d: int, ctx: Context) -> EwaState:
+    def init(self, d: int, ctx: Context) -> Hedge:
         size = len(ctx.ground.members(d) or ())
         if self.prior and len(self.prior) != size:
             raise UnmetNeed(
                 f"ewa needs a prior weight for each of the {size} members of {ctx.ground.name}, "
                 f"and was given {len(self.prior)}."
             )
-        prior = Hedge.start(size, prior=self.prior).prior if self.prior else None
-        start = EwaState(np.zeros(size), 0.0, prior=prior)
-        return attrs.evolve(start, rate=self._rate(start.hypotheses, ctx.rows, ctx.loss))
+        start = Hedge.start(size, prior=self.prior)
+        return attrs.evolve(
+            start, learning_rate=self._rate(_hypotheses(start), ctx.rows, ctx.loss) or None
+        )
 
-    def predict(self, state: EwaState, Z: Array, offset: Array, ctx: Context) -> Array:
-        return _advice(Z, offset, ctx) @ state.hedge.weights
+    def predict(self, state: Hedge, Z: Array, offset: Array, ctx: Context) -> Array:
+        return _advice(Z, offset, ctx) @ state.weights
 
-    def update(self, state: EwaState, z: Array, y: float, offset: float, ctx: Context) -> EwaState:
+    def update(self, state: Hedge, z: Array, y: float, offset: float, ctx: Context) -> Hedge:
         advice = _advice(z[None], np.array([offset]), ctx)[0]
-        return state.after(state.hedge.updated(ctx.loss(advice, np.array(y))))
+        return state.updated(ctx.loss(advice, np.array(y)))
 
     def run(
-        self, state: EwaState, Z: Array, y: Array, offset: Array, ctx: Context
-    ) -> tuple[EwaState, Array]:
+        self, state: Hedge, Z: Array, y: Array, offset: Array, ctx: Context
+    ) -> tuple[Hedge, Array]:
         advice = _advice(Z, offset, ctx)
-        hedge, weights = state.hedge.run(ctx.loss(advice, y[:, None]))
-        return state.after(hedge), (weights * advice).sum(axis=1)
+        hedge, weights = state.run(ctx.loss(advice, y[:, None]))
+        return hedge, (weights * advice).sum(axis=1)
 
     def regret(self, Z: Array, y: Array, ctx: Context) -> float:
         return self.comparator_and_regret(Z, y, np.zeros(len(y)), ctx)[1]
@@ -124,11 +105,13 @@ class Ewa(OnlineLearner):
         losses, rows = ctx.loss(_advice(Z, offset, ctx), y[:, None]), len(y)
         start = self.init(Z.shape[1], attrs.evolve(ctx, rows=rows))
         best, worst = float(losses.mean(axis=0).min()), float(losses.max())
-        if not start.rate:
-            return best, start.hedge.run(losses)[0].regret_bound() / rows
-        regret = ewa_regret_convex(start.hypotheses, worst, rows, start.rate)
-        if ctx.loss.name == "square" and 2 * worst * start.rate <= 1:
-            regret = min(regret, ewa_regret_exp_concave(start.hypotheses, start.rate, rows))
+        if not start.learning_rate:
+            return best, start.run(losses)[0].regret_bound() / rows
+        regret = ewa_regret_convex(_hypotheses(start), worst, rows, start.learning_rate)
+        if ctx.loss.name == "square" and 2 * worst * start.learning_rate <= 1:
+            regret = min(
+                regret, ewa_regret_exp_concave(_hypotheses(start), start.learning_rate, rows)
+            )
         return best, regret
 
     def _rate(self, size: float, rows: int, loss: Loss) -> float:

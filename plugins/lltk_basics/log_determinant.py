@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from lltk import Array, Gaussian, Loss, UnmetNeed, WideGaussian
+from lltk import Array, Gaussian, Loss, UnmetNeed
+from lltk.numerics import WideGaussian
 
 _CURVATURE = 0.25  # the most that the logistic loss has
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lltk import Array, Clock, Season, state_type
-from lltk_dynamic.filtering import Indices
+from lltk.numerics import Indices, Moments
 
 CONSTANT, TIME, FIXED = 1, 2, 3
 """The columns after the label, and the count so far. The features follow, and then the seasons."""
@@ -29,23 +29,6 @@ _ROUNDING = 1e-9
 
 Wave = tuple[str, int, bool]
 """A season's name, a harmonic of it, and whether this is its sine or its cosine."""
-
-
-@state_type("lltk_dynamic.RunningMoments")
-@attrs.frozen(eq=False)
-class RunningMoments:
-    """The count of rows, and the mean and variance of each column."""
-
-    count: int
-    mean: Array
-    variance: Array
-
-    def updated(self, rows: Array) -> RunningMoments:
-        share = len(rows) / (self.count + len(rows))
-        mean = rows[0] + (rows - rows[0]).mean(axis=0)  # exact for a constant column
-        step, spread = mean - self.mean, np.square(rows - mean).mean(axis=0)
-        variance = self.variance + share * (spread - self.variance + (1 - share) * step**2)
-        return RunningMoments(self.count + len(rows), self.mean + share * step, variance)
 
 
 @state_type("lltk_dynamic.Design")
@@ -65,7 +48,7 @@ class Design:
         The features that vary, but for which there was no room.
     """
 
-    moments: RunningMoments
+    moments: Moments
     low: Array
     features: Indices
     centres: Array
@@ -74,16 +57,15 @@ class Design:
 
     @classmethod
     def start(cls, width: int) -> Design:
-        moments = RunningMoments(0, np.zeros(width), np.zeros(width))
+        moments = Moments.empty(width)
         return cls(moments, np.full(width, np.inf), np.zeros(0, np.intp), np.zeros(0))
 
     @property
     def width(self) -> int:
         return FIXED + len(self.features) + len(self.waves)
 
-    def updated(self, X: Array, clock: Clock, tasks: int) -> Design:
-        """The design after a period's rows, under the clock that has seen that period."""
-        moments = self.moments.updated(X)
+    def updated(self, moments: Moments, low: Array, clock: Clock, tasks: int) -> Design:
+        """The design after a block, given the features' new moments and least values."""
         varies = np.sqrt(moments.variance) > _ROUNDING * np.abs(moments.mean)
         varies[self.features] = False
         new = np.flatnonzero(varies)
@@ -94,7 +76,7 @@ class Design:
         centres = (self.moments if self.moments.count else moments).mean[new]
         return Design(
             moments,
-            np.minimum(self.low, X.min(axis=0)),
+            low,
             np.concatenate([self.features, new]),
             np.concatenate([self.centres, centres]),
             _waves(clock.seasons, next(n for limit, n in _HARMONICS.items() if tasks <= limit)),

@@ -6,10 +6,10 @@ import attrs
 import numpy as np
 
 from lltk import Array, Knowledge
+from lltk.numerics import Indices
 from lltk_dynamic.design import FIXED
+from lltk_dynamic.links import LOGIT_PER_PROBIT
 from lltk_dynamic.model import DynamicModel, TimedRows
-
-_LOGIT_PER_PROBIT = 1.7
 
 
 @attrs.frozen(eq=False)
@@ -28,19 +28,26 @@ class LinearSummary:
 
     @classmethod
     def of(
-        cls, model: DynamicModel, centre: Array, spread: Array, origin: float, *, logs: bool
+        cls,
+        model: DynamicModel,
+        columns: Indices,
+        centre: Array,
+        spread: Array,
+        origin: float,
+        *,
+        logs: bool,
     ) -> LinearSummary:
         """That of the best candidate on the scale of the scores: on logarithms if `logs`.
 
-        `centre`, `spread` and `origin` are a batch's.
+        `columns` are those that hold features. `centre`, `spread` and `origin` are a batch's.
         """
         first, drifts = logs * len(model.drifts), len(model.drifts)
         best = first + int(np.argmax(model.support[first : first + drifts]))
         tasks, prior = np.arange(len(model.histories.last)), model.population
         known = ~np.isnan(model.histories.last)
         to_columns = np.zeros((len(spread), prior.width))
-        features = model.design.features
-        to_columns[1 + features, FIXED - 1 + np.arange(len(features))] = spread[1 + features]
+        features = columns[model.design.features]
+        to_columns[features, FIXED - 1 + np.arange(len(features))] = spread[features]
 
         means, roots = (part[:, best] for part in model.coefficients(tasks))
         posterior = roots @ roots.swapaxes(1, 2)
@@ -51,9 +58,11 @@ class LinearSummary:
         uncertainty = to_columns @ error @ to_columns.T
 
         times, local = (np.full(len(tasks), time) for time in model.clock.following())
-        advice = model.advice(TimedRows(tasks, np.tile(centre[1:], (len(tasks), 1)), times, local))
+        advice = model.advice(
+            TimedRows(tasks, np.tile(centre[columns], (len(tasks), 1)), times, local)
+        )
         own[:, 0], own_uncertainty[:, 0, 0] = advice.means[:, best], advice.variances[:, best]
-        factor = _LOGIT_PER_PROBIT
+        factor = LOGIT_PER_PROBIT
         if model.numbers:
             factor, noise = 1.0, model.drifts[best - first].noise
             own[:, 0] += model.numbers.origins[int(logs)] - origin

@@ -13,16 +13,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TypeAlias
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
-from lltk import Array, kernel, padded, state_type
+from lltk import Array, kernel, state_type
+from lltk.numerics import Indices, padded
 from lltk_dynamic.drifts import CARRY, CROSS_NOISE, DAMP, LABEL_NOISE, LEVEL_NOISE, SLOPE_NOISE
-
-Indices: TypeAlias = NDArray[np.intp]
 
 PAGE = 256
 """Tasks are stored in pages, so that a period copies only the pages that it changes."""

@@ -12,8 +12,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk import Array, padded, state_type
-from lltk_dynamic.filtering import Indices
+from lltk import Array, state_type
+from lltk.numerics import Indices, padded
 
 _OWN_POWER = 0.25  # a task's own loss ratio counts to this power for each recent period
 _LEAST_RATIO = 0.001
@@ -85,18 +85,18 @@ class Histories:
 
     def ratios(self) -> Array:
         """Each candidate's recent loss on each task, over the mean of all candidates'."""
-        total = self.losses @ np.ones((self.losses.shape[1], 1)) / self.losses.shape[1]
+        total = np.einsum("tc->t", self.losses)[:, None] / self.losses.shape[1]
         return np.asarray(self.losses / (total + _TINY) + _LEAST_RATIO)
 
     def support(self, power: float) -> Array:
         """The log-weight that these tasks together give each candidate."""
-        return -power * np.log(self.scored @ np.sqrt(self.ratios()) + _TINY)
+        return -power * np.log(np.einsum("t,tc->c", self.scored, np.sqrt(self.ratios())) + _TINY)
 
     def weights(self, support: Array) -> Array:
         """Each task's weights: all tasks' `support`, tilted by its own losses."""
         own = _OWN_POWER * self.scored[:, None] * np.log(self.ratios())
         weights = np.exp(support - support.max() - own)
-        return np.asarray(weights / (weights @ np.ones((len(support), 1))))
+        return np.asarray(weights / np.einsum("tc->t", weights)[:, None])
 
     def _arrays(self) -> Any:
         return _FIELDS(self)

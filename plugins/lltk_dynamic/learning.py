@@ -1,4 +1,4 @@
-"""How the dynamic prior learns a period."""
+"""How the dynamic prior learns a batch of periods."""
 
 from __future__ import annotations
 
@@ -6,19 +6,18 @@ import attrs
 import numpy as np
 
 from lltk import Array, Clock
-from lltk_dynamic.calibration import MissHistogram
+from lltk.numerics import Indices
 from lltk_dynamic.design import CONSTANT, TIME
 from lltk_dynamic.drifts import transitions
-from lltk_dynamic.filtering import PAGE, FilterPage, Indices, by_page
+from lltk_dynamic.filtering import PAGE, FilterPage, by_page
 from lltk_dynamic.histories import Histories, NoiseLaw
 from lltk_dynamic.links import NumberLinks, sites
-from lltk_dynamic.model import Advice, DynamicModel, TimedRows
+from lltk_dynamic.model import Advice, DynamicModel, Seen, TimedRows
 
 _MEMORY = 25.0  # the periods that a forgetful candidate remembers, or else two longest seasons
 _ERROR_DECAY, _SIZE_DECAY = 0.9, 0.95  # for each of a task's periods
 _YOUTH = 4.0  # early on, period t counts as t to this power: the first errors say little
 _SPARSE = 1.25  # steps for each of a usual task's periods, beyond which its periods count instead
-_CALIBRATION_DECAY, _CALIBRATION_ROWS = 0.75, 120  # for each step, and the least rows remembered
 _SUPPORT_POWER = {False: 20.0, True: 100.0}  # for numbers and classes, whose losses differ less
 _SIGNED, _RULED_OUT = 0.2, 50.0  # a label this share of the largest below 0 rules logarithms out
 _RECENT_STEPS = 50  # a task that has been silent for longer has no say in the prior or weights
@@ -31,31 +30,51 @@ _REFIT_TASKS, _REFIT_WORK = 160, 50_000  # a refit reads this many tasks, or wor
 
 
 def learn(
-    model: DynamicModel, rows: TimedRows, y: Array, advice: Advice, clock: Clock
+    model: DynamicModel,
+    rows: TimedRows,
+    y: Array,
+    weight: Array,
+    advice: Advice,
+    clock: Clock | None,
 ) -> DynamicModel:
-    """The model after a period's labelled rows, given its `advice` on them and the new clock."""
-    numbers = model.numbers.updated(y) if model.numbers else None
-    labels, spreads, outliers = _labels(model, numbers, advice, y)
-    believed = y
-    if numbers:
-        numbers = numbers.measured(labels[:, _USUAL :: len(model.drifts)])
-        believed = labels[:, _USUAL] + numbers.origins[0]
-    after = _redesigned(attrs.evolve(model, numbers=numbers), rows, clock)
-    tasks, histories = _remembered(after, rows, y, np.abs(believed), advice, labels, outliers)
-    after = attrs.evolve(
-        after,
-        pages=_filtered(after, rows, advice.histories.last, labels, spreads),
-        histories=model.histories.put(tasks, histories),
-        calibration=_calibrated(after, advice, y),
-        visits=model.visits + len(tasks),
+    """The model after some labelled rows, given its `advice` on them.
+
+    If they end a block, `clock` is the new one. Otherwise only their own tasks' forecasts change.
+    """
+    seen, after, believed = model.seen, model, y
+    numbers = seen.numbers and seen.numbers.updated(y, closes=clock is not None)
+    labels, spreads, outliers = _labels(
+        model, numbers if clock else model.numbers, advice, y, weight
     )
+    arrival = np.argsort(rows.times, kind="stable")  # sums then round alike in any batches
+    if numbers:
+        numbers = numbers.measured(labels[arrival, _USUAL :: len(model.drifts)])
+        believed = labels[:, _USUAL] + numbers.origins[0]
+    firsts = np.flatnonzero(np.diff(rows.tasks, prepend=-1))
+    features = seen.features.updated(rows.X[arrival]), np.minimum(seen.low, rows.X.min(axis=0))
+    seen = Seen(numbers, *features, seen.visits + len(firsts))
+    if clock:
+        after = _redesigned(attrs.evolve(model, numbers=numbers, seen=seen), rows, clock)
+    remembered = _remembered(
+        after, rows, firsts, y, weight, np.abs(believed), advice, labels, outliers
+    )
+    histories = model.histories.put(rows.tasks[firsts], remembered)
+    pages = _filtered(after, rows, advice.histories.last, labels, spreads)
+    after = attrs.evolve(after, pages=pages, histories=histories, seen=seen)
+    if clock is None:
+        return after
+    largest = float(histories.largest.max())
+    after = attrs.evolve(after, visits=seen.visits, tasks=len(histories.last), largest=largest)
     return _refitted(after, now=after.population is not model.population)
 
 
 def _redesigned(model: DynamicModel, rows: TimedRows, clock: Clock) -> DynamicModel:
-    """The model with any columns that this period brings."""
+    """The model with any columns that this block brings."""
     tasks = max(len(model.histories.last), int(rows.tasks[-1]) + 1)
-    design, pages = model.design.updated(rows.X, clock, tasks), model.pages
+    design, pages = (
+        model.design.updated(model.seen.features, model.seen.low, clock, tasks),
+        model.pages,
+    )
     sources = design.sources(model.design)
     moved = not np.array_equal(sources, np.arange(model.design.width))
     if moved:
@@ -88,28 +107,30 @@ def _scales(model: DynamicModel, width: int) -> Array:
 def _remembered(
     model: DynamicModel,
     rows: TimedRows,
+    firsts: Indices,
     y: Array,
+    weight: Array,
     sizes: Array,
     advice: Advice,
     labels: Array,
     outliers: Array,
-) -> tuple[Indices, Histories]:
-    """The period's tasks, and their histories after it."""
-    firsts = np.flatnonzero(np.diff(rows.tasks, prepend=-1))
-    counts = np.diff(firsts, append=len(y))
+) -> Histories:
+    """The histories of the rows' tasks after them. Each task's rows begin at one of the `firsts`."""
     single = len(firsts) == len(y)
     old = advice.histories if single else advice.histories.take(firsts)
 
     def total(values: Array) -> Array:
-        return values if single else np.add.reduceat(values, firsts)
+        weighted: Array = (weight * values.T).T
+        return weighted if single else np.add.reduceat(weighted, firsts)
 
+    counts = total(np.ones(len(y)))
     decay, seen = _decay(model, _ERROR_DECAY), ~np.isnan(old.last)
     truth = y if model.numbers else (y + 1) / 2
     losses = total((advice.values - truth[:, None]) ** 2) * (seen / counts)[:, None]
     # A residual is what is left of an error once the coefficients have taken their share.
     settled = advice.settled * (model.law is not None)
     residuals = (settled * (labels - advice.means)) ** 2 / advice.drift
-    return rows.tasks[firsts], Histories(
+    return Histories(
         last=rows.times[firsts],
         largest=np.maximum(old.largest, np.maximum.reduceat(sizes, firsts)),
         sizes=_SIZE_DECAY * old.sizes + total(sizes) / counts,
@@ -128,7 +149,7 @@ def _decay(model: DynamicModel, usual: float) -> float:
 
 def _depth(model: DynamicModel) -> float:
     """The length of the history: its steps or, where tasks skip many, a usual task's periods."""
-    periods = 1 + model.visits / max(len(model.histories.last), 1)
+    periods = 1 + model.visits / max(model.tasks, 1)
     return min(model.age, _SPARSE * periods)
 
 
@@ -146,16 +167,6 @@ def _filtered(
         page = pages[number] = pages[number].copy(places[-1] + 1)
         page.learn(places, design[run], moves[run], labels[run], spreads[run], decay[run])
     return tuple(pages)
-
-
-def _calibrated(model: DynamicModel, advice: Advice, y: Array) -> MissHistogram:
-    outlook = advice.outlook
-    misses = y - outlook.median
-    widths = np.where(misses > 0, outlook.above, outlook.below)
-    usable = ~np.isnan(advice.histories.last) & (widths > 0)
-    share = min(len(y) / max(model.visits / model.age, len(y)), 1.0)  # of a step's rows
-    decay = _decay(model, max(_CALIBRATION_DECAY, 1 - len(y) / share / _CALIBRATION_ROWS)) ** share
-    return model.calibration.updated(np.abs(misses[usable]) / widths[usable], decay)
 
 
 def _refitted(model: DynamicModel, *, now: bool) -> DynamicModel:
@@ -185,11 +196,11 @@ def _refitted(model: DynamicModel, *, now: bool) -> DynamicModel:
 
 
 def _labels(
-    model: DynamicModel, numbers: NumberLinks | None, advice: Advice, y: Array
+    model: DynamicModel, numbers: NumberLinks | None, advice: Advice, y: Array, weight: Array
 ) -> tuple[Array, Array, Array]:
     """Each candidate's z for each row, the factor on its noise, and the outliers' signs."""
     if numbers is None:
-        labels, variances = sites(advice.means, advice.variances, y[:, None])
+        labels, variances = sites(advice.means, advice.variances, y, weight)
         return labels, variances / np.array([drift.noise for drift in model.drifts]), 0 * labels
     labels = np.repeat(numbers.linked(y), len(model.drifts), axis=1)
     errors, limit = labels - advice.means, _OUTLIER * np.sqrt(advice.variances)
@@ -198,4 +209,4 @@ def _labels(
     doubted = far & (outliers != advice.histories.outliers) & (advice.histories.scored[:, None] > 2)
     doubted &= numbers.variances.any()
     labels = np.where(doubted, advice.means + outliers * limit, labels)
-    return labels, np.ones(labels.shape), outliers
+    return labels, np.ones(labels.shape) / weight[:, None], outliers

@@ -8,13 +8,14 @@ import attrs
 import numpy as np
 
 from lltk import Array, state_type
-from lltk_dynamic.design import RunningMoments
+from lltk.numerics import Likelihood, Moments
 
 _OFFSET_SHARE = 0.1  # of the least label, if no label is 0
 _LARGEST_LOG_VARIANCE = 1.0  # beyond this, a lognormal's mean is all tail
 _HEADROOM = 5.0  # a forecast from logarithms is at most this many times the task's largest label
 _LARGEST_EXPONENT = 300.0
-_FARTHEST_PROBIT = 8.0
+LOGIT_PER_PROBIT = 1.7
+"""Classes are modelled on the scale of probits, on which their noise has a variance of 1."""
 
 
 @state_type("lltk_dynamic.NumberLinks")
@@ -34,9 +35,7 @@ class NumberLinks:
     least: float = math.inf
     lowest: float = math.inf
     origins: Array = attrs.field(factory=lambda: np.zeros(2))
-    moments: RunningMoments = attrs.field(
-        factory=lambda: RunningMoments(0, np.zeros(2), np.zeros(2))
-    )
+    moments: Moments = attrs.field(factory=lambda: Moments.empty(2))
 
     @property
     def offset(self) -> float:
@@ -50,11 +49,11 @@ class NumberLinks:
         """The variance of each link's z, or 0 while all labels are equal."""
         return self.moments.variance
 
-    def updated(self, y: Array) -> NumberLinks:
-        """The links after these labels. Their moments wait for `measured`."""
+    def updated(self, y: Array, *, closes: bool) -> NumberLinks:
+        """The links after these labels, which may end a block. Moments wait for `measured`."""
         least = float(y.min(initial=self.least, where=y > 0))
         after = attrs.evolve(self, least=least, lowest=min(self.lowest, float(y.min())))
-        if self.variances.any():
+        if self.variances.any() or not closes:
             return after
         # Every z so far is 0, and must stay so under a new offset.
         basis = np.array([self.lowest]) if self.moments.count else y
@@ -88,22 +87,18 @@ class NumberLinks:
 
 
 def probabilities(means: Array, variances: Array) -> Array:
-    """The chance of the greater class, where z ~ N(mean, variance) and the link is the probit."""
-    from scipy.special import ndtr
-
-    margins = np.clip(means / np.sqrt(1 + variances), -_FARTHEST_PROBIT, _FARTHEST_PROBIT)
-    return np.asarray(ndtr(margins))
+    """The chance of the greater class, where z ~ N(mean, variance)."""
+    log_odds = Likelihood().scores(*_as_logits(means, variances)).reshape(means.shape)
+    return np.exp(-np.logaddexp(0.0, -log_odds))
 
 
-def sites(means: Array, variances: Array, y: Array) -> tuple[Array, Array]:
-    """The Gaussian label z, and its variance, that teach what a class of ±1 does.
+def sites(means: Array, variances: Array, y: Array, weight: Array) -> tuple[Array, Array]:
+    """Each candidate's Gaussian label z, and its variance, that teach what a class of ±1 does."""
+    labels = (np.repeat(values, means.shape[1]) for values in (y, weight))
+    z, precisions = Likelihood().sites(*_as_logits(means, variances), *labels)
+    z, precisions = z / LOGIT_PER_PROBIT, precisions * LOGIT_PER_PROBIT**2
+    return z.reshape(means.shape), 1 / precisions.reshape(means.shape)
 
-    They match the first two moments of the posterior, as in expectation propagation.
-    """
-    from scipy.special import ndtr
 
-    spread = np.sqrt(1 + variances)
-    margins = np.clip(y * means / spread, -_FARTHEST_PROBIT, _FARTHEST_PROBIT)
-    ratio = np.exp(-(margins**2) / 2) / (math.sqrt(2 * math.pi) * ndtr(margins))
-    curvature = ratio * (ratio + margins) / spread**2
-    return means + y * spread / (ratio + margins), 1 / curvature - variances
+def _as_logits(means: Array, variances: Array) -> tuple[Array, Array]:
+    return LOGIT_PER_PROBIT * means.ravel(), LOGIT_PER_PROBIT**2 * variances.ravel()

@@ -19,9 +19,9 @@ from lltk import (
     Knowledge,
     Step,
     UnmetNeed,
-    build,
     state_type,
 )
+from lltk.numerics import Indices
 from lltk_dynamic.design import MOST_FEATURES
 from lltk_dynamic.explaining import LinearSummary
 from lltk_dynamic.learning import learn
@@ -39,6 +39,7 @@ class DynamicState:
     """The `model`, which works in the table's units, and the latest batch's way to those."""
 
     model: DynamicModel
+    columns: Indices
     centre: Array
     spread: Array
     origin: float
@@ -46,7 +47,8 @@ class DynamicState:
 
     @cached_property
     def summary(self) -> LinearSummary:
-        return LinearSummary.of(self.model, self.centre, self.spread, self.origin, logs=self.counts)
+        units = self.columns, self.centre, self.spread, self.origin
+        return LinearSummary.of(self.model, *units, logs=self.counts)
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -55,14 +57,6 @@ class DynamicForecast(Forecast):
 
     model: DynamicModel
     advice: Advice
-    origin: float
-    family: str
-
-    def quantiles(self, levels: Array) -> Array | None:
-        if self.family == "binary":
-            return None
-        found = self.model.quantiles(self.advice.outlook, levels)
-        return np.log(found + _TINY) if self.family == "count" else found - self.origin
 
 
 @attrs.frozen
@@ -76,10 +70,11 @@ class DynamicPrior(Forecaster):
 
     name = "dynamic-prior"
     families = ("real", "binary", "count")
+    batched = True
 
     def check(self, ctx: Context) -> None:
         super().check(ctx)
-        if ctx.learner != build("learner", "bayes"):
+        if not ctx.learner.conjugate:
             raise UnmetNeed(
                 f"{self.name} runs the filter of plain `bayes` for each task, and cannot use "
                 f"{ctx.learner}."
@@ -88,29 +83,35 @@ class DynamicPrior(Forecaster):
     def predict_batch(
         self, state: DynamicState | None, memories: Sequence[Any], batch: Batch, ctx: Context
     ) -> DynamicForecast:
-        family = ctx.loss.family
-        features, tasks = batch.X.shape[1] - 1, len(batch.names)
-        model = (
-            state.model
-            if state
-            else DynamicModel.start(features, tasks, classes=family == "binary")
-        )
-        advice = model.advice(_rows(batch))
-        mean = advice.outlook.mean
-        if family == "binary":
-            scores = np.log(mean + _TINY) - np.log(1 - mean + _TINY)
-        elif family == "count":
-            scores = np.log(np.maximum(mean, _LEAST_COUNT / (advice.histories.periods + 1)))
+        family, (rows, order) = ctx.loss.family, _rows(batch, ctx)
+        if state:
+            model = state.model
         else:
-            best = (
-                model.quantiles(advice.outlook, np.array([0.5]))[:, 0]
-                if ctx.loss.degree == 1
-                else mean
+            model = DynamicModel.start(
+                rows.X.shape[1], len(batch.names), classes=family == "binary"
             )
-            scores = best - batch.origin
-        return DynamicForecast(
-            scores, model=model, advice=advice, origin=batch.origin, family=family
-        )
+        advice, back = model.advice(rows), np.argsort(order)
+        outlook = advice.outlook
+        if family == "binary":
+            scores = np.log(outlook.mean + _TINY) - np.log(1 - outlook.mean + _TINY)
+            return DynamicForecast(scores[back], model=model, advice=advice)
+        scores = (outlook.median if ctx.loss.degree == 1 else outlook.mean) - batch.origin
+        if family == "count":
+            scores = np.log(
+                np.maximum(
+                    outlook.mean,
+                    _LEAST_COUNT / (advice.histories.periods + 1) / np.exp(batch.offsets[order]),
+                )
+            )
+        near, growth = outlook.deviation, np.ones(len(order))
+        if (far := model.further(rows.times) > 0).any():
+            times, local = (np.full(len(order), time) for time in model.clock.following())
+            following = model.advice(attrs.evolve(rows, times=times, local=local)).outlook.deviation
+            near = np.where(far, following, near)
+            np.divide(outlook.deviation, near, out=growth, where=near > 0)
+        variances = np.square(near[back] * np.exp(batch.offsets))
+        scores = scores[back] + batch.offsets
+        return DynamicForecast(scores, variances, growth=growth[back], model=model, advice=advice)
 
     def learn_batch(
         self,
@@ -121,16 +122,16 @@ class DynamicPrior(Forecaster):
         ctx: Context,
     ) -> Step:
         assert isinstance(forecast, DynamicForecast)
-        assert ctx.clock
-        before = forecast.model
-        model = learn(before, _rows(batch), batch.y + batch.origin, forecast.advice, ctx.clock)
+        before, (rows, order), columns = forecast.model, _rows(batch, ctx), _columns(ctx)
+        y, weight = ((batch.y + batch.origin) * np.exp(-batch.offsets))[order], batch.weights[order]
+        model = learn(before, rows, y, weight, forecast.advice, ctx.clock if batch.closes else None)
         if model.design.left_out and not before.design.left_out:
             log.warning(
                 "Note: %s gives effects to about %d columns, and leaves out %r and any after it.",
-                *(self.name, MOST_FEATURES, ctx.columns[1 + model.design.left_out[0]]),
+                *(self.name, MOST_FEATURES, ctx.columns[columns[model.design.left_out[0]]]),
             )
         numbers = batch.numbers[batch.starts].tolist()
-        units = batch.centre, batch.spread, batch.origin
+        units = columns, batch.centre, batch.spread, batch.origin
         return Step(DynamicState(model, *units, ctx.loss.family == "count"), numbers)
 
     def explain(self, state: DynamicState | None, memory: int | None, ctx: Context) -> Knowledge:
@@ -138,6 +139,17 @@ class DynamicPrior(Forecaster):
         return state.summary.knowledge(state.model, memory) if state else Knowledge()
 
 
-def _rows(batch: Batch) -> TimedRows:
-    X = batch.centre[1:] + batch.spread[1:] * batch.X[:, 1:]
-    return TimedRows(batch.numbers, X, np.full(len(X), batch.time), batch.local)
+def _columns(ctx: Context) -> Indices:
+    """The columns that hold features. The model makes its own of the constant and the calendar."""
+    return np.array([j for j in range(1, len(ctx.columns)) if j not in ctx.calendar], np.intp)
+
+
+def _rows(batch: Batch, ctx: Context) -> tuple[TimedRows, Indices]:
+    """The rows in the table's units, sorted by task, and that order."""
+    assert batch.times is not None
+    assert batch.local is not None
+    assert batch.centre is not None
+    assert batch.spread is not None
+    order, columns = np.argsort(batch.numbers, kind="stable"), _columns(ctx)
+    X = batch.centre[columns] + batch.spread[columns] * batch.X[np.ix_(order, columns)]
+    return TimedRows(batch.numbers[order], X, batch.times[order], batch.local[order]), order

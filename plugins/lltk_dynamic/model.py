@@ -12,14 +12,15 @@ import attrs
 import numpy as np
 
 from lltk import Array, Clock, state_type
-from lltk_dynamic.calibration import Z80, MissHistogram
+from lltk.numerics import Indices, Moments
 from lltk_dynamic.design import FIXED, Design
 from lltk_dynamic.drifts import LABEL_NOISE, Drift, drifts_for, transitions
-from lltk_dynamic.filtering import FilterPage, Indices, by_page
+from lltk_dynamic.filtering import FilterPage, by_page
 from lltk_dynamic.histories import Histories, NoiseLaw
 from lltk_dynamic.links import NumberLinks, probabilities
 from lltk_dynamic.population import CoefficientPrior
 
+_Z80 = 1.2816  # the half-width of a normal 80% range, in standard deviations
 _EXTRAPOLATION = 1.8  # the widening of a range that reaches far beyond the history's length
 _CELLS = 1 << 18  # the numbers that one call of a kernel may fill
 
@@ -36,15 +37,35 @@ class TimedRows:
 
 @attrs.frozen(eq=False)
 class BlendedForecast:
-    """The forecast of each row: its `mean`, or for classes a probability, and its range.
+    """The forecast of each row: its `mean`, or for classes a probability, and its `median`.
 
-    `below` and `above` are the half-widths of the 80% range about the `median`, uncalibrated.
+    `deviation` is the standard deviation of a normal error whose 80% range is as wide.
     """
 
     mean: Array
     median: Array
-    below: Array
-    above: Array
+    deviation: Array
+
+
+@state_type("lltk_dynamic.Seen")
+@attrs.frozen(eq=False)
+class Seen:
+    """What all rows so far have shown. The model takes it up at the end of each block.
+
+    Attributes
+    ----------
+    numbers
+        The links of a numeric target, or None for two classes.
+    features, low
+        The moments and the least value of each feature.
+    visits
+        The periods learned, summed over tasks.
+    """
+
+    numbers: NumberLinks | None
+    features: Moments
+    low: Array
+    visits: int = 0
 
 
 @attrs.frozen(eq=False)
@@ -72,12 +93,12 @@ class DynamicModel:
 
     Attributes
     ----------
-    numbers
-        The links of a numeric target, or None for two classes.
+    numbers, visits, tasks, largest
+        The links, the counts of visits and tasks, and the largest |y|, as the last block left them.
     support
         The log-weight that all tasks together give each candidate.
-    visits, refitted
-        The periods learned, summed over tasks, and that sum at the last refit.
+    refitted
+        The visits at the last refit.
     """
 
     numbers: NumberLinks | None
@@ -89,18 +110,22 @@ class DynamicModel:
     pages: tuple[FilterPage, ...] = ()
     clock: Clock = attrs.field(factory=Clock)
     law: NoiseLaw | None = None
-    calibration: MissHistogram = attrs.field(factory=MissHistogram)
+    seen: Seen
     visits: int = 0
+    tasks: int = 0
+    largest: float = 0.0
     refitted: int = 0
 
     @classmethod
     def start(cls, features: int, tasks: int, *, classes: bool) -> DynamicModel:
         drifts = drifts_for(tasks)
         candidates = len(drifts) * (1 if classes else len(NumberLinks.links))
+        numbers, design = None if classes else NumberLinks(), Design.start(features)
         return cls(
-            numbers=None if classes else NumberLinks(),
+            numbers=numbers,
+            seen=Seen(numbers, design.moments, design.low),
             drifts=drifts,
-            design=Design.start(features),
+            design=design,
             population=CoefficientPrior.blank(candidates, FIXED - 1),
             histories=Histories.blank(candidates),
             support=np.zeros(candidates),
@@ -110,12 +135,11 @@ class DynamicModel:
     def links(self) -> int:
         return len(self.support) // len(self.drifts)
 
-    def quantiles(self, outlook: BlendedForecast, levels: Array) -> Array:
-        """Calibrated quantiles, indexed (row, level)."""
-        multiples = self.calibration.multiples(np.abs(2 * levels - 1))
-        sides = np.where(levels < 0.5, -outlook.below[:, None], outlook.above[:, None])
-        found = outlook.median[:, None] + sides * multiples
-        return np.maximum(found, 0.0) if self.numbers and self.numbers.lowest >= 0 else found
+    def further(self, times: Array) -> Array:
+        """The steps by which these times lie beyond the next one."""
+        if self.clock.now is None:
+            return np.zeros(len(times))
+        return np.maximum(self.clock.steps(times - self.clock.now) - 1, 0.0)
 
     def coefficients(self, tasks: Indices) -> tuple[Array, Array]:
         """Tasks' posterior means (task, candidate, column), and roots of their covariances."""
@@ -148,14 +172,12 @@ class DynamicModel:
             variances = drift - moves[:, :, LABEL_NOISE] + unknown
             values = probabilities(means, variances)
             chance = np.einsum("rc,rc->r", values, weights)
-            outlook = BlendedForecast(chance, chance, 0 * chance, 0 * chance)
+            outlook = BlendedForecast(chance, chance, 0 * chance)
             return Advice(histories, means, variances, drift, drift, values, outlook)
 
         variances = noise * drift + unknown
         widths = np.sqrt(variances) * _student(freedom)
-        largest = np.where(
-            histories.largest > 0, histories.largest, self.histories.largest.max(initial=0)
-        )
+        largest = np.where(histories.largest > 0, histories.largest, self.largest)
         values = self.numbers.unlinked(means, variances, widths, largest)
         if not self.has_unit:  # all labels have been the same
             values[:] = self.numbers.origins[0]
@@ -165,17 +187,14 @@ class DynamicModel:
 
     def _blended(self, values: Array, weights: Array, times: Array) -> BlendedForecast:
         mean, median, lower, upper = np.einsum("vrc,rc->vr", values, weights)
-        below, above = median - lower, upper - median
-        ahead = (
-            self.clock.steps(times - self.clock.now) if self.clock.now is not None else times * 0
-        )
-        if (further := np.maximum(ahead - 1, 0.0)).any():
+        deviation = (upper - lower) / (2 * _Z80)
+        if (further := self.further(times)).any():
             # Only one-step errors are calibrated. Further on, the model itself is in doubt.
-            dissent = Z80**2 * np.einsum("rc,rc->r", (values[1] - median[:, None]) ** 2, weights)
-            dissent *= np.minimum(further, 1.0)
+            dissent = np.einsum("rc,rc->r", (values[1] - median[:, None]) ** 2, weights)
             factor = 1 + _EXTRAPOLATION * further / (self.age + 1 + further)
-            below, above = (factor * np.sqrt(side**2 + dissent) for side in (below, above))
-        return BlendedForecast(mean, median, below, above)
+            widened = factor * np.sqrt(deviation**2 + dissent * np.minimum(further, 1.0))
+            deviation = np.where(further > 0, widened, deviation)
+        return BlendedForecast(mean, median, deviation)
 
     def _noise(self, histories: Histories) -> tuple[Array, Array]:
         if self.numbers is None or self.law is None:
@@ -225,4 +244,4 @@ class DynamicModel:
 
 def _student(freedom: Array) -> Array:
     """The half-width of Student's 80% range, by its expansion in 1/freedom."""
-    return Z80 + (0.85 + 0.57 / freedom) / freedom
+    return _Z80 + (0.85 + 0.57 / freedom) / freedom

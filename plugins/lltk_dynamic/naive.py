@@ -8,7 +8,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk import Array, Batch, Context, Forecast, Forecaster, Step, padded, state_type
+from lltk import Array, Batch, Context, Forecast, Forecaster, Step, state_type
+from lltk.numerics import padded, running_total
 
 _LEAST_COUNT = 0.1  # stands in for a count of 0, whose logarithm is no score
 
@@ -26,12 +27,16 @@ class Latest:
         The latest label in each place of the season, or NaN: (tasks, places).
     repeats
         For two classes, how often the forecast class came and how often not, from 1 each.
+    usual, chances
+        The mean of the `values`, and the `repeats` as shares, as the last block left them.
     """
 
     values: Array = attrs.field(factory=lambda: np.zeros(0))
     times: Array = attrs.field(factory=lambda: np.zeros(0))
     seasonal: Array = attrs.field(factory=lambda: np.zeros((0, 1)))
     repeats: Array = attrs.field(factory=lambda: np.ones((2, 2)))
+    usual: float = 0.0
+    chances: Array = attrs.field(factory=lambda: np.full((2, 2), 0.5))
 
 
 @attrs.frozen
@@ -42,6 +47,7 @@ class Naive(Forecaster):
     """
 
     families = ("real", "binary", "count")
+    batched = True
 
     def init(self, ctx: Context) -> Latest:
         return Latest()
@@ -51,30 +57,38 @@ class Naive(Forecaster):
     ) -> Forecast:
         labels, distances = self._repeated(state, batch, ctx)
         if ctx.loss.family == "binary":
-            lesser, greater = (_sides(labels) @ (state.repeats / state.repeats.sum(1)[:, None])).T
+            lesser, greater = np.einsum("rs,sc->cr", _sides(labels), state.chances)
             return Forecast(np.log(greater / lesser))
         if ctx.loss.family == "count":
-            return Forecast(np.log(np.maximum(labels, _LEAST_COUNT)), distances)
-        return Forecast(labels, distances)
+            labels = np.log(np.maximum(labels * np.exp(batch.offsets), _LEAST_COUNT))
+        return Forecast(labels, growth=np.sqrt(distances))
 
     def learn_batch(
         self, state: Latest, memories: Sequence[Any], batch: Batch, forecast: Forecast, ctx: Context
     ) -> Step:
-        tasks, labels = batch.numbers[batch.starts], batch.means(batch.y)
-        values, times = (padded(part, tasks[-1] + 1) for part in (state.values, state.times))
-        values[tasks], times[tasks] = labels, batch.time
-        repeats = state.repeats
+        assert batch.times is not None
+        tasks, repeats = batch.numbers[batch.starts], state.repeats
+        values, times = (padded(part, tasks.max() + 1) for part in (state.values, state.times))
+        values[tasks], times[tasks] = _labels(batch), batch.times[batch.starts]
         if ctx.loss.family == "binary":
-            repeats = repeats + _sides(self._repeated(state, batch, ctx)[0]).T @ _sides(batch.y)
-        return Step(Latest(values, times, self._seasonal(state, batch, ctx), repeats), None)
+            forecast_sides = _sides(self._repeated(state, batch, ctx)[0]) * batch.weights[:, None]
+            repeats = running_total(repeats, forecast_sides[:, :, None] * _sides(batch.y)[:, None])
+        seasonal = self._seasonal(state, batch, ctx)
+        after = attrs.evolve(state, values=values, times=times, seasonal=seasonal, repeats=repeats)
+        if batch.closes:
+            chances = repeats / repeats.sum(axis=1, keepdims=True)
+            after = attrs.evolve(after, usual=float(values.mean()), chances=chances)
+        return Step(after, None)
 
     def _repeated(self, state: Latest, batch: Batch, ctx: Context) -> tuple[Array, Array]:
         """The label that each row repeats, and the steps that its error has had to grow."""
         assert ctx.clock
-        tasks = np.minimum(batch.numbers, len(state.values))
-        usual = state.values.mean() if len(state.values) else 0.0
-        steps = ctx.clock.steps(batch.time - np.append(state.times, batch.time)[tasks])
-        return np.append(state.values, usual)[tasks], np.maximum(steps, 1.0)
+        assert batch.times is not None
+        labels, steps = np.full(len(batch.y), state.usual), np.ones(len(batch.y))
+        known = batch.numbers < len(state.values)
+        labels[known] = state.values[batch.numbers[known]]
+        steps[known] = ctx.clock.steps(batch.times[known] - state.times[batch.numbers[known]])
+        return labels, np.maximum(steps, 1.0)
 
     def _seasonal(self, state: Latest, batch: Batch, ctx: Context) -> Array:
         return state.seasonal
@@ -88,7 +102,6 @@ class SeasonalNaive(Naive):
     """
 
     name = "seasonal-naive"
-    families = Naive.families
 
     def _repeated(self, state: Latest, batch: Batch, ctx: Context) -> tuple[Array, Array]:
         labels, steps = super()._repeated(state, batch, ctx)
@@ -101,18 +114,25 @@ class SeasonalNaive(Naive):
         return np.where(known, earlier, labels), np.where(known, np.ceil(steps / count), steps)
 
     def _seasonal(self, state: Latest, batch: Batch, ctx: Context) -> Array:
+        assert batch.times is not None
+        assert batch.local is not None
         tasks, (places, count) = batch.numbers[batch.starts], _places(batch.local, ctx)
         table = state.seasonal
         if count != table.shape[1]:  # the clock has found a season: begin with the latest labels
             table = np.full((len(state.values), count), np.nan)
-            earlier = _places(state.times + (batch.local[0] - batch.time), ctx)[0]
+            earlier = _places(state.times + (batch.local[0] - batch.times[0]), ctx)[0]
             table[np.arange(len(table)), earlier] = state.values
-        table = padded(table, tasks[-1] + 1, np.nan)
-        table[tasks, places[batch.starts]] = batch.means(batch.y)
+        table = padded(table, tasks.max() + 1, np.nan)
+        table[tasks, places[batch.starts]] = _labels(batch)
         return table
 
 
-def _places(local: Array, ctx: Context) -> tuple[Any, int]:
+def _labels(batch: Batch) -> Array:
+    """Each visit's mean label, for each unit of exposure."""
+    return batch.means(batch.y * np.exp(-batch.offsets))
+
+
+def _places(local: Any, ctx: Context) -> tuple[Any, int]:
     """Each time's place in the shortest season, and the count of places."""
     if ctx.clock and ctx.clock.seasons:
         return ctx.clock.slots(ctx.clock.seasons[0], local)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lltk import Array, state_type
-from lltk_dynamic.filtering import Indices
+from lltk.numerics import Indices
 
 # Before any evidence, in units of the labels' variance for a column of the usual size:
 _CONSTANT_SPREAD, _EFFECT_SPREAD = 1.0, 0.01  # the variance of a coefficient between tasks

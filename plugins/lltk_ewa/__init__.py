@@ -3,7 +3,6 @@
 import lltk
 from lltk import Hedge
 from lltk_ewa import theorems
-from lltk_ewa.auto import Auto
 from lltk_ewa.bounds import BestCandidate, BestRepresentation, SampledMixture
 from lltk_ewa.dictionary import EwaLLDictionary
 from lltk_ewa.finite import EwaLL
@@ -11,7 +10,6 @@ from lltk_ewa.integrated import EwaLLIntegrated
 from lltk_ewa.transfer import Transfer, learn_to_learn
 
 __all__ = [
-    "Auto",
     "BestCandidate",
     "BestRepresentation",
     "EwaLL",
@@ -27,7 +25,7 @@ __all__ = [
 
 @lltk.hookimpl
 def lltk_meta_updaters() -> list[type[lltk.MetaUpdater]]:
-    return [Auto, EwaLL, EwaLLIntegrated, EwaLLDictionary]
+    return [EwaLL, EwaLLIntegrated, EwaLLDictionary]
 
 
 @lltk.hookimpl

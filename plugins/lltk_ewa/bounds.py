@@ -20,6 +20,7 @@ from lltk import (
     UnmetNeed,
     state_type,
 )
+from lltk.numerics import running_total
 from lltk_ewa.rates import Rated
 from lltk_ewa.theorems import hoeffding_term, lifelong_bound
 
@@ -103,18 +104,14 @@ class RegretTotal:
     def start(cls, prior: Array, learning_rate: float | None) -> "RegretTotal":
         return cls(Hedge.start(len(prior), learning_rate, prior), np.zeros(len(prior)))
 
-    def updated(self, weights: Array, losses: Array, mixed: float) -> "RegretTotal":
-        """The total after rounds with `weights` and `losses` (rounds, K), and this `mixed` sum."""
+    def updated(self, weights: Array, losses: Array, mixed: Array) -> "RegretTotal":
+        """The total after rounds with `weights` and `losses` (rounds, K), and these `mixed` losses."""
         hedge, called_for = self.hedge.run(losses)
-        moved = np.abs(weights - called_for).sum(axis=1) / 2 @ np.ptp(losses, axis=1)
+        moved = np.abs(weights - called_for).sum(axis=1) / 2 * np.ptp(losses, axis=1)
+        terms = np.column_stack([mixed, (weights * losses).sum(axis=1), losses.max(axis=1), moved])
+        sums = running_total(np.array([self.mixed, self.weighted, self.worst, self.moved]), terms)
         return RegretTotal(
-            hedge,
-            self.losses + losses.sum(axis=0),
-            self.rounds + len(losses),
-            self.mixed + mixed,
-            self.weighted + float(np.vdot(weights, losses)),
-            self.worst + float(losses.max(axis=1).sum()),
-            self.moved + float(moved),
+            hedge, running_total(self.losses, losses), self.rounds + len(losses), *sums.tolist()
         )
 
     def guarantee(self, quantity: str, loss_name: str) -> Guarantee:
@@ -145,20 +142,22 @@ class BestCandidate(Bound):
     def evaluate(self, record: Record, ctx: Context) -> Guarantee:
         run = _MixtureRun.read(record, ctx)
         total = RegretTotal.start(run.weights[0], run.learning_rate)
-        total = total.updated(run.weights, run.losses, float(run.mixed.sum()))
+        total = total.updated(run.weights, run.losses, run.mixed)
         return total.guarantee(run.quantity, ctx.loss.name)
 
     def accumulate(self, total: RegretTotal | None, step: Step, ctx: Context) -> RegretTotal:
         if not all(key in step.facts for key in _FACTS):
-            raise UnmetNeed(f"{ctx.meta.name} keeps no exponential weights from period to period.")
-        weights, losses, mixed = (step.facts[key] for key in _FACTS)
-        if mixed > weights @ losses * (1 + _ROUNDING):
-            raise UnmetNeed(_NOT_CONVEX.format("In some period"))
-        total = total or RegretTotal.start(weights, step.facts.get("learning_rate"))
-        return total.updated(np.array([weights]), np.array([losses]), mixed)
+            when = "from period to period" if ctx.clock else "over a finite set"
+            raise UnmetNeed(f"{ctx.meta.name} keeps no exponential weights {when}.")
+        weights, losses, mixed = (np.asarray(step.facts[key]) for key in _FACTS)
+        weights, losses, mixed = np.atleast_2d(weights), np.atleast_2d(losses), np.atleast_1d(mixed)
+        if (mixed > (weights * losses).sum(axis=1) * (1 + _ROUNDING)).any():
+            raise UnmetNeed(_NOT_CONVEX.format("In some period" if ctx.clock else "On some visit"))
+        rate = np.ravel(step.facts.get("learning_rate"))[0]  # type: ignore[call-overload]
+        return (total or RegretTotal.start(weights[0], rate)).updated(weights, losses, mixed)
 
     def evaluate_total(self, total: RegretTotal, ctx: Context) -> Guarantee:
-        return total.guarantee("mean loss per period", ctx.loss.name)
+        return total.guarantee(f"mean loss per {'period' if ctx.clock else 'visit'}", ctx.loss.name)
 
 
 @attrs.frozen

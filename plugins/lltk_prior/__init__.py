@@ -3,6 +3,7 @@
 import lltk
 from lltk_prior.boosting import BoostedPrior
 from lltk_prior.curves import LearnedCurves
+from lltk_prior.ids import CrossedEffects
 from lltk_prior.learned import LearnedPrior
 from lltk_prior.low_rank import LowRankPrior
 
@@ -12,3 +13,8 @@ __all__ = ["BoostedPrior", "LearnedCurves", "LearnedPrior", "LowRankPrior"]
 @lltk.hookimpl
 def lltk_meta_updaters() -> list[type[lltk.MetaUpdater]]:
     return [LearnedPrior, LearnedCurves, BoostedPrior, LowRankPrior]
+
+
+@lltk.hookimpl
+def lltk_id_effects() -> type[CrossedEffects]:
+    return CrossedEffects

@@ -9,9 +9,10 @@ import numpy as np
 from attrs.validators import ge
 from numpy.typing import NDArray
 
-from lltk import Array, Context, Representation, Task, kernel, state_type
-from lltk_prior.learned import Expansion, LearnedPrior
-from lltk_prior.posterior import TaskPosterior
+from lltk import Array, Batch, Context, Representation, kernel, state_type
+from lltk_prior.learned import LearnedPrior
+from lltk_prior.meta import Expansion
+from lltk_prior.priors import Prior
 
 _FEWEST_ROWS = 40
 _LARGEST = 1e30  # scikit-learn's trees add up their inputs in single precision
@@ -74,6 +75,7 @@ class Boosting(Expansion):
     capacity: int
     seen: int = 0
     due: float = _FEWEST_ROWS
+    mean: Array = attrs.field(factory=lambda: np.zeros(0))
 
     @property
     def added(self) -> int:
@@ -83,24 +85,31 @@ class Boosting(Expansion):
     def columns(self) -> Forest:
         return self.forest
 
-    def updated(self, task: Task, posterior: TaskPosterior, ctx: Context) -> Boosting:
-        labelled = ~np.isnan(task.y)
-        X, y = task.X[labelled], task.y[labelled]
-        linear = X @ posterior.mean[:-1]
-        rows = np.column_stack([X, *_working_residuals(linear, y, ctx.loss.classes)])
-        sample, seen = self._sampled(rows, ctx.rng), self.seen + len(rows)
+    def updated(self, batch: Batch, prior: Prior, ctx: Context) -> Boosting:
+        sample, seen = self.sample, self.seen
+        for rows, own in ctx.visits(batch):
+            X, y = (part[rows][batch.labelled[rows]] for part in (batch.X, batch.y))
+            linear = X @ self.mean if len(self.mean) else np.zeros(len(y))
+            new = np.column_stack([X, *_working_residuals(linear, y, ctx.loss.classes)])
+            sample, seen = _sampled(sample, seen, self.capacity, new, own.rng), seen + len(new)
+        after = attrs.evolve(self, sample=sample, seen=seen)
+        if not batch.closes:
+            return after
+        after = attrs.evolve(after, mean=prior.mean[:-1])
         if seen < self.due:
-            return attrs.evolve(self, sample=sample, seen=seen)
-        forest = _grow(sample)
-        return Boosting(forest, sample, self.capacity, seen, seen * _GROWTH)
+            return after
+        return attrs.evolve(after, forest=_grow(sample), due=seen * _GROWTH)
 
-    def _sampled(self, rows: Array, rng: np.random.Generator) -> Array:
-        """Reservoir sampling: the nth row takes a random place with probability capacity/n."""
-        free = self.capacity - len(self.sample)
-        places = rng.integers(self.seen + 1 + np.arange(len(rows)))[free:]
-        sample, taken = np.vstack([self.sample, rows[:free]]), places < self.capacity
-        sample[places[taken]] = rows[free:][taken]
-        return sample
+
+def _sampled(
+    sample: Array, seen: int, capacity: int, rows: Array, rng: np.random.Generator
+) -> Array:
+    """Reservoir sampling: the nth row takes a random place with probability capacity/n."""
+    free = capacity - len(sample)
+    places = rng.integers(seen + 1 + np.arange(len(rows)))[free:]
+    sample, taken = np.vstack([sample, rows[:free]]), places < capacity
+    sample[places[taken]] = rows[free:][taken]
+    return sample
 
 
 def _working_residuals(scores: Array, y: Array, classes: bool) -> tuple[Array, Array]:
@@ -134,6 +143,7 @@ class BoostedPrior(LearnedPrior):
     """The learned prior, with boosted trees on its residuals. It keeps a sample of `rows` rows."""
 
     name = "boosted-prior"
+    families = ("real", "binary")
     rows: int = attrs.field(default=4096, validator=ge(_FEWEST_ROWS))
 
     @property

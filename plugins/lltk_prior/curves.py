@@ -9,14 +9,14 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk import Array, Context, Representation, kernel, state_type
-from lltk_prior.learned import Expansion, LearnedPrior
+from lltk import Array, Batch, Context, Representation, kernel, state_type
+from lltk_prior.learned import LearnedPrior
+from lltk_prior.meta import Expansion
 
 _MAX_COLUMNS = 20  # that get a spline
 _KNOTS, _NARROW_KNOTS, _NARROW = 3, 5, 6  # a table with so few numeric columns gets more knots
 _KNOT_SPREAD = 1.3  # knots are quantiles of a normal with this standard deviation
 _REACH = 4.0  # beyond this many standard deviations, a curve goes on as a straight line
-_EARLY_VISITS, _CHECK_EVERY = 64, 17  # after the early visits, only some may move the knots
 _MAX_DRIFT = 0.3  # a column's knots stay until its centre and scale have moved this far
 
 
@@ -68,17 +68,15 @@ def _widened(
 @state_type("lltk_prior.Curves")
 @attrs.frozen(eq=False)
 class Curves(Expansion):
-    """Splines for the columns that have shown a third value, between their `low` and `high`.
+    """Splines for the numeric columns that have shown a third value, between their `low` and `high`.
 
-    Only the first `numeric` columns can get one. The effects of ids, which come later, must not be
-    read ahead.
+    Those are the first few, after the constant. `continuous` marks the ones that have.
     """
 
     splines: Splines
     low: Array
     high: Array
-    visits: int = 0
-    numeric: int | None = None
+    continuous: NDArray[np.bool_]
 
     @property
     def added(self) -> int:
@@ -88,21 +86,23 @@ class Curves(Expansion):
     def columns(self) -> Splines:
         return self.splines
 
-    def adapted(self, X: Array, ctx: Context) -> Curves:
-        old, low, high = self.splines, self.low, self.high
-        chosen, known, visits = old.chosen, len(old.chosen), self.visits + 1
-        if visits > _EARLY_VISITS and visits % _CHECK_EVERY:
-            return Curves(old, low, high, visits, self.numeric)
+    def begun(self, batch: Batch, ctx: Context) -> Curves:
+        return self.updated(attrs.evolve(batch, closes=True), None, ctx)
+
+    def updated(self, batch: Batch, prior: object, ctx: Context) -> Curves:
+        old, low, high, continuous = self.splines, self.low, self.high, self.continuous
+        chosen, known = old.chosen, len(old.chosen)
         if known < old.slots:
-            values = np.vstack([X, low, high])
+            values = np.vstack([batch.X[:, : len(low)], low, high])
             low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-            continuous = ((low < values) & (values < high)).any(axis=0)
-            continuous[chosen] = continuous[self.numeric or len(continuous) :] = False
-            chosen = np.append(chosen, np.flatnonzero(continuous))[: old.slots]
+            continuous = continuous | ((low < values) & (values < high)).any(axis=0)
+        if not batch.closes:
+            return Curves(old, low, high, continuous)
+        chosen = np.append(chosen, np.setdiff1d(np.flatnonzero(continuous), chosen))[: old.slots]
         centre, factor = ctx.scale.centre[chosen], ctx.scale.factor[chosen]
         moved = np.abs(centre[:known] - old.centre) * factor[:known]
         stays = moved + np.abs(np.log(factor[:known] / old.factor)) < _MAX_DRIFT
-        rest = low, high, visits, self.numeric
+        rest = low, high, continuous
         if len(chosen) == known and stays.all():
             return Curves(old, *rest)
         centre[:known][stays], factor[:known][stays] = old.centre[stays], old.factor[stays]
@@ -114,11 +114,11 @@ class LearnedCurves(LearnedPrior):
     """The learned prior, with a curve in each numeric column that may differ between tasks."""
 
     name = "learned-curves"
-    families = ("real", "binary", "count")
 
     def _expansion(self, ctx: Context) -> Curves:
-        d = len(ctx.columns)
-        numeric = int(ctx.in_use.sum()) - 1  # before any row, no indicator is in use
+        # Before any row, no indicator is in use.
+        numeric = int(ctx.in_use.sum()) - 1 - len(ctx.calendar)
         slots, knots = min(numeric, _MAX_COLUMNS), _NARROW_KNOTS if numeric <= _NARROW else _KNOTS
         splines = Splines(slots, knots, np.empty(0, np.intp), np.empty(0), np.empty(0))
-        return Curves(splines, np.full(d, np.nan), np.full(d, np.nan), numeric=numeric + 1)
+        unseen = np.full(1 + numeric, np.nan)
+        return Curves(splines, unseen, unseen, np.zeros(1 + numeric, bool))

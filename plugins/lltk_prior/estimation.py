@@ -1,21 +1,20 @@
 """Empirical Bayes: the mean μ, covariance Σ and noise that best explain the tasks' summaries.
 
 It alternates generalised least squares for μ with a step of restricted maximum likelihood for the
-variances. A task costs the square of its rank _times the width, so small tasks are cheap.
+variances. A task costs the square of its rank times the width, so small tasks are cheap.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
 import attrs
 import numpy as np
 
 from lltk import Array, kernel, state_type
-from lltk_prior.posterior import Prior
-from lltk_prior.summaries import Summary, roots
+from lltk.numerics import Summary, SummaryRows
+from lltk_prior.priors import Prior
 from lltk_prior.variances import FIRST_NOISE, ModelSpec, Variances, VarianceUpdater
 
 _ROUNDING, _MIN_VARIANCE = 1e-12, 1e-100  # a variance below either, as a share or outright, is none
@@ -34,7 +33,6 @@ class Archive:
     tasks: int = 0
 
     @staticmethod
-    @lru_cache(maxsize=4)  # one object, so that priors which begin alike can share their fits
     def empty(width: int) -> Archive:
         return Archive(np.zeros((width + 1, width + 1)), np.zeros((2, width + 1)))
 
@@ -62,10 +60,9 @@ class SummaryBatch:
     """
 
     def __init__(self, model: ModelSpec, summaries: Sequence[Summary], archive: Archive) -> None:
-        self.raw = roots(summaries, model.width)
-        tallies = np.array([(s.count, s.rank, s.residual) for s in summaries])
-        self.counts, self.ranks, residuals = tallies.T
-
+        given = SummaryRows.of(summaries, model.width)
+        self.raw, self.ranks = given.stacked(), np.diff(given.bounds)
+        self.counts, residuals = given.counts, given.residuals
         rows = _flat(self.raw)  # column 0 is the constant
         self.moments = archive.moments + np.array(
             [rows[:, 0] @ rows, np.einsum("ij,ij->j", rows, rows)]

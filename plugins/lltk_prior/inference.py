@@ -12,9 +12,9 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk import Array, Knowledge
+from lltk import Array, Batch, Knowledge
+from lltk.numerics import Summary, SummaryRows, summarise
 from lltk_prior.estimation import Archive, MeanPosterior, SummaryBatch
-from lltk_prior.summaries import Summary, summarise
 from lltk_prior.variances import ModelSpec, Variances, VarianceUpdater
 
 _VAGUE = 1e4  # the prior variance of μ, in standardised units
@@ -67,8 +67,8 @@ class MixedModel:
         )
         assert mean is not None
         assert between is not None
-        root = summary.root(len(mean))
-        X, y = root[:, :-1], root[:, -1]
+        rows = SummaryRows.of([summary], len(mean))
+        X, y = rows.X, rows.y
         covariance = X @ between @ X.T + self.noise * np.eye(len(X))
         gain = np.linalg.lstsq(covariance, X @ between, rcond=None)[0].T
         known = attrs.evolve(self.known, own=mean + gain @ (y - X @ mean))
@@ -141,7 +141,8 @@ def _random_columns(batch: SummaryBatch) -> tuple[NDArray[np.bool_], NDArray[np.
     raw = batch.raw[:, :, :-1][:, :, batch.varying]
     within = raw[:, 1:].reshape(-1, raw.shape[2])
     varies = np.square(within).sum(axis=0) > _ROUNDING * np.square(raw).sum(axis=(0, 1))
-    root = summarise(within * varies, np.zeros(len(within))).root(len(varies))[:, :-1]
+    rows = Batch.of_visit("", within * varies, np.zeros(len(within)))
+    root = SummaryRows.of(summarise([None], rows), len(varies)).X
     random = np.zeros(len(varies), bool)
     random[(root != 0).argmax(axis=1)] = True
     random[0] = varies[0] = True

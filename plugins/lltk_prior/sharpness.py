@@ -9,14 +9,14 @@ import math
 
 import numpy as np
 
+from lltk.numerics import COUNT, RANK, Summary
 from lltk_prior.estimation import Estimate
-from lltk_prior.summaries import Summary
 from lltk_prior.variances import ModelSpec
 
 _STALE = 0.85  # a prior with less than this share of the latest sharpness is too timid
 _KEPT_SHARE, _FEWEST_KEPT = 0.5, 2  # of the visits, the latest stay in any case
 _LONG_TASK = 16  # rows for each column
-_SETTLED_SHARE, _HASTE = 0.9, 2  # until this share of the visits is fresh, refits come sooner
+_SETTLED_SHARE = 0.9  # until this share of the visits is fresh, refits come sooner
 
 History = tuple[tuple[int, float], ...]
 """For some of the priors so far: the visits before it, and its sharpness."""
@@ -40,7 +40,7 @@ def recorded(history: History, visits: int, latest: float) -> History:
 def fresh(recent: dict[str, Summary], history: History, visits: int) -> list[tuple[str, Summary]]:
     """The tasks that stay in the fit. A long one's own rows placed its sites, so it does."""
     tasks, stale = list(recent.items()), max(len(recent) - _fresh_visits(history, visits), 0)
-    long = [(name, own) for name, own in tasks[:stale] if own.count > _LONG_TASK * own.rank]
+    long = [(name, own) for name, own in tasks[:stale] if own[COUNT] > _LONG_TASK * own[RANK]]
     return long + tasks[stale:]
 
 
@@ -52,9 +52,9 @@ def _fresh_visits(history: History, visits: int) -> int:
     return max(visits - first, math.ceil(_KEPT_SHARE * visits), _FEWEST_KEPT)
 
 
-def haste(history: History, visits: int, kept: float) -> int:
-    """How many times as often to refit, given the share of the tasks that is `kept` in the fit.
+def is_rising(history: History, visits: int, kept: float) -> bool:
+    """Whether tasks are going stale, given the share of them that is `kept` in the fit.
 
-    Each refit can move the prior only so far, so they come sooner while tasks are going stale.
+    Each fit can move the prior only so far, so they should then come sooner and go further.
     """
-    return _HASTE if max(_fresh_visits(history, visits) / visits, kept) < _SETTLED_SHARE else 1
+    return max(_fresh_visits(history, visits) / visits, kept) < _SETTLED_SHARE

@@ -7,8 +7,8 @@ from hypothesis.extra.numpy import arrays
 
 import lltk
 from lltk.core.arrays import read_only
-from lltk.encoding.fences import reach
-from lltk.encoding.scaling import Anchor, Moments
+from lltk.features.fences import reach
+from lltk.features.scaling import Anchor, Moments
 from tests.streams import online_predictions, predicting_metas, read_shops, shop_table
 
 SHOPS = shop_table(6, 12)

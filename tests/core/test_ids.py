@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import lltk
-from lltk.encoding.sites import Sites
+from lltk.features.sites import Sites
 
 TASKS, ROWS, IDS = 30, 30, 50
 

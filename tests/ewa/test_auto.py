@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lltk
 from lltk.core.losses import LOSSES
-from lltk_ewa.auto.blending import Blend
+from lltk_auto.blending import Blend
 from tests.prior.streams import as_classes, late_loss, linear_tasks, trained
 
 

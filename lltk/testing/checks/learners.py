@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from lltk.components import OnlineLearner
 from lltk.core.arrays import Array, read_only
 from lltk.core.count_filter import CountGaussian
-from lltk.core.gaussian import Gaussian
 from lltk.core.losses import sign
 from lltk.core.tasks import Task
+from lltk.numerics.gaussian import Gaussian
 from lltk.testing.assertions import (
     REPETITIONS,
     ROUNDING,

@@ -1,5 +1,0 @@
-"""Between a user's columns and labels, and the numbers that components see."""
-
-from lltk.encoding.encoder import Encoded, Encoder
-
-__all__ = ["Encoded", "Encoder"]

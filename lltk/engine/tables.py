@@ -1,0 +1,75 @@
+"""Read a later table for an engine, and predict all its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from lltk.core.errors import LltkError
+from lltk.core.notices import Notice, log_notices
+from lltk.engine import streams
+from lltk.predictions import ranges
+from lltk.predictions.blocks import MOST_CELLS
+from lltk.predictions.outcomes import Outcome
+from lltk.predictions.serving import past_rows, predicted
+from lltk.tables import read_tasks
+from lltk.tables.classes import as_classes
+from lltk.tables.predictions import Predictions, probability_columns, read_kept, with_kept
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lltk.engine import Engine
+
+
+def read_later_table(engine: Engine, source: Any, **options: Any) -> Any:
+    """`Engine.read_tasks`."""
+    if like := engine.schema:
+        like = attrs.evolve(like, target=engine._begun().encoder.target.expected(like.target))
+    table = engine._with_names(read_tasks(source, like=like, **options))
+    return as_classes(table) if engine.choices["loss"] == "multinomial" else table
+
+
+def predict_table(
+    engine: Engine,
+    source: Any,
+    *,
+    interval: float | None,
+    keep: str | Iterable[str],
+    **options: Any,
+) -> pl.DataFrame:
+    """`Engine.predict_table`, for a meta-updater that learns."""
+    schema = engine.schema
+    if schema is None or schema.task is None:
+        raise LltkError("The engine knows no task column: it has learned from no table with one.")
+    state = engine._begun()
+    if interval is not None:
+        ranges.ends_of(interval, state.loss)
+        if not state.timeline:
+            ranges.require_errors(state)
+    table = engine.read_tasks(source, drop=schema.target.name, **options)
+    kept = read_kept(source, keep, schema.task_columns, options["encoding"])
+    log_notices(Notice(kind="reading", message=str(notice)) for notice in table.notices)
+    predictions = Predictions(table, ranges=interval is not None)
+    for raw in streams.of_any_table(table):
+        log_notices(past_rows(state, raw))
+        step = max(MOST_CELLS * len(raw.names) // (raw.X.size + len(raw.y)), 1)
+        for start in range(0, len(raw.names), step):
+            outcome = predicted(state, raw.take(slice(start, start + step)), interval)
+            log_notices(outcome.notices)
+            collect(predictions, outcome)
+    if new := sum(name not in state.model.memories for name in table.names):
+        message = f"{new:,} of {len(table.names):,} tasks are new, and predicted zero-shot."
+        log_notices([Notice(kind="new tasks", message=message, count=new)])
+    frame = predictions.frame(state.loss_name)
+    return with_kept(frame.cast({"task": str, "status": str}), kept)
+
+
+def collect(predictions: Predictions, outcome: Outcome) -> None:
+    """Add a batch's outcome to a table's predictions."""
+    extras = probability_columns(outcome.probabilities or {})
+    if outcome.asked is not None:
+        extras = {"lower": outcome.asked[:, 0], "upper": outcome.asked[:, 1]}
+    predictions.add(outcome.raw, outcome.predictions, extras, learned=outcome.learned)

@@ -1,0 +1,52 @@
+"""The numerics that plugins share: one of each filter, likelihood, average and schedule."""
+
+from lltk.core.arrays import Indices, Mask, distinct, padded, read_only, split
+from lltk.core.batches import Factor
+from lltk.core.forecasts import joined
+from lltk.numerics.gaussian import FilterPass, Gaussian, Starts, filter_visits
+from lltk.numerics.hedge import Hedge
+from lltk.numerics.likelihoods import (
+    BERNOULLI,
+    MODERATED,
+    NEGATIVE_BINOMIAL,
+    NORMAL,
+    Likelihood,
+    dispersion,
+    observe,
+    weigh_count,
+)
+from lltk.numerics.moments import Moments, running_total
+from lltk.numerics.summaries import COUNT, RANK, Summary, SummaryRows, summarise
+from lltk.numerics.wide_gaussian import WideGaussian
+
+__all__ = [
+    "BERNOULLI",
+    "COUNT",
+    "MODERATED",
+    "NEGATIVE_BINOMIAL",
+    "NORMAL",
+    "RANK",
+    "Factor",
+    "FilterPass",
+    "Gaussian",
+    "Hedge",
+    "Indices",
+    "Likelihood",
+    "Mask",
+    "Moments",
+    "Starts",
+    "Summary",
+    "SummaryRows",
+    "WideGaussian",
+    "dispersion",
+    "distinct",
+    "filter_visits",
+    "joined",
+    "observe",
+    "padded",
+    "read_only",
+    "running_total",
+    "split",
+    "summarise",
+    "weigh_count",
+]

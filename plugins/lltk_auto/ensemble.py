@@ -1,0 +1,254 @@
+"""The state of `auto`, and how a batch runs, mixes and weighs its candidates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from lltk import Array, Batch, Context, Forecast, Hedge, Step, state_type
+from lltk.numerics import Indices, Mask, distinct
+from lltk_auto.blending import Blend, Blended
+from lltk_auto.candidates import Candidate
+from lltk_auto.scheduler import Scheduler
+
+_FEW_ROWS = 8  # a task that comes back after no more is given to every candidate
+
+
+@state_type("lltk_auto.Memory")
+@attrs.frozen(eq=False)
+class Memory:
+    """What `auto` keeps of a task.
+
+    Attributes
+    ----------
+    parts
+        Each candidate's memory of it.
+    awake
+        The candidates that are blended for it: those it began with, since no others know its rows.
+    rows, recent
+        The count of its labels and, if several are awake, their recent losses: see `Blend.run`.
+    """
+
+    parts: tuple[Any, ...]
+    awake: tuple[int, ...]
+    rows: float
+    recent: Array | None
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class MixedForecast(Forecast):
+    """The weighted mean of the `advice`, which has the candidates' `parts` and then their blend."""
+
+    parts: dict[int, Forecast]
+    advice: Array
+
+
+@state_type("lltk_auto.Ensemble")
+@attrs.frozen(eq=False, kw_only=True)
+class Ensemble:
+    """The candidates, their states and their weights.
+
+    `hedge` weighs the candidates and their `blend`, which is the last of the `names`. In time,
+    forecasts use the two as they were `served` at the end of the last block. Without a `scheduler`,
+    no candidate rests. One that rests has no part in the blend, and the first one answers for it in
+    the hedge. Only `alone` runs even then, so that the bound is about its real scores.
+    """
+
+    candidates: tuple[Candidate, ...]
+    names: tuple[str, ...]
+    states: tuple[Any, ...]
+    hedge: Hedge
+    blend: Blend
+    scheduler: Scheduler | None = None
+    served: tuple[Hedge, Blend] | None = None
+
+    def predict(
+        self, memories: Sequence[Memory | None], batch: Batch, ctx: Context
+    ) -> MixedForecast:
+        """The forecast of a batch without labels, with the variances of the first candidate."""
+        hedge, blend = self.served or (self.hedge, self.blend)
+        awake, advice, parts = self._awake(memories, ctx)[0], self._blank(batch), {}
+        for k, own, kept, part, rows in self._parts(self._running(awake), memories, batch, ctx):
+            parts[k] = own.predict_batch(self.states[k], kept, part)
+            advice[k if k else slice(None), rows] = parts[k].scores
+        self._blended(blend, memories, awake, advice, batch, ctx)
+        mixed = _mixed(advice, hedge.weights[None], np.zeros(1, np.intp), list(parts))
+        return MixedForecast(
+            mixed, parts[0].variances, growth=parts[0].growth, parts=parts, advice=advice
+        )
+
+    def learn(
+        self,
+        memories: Sequence[Memory | None],
+        batch: Batch,
+        made: MixedForecast | None,
+        ctx: Context,
+    ) -> Step:
+        """Run the candidates on a batch, mix their scores, and weigh them again."""
+        awake, lists = self._awake(memories, ctx, learning=True)
+        running, advice, steps = self._running(awake), self._blank(batch), {}
+        if batch.changed:  # those that rest learn of the change from its last visit
+            running[-1] = [candidate.applies(ctx) for candidate in self.candidates]
+        states, parts = list(self.states), np.full((len(self.states), len(memories)), None)
+        for k, own, kept, part, rows in self._parts(running, memories, batch, ctx):
+            if part.changed and not awake[-1, k]:
+                part = attrs.evolve(part, changed=1)
+            steps[k] = own.learn_batch(states[k], kept, part, made and made.parts[k])
+            advice[k if k else slice(None), rows] = steps[k].forecast.scores
+            states[k] = steps[k].state
+            parts[k, running[:, k]] = np.fromiter(steps[k].memory, object, len(kept))
+        if batch.changed:
+            advice[:-1, batch.starts[-1] :][~self._running(awake)[-1]] = advice[
+                0, batch.starts[-1] :
+            ]
+        after = attrs.evolve(self, states=tuple(states))
+        if made and ctx.clock and batch.time == ctx.clock.start:  # nothing forecasts a first period
+            recent = self._recent(memories)
+            recent[:, -1] += batch.labels
+            return Step(after, _memories(parts, lists, recent))
+
+        blended = self._blended(self.blend, memories, awake, advice, batch, ctx)
+        hedge, mixed, facts = self._weighed(
+            made.advice if made else advice, list(steps), batch, ctx
+        )
+        after = attrs.evolve(after, hedge=hedge, blend=blended.blend)
+        if made:
+            served = None if batch.closes else self.served or (self.hedge, self.blend)
+            after = attrs.evolve(after, served=served)
+        else:
+            facts["shares"] = _shares(facts["weights"], blended.weights, self._running(awake))
+        if self.scheduler:
+            new = np.array([memory is None for memory in memories])
+            scheduler = self.scheduler.updated(new, batch, blended.worth, facts["mixed_loss"])
+            after = attrs.evolve(after, scheduler=scheduler)
+        kept = _memories(parts, lists, blended.recent)
+        return Step(after, kept, mixed, facts, variances=steps[0].forecast.variances)
+
+    def shares(self, memory: Memory | None, ctx: Context) -> Array:
+        """Each candidate's part in recent predictions or, given a task's memory, in its next one."""
+        awake, weights = self._awake([memory], ctx)[0], self.blend.usual[None]
+        if memory:
+            row = Batch.of_visit("", np.zeros((1, 0)), np.full(1, np.nan))
+            weights = self._blended(
+                self.blend, [memory], awake, 0 * self._blank(row), row, ctx
+            ).weights
+        shares: Array = _shares(self.hedge.weights[None], weights, self._running(awake))[0]
+        return shares
+
+    def _awake(
+        self, memories: Sequence[Memory | None], ctx: Context, *, learning: bool = False
+    ) -> tuple[Mask, list[tuple[int, ...]]]:
+        """The candidates that are blended in each visit: as a mask, and as their positions."""
+        everyone = tuple(range(len(self.candidates)))
+        for_new, few = self.scheduler.awake if self.scheduler else everyone, _FEW_ROWS * learning
+        lists = [for_new if m is None else m.awake if m.rows > few else everyone for m in memories]
+        kinds, chosen = distinct(lists)
+        mask = np.zeros((len(kinds), len(everyone)), bool)
+        for row, kind in zip(mask, kinds, strict=True):
+            row[list(kind)] = True
+        mask &= [candidate.applies(ctx) for candidate in self.candidates]
+        return mask[chosen], lists
+
+    def _running(self, awake: Mask) -> Mask:
+        running: Mask = awake | [name == "alone" for name in self.names[:-1]]
+        return running
+
+    def _blank(self, batch: Batch) -> Array:
+        return np.zeros((len(self.names), len(batch.y)))
+
+    def _parts(
+        self, running: Mask, memories: Sequence[Memory | None], batch: Batch, ctx: Context
+    ) -> Iterator[tuple[int, Context, list[Any], Batch, Indices | slice]]:
+        """For each candidate that runs: its position, context, memories, batch, and those rows."""
+        for k in np.flatnonzero(running.any(axis=0)).tolist():
+            kept, part, rows = memories, batch, slice(None)
+            if not running[:, k].all():
+                visits = np.flatnonzero(running[:, k])
+                kept, rows = [memories[v] for v in visits.tolist()], batch.rows_of(visits)  # type: ignore[assignment]
+                part = batch.take(visits)
+                if not running[-1, k]:
+                    part = attrs.evolve(part, closes=False, changed=0)
+            yield (
+                k,
+                self.candidates[k].context(k, ctx),
+                [m and m.parts[k] for m in kept],
+                part,
+                rows,
+            )
+
+    def _recent(self, memories: Sequence[Memory | None]) -> Array:
+        recent = np.zeros((len(memories), len(self.names) + 1))
+        for v, memory in enumerate(memories):
+            if memory:
+                recent[v, :-1], recent[v, -1] = (
+                    0 if memory.recent is None else memory.recent,
+                    memory.rows,
+                )
+        return recent
+
+    def _blended(
+        self,
+        blend: Blend,
+        memories: Sequence[Memory | None],
+        awake: Mask,
+        advice: Array,
+        batch: Batch,
+        ctx: Context,
+    ) -> Blended:
+        """Put the blend's scores in the last row of the `advice`."""
+        if ctx.floor is not None:  # as the engine will, so that the bound is about what users get
+            below = batch.y < ctx.floor
+            np.maximum(advice, ctx.floor, out=advice, where=np.cumsum(below) <= below)
+        blended = blend.run(self._recent(memories), awake, advice[:-1], batch, ctx.loss.family)
+        advice[-1] = blended.scores
+        return blended
+
+    def _weighed(
+        self, advice: Array, ran: list[int], batch: Batch, ctx: Context
+    ) -> tuple[Hedge, Array, dict[str, Any]]:
+        """The hedge after a round for each visit or period, the mixed scores, and those rounds' facts."""
+        rounds = batch if batch.times is None else batch.by_period
+        losses = np.empty((len(rounds.starts), len(self.names)))
+        for k in [*ran, -1]:
+            losses[:, slice(None) if k == 0 else [k]] = rounds.means(ctx.loss(advice[k], batch.y))[
+                :, None
+            ]
+        hedge, weights = self.hedge.run(losses)
+        if batch.times is not None:
+            weights[:] = (self.served[0] if self.served else self.hedge).weights
+        mixed = _mixed(advice, weights, rounds.owners, ran)
+        facts = {
+            "candidates": [self.names] * len(losses),
+            "weights": weights,
+            "losses": losses,
+            "mixed_loss": rounds.means(ctx.loss(mixed, batch.y)),
+            "learning_rate": [None] * len(losses),
+        }
+        return hedge, mixed, facts
+
+
+def _mixed(advice: Array, weights: Array, owners: Indices, ran: list[int]) -> Array:
+    """The weighted mean of the advice, in a form where those that did not run add exactly 0."""
+    mixed: Array = advice[0].copy()
+    for k in [*ran[1:], -1]:
+        mixed += weights[owners, k] * (advice[k] - advice[0])
+    return mixed
+
+
+def _shares(weights: Array, blended: Array, running: Mask) -> Array:
+    """Each candidate's part in each visit's predictions, directly and through the blend."""
+    shares: Array = weights[:, -1:] * blended + weights[:, :-1] * running
+    shares[:, 0] += (weights[:, :-1] * ~running).sum(axis=1)
+    return shares
+
+
+def _memories(parts: Any, awake: list[tuple[int, ...]], recent: Array) -> list[Memory]:
+    losses = [
+        row[:-1].copy() if len(own) > 1 else None for own, row in zip(awake, recent, strict=True)
+    ]
+    return list(
+        map(Memory, zip(*parts.tolist(), strict=True), awake, recent[:, -1].tolist(), losses)
+    )
