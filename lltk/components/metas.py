@@ -109,10 +109,6 @@ class MetaUpdater(Component, ABC):
             cls.learns = True
 
     @property
-    def certifies(self) -> bool:
-        return hasattr(self, "certify")
-
-    @property
     def retains_rows(self) -> bool:
         """Whether it keeps raw rows, beyond any that its learner keeps."""
         return False

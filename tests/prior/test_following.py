@@ -36,6 +36,7 @@ class RowByRow(Bayes):
 
 @attrs.frozen
 class OnlyConjugate(Bayes):
+    conjugate = True
     follow = lltk.OnlineLearner.follow
 
 

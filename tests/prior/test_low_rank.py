@@ -34,7 +34,7 @@ def test_it_comes_near_an_oracle_that_knows_the_prior(case):
 @pytest.mark.parametrize("rank", [0, 3])
 def test_it_finds_the_rank(rank):
     tasks, *_ = simulate(Case(**SMALL | {"rank": rank or 1}, subspace=rank, own=0.1))
-    assert taught(tasks).inspect()[0].model.loadings.shape[1] == rank
+    assert taught(tasks).inspect()[0].prior.loadings.shape[1] == rank
 
 
 def test_the_default_keeps_less_than_one_and_a_half_times_wide_rows():

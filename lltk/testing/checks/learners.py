@@ -9,10 +9,9 @@ from hypothesis import strategies as st
 
 from lltk.components import OnlineLearner
 from lltk.core.arrays import Array, read_only
-from lltk.core.count_filter import CountGaussian
 from lltk.core.losses import sign
 from lltk.core.tasks import Task
-from lltk.numerics.gaussian import Gaussian
+from lltk.numerics import Gaussian, Likelihood
 from lltk.testing.assertions import (
     REPETITIONS,
     ROUNDING,
@@ -172,8 +171,7 @@ def follow_uses_posterior(run: Run, task: Task) -> None:
     before = np.array(learner.predict(old, X, zero, ctx))
     mean = np.full(d, min(run.ground.norm_limit() or 1.0, 1.0) / d)
     for given in (old, None):
-        belief = CountGaussian if run.loss.family == "count" else Gaussian
-        posterior = belief(mean.copy(), _SURE * np.eye(d))
+        posterior = Gaussian(mean.copy(), _SURE * np.eye(d), likelihood=Likelihood.of(run.loss))
         state = learner.follow(given, posterior, ctx)
         changed = difference(posterior.mean, mean) or difference(posterior.root, _SURE * np.eye(d))
         require(not changed, "It changed the posterior.")

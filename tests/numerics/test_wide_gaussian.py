@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import lltk
+from lltk.numerics import BERNOULLI, NEGATIVE_BINOMIAL, Gaussian, Likelihood, WideGaussian
 
 
 @pytest.mark.parametrize("kind", ["numbers", "classes", "counts"])
@@ -13,11 +14,11 @@ def test_it_gives_the_plain_filters_scores_and_belief(kind):
     Z[:, 7], Z[20] = 0.0, Z[19]
     y = {"numbers": Z[:, 0] + 1, "classes": lltk.sign(Z[:, 0]), "counts": rng.poisson(2, 200) + 0.0}
     y = np.where(np.arange(200) % 9, y[kind], np.nan)
-    plain = lltk.CountGaussian if kind == "counts" else lltk.Gaussian
-    dense, wide = plain.isotropic(d, 2.0), lltk.WideGaussian.isotropic(d, 2.0, plain.isotropic(0))
+    likelihood = Likelihood(NEGATIVE_BINOMIAL if kind == "counts" else BERNOULLI)
+    dense, wide = (form.isotropic(d, 2.0, likelihood) for form in (Gaussian, WideGaussian))
     for rows in (slice(1), slice(1, 30), slice(30, None)):
         ours, theirs = (own.run(Z[rows], y[rows], offset[rows], sites) for own in (wide, dense))
-        assert np.vstack(ours) == pytest.approx(np.vstack(theirs), abs=1e-7)
+        assert np.vstack(ours[:4]) == pytest.approx(np.vstack(theirs[:4]), abs=1e-7, nan_ok=True)
     assert wide.predict(Z, offset, sites) == pytest.approx(
         dense.predict(Z, offset, sites), abs=1e-7
     )

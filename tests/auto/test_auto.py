@@ -143,22 +143,23 @@ def test_a_broken_candidate_is_named():
         trained(auto, linear_tasks(tasks=1))
 
 
-def test_a_candidate_that_is_good_only_on_first_rows_is_backed_only_there():
-    rng, blend = np.random.default_rng(0), Blend.start(np.array([0.5, 0.5]))
-    for _ in range(100):
-        y = rng.standard_normal(8)
-        errors = rng.standard_normal((2, 8)) * [[30, *[0.1] * 7], [0.1, *[3] * 7]]
-        blend, _, blended, *_ = blend.run(None, y + errors, y, "real")
-    assert np.abs(blended - y)[[0, 7]].max() < 0.5
-
-
 def blended(scores, y, family="real"):
     """The scores of a blend of equal priors, over the tasks in `scores` (task, candidate, row)."""
-    blend, each = Blend.start(np.full(scores.shape[1], 1 / scores.shape[1])), []
+    size = scores.shape[1]
+    blend, each = Blend.start(np.full(size, 1 / size)), []
     for advice, labels in zip(scores, y, strict=True):
-        blend, _, own, *_ = blend.run(None, advice, labels, family)
-        each.append(own)
+        batch = lltk.Batch.of_visit("", np.zeros((len(labels), 0)), labels)
+        found = blend.run(np.zeros((1, size + 2)), np.ones((1, size), bool), advice, batch, family)
+        blend = found.blend
+        each.append(found.scores)
     return np.array(each)
+
+
+def test_a_candidate_that_is_good_only_on_first_rows_is_backed_only_there():
+    rng = np.random.default_rng(0)
+    y = rng.standard_normal((100, 8))
+    errors = rng.standard_normal((100, 2, 8)) * [[30, *[0.1] * 7], [0.1, *[3] * 7]]
+    assert np.abs(blended(y[:, None] + errors, y) - y)[-1, [0, 7]].max() < 0.5
 
 
 @pytest.mark.parametrize("loss", ["square", "logistic"])
@@ -193,5 +194,5 @@ def test_the_bound_against_alone_holds_of_the_reported_losses_where_scores_are_f
         table = pl.DataFrame({"t": task, "x": x, "y": np.maximum(x * rng.normal(size=4)[task], 0)})
         report = lltk.Engine().run(lltk.read_tasks(table, task="t", target="y"))
         (bound,) = [bound for bound in report.bounds if bound.name == "best-candidate"]
-        if not any(visit.screened for visit in report.visits):
+        if not any(visit.unlearned for visit in report.visits):
             assert report.loss - report.baselines["alone"] <= bound.value

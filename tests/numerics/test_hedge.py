@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import lltk
-from lltk_ewa import Hedge
+from lltk.numerics import Hedge
 
 rounds = arrays(
     float,
