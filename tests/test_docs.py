@@ -75,7 +75,7 @@ def test_the_docstrings_examples_run(name, tmp_path, monkeypatch):
 
 
 def test_every_public_name_is_documented():
-    packages = ["lltk", "lltk.testing", "lltk.reports"]
+    packages = ["lltk", "lltk.numerics", "lltk.testing", "lltk.reports"]
     packages += [path.name for path in (ROOT / "plugins").iterdir()]
     names = [name for package in packages for name in import_module(package).__all__]
     names += [name for kind in lltk.registry.loading.KINDS for name in built_in(kind)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor
 from copy import deepcopy
 from functools import lru_cache
@@ -19,7 +19,7 @@ from lltk.components.resampling import Resampling
 from lltk.core.arrays import Array, read_only
 from lltk.core.batches import Batch
 from lltk.core.errors import LltkError, UnmetNeed
-from lltk.core.forecasts import Forecast
+from lltk.core.forecasts import Forecast, as_forecast
 from lltk.core.losses import Loss, loss_named
 from lltk.core.representations import Identity, Representation, Standardised
 from lltk.core.state_types import state_type
@@ -145,37 +145,40 @@ class Context:
 
     def predict_batch(self, state: Any, memories: Sequence[Any], batch: Batch) -> Forecast:
         """The forecast of this context's meta-updater for a batch without labels, checked."""
-        made = self.meta.predict_batch(state, memories, batch, self)
-        if not self.meta.batched:
-            self._refuse_weights(batch)
-        return self._checked(made, batch)
+        made = self._batch_methods(batch).predict_batch(self.meta, state, memories, batch, self)
+        return self._checked(as_forecast(made), batch)
 
     def learn_batch(
         self, state: Any, memories: Sequence[Any], batch: Batch, forecast: Forecast | None
     ) -> Step:
         """Its step for a batch, checked. The step has a memory for each visit, and the scores."""
         meta = self.meta
-        if not meta.batched:
-            self._refuse_weights(batch)
-        if meta.batched or forecast:
-            step = meta.learn_batch(state, memories, batch, forecast, self)
-        else:
-            step = MetaUpdater.learn_batch(meta, state, memories, batch, None, self)
+        step = self._batch_methods(batch).learn_batch(meta, state, memories, batch, forecast, self)
         kept = [None] * len(memories) if step.memory is None else step.memory
         if len(kept) != len(memories):
             raise LltkError(f"{meta} returned no memory for each task. Nothing was learned.")
+        for key, values in () if forecast else step.facts.items():
+            if not isinstance(values, Sized) or len(values) != len(memories):
+                raise LltkError(
+                    f"{meta} returned a fact, {key!r}, without an item for each visit of the "
+                    "batch. Nothing was learned."
+                )
         return attrs.evolve(
             step, memory=kept, scores=forecast or self._checked(step.forecast, batch)
         )
 
-    def _refuse_weights(self, batch: Batch) -> None:
+    def _batch_methods(self, batch: Batch) -> type[MetaUpdater]:
+        """The class whose batch methods can take this batch: its own, or else the loops."""
+        if self.meta.batched:
+            return type(self.meta)
         if batch.weight is not None or batch.offset is not None:
             raise UnmetNeed(f"{self.meta.name} cannot take weights or exposures.")
+        return MetaUpdater if batch.times is None else type(self.meta)
 
     def _checked(self, made: Forecast, batch: Batch) -> Forecast:
         rows = len(batch.y)
         shape = (rows, self.outputs) if self.loss.family == "categorical" else (rows,)
-        if not isinstance(made, Forecast) or np.shape(made.scores) != shape:
+        if np.shape(made.scores) != shape:
             fault = "no score for each row"
         elif not math.isfinite(np.vdot(made.scores, made.scores)):
             fault = "scores that are not finite"

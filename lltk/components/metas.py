@@ -14,7 +14,7 @@ import numpy as np
 from lltk.components.base import Component
 from lltk.core.arrays import Array, read_only
 from lltk.core.batches import Batch
-from lltk.core.errors import LltkError, UnmetNeed
+from lltk.core.errors import UnmetNeed
 from lltk.core.forecasts import Forecast, as_forecast, joined
 from lltk.core.records import Certificate
 from lltk.core.tasks import Task
@@ -97,7 +97,7 @@ class MetaUpdater(Component, ABC):
     needs_offset: ClassVar[bool] = False
     """Whether its representations have offsets, which a learner of counts must then take."""
     batched: ClassVar[bool] = False
-    """Whether its batch methods take any batch, and not only single periods: see `BatchMetaUpdater`."""
+    """Whether its batch methods take any batch. If not, they are given only single periods."""
 
     learns: ClassVar[bool] = False
     """Whether it predicts rows in order. Defining `learn` sets this, unless it is declared."""
@@ -132,7 +132,7 @@ class MetaUpdater(Component, ABC):
 
     @abstractmethod
     def predict(self, state: Any, memory: Any, X: Array, ctx: Context) -> Array | Forecast:
-        """Scores of shape (rows,), or a `Forecast`, for the encoded rows `X`, of shape (rows, columns).
+        """Scores of shape (rows,), or a `Forecast`, for the encoded rows `X` (rows, columns).
 
         They are of a known task or, where `memory` is None, of a new one.
         """
@@ -144,7 +144,7 @@ class MetaUpdater(Component, ABC):
     def predict_batch(
         self, state: Any, memories: Sequence[Any], batch: Batch, ctx: Context
     ) -> Forecast:
-        """Forecast the rows of many tasks, given each one's memory. By default, `predict` for each.
+        """Forecast the rows of many tasks, given their memories. By default, `predict` for each.
 
         The batch has no labels, and a row's forecast must not draw on the other rows.
         """
@@ -188,21 +188,16 @@ class BatchMetaUpdater(MetaUpdater):
     Its results must not depend on where batches are cut. So what tasks share is fitted again only
     when a batch `closes` a block. With a time column, nothing else that tasks share may change a
     forecast before then either. It honours a batch's `weight` and `offset`, or refuses them.
+
+    The engine calls only the batch methods, so a subclass overrides those. `predict` and `learn`
+    are for other plugins. They make a block of one visit, to the task that has the number 0.
     """
 
     batched = learns = True
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        for method in vars(cls).keys() & {"predict", "learn"}:
-            raise LltkError(
-                f"{cls.__name__} defines {method}, which the engine would never call. "
-                f"Its base class works on batches: override {method}_batch."
-            )
-
     def predict(self, state: Any, memory: Any, X: Array, ctx: Context) -> Array:
         batch = Batch.of_visit("", X, np.full(len(X), np.nan))
-        return self.predict_batch(state, [memory], batch, ctx).scores
+        return as_forecast(self.predict_batch(state, [memory], batch, ctx)).scores
 
     def learn(self, state: Any, memory: Any, task: Task, ctx: Context) -> Step:
         batch = Batch.of_visit(task.name, task.X, task.y)
@@ -227,15 +222,20 @@ class BatchMetaUpdater(MetaUpdater):
 def step_of(step: Step, visit: int, rows: slice) -> Step:
     """One visit's part of a batch's step, with bare scores."""
     if step.visits:
-        return attrs.evolve(step.visits[visit], scores=step.visits[visit].forecast.scores)
-    made, memory = step.forecast, step.memory[visit] if step.memory else None
+        own = step.visits[visit]
+        return attrs.evolve(own, scores=own.forecast.scores, variances=own.forecast.variances)
+    made, memory = step.forecast, None if step.memory is None else step.memory[visit]
     facts = {key: copy(values[visit]) for key, values in step.facts.items()}
     variances = None if made.variances is None else made.variances[rows]
     return Step(step.state, memory, made.scores[rows], facts, variances=variances)
 
 
 class Forecaster(MetaUpdater):
-    """A meta-updater that needs a time column, and so takes whole periods only."""
+    """A meta-updater that needs a time column, and so takes whole periods only.
+
+    It gets one period at a time, unless it declares `batched` and so keeps the rules of a
+    `BatchMetaUpdater`.
+    """
 
     learns = True
 

@@ -55,15 +55,23 @@ class _Joined(Forecast):
     parts: Sequence[Forecast]
 
     def quantiles(self, levels: Array) -> Array | None:
-        return _concatenated([part.quantiles(levels) for part in self.parts])
+        found = [own for part in self.parts if (own := part.quantiles(levels)) is not None]
+        return np.concatenate(found) if len(found) == len(self.parts) else None
 
 
 def joined(parts: Sequence[Forecast]) -> Forecast:
-    """One forecast of all their rows. It has variances, or quantiles, if every part has."""
-    scores = np.concatenate([np.atleast_1d(part.scores) for part in parts])
-    return _Joined(scores, _concatenated([part.variances for part in parts]), parts=parts)
+    """One forecast of all their rows. It has quantiles if every part has."""
+    return _Joined(
+        np.concatenate([np.atleast_1d(part.scores) for part in parts]),
+        _filled(parts, [part.variances for part in parts], np.nan),
+        growth=_filled(parts, [part.growth for part in parts], 1.0),
+        parts=parts,
+    )
 
 
-def _concatenated(arrays: Sequence[Array | None]) -> Array | None:
-    present = [array for array in arrays if array is not None]
-    return np.concatenate(present) if len(present) == len(arrays) else None
+def _filled(parts: Sequence[Forecast], arrays: Sequence[Array | None], fill: float) -> Array | None:
+    """The parts' arrays end to end, with `fill` for the rows of a part that has none."""
+    if all(array is None for array in arrays):
+        return None
+    pairs = zip(parts, arrays, strict=True)
+    return np.concatenate([np.full(np.size(p.scores), fill) if a is None else a for p, a in pairs])

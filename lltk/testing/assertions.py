@@ -21,6 +21,7 @@ from lltk.state.codec import encode
 
 ROUNDING = 1e-9  # a relative difference that the order of a sum can explain
 DEFAULT_RISK = 0.1  # how often a claim may fail, where its component does not say
+WEIGHT_SLACK = 0.3  # the share by which a weight may miss the effect of repeating its row
 REPETITIONS = 30  # the seeds on which something random is tried
 
 _SCREENING_SEEDS = 3  # a claim that holds on these few is not tried on more

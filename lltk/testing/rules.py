@@ -84,6 +84,8 @@ CHECKS: dict[str, Check] = {}
 WITHOUT_TIME = Precondition(lambda run: run.form != "periods", "It needs a time column.")
 ON_ROWS = Precondition(lambda run: run.form != "oracle", "It only certifies.")
 ON_ARRAYS = Precondition(lambda run: run.form == "arrays", "It takes no arrays.")
+ON_TABLES = Precondition(lambda run: run.form in ("table", "periods"), "It takes no tables.")
+ON_COUNTS = Precondition(lambda run: run.loss.family == "count", "It does not take counts.")
 APPLIES = Precondition(
     lambda run: not run.guarantee or run.guarantee.applies,
     "It applies in none of the runs that were tried. Name one in its example_runs.",

@@ -19,9 +19,7 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.parametrize(
-    ("kind", "noise_spread"), [(NORMAL, 0.0), (NORMAL, 0.8), (BERNOULLI, 0.0)]
-)
+@pytest.mark.parametrize(("kind", "noise_spread"), [(NORMAL, 0.0), (NORMAL, 0.8), (BERNOULLI, 0.0)])
 def test_a_summary_gives_back_the_posterior_of_its_rows(rng, kind, noise_spread):
     X, y = rng.standard_normal((23, 3)), np.append(rng.choice([-1.0, 1.0], 20), [np.nan] * 3)
     priors, likelihood = [Prior(np.ones(3), np.eye(3) + 0.2, 1.0, noise_spread)], Likelihood(kind)

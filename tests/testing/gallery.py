@@ -429,39 +429,111 @@ class LosesTheSquareRoot(sound.Hoeffding):
         return attrs.evolve(found, value=found.value**2 / 6)
 
 
-@breaks("forecast-agrees")
-class ForecastsOtherScores(sound.Descent):
-    def forecast(self, state, Z, offset, ctx):
-        return lltk.Forecast(Z @ state + 1)
+@breaks("weight-is-used")
+class IgnoresItsWeights(sound.Descent):
+    takes_weights = True
 
 
-@breaks("forecast-agrees")
+@breaks("forecast-sound")
 class CrossesItsQuantiles(sound.Separately):
     class Falling(lltk.Forecast):
         def quantiles(self, levels):
             return self.scores[:, None] - levels
 
-    def forecast(self, state, memory, X, ctx):
-        return self.Falling(self.predict(state, memory, X, ctx))
+    def predict(self, state, memory, X, ctx):
+        return self.Falling(super().predict(state, memory, X, ctx))
 
 
-@breaks("run-forecast-agrees")
-class DropsItsVariances(sound.Descent):
-    def forecast(self, state, Z, offset, ctx):
-        return lltk.Forecast(self.predict(state, Z, offset, ctx), np.ones(len(Z)))
+@breaks("forecast-sound")
+class HasQuantilesOfKnownTasksOnly(sound.Separately):
+    class Rising(lltk.Forecast):
+        def quantiles(self, levels):
+            return self.scores[:, None] + levels
 
-    def run_forecast(self, state, Z, y, offset, ctx):
-        state, scores = self.run(state, Z, y, offset, ctx)
-        return state, lltk.Forecast(scores)
+    def predict(self, state, memory, X, ctx):
+        scores = super().predict(state, memory, X, ctx)
+        return self.Rising(scores) if memory else scores
+
+
+@breaks("forecast-sound")
+class IsSureOfNewTasks(sound.Separately):
+    def predict(self, state, memory, X, ctx):
+        return lltk.Forecast(super().predict(state, memory, X, ctx), np.full(len(X), bool(memory)))
+
+
+@breaks("variances-causal")
+class ServesNoVariances(sound.Separately):
+    def learn(self, state, memory, task, ctx):
+        return attrs.evolve(super().learn(state, memory, task, ctx), variances=np.ones(len(task.y)))
 
 
 @breaks("variances-causal")
 class VariancesPeek(sound.Separately):
-    def forecast(self, state, memory, X, ctx):
-        return lltk.Forecast(self.predict(state, memory, X, ctx), np.ones(len(X)))
+    def predict(self, state, memory, X, ctx):
+        return lltk.Forecast(super().predict(state, memory, X, ctx), np.ones(len(X)))
 
     def learn(self, state, memory, task, ctx):
         return attrs.evolve(super().learn(state, memory, task, ctx), variances=1 + task.y**2)
+
+
+@breaks("single-visits-agree", "cuts-agree", "cuts-agree-in-time")
+class RefitsAfterEveryBatch(sound.Rates):
+    def learn_batch(self, state, memories, batch, forecast, ctx):
+        return super().learn_batch(state, memories, attrs.evolve(batch, closes=True), forecast, ctx)
+
+
+@breaks("single-visits-agree")
+class OverridesOnlyPredict(sound.Rates):
+    def predict(self, state, memory, X, ctx):
+        return super().predict(state, memory, X, ctx) + 1
+
+
+@breaks("cuts-agree-in-time")
+class ForecastsFromTheOpenBlock(sound.Rates):
+    """It is sound without a time column."""
+
+    def predict_batch(self, state, memories, batch, ctx):
+        state = (state[0], state[0]) if ctx.clock else state
+        return super().predict_batch(state, memories, batch, ctx)
+
+
+@breaks("cuts-agree")
+class CountsBatchesAsVisits(lltk.Bound):
+    example_runs = ({"meta": "alone"},)
+
+    def accumulate(self, total, step, ctx):
+        return (total or 0) + 1
+
+    def evaluate_total(self, total, ctx):
+        return lltk.Guarantee(value=1 / total)
+
+    def evaluate(self, record, ctx):
+        raise lltk.UnmetNeed("It needs batches.")
+
+
+@breaks("weights-count")
+class DropsTheWeights(sound.Rates):
+    def learn_batch(self, state, memories, batch, forecast, ctx):
+        return super().learn_batch(state, memories, attrs.evolve(batch, weight=None), forecast, ctx)
+
+
+@breaks("weights-count")
+class SquaresTheWeights(sound.Rates):
+    def learn_batch(self, state, memories, batch, forecast, ctx):
+        squared = attrs.evolve(batch, weight=batch.weights**2)
+        return super().learn_batch(state, memories, squared, forecast, ctx)
+
+
+@breaks("offsets-count")
+class LearnsWithoutOffsets(sound.Rates):
+    def learn_batch(self, state, memories, batch, forecast, ctx):
+        return super().learn_batch(state, memories, attrs.evolve(batch, offset=None), forecast, ctx)
+
+
+@breaks("offsets-count")
+class IgnoresOffsets(LearnsWithoutOffsets):
+    def predict_batch(self, state, memories, batch, ctx):
+        return super().predict_batch(state, memories, attrs.evolve(batch, offset=None), ctx)
 
 
 @breaks("periods-resume")

@@ -162,6 +162,33 @@ class Separately(lltk.MetaUpdater):
 
 
 @attrs.frozen
+class Rates(lltk.BatchMetaUpdater):
+    """One rate for all tasks. It keeps the counts and exposures so far, and at the last block."""
+
+    families = ("count",)
+
+    def init(self, ctx):
+        return np.ones(2), np.ones(2)
+
+    def predict_batch(self, state, memories, batch, ctx):
+        return np.log(state[1][0] / state[1][1]) + batch.offsets
+
+    def learn_batch(self, state, memories, batch, forecast, ctx):
+        rows = batch.weights * [batch.y, np.exp(batch.offsets)]
+        sums = state[0] + rows[:, batch.labelled].sum(axis=1)
+        scores = Rates.predict_batch(self, state, memories, batch, ctx)
+        return lltk.Step((sums, sums if batch.closes else state[1]), None, scores)
+
+
+@attrs.frozen
+class Unweighted(Rates):
+    def learn_batch(self, state, memories, batch, forecast, ctx):
+        if batch.weight is not None or batch.offset is not None:
+            raise lltk.UnmetNeed("unweighted takes no weights or exposures.")
+        return super().learn_batch(state, memories, batch, forecast, ctx)
+
+
+@attrs.frozen
 class HoldOut(lltk.MetaUpdater):
     """Certifies by Hoeffding's inequality, on fresh rows."""
 

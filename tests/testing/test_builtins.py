@@ -13,6 +13,7 @@ COMPONENTS = [cls for plugin in BUILT_IN for cls in plugin.components]
 
 # A skip must follow from what the component is, and not from a run that went wrong.
 NOT_ITS_KIND = re.compile(r"It (?!must pass|did not apply|applies in none)")
+IN_BATCHES = {"cuts-agree-in-time", "weights-count", "offsets-count"}
 # Each check that depends on a declaration must really run on these components.
 EXERCISED = {
     "linear": {"exact-fit", "linear-as-declared", "vc-dimension-holds"},
@@ -21,9 +22,10 @@ EXERCISED = {
     "bayes": {"run-agrees", "replay-agrees", "offset-is-used", "resumes", "keeps-no-rows"},
     "ewa": {"run-agrees", "regret-holds"},
     "auto": {"no-look-ahead", "workers-agree", "explanation-finite", "resumes", "keeps-no-rows"},
-    "alone": {"batch-agrees"},
-    "pooled": {"batch-agrees"},
-    "dynamic-prior": {"periods-resume", "batch-does-not-peek"},
+    "alone": {*IN_BATCHES, "single-visits-agree", "cuts-agree"},
+    "pooled": {*IN_BATCHES, "single-visits-agree", "cuts-agree"},
+    "learned-prior": {*IN_BATCHES, "cuts-agree", "forecast-sound", "variances-causal"},
+    "dynamic-prior": {*IN_BATCHES, "periods-resume", "batch-does-not-peek", "forecast-sound"},
     "vote": {"certificates-hold", "refuses-other-losses", "resumes"},
     "vote-sequential": {"certificates-hold", "resumes"},
     "best-candidate": {"bound-covers", "bound-covers-iid"},

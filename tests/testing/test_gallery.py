@@ -68,6 +68,8 @@ def test_the_first_failure_names_the_cause(faulty, check):
         sound.Choosy,
         sound.Line,
         sound.Separately,
+        sound.Rates,
+        sound.Unweighted,
         sound.HoldOut,
         sound.Worst,
     ],

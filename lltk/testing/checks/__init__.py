@@ -2,10 +2,11 @@
 
 # isort: off
 from lltk.testing.checks import declarations, working, learning, purity, saving
-from lltk.testing.checks import grounds, learners, metas, forecasts, periods, bounds
+from lltk.testing.checks import grounds, learners, metas, forecasts, batches, periods, bounds
 from lltk.testing.rules import CHECKS
 
 __all__ = [
+    "batches",
     "bounds",
     "declarations",
     "forecasts",

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from lltk.components import OnlineLearner
 from lltk.core.arrays import Array, read_only
 from lltk.core.losses import sign
+from lltk.core.representations import Identity
 from lltk.core.tasks import Task
 from lltk.numerics import Gaussian, Likelihood
 from lltk.testing.assertions import (
     REPETITIONS,
     ROUNDING,
+    WEIGHT_SLACK,
     NotApplicable,
     RuleViolation,
     difference,
@@ -32,6 +34,7 @@ Pass = Callable[[list[Task], int], Array]
 _COMPILED = 1e-7  # compiled sums are reordered, and a long pass adds their differences up
 _NUDGE = 1e-12  # a relative change of the inputs, which a stable pass does not notice
 _SURE = 1e-5  # the standard deviation of a posterior that leaves no doubt about the weights
+_PAIRS = 20  # of rows that disagree, between which their weights decide
 _STANDARD_ERRORS = 5  # by which a randomised learner's mean regret may exceed its β
 
 _OWN_RUN = overrides(OnlineLearner, "run", "It has no pass of its own.")
@@ -40,7 +43,6 @@ _OWN_REPLAY = overrides(OnlineLearner, "replay", "It has no replay of its own.")
 _OFFSETS = Precondition(
     lambda run: not run.loss.residuals, "Only classes and counts come with offsets."
 )
-_SQUARE = Precondition(lambda run: run.loss.name == "square", "It does not take the square loss.")
 _REGRET = Precondition(has_regret, "It declares no regret bound β in any run that was tried.")
 
 _few_visits = partial(any_stream, unlabelled=True, returning=False, max_tasks=3)
@@ -152,14 +154,37 @@ def hypothesis_agrees(run: Run, task: Task) -> None:
     require(not found, f"On {len(X)} new rows, its classes and those of {params} are {found}.")
 
 
-@on_arrays("learner", declares("conjugate"), _SQUARE, task=any_task)
+@on_arrays("learner", declares("conjugate"), task=any_task)
 def conjugate_as_declared(run: Run, task: Task) -> None:
-    """Under the square loss, a `conjugate` learner is ridge regression with a penalty of 1."""
-    X, y, zero = task.X, task.y, np.zeros(len(task.y))
-    ctx, theta = run.context(X), np.linalg.solve(X.T @ X + np.eye(X.shape[1]), y @ X)
-    scores = run.learner.predict(run.learner.fit(X, y, zero, ctx), X, zero, ctx)
-    found = difference(scores, X @ theta, _COMPILED)
-    require(not found, f"Its scores and ridge regression's are {found}.")
+    """A `conjugate` learner scores as `Gaussian` does from N(0, I), which may run in its place."""
+    X, y, offset = task.X, task.y, _offset(run, len(task.y))
+    ctx, classes = run.context(X), not run.loss.residuals
+    scores = run.learner.predict(run.learner.fit(X, y, offset, ctx), X, offset, ctx)
+    found = []
+    for moderated in (False, True):
+        belief = Gaussian.isotropic(X.shape[1], 1.0, Likelihood.of(run.loss, moderated=moderated))
+        belief.run(X, y, offset, classes)
+        found.append(difference(scores, belief.predict(X, offset, classes), _COMPILED))
+    require(not all(found), f"Its scores and the filter's are {found[0]}.")
+
+
+@on_arrays("learner", declares("takes_weights"), needs=REPEATS)
+def weight_is_used(run: Run) -> None:
+    """A learner that declares `takes_weights` learns about as much from a weight as from copies."""
+    X = np.abs(fixed_rows(1, run.widths[-1]))
+
+    def score(values: list[float], weight: Array | None = None) -> float:
+        y = run.labels(np.tile(values, _PAIRS))
+        ctx = run.context(Z := X.repeat(len(y), axis=0))
+        return float(ctx.predict(ctx.run(Identity(), Z, y, weight)[0], X)[0])
+
+    found, plain = score([-1.0, 1.0], np.tile([1.0, 3.0], _PAIRS)), score([-1.0, 1.0])
+    expected = score([-1.0, 1.0, 1.0, 1.0])
+    require(
+        abs(found - expected) <= WEIGHT_SLACK * abs(expected - plain) + ROUNDING,
+        f"It scores {found:.4g} after rows of weight 3, {expected:.4g} after three copies of them, "
+        f"and {plain:.4g} after neither. Does its `run` read `ctx.weight`?",
+    )
 
 
 @on_arrays("learner", _OWN_FOLLOW, needs=REPEATS, task=any_task)

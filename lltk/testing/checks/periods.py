@@ -9,16 +9,17 @@ import attrs
 import numpy as np
 
 from lltk.components import MetaUpdater
+from lltk.components.metas import Forecaster
 from lltk.core.arrays import Array
-from lltk.core.errors import UnmetNeed
 from lltk.core.periods import Period
 from lltk.core.state_types import init_arguments
 from lltk.engine import Engine
 from lltk.registry.lookup import registered
 from lltk.testing.assertions import NotApplicable, difference, digest, require
 from lltk.testing.examples import any_seed
-from lltk.testing.rules import RUNS, Check, Precondition, Rule, for_all
+from lltk.testing.rules import ON_TABLES, RUNS, Check, Precondition, Rule, for_all
 from lltk.testing.runs import Run
+from lltk.testing.visits import engine_for, in_time
 
 _TASKS, _TIMES = 4, (1.0, 2.0, 3.0, 5.0, 6.0, 7.5)
 _ABSENT, _BLANK = 0.25, 0.15  # the chances that a task skips a period, and that a label is missing
@@ -29,18 +30,17 @@ _OWN_BATCHES = Precondition(
     lambda run: any(getattr(type(run.meta), m) is not getattr(MetaUpdater, m) for m in _METHODS),
     "It has no batch methods of its own.",
 )
-_ON_TABLES = Precondition(lambda run: run.form in ("table", "periods"), "It takes no tables.")
 
 
-def _in_time(*needs: str) -> Callable[[Rule], Check]:
-    where = [_OWN_BATCHES, _ON_TABLES]
+def _on_panels(*needs: str) -> Callable[[Rule], Check]:
+    where = [_OWN_BATCHES, ON_TABLES]
     return for_all("meta", where=where, needs=(*RUNS, *needs), timed=True, seed=any_seed)
 
 
 def _panel(run: Run, seed: int) -> list[Period]:
     """Tasks that join late, skip periods, have several rows in one, and lack some labels."""
     rng, width = np.random.default_rng(seed), run.widths[seed % len(run.widths)]
-    schema, names = attrs.evolve(run, form="periods").schema(width), tuple("abcd")
+    schema, names = in_time(run).schema(width), tuple("abcd")
     weights, periods = rng.normal(size=(_TASKS, width)), []
     for turn, time in enumerate(_TIMES):
         counts = rng.integers(1, 3, _TASKS) * (rng.random(_TASKS) > _ABSENT)
@@ -54,11 +54,6 @@ def _panel(run: Run, seed: int) -> list[Period]:
     return periods
 
 
-def _engine(run: Run, meta: MetaUpdater | None = None) -> Engine:
-    parts: dict[str, Any] = run.parts | {"meta": meta or run.meta}
-    return Engine(**parts, loss=run.loss.name, baselines=False, bounds=())
-
-
 def _forecasts(engine: Engine, period: Period) -> Array:
     """Learn a period. Return its predictions and, where there are any, the ends of its ranges."""
     ranged = engine.tasks and engine.inspect()[2].loss.family in ("real", "count")
@@ -66,10 +61,10 @@ def _forecasts(engine: Engine, period: Period) -> Array:
     return np.column_stack([a for a in (result.predictions, result.ranges) if a is not None])
 
 
-@_in_time()
+@_on_panels()
 def periods_resume(run: Run, seed: int) -> None:
     """Learning a period leaves the old state as it was, and saving between two changes nothing."""
-    unbroken, resumed = _engine(run), _engine(run)
+    unbroken, resumed = engine_for(run), engine_for(run)
     with registered(map(type, run.parts.values())), tempfile.TemporaryDirectory() as folder:
         for period in _panel(run, seed):
             state, memories = unbroken.inspect()[:2] if unbroken.tasks else (None, {})
@@ -82,10 +77,10 @@ def periods_resume(run: Run, seed: int) -> None:
                 resumed = Engine.load(path)
 
 
-@_in_time("periods-resume")
+@_on_panels("periods-resume")
 def batch_does_not_peek(run: Run, seed: int) -> None:
     """A row's forecast depends on no label of its period, and on no other row of it."""
-    engine = _engine(run)
+    engine = engine_for(run)
     first, *periods = _panel(run, seed)
     engine.learn(first)
     for period in periods:
@@ -95,20 +90,14 @@ def batch_does_not_peek(run: Run, seed: int) -> None:
         require(not found, f"At time {period.time:g}, rows together and apart give {found}.")
 
 
-@_in_time("periods-resume")
+@_on_panels("periods-resume")
 def batch_agrees(run: Run, seed: int) -> None:
-    """Its own batch methods give what `forecast` and `learn` give task by task."""
-    cls, width = type(run.meta), run.widths[0]
-    try:
-        usual = attrs.evolve(run, form="table").first_context(width)
-    except UnmetNeed:
-        raise NotApplicable("It needs a time column.") from None
-    timed = attrs.evolve(run, form="periods").first_context(width)
-    if type(run.meta.init(usual)) is not type(run.meta.init(timed)):
-        raise NotApplicable("It has another kind of state in time, and so another algorithm.")
-    defaults = {method: getattr(MetaUpdater, method) for method in _METHODS}
-    looping = type(cls.__name__, (cls,), {"name": cls.name, "families": cls.families, **defaults})
-    own, plain = _engine(run), _engine(run, looping(**init_arguments(run.meta)))
+    """Its own batch methods give what `predict` and `learn` give task by task."""
+    if run.meta.batched or isinstance(run.meta, Forecaster):
+        raise NotApplicable("It has no other way to learn than by its batch methods.")
+    cls, defaults = type(run.meta), {method: getattr(MetaUpdater, method) for method in _METHODS}
+    looping = type(cls.__name__, (cls,), {"name": cls.name, **defaults})(**init_arguments(run.meta))
+    own, plain = engine_for(run), engine_for(attrs.evolve(run, meta=looping))
     for period in _panel(run, seed):
         found = difference(
             _forecasts(own, period)[:, 0], _forecasts(plain, period)[:, 0], _REORDERED

@@ -9,12 +9,11 @@ from lltk.core.tasks import Task
 from lltk.testing.assertions import require
 from lltk.testing.causes import blaming, works
 from lltk.testing.examples import any_seed, any_stream
-from lltk.testing.rules import APPLIES, ON_ROWS, Precondition, for_all
+from lltk.testing.rules import APPLIES, ON_COUNTS, ON_ROWS, for_all
 from lltk.testing.runs import Harness, Run, Stream
 from lltk.testing.strategies import Concept
 
 _PREDICTORS = ("ground", "learner", "meta")
-_COUNTS = Precondition(lambda run: run.loss.family == "count", "It does not take counts.")
 _MEAN_COUNT, _ROWS, _FACTOR = 20, 200, 3
 
 
@@ -71,7 +70,7 @@ def unlabelled_rows(run: Run, stream: Stream) -> None:
         works(run, stream)
 
 
-@for_all("learner", "meta", where=[ON_ROWS, _COUNTS], seed=any_seed)
+@for_all("learner", "meta", where=[ON_ROWS, ON_COUNTS], seed=any_seed)
 def counts_on_log_scale(run: Run, seed: int) -> None:
     """Its score for a count is the logarithm of the mean, and not the mean itself."""
     rng = np.random.default_rng(seed)

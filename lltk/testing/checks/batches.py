@@ -1,0 +1,192 @@
+"""Checks that batches change no result, and that their weights and offsets count."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from lltk.components.metas import BatchMetaUpdater
+from lltk.core.arrays import Array
+from lltk.core.batches import Batch, RawVisits
+from lltk.core.errors import UnmetNeed
+from lltk.core.forecasts import as_forecast
+from lltk.core.tasks import Task
+from lltk.engine import Engine
+from lltk.testing.assertions import WEIGHT_SLACK, NotApplicable, difference, require
+from lltk.testing.examples import any_seed
+from lltk.testing.rules import (
+    APPLIES,
+    ON_COUNTS,
+    ON_ROWS,
+    ON_TABLES,
+    REPEATS,
+    Precondition,
+    for_all,
+)
+from lltk.testing.runs import Run, fixed_rows
+from lltk.testing.visits import (
+    engine_for,
+    in_time,
+    learned,
+    one_by_one,
+    random_visits,
+    trained_with_batch,
+    visits_of,
+)
+
+_LONG_STREAM = 48  # visits, after which a block holds about six
+_TASKS, _ROUNDS = 3, 6  # of a stream that shows what a weight or an exposure does
+_WEIGHT = 3
+_EXPOSURE, _FACTOR = 8.0, 1.5  # a prediction may miss what its exposure implies by this factor
+
+_BATCHED = Precondition(lambda run: run.meta.batched, "It learns one visit at a time.")
+
+
+@for_all("meta", where=[_BATCHED], needs=REPEATS, seed=any_seed)
+def single_visits_agree(run: Run, seed: int) -> None:
+    """Its batch methods agree with a loop over single visits, and with `predict` and `learn`."""
+    engine, batch = trained_with_batch(run, seed)
+    first, second = (_through(engine, batch, parts) for parts in ([batch], _single_visits(batch)))
+    for what in first:
+        found = difference(first[what], second[what])
+        require(not found, f"The {what} of four visits, together and one by one, are {found}.")
+    state, memories, ctx = engine.inspect()
+    visit, cls = batch.take(slice(1)), type(run.meta)
+    for method, rows in (("predict", visit.X), ("learn", Task(visit.names[0], visit.X, visit.y))):
+        if (own := getattr(cls, method)) is not (derived := getattr(BatchMetaUpdater, method)):
+            given = run.meta, state, memories[visit.names[0]], rows
+            made = (call(*given, attrs.evolve(ctx)) for call in (own, derived))
+            found = difference(*(as_forecast(getattr(m, "scores", m)).scores for m in made))
+            require(
+                not found,
+                f"`{method}` and `{method}_batch` give {found}. The engine calls only the second.",
+            )
+
+
+def _single_visits(batch: Batch) -> list[Batch]:
+    """Each visit as a batch. Only the last one closes the block."""
+    count = len(batch.names)
+    return [attrs.evolve(batch.take(slice(k, k + 1)), closes=k == count - 1) for k in range(count)]
+
+
+def _through(engine: Engine, batch: Batch, parts: list[Batch]) -> dict[str, Any]:
+    """The scores before, while and after a batch is learned in these parts."""
+    state, known, ctx = engine.inspect()
+    memories, during = dict(known), []
+
+    def predicted(part: Batch) -> Array:
+        kept = [memories.get(name) for name in part.names]
+        return attrs.evolve(ctx).predict_batch(state, kept, part.blank()).scores
+
+    before = [predicted(part) for part in parts]
+    for part in parts:
+        assert part.serials is not None
+        own = attrs.evolve(ctx, key=(ctx.key[0], int(part.serials[-1])))
+        step = own.learn_batch(state, [memories.get(name) for name in part.names], part, None)
+        state, memories = step.state, memories | dict(zip(part.names, step.memory, strict=True))
+        during.append(step.forecast.scores)
+    return {
+        "predictions": np.concatenate(before),
+        "scores": np.concatenate(during),
+        "later predictions": predicted(batch),
+    }
+
+
+@for_all("meta", "bound", where=[APPLIES, ON_ROWS], needs=REPEATS, seed=any_seed)
+def cuts_agree(run: Run, seed: int) -> None:
+    """A stream gives the same results in batches as it does one visit at a time."""
+    _require_same_however_cut(run, seed)
+
+
+@for_all("meta", where=[_BATCHED, ON_TABLES], needs=REPEATS, timed=True, seed=any_seed)
+def cuts_agree_in_time(run: Run, seed: int) -> None:
+    """Periods give the same forecasts in batches as they do one at a time.
+
+    So nothing that tasks share may change a forecast before a batch `closes` its block.
+    """
+    _require_same_however_cut(in_time(run), seed)
+
+
+def _require_same_however_cut(run: Run, seed: int) -> None:
+    visits = random_visits(run, seed, _LONG_STREAM)
+    together, apart = engine_for(run), engine_for(run)
+    whole, single = learned(together, visits), learned(apart, *one_by_one(visits))
+    for what, columns in (("predictions", 0), ("ranges", slice(1, None))):
+        found = difference(whole[:, columns], single[:, columns])
+        require(
+            not found,
+            f"In batches and one by one, the {what} of {_LONG_STREAM} visits are {found}. "
+            "Does it change what tasks share only when a batch `closes` a block?",
+        )
+    if run.bound:
+        bounds = (engine.report().bounds[0] for engine in (together, apart))
+        found = difference(*(np.array([own.value, own.measured], float) for own in bounds))
+        require(not found, f"In batches and one by one, its value and measure are {found}.")
+
+
+@for_all("meta", where=[_BATCHED], needs=REPEATS, timed=True)
+def weights_count(run: Run) -> None:
+    """A row of weight 3 teaches about as much as three equal rows, or weights are refused."""
+    for own in _forms(run):
+        plain = _rounds(own, own.labels(np.array([-1.0, 1.0])))
+        weighted = attrs.evolve(plain, weight=np.resize([1.0, _WEIGHT], len(plain.y)))
+        repeated = _rounds(own, own.labels(np.array([1.0, -1.0] + [1.0] * (_WEIGHT - 1))))
+        found, expected, unweighted = (
+            _last_predictions(own, visits, "weights")[-1] for visits in (weighted, repeated, plain)
+        )
+        require(
+            abs(found - expected) <= WEIGHT_SLACK * abs(expected - unweighted) + 1e-6,
+            f"{_when(own)} predicts {found:.4g} after weighted rows, {expected:.4g} after repeated "
+            f"ones, and {unweighted:.4g} after neither. Use `batch.weights`, or raise UnmetNeed.",
+        )
+
+
+@for_all("meta", where=[_BATCHED, ON_COUNTS], needs=REPEATS, timed=True)
+def offsets_count(run: Run) -> None:
+    """A count's prediction is in proportion to its exposure, or offsets are refused."""
+    for own in _forms(run):
+        plain = _rounds(own, np.array([20.0, 28.0]))
+        expected = _last_predictions(own, plain, "offsets")
+        exposure = np.append(np.full(len(plain.y) - 1, _EXPOSURE), _EXPOSURE / 4)
+        found = _last_predictions(own, attrs.evolve(plain, offset=np.log(exposure)), "offsets")
+        expected[-1] /= 4
+        require(
+            np.abs(np.log(found / expected)).max() < np.log(_FACTOR),
+            f"{_when(own)} predicts {found.round(2).tolist()} where exposures imply "
+            f"{expected.round(2).tolist()}. Add `batch.offsets` to the scores, both to learn and "
+            "to predict, or raise UnmetNeed.",
+        )
+
+
+def _forms(run: Run) -> Iterator[Run]:
+    """The run and, for a table, the same in time, unless a component refuses that."""
+    yield run
+    if run.form == "table":
+        try:
+            in_time(run).first_context(run.widths[-1])
+        except UnmetNeed:
+            return
+        yield in_time(run)
+
+
+def _when(run: Run) -> str:
+    return "With a time column, it" if run.form == "periods" else "It"
+
+
+def _rounds(run: Run, labels: Array) -> RawVisits:
+    """Rounds of visits that all have these labels, on one row. The last round has no labels."""
+    count, size = _TASKS * (_ROUNDS + 1), len(labels)
+    X = np.repeat(np.abs(fixed_rows(1, run.widths[-1])), count * size, axis=0)
+    y = np.append(np.tile(labels, count - _TASKS), np.full(_TASKS * size, np.nan))
+    times, tasks = np.divmod(np.arange(count), _TASKS)
+    return visits_of(run, tasks, np.full(count, size), times + 1.0, X=X, y=y)
+
+
+def _last_predictions(run: Run, visits: RawVisits, what: str) -> Array:
+    """Those of the last row that is learned, and of the last one that is only predicted."""
+    try:
+        predictions = learned(engine_for(run), visits)[:, 0]
+    except UnmetNeed as need:
+        raise NotApplicable(f"It refuses {what}: {need}") from None
+    return predictions[[np.flatnonzero(visits.labelled)[-1], -1]]
