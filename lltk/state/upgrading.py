@@ -15,6 +15,7 @@ from lltk.registry.lookup import find, offers, plugin_packages
 
 FORMAT = 2
 ROOT = "lltk.Engine"  # the type under which migrations see a file's whole content
+LEARNED = "lltk.Learned"  # and a meta-updater's `ctx`, `state` and list of `memories`
 
 _SCALARS = frozenset({type(None), bool, int, str})
 
@@ -35,6 +36,8 @@ def require_known(format: int) -> None:
 
 def construct(name: str, fields: Any, plugin: str | None = None) -> Any:
     """The object of today's state type or component `name`, which `plugin` once offered."""
+    if name not in BY_NAME and ":" not in name:
+        _import_migrations()  # they declare the types that only old data gives rise to
     if name in BY_NAME:
         return BY_NAME[name].restore(fields)
     kind, _, component = name.partition(":")
@@ -58,7 +61,9 @@ def upgrade(content: dict[str, Any], format: int, owners: dict[str, str]) -> dic
 
     def build(node: Node) -> Any:
         fields = objects(node.fields)
-        return fields if node.type == ROOT else construct(node.type, fields, owners.get(node.type))
+        if node.type in (ROOT, LEARNED):
+            return fields
+        return construct(node.type, fields, owners.get(node.type))
 
     def finish(value: Any) -> Any:
         for step in steps:
@@ -69,8 +74,7 @@ def upgrade(content: dict[str, Any], format: int, owners: dict[str, str]) -> dic
     token = builder.set(finish)
     try:
         for step in steps:
-            step.begin(root)
-            root = step.walk(root)
+            root = step.walk(step.begin(root))
         return dict(objects(root))
     finally:
         builder.reset(token)
@@ -110,25 +114,31 @@ class _Step:
         self._old: set[Node] = set()
         self.walk = Walk(self._migrate)
 
-    def begin(self, root: Node) -> None:
-        """Note which nodes are old, since those that a migration makes are left as they are."""
-        self._root = root
+    def begin(self, root: Node) -> Node:
+        """Migrate the root itself. All nodes in it are then old, unlike those that are made later."""
+        self._root = self._applied(root, root)
 
         def note(node: Node) -> None:
             self._old.add(node)
             walk(node.fields)
 
         walk = Walk(note)
-        walk(root)
+        walk(self._root.fields)
+        return self._root
 
     def _migrate(self, node: Node) -> Any:
-        new: Any = node
-        for function in MIGRATIONS.get((self._format, node.type), ()) if node in self._old else ():
-            if isinstance(new, Node) and new.type == node.type:
-                new = function(new, self._root)
+        old = node in self._old or node.type == LEARNED
+        new = self._applied(node, self._root) if old else node
         if not isinstance(new, Node) or (new is not node and new in self._old):
             return self.walk(new)
         return Node(new.type, self.walk(new.fields))
+
+    def _applied(self, node: Node, root: Node) -> Any:
+        new: Any = node
+        for function in MIGRATIONS.get((self._format, node.type), ()):
+            if isinstance(new, Node) and new.type == node.type:
+                new = function(new, root)
+        return new
 
 
 def _import_migrations() -> None:

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from lltk.features.fences import reach
 
 import lltk
 from lltk.core.arrays import read_only
-from lltk.features.fences import reach
 from lltk.features.scaling import Anchor, Moments
 from tests.streams import online_predictions, predicting_metas, read_shops, shop_table
 

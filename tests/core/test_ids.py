@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+from lltk.features.sites import Sites
 
 import lltk
-from lltk.features.sites import Sites
 
 TASKS, ROWS, IDS = 30, 30, 50
 

@@ -1,0 +1,26 @@
+"""Bring format 1's record of the taught rows up to date."""
+
+import numpy as np
+
+from lltk.core.hashing import Hashes, hashed, scrambled
+from lltk.core.nodes import Node, migration
+from lltk.workflows.deduplication import TaughtRows
+
+
+@migration("lltk.SeenRows", to_format=2)
+def taught_rows(node: Node, root: Node) -> TaughtRows:
+    """Each task had hashes of its own. A row's key was its hash plus its count of earlier copies."""
+    taught = TaughtRows(appending=node["appending"], appended=node["appended"])
+    taught.add([_with_task(hashes, name) for name, hashes in node["hashes"].items()], ())
+    held = []
+    for name, (keys, predictions) in node.get("unwritten", {}).items():
+        known = node["hashes"][name]
+        hashes = known[np.searchsorted(known, keys, "right") - 1]
+        columns = {"prediction": predictions, **node["unwritten_extras"].get(name, {})}
+        held.append((_with_task(hashes, name) + (keys - hashes), columns))
+    taught.hold(held, node.get("interval"))
+    return taught
+
+
+def _with_task(hashes: Hashes, name: str) -> Hashes:
+    return scrambled(hashes ^ np.uint64(hashed(name)))
