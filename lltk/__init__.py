@@ -144,3 +144,6 @@ def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("lltk-lifelong")
     raise AttributeError(f"module 'lltk' has no attribute {name!r}")
+
+
+Task._read_frame = lambda X, y: __getattr__("read_frame")(X, y)

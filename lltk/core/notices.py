@@ -29,14 +29,15 @@ class Notice:
     ----------
     kind, message
         What happened, as a key and in words.
-    column, count
-        The column that it is about, if any, and how many values.
+    task, column, count
+        The first task and the column that it is about, if any, and how many values.
     rows, values
         The first few of those values, and their rows: in the table, or else in the visit.
     """
 
     kind: Kind
     message: str
+    task: str | None = None
     column: str | None = None
     count: int = 0
     rows: tuple[int, ...] = ()

@@ -158,7 +158,7 @@ class Results(Sequence[Result]):
 
 @attrs.frozen(eq=False, kw_only=True, repr=False)
 class Report:
-    """The `visits` of one run with their `notices`, and the `bounds`, which cover the engine's life.
+    """The `visits` and `notices` of one run, and the `bounds`, which cover the engine's life.
 
     With a time column, there is one visit for each task, and a `backtest`.
     """

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import attrs
 import numpy as np
@@ -133,6 +133,9 @@ class Task:
     weight: Array | None = None
     exposure: Array | None = None
 
+    # The reader of tables lies above the core, so the package hands it in when it is imported.
+    _read_frame: ClassVar[Callable[[Any, Any], tuple[Any, Any, Schema]]]
+
     def __init__(
         self,
         name: object,
@@ -148,9 +151,7 @@ class Task:
         name = str(name) if peers else task_name(name)
         given = X
         if is_frame(X):
-            from lltk.tables import read_frame
-
-            X, y, schema = read_frame(X, y)
+            X, y, schema = Task._read_frame(X, y)
         X = as_rows(X, f"Task {name!r}: X")
         labels = _as_numbers(y, f"Task {name!r}: y")
         if labels.shape != (len(X),):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,20 +68,6 @@ class Request:
         for (_, rows), own in zip(self._parts, values, strict=True):
             whole[rows] = own
         return whole[self._back]
-
-
-def refuse_near_miss(name: str, known: Collection[str]) -> None:
-    """Refuse an unknown name that differs from a known one only in its case or its spaces."""
-    loose = _loosely(name)
-    if alike := next((other for other in known if _loosely(other) == loose), None):
-        raise LltkError(
-            f"There is no task {name!r}. Did you mean {alike!r}? If it is a new task, "
-            "give its rows as an lltk.Task, or to predict_table."
-        )
-
-
-def _loosely(name: str) -> str:
-    return "".join(name.casefold().split())
 
 
 def _times(X: Any, schema: Schema | None) -> Array | None:

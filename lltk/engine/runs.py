@@ -4,34 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
 from lltk.core.arrays import Indices
 from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError
-from lltk.core.names import match_names
 from lltk.core.periods import Panel, Period
 from lltk.core.records import Result
 from lltk.core.results import USUAL_LEVEL, Report
 from lltk.engine import streams
+from lltk.engine.base import EngineBase
 from lltk.predictions import blocks, ranges
+from lltk.predictions.attempts import Setting
 from lltk.predictions.backtests import Backtester
 from lltk.predictions.outcomes import Outcome
-from lltk.predictions.step import Setting
 from lltk.state.engine_state import EngineState
 from lltk.state.log import VisitLog
 from lltk.state.monitor import BoundMonitor
-
-if TYPE_CHECKING:
-    from lltk.engine import Engine
 
 
 class Run:
     """Teaches an `engine`, with ranges at the level `interval`, and keeps a log of its own."""
 
-    def __init__(self, engine: Engine, interval: float | None = None) -> None:
+    def __init__(self, engine: EngineBase, interval: float | None = None) -> None:
         self.engine, self.interval = engine, interval
         self.log: VisitLog | None = None
         self._backtester: Backtester | None = None
@@ -101,9 +98,9 @@ class Run:
         return report
 
     def _of_period(self, period: Period) -> tuple[RawVisits, Indices]:
-        renames = match_names(period.names, self.engine._known())[0]
-        if renames:
-            period = attrs.evolve(period, names=tuple(renames.get(n, n) for n in period.names))
+        names = period.names
+        if matches := self.engine._finder.of_peers(names, self.engine._known()):
+            period = attrs.evolve(period, names=tuple(map(matches.get, names, names)))
         return streams.of_period(period)
 
 

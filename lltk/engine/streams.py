@@ -43,7 +43,7 @@ def of_table(table: Table) -> Iterator[RawVisits]:
         yield RawVisits(
             names=table.names[first:last],
             starts=np.cumsum(own) - own,
-            X=read_only(table._X.take(rows, axis=0)),
+            X=read_only(table._X[rows]),
             y=read_only(table._y[rows]),
             schema=table.schema,
             rows=(rows if table._kept is None else table._kept[rows].astype(np.intp)) + 1,
@@ -94,7 +94,7 @@ def _weights(table: Table, rows: Indices) -> dict[str, Any]:
 
 
 def of_tasks(tasks: Iterable[Task], name_of: Callable[[Task], str]) -> Iterator[RawVisits]:
-    """Tasks of one form, gathered until they fill a batch. If the source fails, those come first."""
+    """Tasks of one form, gathered to fill a batch. If the source fails, those come first."""
     gathered, lent = _Gathered(), not isinstance(tasks, list | tuple)
     try:
         for task in tasks:

@@ -1,39 +1,26 @@
-"""Read a later table for an engine, and predict all its rows."""
+"""Predict all the rows of a table."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-import attrs
-
 from lltk.core.errors import LltkError
 from lltk.core.notices import Notice, log_notices
 from lltk.engine import streams
+from lltk.engine.base import EngineBase
 from lltk.predictions import ranges
 from lltk.predictions.blocks import MOST_CELLS
 from lltk.predictions.outcomes import Outcome
 from lltk.predictions.serving import past_rows, predicted
-from lltk.tables import read_tasks
-from lltk.tables.classes import as_classes
 from lltk.tables.predictions import Predictions, probability_columns, read_kept, with_kept
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from lltk.engine import Engine
-
-
-def read_later_table(engine: Engine, source: Any, **options: Any) -> Any:
-    """`Engine.read_tasks`."""
-    if like := engine.schema:
-        like = attrs.evolve(like, target=engine._begun().encoder.target.expected(like.target))
-    table = engine._with_names(read_tasks(source, like=like, **options))
-    return as_classes(table) if engine.choices["loss"] == "multinomial" else table
-
 
 def predict_table(
-    engine: Engine,
+    engine: EngineBase,
     source: Any,
     *,
     interval: float | None,
@@ -60,7 +47,7 @@ def predict_table(
             outcome = predicted(state, raw.take(slice(start, start + step)), interval)
             log_notices(outcome.notices)
             collect(predictions, outcome)
-    if new := sum(name not in state.model.memories for name in table.names):
+    if new := len(table.names) - sum(map(state.model.memories.__contains__, table.names)):
         message = f"{new:,} of {len(table.names):,} tasks are new, and predicted zero-shot."
         log_notices([Notice(kind="new tasks", message=message, count=new)])
     frame = predictions.frame(state.loss_name)

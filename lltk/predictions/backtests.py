@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import compress, count
+
 import numpy as np
 
 from lltk.core.arrays import Array, Indices
@@ -63,11 +65,10 @@ class Backtester:
         """Take in what became of some periods."""
         raw, ends = outcome.raw, outcome.usual if outcome.asked is None else outcome.asked
         assert raw.local is not None
-        for visit, name in enumerate(raw.names):
-            if name in self._points:
-                rows = raw.rows_of(slice(visit, visit + 1))
-                columns = raw.local[rows], raw.y[rows], outcome.predictions[rows], ends[rows]
-                self._points[name].append(np.column_stack(columns))
+        for visit in compress(count(), map(self._points.__contains__, raw.names)):
+            rows = raw.rows_of(slice(visit, visit + 1))
+            columns = raw.local[rows], raw.y[rows], outcome.predictions[rows], ends[rows]
+            self._points[raw.names[visit]].append(np.column_stack(columns))
 
     def backtest(self, clock: Clock, baselines: tuple[str, ...]) -> Backtest:
         level = self._interval or USUAL_LEVEL
@@ -98,9 +99,8 @@ class _Plan:
 
     def is_due(self, spare: int, origins: int, reach: int, past: float) -> bool:
         """Whether to forecast now, with `spare` steps to go until the last possible origin."""
-        stride = (
-            reach // 2 + 1
-        )  # no divisor of a season, so the origins fall in different places of it
+        # The stride divides no season, so the origins fall in different places of one.
+        stride = reach // 2 + 1
         due = 0 <= spare < origins * stride and spare % stride == 0 and 2 * spare <= past
         due = due and spare not in self._done
         self._done.add(spare)

@@ -16,6 +16,7 @@ import numpy as np
 from lltk.calibration.calibrator import Errors
 from lltk.core.arrays import Array, Indices, read_only
 from lltk.core.batches import Batch, RawVisits
+from lltk.core.errors import UnmetNeed
 from lltk.core.forecasts import Forecast
 from lltk.core.notices import Notice
 from lltk.core.times import written
@@ -53,7 +54,8 @@ class Served:
 
     def __init__(self, state: EngineState, raw: RawVisits) -> None:
         self.state, self.raw, self.target = state, raw, state.encoder.target
-        X, self.screening = state.encoder.read(raw, state.clock)
+        encoder = state.encoder.opened(state.opening)[0] if state.opening else state.encoder
+        X, self.screening = encoder.read(raw, state.clock)
         blank = read_only(np.full(len(X), np.nan))
         self.batch = batch_of(raw, numbered(state, raw.names), state.encoder, X=X, y=blank)
         self.forecast = self._forecast(state.model)
@@ -141,7 +143,9 @@ def predicted(
 
 
 def parts_of(state: EngineState, raw: RawVisits) -> list[tuple[RawVisits, Indices | slice]]:
-    """The batches to predict rows in, each with its rows' places."""
+    """The batches to predict rows in, each with its rows' places. Weights do not matter here."""
+    require_counts(state, raw)
+    raw = raw if raw.weight is None else attrs.evolve(raw, weight=None)
     if raw.times is None or spans_periods(state):
         return [by_number(state, raw)]
     times, parts = raw.times[raw.starts], []
@@ -149,6 +153,15 @@ def parts_of(state: EngineState, raw: RawVisits) -> list[tuple[RawVisits, Indice
         period, places = by_number(state, raw.take(visits))
         parts.append((period, np.asarray(raw.rows_of(visits))[places]))
     return parts  # type: ignore[return-value]
+
+
+def require_counts(state: EngineState, raw: RawVisits) -> None:
+    """Refuse exposures unless the labels are counts."""
+    if raw.offset is not None and state.loss.family != "count":
+        raise UnmetNeed(
+            f"Task {raw.names[0]!r} has an exposure, which is for counts, and the loss is "
+            f"{state.loss_name}. Choose loss='poisson', or leave the exposure out."
+        )
 
 
 def spans_periods(state: EngineState) -> bool:

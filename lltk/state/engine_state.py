@@ -148,7 +148,7 @@ class EngineState:
     totals: dict[str, Any] = attrs.field(factory=dict)
     excused: dict[str, str] = attrs.field(factory=dict)
     calibrator: Calibrator = attrs.field(factory=Calibrator)
-    schedule: Schedule = Schedule()
+    schedule: Schedule = attrs.field(factory=Schedule)
     timeline: Timeline | None = None
     opening: tuple[RawVisits, ...] | None = None
     own_ranges: bool | None = attrs.field(default=None, init=False)
@@ -228,6 +228,11 @@ class EngineState:
         self.encoder, self.learned = encoder, self.learned + 1
         self.excused.update(excused)
         self.visits.append(result)
+
+    def forget(self, names: Sequence[str]) -> None:
+        """Free the memories of any of these tasks that are known. They keep their numbers."""
+        for model in self.models:
+            model.memories.update(dict.fromkeys(filter(model.memories.__contains__, names)))
 
     def numbers(self, names: Sequence[str]) -> Indices:
         """Each task's place in the order in which they were first learned, or −1 if it is new."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import count, filterfalse
 from typing import Any
 
 import attrs
@@ -58,7 +59,7 @@ class VisitLog:
         return Results(names, tally, self.baselines, self.features, self.level, self.extras)
 
     def keep_figures(self, first: VisitLog) -> None:
-        """For visits that were learned again, put back the losses and ranges of the `first` time."""
+        """For visits that were learned again, put back the `first` losses and ranges."""
         places = [first.names.index(name) for name in self.names] if self.by_task else slice(None)
         for columns in (slice(Tally.SCORED, Tally.COVERED + 1), slice(Tally.LOSSES, None)):
             self.tally.rows[:, columns] = first.tally.rows[places, columns]
@@ -85,8 +86,8 @@ class VisitLog:
         places = self._places
         if len(places) < len(self.names):
             places.update(zip(self.names, range(len(self.names)), strict=True))
-        for name in (name for name in names if name not in places):
-            places[name] = len(self.names)
-            self.names.append(name)
+        new = list(filterfalse(places.__contains__, names))
+        places.update(zip(new, count(len(places)), strict=False))
+        self.names += new
         rows = np.fromiter(map(places.__getitem__, names), np.intp, len(names))
         self.tally.put(rows, self.tally.take(rows) + tally)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar, overload
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, TypeAlias, overload
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
-from lltk.core.names import match_names
 from lltk.core.periods import Panel, Period
 from lltk.core.schemas import Schema
 from lltk.core.tasks import Task
@@ -110,21 +109,6 @@ class Table(Sequence[Task]):
     def rows(self) -> int:
         """The number of rows in all its tasks."""
         return int(np.diff(self._spans).sum())
-
-
-T = TypeVar("T", Table, Panel)
-
-
-def with_known_names(table: T, known: Collection[str]) -> T:
-    """The table, with the known name for each task that it spells in another way."""
-    renamed, found = match_names(table.names, set(known) if isinstance(known, Sequence) else known)
-    if not found:
-        return table
-    names = tuple(map(renamed.get, table.names, table.names))
-    changes: dict[str, Any] = {"names": names, "notices": table.notices + tuple(found)}
-    if isinstance(table, Panel):
-        changes["by_task"] = attrs.evolve(table.by_task, names=names)
-    return attrs.evolve(table, **changes)
 
 
 def as_panel(table: Table, times: Array, local: Array) -> Panel:

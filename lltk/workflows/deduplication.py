@@ -45,9 +45,8 @@ class TaughtRows:
     def taught(self, raw: RawVisits) -> Mask:
         """Which of these rows were taught before."""
         if self.appending:
-            return (
-                np.array([name in self.appended for name in raw.names])[raw.owners] & raw.labelled
-            )
+            finished = np.fromiter(map(self.appended.__contains__, raw.names), bool)
+            return finished[raw.owners] & raw.labelled
         return self._repeats(raw)
 
     def add(self, visits: list[Hashes], names: Iterable[str]) -> None:

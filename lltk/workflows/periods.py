@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable
-from itertools import islice
+from itertools import islice, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from lltk.core.hashing import scrambled
 from lltk.core.periods import Panel
 from lltk.core.results import Tally
 from lltk.core.times import written
-from lltk.engine import Engine
+from lltk.engine.base import EngineBase
 from lltk.engine.runs import Run
 from lltk.reports.text import counted
 
@@ -64,14 +64,14 @@ def learn_new_periods(
     return False, old.rows
 
 
-def _warn_of_late_rows(engine: Engine, old: Panel, now: str) -> None:
+def _warn_of_late_rows(engine: EngineBase, old: Panel, now: str) -> None:
     """Count the labels that cannot have been learned: too many for their task, or too recent."""
     rows, times = old.stacked()
     state = engine._begun()
     assert state.timeline
     tasks = state.visits.results()
     counts = dict(zip(tasks.names, tasks.counts(Tally.LABELS).tolist(), strict=True))
-    labels = np.array([counts.get(name, 0) for name in old.names])
+    labels = np.fromiter(map(counts.get, old.names, repeat(0)), int)
     last = np.append(state.timeline.last, -np.inf)[state.numbers(old.names)]
     labelled = ~np.isnan(rows.y)
     given = np.bincount(rows.owners, labelled, len(labels))

@@ -171,8 +171,8 @@ def _learn_tasks(
             if taught:
                 hashes.append(hashes_of(raw)[raw.labelled])
                 names += raw.names
-            for name in () if taught else raw.names:
-                run.engine.forget(name)
+            elif run.engine._state:
+                run.engine._state.forget(raw.names)
             if collected:
                 collect(collected, outcome)
             deque(islice(ticks, len(raw.names)), maxlen=0)

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 
 import lltk
-from lltk.core.names import NameFinder, match_names
+from lltk.engine.names import NameFinder
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def main():
         known, finder = dict.fromkeys(map(spelling.format, range(10**6))), NameFinder()
         names = tuple(map(spelling.format, range(500_000, 1_500_000)))
         with timed(f"A million names like {names[0]}, half of them new"):
-            match_names(names, known)
+            NameFinder().match(names, known)
         with timed("The first unknown name"):
             finder.of_argument(names[-1], known, ())
         with timed("Further unknown names", 1_000):

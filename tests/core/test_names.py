@@ -14,6 +14,7 @@ from scipy import sparse
 
 import lltk
 from lltk.core import names
+from lltk.engine.names import NameFinder
 from lltk.tables.migrations import respelt_tasks
 from lltk.tables.spellings import joined_keys, task_names
 from lltk.tables.words import clean_text
@@ -133,7 +134,7 @@ def test_a_column_is_named_as_its_cells_would_be(cells):
 
 
 def test_a_finder_follows_its_names_as_they_come_and_go():
-    finder, known = names.NameFinder(), dict.fromkeys(["007|a", "Store 1"])
+    finder, known = NameFinder(), dict.fromkeys(["007|a", "Store 1"])
     assert finder.of_argument((7, "a"), known, ()) == "007|a"
     known["008"] = None
     assert finder.of_argument(8, known, ()) == "008"
