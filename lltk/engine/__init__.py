@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lltk import certificates
-from lltk.core.errors import LltkError
+from lltk.core.errors import LltkError, UnmetNeed
 from lltk.core.losses import loss_named
 from lltk.core.periods import Panel, Period
 from lltk.core.records import Result
@@ -155,6 +155,7 @@ class Engine(PredictingEngine):
         that are NaN. `report` then has the certificates, and `predict(task)` the answers.
         `about` is what else is known, such as `hints`: see `lltk.certificates.learn_questions`.
         """
+        self._refuse_weights(tasks)
         state = self._state or certificates.begin(self._settings, tasks)
         monitor = self._monitor or BoundMonitor(state)
         rounds = certificates.learn_questions(state, tasks, monitor, self._attachments, **about)
@@ -170,11 +171,18 @@ class Engine(PredictingEngine):
             trial.learn(task.take(labelled_first[:_TRIAL_ROWS]))
             _check_saveable(trial._content())
 
+    def _refuse_weights(self, tasks: Iterable[object]) -> None:
+        """A certificate counts every row once."""
+        for task in tasks:
+            if isinstance(task, Task) and not (task.weight is None and task.exposure is None):
+                raise UnmetNeed(f"{self._settings.meta.name} cannot take weights or exposures.")
+
     def _certify(self, task: object, interval: float | None) -> Result:
         if not isinstance(task, Task | OracleTask):
             raise LltkError(
                 f"This engine learns an lltk.Task or OracleTask, not a {type(task).__name__}."
             )
+        self._refuse_weights([task])
         task = renamed(task, self.name_of(task))
         state = self._state or EngineState.begin(self._settings, *certificates.shape_of(task))
         if interval is not None:

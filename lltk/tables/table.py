@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 import attrs
 import numpy as np
@@ -109,6 +109,9 @@ class Table(Sequence[Task]):
     def rows(self) -> int:
         """The number of rows in all its tasks."""
         return int(np.diff(self._spans).sum())
+
+
+T = TypeVar("T", Table, Panel)
 
 
 def as_panel(table: Table, times: Array, local: Array) -> Panel:

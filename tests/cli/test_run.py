@@ -7,8 +7,10 @@ import polars as pl
 import pytest
 
 import lltk
+from lltk.engine.streams import of_table
+from lltk.predictions.attempts import Attempt
 from lltk.state.files import locked
-from lltk.workflows.deduplication import checksum
+from lltk.workflows.deduplication import TaughtRows
 from tests.streams import read_shops, shop_table
 from tests.testing import sound
 
@@ -108,6 +110,11 @@ def test_an_export_in_which_no_row_is_known_gets_a_notice(run):
 
 
 def test_a_table_s_checksum_depends_on_its_rows_alone():
+    def checksum(table):
+        taught = TaughtRows()
+        taught.begin(of_table(table))
+        return taught.appending
+
     assert checksum(read_shops(SHOPS)) == checksum(read_shops(SHOPS.reverse()))
     assert checksum(read_shops(SHOPS)) != checksum(read_shops(SHOPS[1:]))
     assert checksum(read_shops(SHOPS)) != checksum(read_shops(SHOPS.with_columns(shop=0)))
@@ -121,15 +128,15 @@ def test_append_skips_nothing_and_a_later_export_skips_its_rows(run):
 
 @pytest.mark.parametrize("flags", [(), ("--append",), ("--shuffle",)])
 def test_ctrl_c_keeps_the_finished_tasks_and_the_same_command_goes_on(run, monkeypatch, flags):
-    learn = lltk.Engine.learn
+    commit = Attempt.commit
 
-    def interrupted(engine, task):
-        if len(engine.tasks) == 3:
+    def interrupted(attempt, state):
+        if state.learned == 3:
             os.kill(os.getpid(), signal.SIGINT)
-        return learn(engine, task)
+        commit(attempt, state)
 
     with monkeypatch.context() as patch:
-        patch.setattr(lltk.Engine, "learn", interrupted)
+        patch.setattr(Attempt, "commit", interrupted)
         assert run(SHOPS, "--state", "broken", *flags).status == 130
     assert len(lltk.Engine.load("broken").tasks) == 4
     assert summary(run(SHOPS, "--state", "broken", "--json", *flags))["skipped"] == 80
@@ -139,16 +146,16 @@ def test_ctrl_c_keeps_the_finished_tasks_and_the_same_command_goes_on(run, monke
 
 @pytest.mark.parametrize("flags", [(), ("--append",)])
 def test_ctrl_c_loses_no_prediction(run, monkeypatch, tmp_path, flags):
-    frame, learn = pl.concat([SHOPS, SHOPS[:3]]), lltk.Engine.learn
+    frame, commit = pl.concat([SHOPS, SHOPS[:3]]), Attempt.commit
     options = (*flags, "--meta", "alone", "--state", "s", "--predictions", "p.csv")
 
-    def interrupted(engine, task):
-        if task.name in ("s2", "s5"):
+    def interrupted(attempt, state):
+        if {"s2", "s5"} & set(attempt.outcome.raw.names):
             os.kill(os.getpid(), signal.SIGINT)
-        return learn(engine, task)
+        commit(attempt, state)
 
     with monkeypatch.context() as patch:
-        patch.setattr(lltk.Engine, "learn", interrupted)
+        patch.setattr(Attempt, "commit", interrupted)
         assert [run(frame, *options).status for _ in range(3)] == [130, 130, 0]
     run(frame, "--meta", "alone", "--predictions", "whole.csv")
     assert (tmp_path / "p.csv").read_text() == (tmp_path / "whole.csv").read_text()

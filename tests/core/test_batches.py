@@ -1,8 +1,5 @@
 """The same rows give the same bits, wherever batches are cut and however many threads there are."""
 
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -10,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_limits
 
 import lltk
 
@@ -158,22 +156,19 @@ def test_an_executor_changes_no_bit():
         assert_same_bits(in_one_run(numbers, executor=executor), in_one_run(numbers))
 
 
-# Its matrices are large enough for a BLAS to share them out.
-WIDE_RUN = """
-import hashlib, numpy as np, lltk
-rng, engine, digest = np.random.default_rng(0), lltk.Engine(), hashlib.sha256()
-Xs = rng.normal(size=(24, 150, 120))
-tasks = [lltk.Task(t, X, X[:, :9].sum(axis=1) + rng.normal(size=150)) for t, X in enumerate(Xs)]
-engine.run(tasks, each=lambda result: digest.update(result.ranges.tobytes()), interval=0.8)
-digest.update(engine.predict(3, Xs.reshape(-1, 120)).tobytes())
-print(digest.hexdigest())
-"""
-
-
 def test_the_number_of_threads_changes_no_bit():
-    def digest(threads):
-        names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
-        env = os.environ | dict.fromkeys(names, str(threads))
-        return subprocess.check_output([sys.executable, "-c", WIDE_RUN], env=env)
+    rng = np.random.default_rng(0)
+    Xs = rng.normal(size=(6, 130, 110))  # large enough for a BLAS to share them out
+    tasks = [lltk.Task(t, X, X[:, :9].sum(axis=1) + rng.normal(size=130)) for t, X in enumerate(Xs)]
 
-    assert digest(1) == digest(4)
+    def made(threads):
+        engine, results = lltk.Engine(baselines=True), []
+        with threadpool_limits(threads):
+            report = engine.run(tasks, each=results.append, interval=0.8)
+            return {
+                "ranges": np.concatenate([result.ranges for result in results]),
+                "losses": report.visits.losses,
+                "served": engine.quantiles(3, Xs.reshape(-1, 110), [0.1, 0.5]),
+            }
+
+    assert_same_bits(made(2), made(1))

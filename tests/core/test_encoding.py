@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from lltk.features.fences import reach
 
 import lltk
 from lltk.core.arrays import read_only
-from lltk.features.scaling import Anchor, Moments
+from lltk.features.scaling import Anchor, standardiser
+from lltk.numerics.moments import Moments
 from tests.streams import online_predictions, predicting_metas, read_shops, shop_table
 
 SHOPS = shop_table(6, 12)
@@ -138,7 +138,7 @@ values = st.integers(-1000, 1000).map(lambda n: n / 8)
 @given(arrays(float, (12, 3), elements=values), st.integers(1, 11))
 def test_compiled_moments_equal_numpys(rows, split):
     moments = Moments.empty(3).updated(read_only(rows[:split])).updated(read_only(rows[split:]))
-    centre, factor = moments.standardiser()
+    centre, factor = standardiser(moments, ())
     spread = rows.std(axis=0)
     np.testing.assert_allclose(centre[1:], rows.mean(axis=0)[1:], atol=1e-9)
     np.testing.assert_allclose(1 / factor[1:], np.where(spread > 0, spread, 1)[1:])
@@ -149,15 +149,11 @@ def test_compiled_moments_equal_numpys(rows, split):
     arrays(float, (4, 2), elements=values),
 )
 def test_compiled_anchoring_equals_numpys(rows, later):
-    anchor, _ = Anchor.empty(2).updated(read_only(rows[:6]))[0].updated(read_only(rows[6:]))
+    anchor = Anchor.empty(2).updated(read_only(rows[:6]), ()).updated(read_only(rows[6:]), ())
     X = read_only(np.vstack([rows, later * 1e4]))
-    with np.errstate(invalid="ignore"):
-        margin = reach(anchor.counts, anchor.strikes) * (anchor.high - anchor.low)
-        wild = (anchor.low - margin > X) | (anchor.high + margin < X)
-        tamed = np.where(wild, np.clip(X, anchor.low, anchor.high), X)
-        plain = (tamed - anchor.centre) * anchor.factor
+    plain = (X - anchor.centre) * anchor.factor
     expected = np.column_stack([np.ones(len(X)), np.nan_to_num(plain)])
-    np.testing.assert_allclose(anchor.rows(X, anchor.wild(X)), expected, atol=1e-9)
+    np.testing.assert_allclose(anchor.rows(X), expected, atol=1e-9)
 
 
 def test_categories_that_a_later_frame_shows_as_booleans_keep_their_meaning():

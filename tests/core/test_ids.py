@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
-from lltk.features.sites import Sites
 
 import lltk
+from lltk_prior.ids.sites import Sites
 
 TASKS, ROWS, IDS = 30, 30, 50
 
@@ -103,7 +103,7 @@ def test_resuming_is_exact_and_a_failed_visit_leaves_no_trace(tmp_path, monkeypa
     first.save(tmp_path / "state")
     engine = lltk.Engine.load(tmp_path / "state")
     with monkeypatch.context() as patch:
-        patch.setattr(type(engine.choices["meta"]), "learn", lambda *_: 1 / 0)
+        patch.setattr(type(engine.choices["meta"]), "learn_batch", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             run(frame.tail(-4 * ROWS), engine)
     later = predictions(run(frame.tail(-4 * ROWS), engine)[1])

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import lltk
-from lltk.calibration import Calibrator
+from lltk.calibration.calibrator import Calibrator, Errors
 from lltk.workflows.resuming import learn_new_rows
 from tests.testing import sound
 
@@ -19,12 +19,18 @@ ENDS = np.array([0.1, 0.9])
 RUN = ("run", "shops.csv", "--task", "shop", "--target", "sales")
 
 
+def errors(tasks, predictions, y=np.nan, owners=0):
+    """Rows of these tasks, from a model that has no variances."""
+    owners, y, variances, widening = np.broadcast_arrays(owners, y, np.nan, 1.0, predictions)[:4]
+    return Errors(np.array(tasks), owners.copy(), predictions, y, variances, widening)
+
+
 def calibrated(tasks, levels=ENDS):
     """A calibrator after these pairs of predictions and labels, and each task's quantiles."""
     calibrator, quantiles = Calibrator(), []
     for name, (predictions, y) in enumerate(tasks):
-        calibration = calibrator.run([str(name)], predictions, None, y, levels)
-        calibrator.commit(calibration)
+        calibration = calibrator.run(errors([name], predictions, y), levels)
+        calibrator.commit(calibration, serve=True)
         quantiles.append(calibration.quantiles)
     return calibrator, quantiles
 
@@ -74,9 +80,9 @@ def test_small_and_large_tasks_are_each_covered(told_by_size):
     predictions = (sizes if told_by_size else 1e5) * np.ones((300, 30))
     y = predictions + sizes * rng.normal(size=(300, 30)) / 20
     calibrator, _ = calibrated(zip(predictions, y, strict=True))
-    ends = [calibrator.run([str(t)], predictions[t], None, None, ENDS) for t in range(300)]
+    ends = [calibrator.quantiles(errors([t], predictions[t]), ENDS) for t in range(300)]
     fresh = predictions + sizes * rng.normal(size=(300, 30)) / 20
-    covered = inside(np.array([own.quantiles for own in ends]), fresh)
+    covered = inside(np.array(ends), fresh)
     for third in np.array_split(np.argsort(sizes[:, 0]), 3):
         assert 0.74 < covered[third].mean() < 0.87
 
@@ -129,9 +135,9 @@ def test_an_unusual_row_gets_a_wider_range():
 def test_rows_of_many_tasks_may_come_together():
     y = np.random.default_rng(0).normal(size=(6, 10))
     calibrator, _ = calibrated([(np.zeros(10), own * (t + 1) ** 2) for t, own in enumerate(y)])
-    names, owners = ["5", "new", "0"], np.array([2, 0, 1, 0])
-    together = calibrator.run(names, np.ones(4), None, None, ENDS, owners).quantiles
-    apart = [calibrator.run([names[k]], np.ones(1), None, None, ENDS).quantiles[0] for k in owners]
+    tasks, owners = [5, 6, 0], np.array([2, 0, 1, 0])
+    together = calibrator.quantiles(errors(tasks, np.ones(4), owners=owners), ENDS)
+    apart = [calibrator.quantiles(errors([tasks[k]], np.ones(1)), ENDS)[0] for k in owners]
     assert np.array_equal(together, apart)
 
 
@@ -217,19 +223,19 @@ def test_a_forecast_may_bring_its_own_quantiles():
 
     @attrs.frozen
     class Sure(sound.Separately):
-        def forecast(self, state, memory, X, ctx):
-            return Uniform(self.predict(state, memory, X, ctx))
+        def predict(self, state, memory, X, ctx):
+            return Uniform(super().predict(state, memory, X, ctx))
 
     engine, X = lltk.Engine(Sure(), scale=True), np.ones((1, 2))
     engine.run(stream(3))
     assert engine.quantiles(0, X, ENDS)[0] == pytest.approx(engine.predict(0, X) + ENDS - 0.5)
 
 
-def test_a_subclass_that_overrides_predict_is_still_asked():
+def test_a_subclass_that_overrides_predict_batch_is_still_asked():
     @attrs.frozen
     class Raised(type(lltk.build("meta", "alone"))):
-        def predict(self, state, memory, X, ctx):
-            return super().predict(state, memory, X, ctx) + 100
+        def predict_batch(self, state, memories, batch, ctx):
+            return lltk.Forecast(super().predict_batch(state, memories, batch, ctx).scores + 100)
 
     engine = lltk.Engine(Raised(), scale=True)
     engine.run(stream(5))

@@ -98,7 +98,7 @@ def test_a_new_level_is_believed_across_visits_of_one_row():
     engine = lltk.Engine("alone", scale=True)
     engine.learn(lltk.Task("a", np.ones((20, 1)), np.arange(20.0)))
     results = [engine.learn(lltk.Task("b", [[1.0]], [1e5 + k])) for k in range(5)]
-    assert [bool(result.screened) for result in results] == [True, False, False, False, False]
+    assert [result.unlearned for result in results] == [1, 0, 0, 0, 0]
     assert results[-1].predictions[0] > 5e4
 
 
@@ -109,7 +109,7 @@ def test_heavy_tails_are_learned(tail):
     extra = rare if tail == "rare" else rng.lognormal(3, 2, len(frame))
     frame = frame.with_columns(sales=pl.col("sales") + extra)
     report = lltk.Engine("pooled").run(read(frame))
-    left_out = [visit.screened.unlearned if visit.screened else 0 for visit in report.visits]
+    left_out = [visit.unlearned for visit in report.visits]
     assert sum(left_out) <= 8
     assert not sum(left_out[20:])
 
