@@ -7,13 +7,12 @@ own version of the features: where labels are logged, so are features that have 
 from __future__ import annotations
 
 import math
-from functools import lru_cache
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk import Array, Clock, Season, state_type
+from lltk import Array, Clock, state_type
 from lltk.numerics import Indices, Moments
 
 CONSTANT, TIME, FIXED = 1, 2, 3
@@ -22,6 +21,7 @@ MOST_FEATURES = 32
 """A task's cost grows with the cube of its columns, so only this many features get its own."""
 _SHORT_SEASON = 24  # periods: a season no longer than this gets all its harmonics
 _HARMONICS = {64: 20, 256: 12, 1024: 6, math.inf: 3}  # a longer one's, by the most tasks
+_LEAST_HARMONICS = 2  # of a season that a task samples at scattered moments
 _SMOOTH_SEASON = 200  # periods: one that is longer still, as a year of days is, gets half as many
 _TREND_STEPS = 10  # a trend is expected to do as much in this many steps as a feature does
 _TREND_DAMPING = 0.95  # what a trend keeps of its slope, for each step into the future
@@ -79,7 +79,7 @@ class Design:
             low,
             np.concatenate([self.features, new]),
             np.concatenate([self.centres, centres]),
-            _waves(clock.seasons, next(n for limit, n in _HARMONICS.items() if tasks <= limit)),
+            _waves(clock, next(n for limit, n in _HARMONICS.items() if tasks <= limit)),
             left_out,
         )
 
@@ -133,17 +133,18 @@ class Design:
         return self.low[self.features] > _ROUNDING * np.abs(self.centres)
 
 
-@lru_cache(maxsize=16)
-def _waves(seasons: tuple[Season, ...], harmonics: int) -> tuple[Wave, ...]:
+def _waves(clock: Clock, harmonics: int) -> tuple[Wave, ...]:
     """Each season's harmonics, less those that a shorter season has or the spacing hides."""
     frequencies: list[float] = []
     waves: list[Wave] = []
-    for season in seasons:
+    for season in (seasons := clock.seasons):
         most = harmonics
         if season.periods > _SMOOTH_SEASON and season is not seasons[0]:
             most = (most + 1) // 2
         elif season.periods <= _SHORT_SEASON or (season is seasons[0] and len(seasons) > 1):
             most = _SHORT_SEASON // 2
+        if not clock.between_periods.regular:  # a task has fewer visits in a season than it has periods
+            most = min(most, max(int(season.length / (clock.step or 1.0) / 2), _LEAST_HARMONICS))
         for harmonic in range(1, min(int(season.periods / 2), most) + 1):
             frequency = harmonic / season.length
             if any(abs(frequency - other) < _ROUNDING * other for other in frequencies):
