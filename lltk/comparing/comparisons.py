@@ -19,7 +19,7 @@ from lltk.core.losses import loss_named
 from lltk.core.periods import Panel
 from lltk.core.records import BASELINES, Result
 from lltk.core.tasks import Task
-from lltk.predictions.outcomes import row_order
+from lltk.predictions.tallies import row_order
 from lltk.registry.lookup import build, offers, registered_classes
 from lltk.state.engine_state import Settings
 

@@ -22,10 +22,15 @@ def tally_rows(raw: RawVisits, learned: Mask, ends: Array, losses: Array, *, ord
         tally[:, Tally.FIRST_ROW] = np.minimum.reduceat(raw.rows, raw.starts)
         tally[:, Tally.LAST_ROW] = np.maximum.reduceat(raw.rows, raw.starts)
     if order and raw.times is None:
-        found = np.zeros((len(raw.names), 2))
-        _order(raw.bounds, read_only(raw.X), y, found)
-        tally[:, Tally.SORTED : Tally.LOSSES] = found
+        tally[:, Tally.SORTED : Tally.LOSSES] = row_order(raw)
     return tally
+
+
+def row_order(raw: RawVisits) -> Array:
+    """For each visit, whether its labels only rise or only fall, and the features that then do."""
+    found = np.zeros((len(raw.names), 2))
+    _order(raw.bounds, read_only(raw.X), read_only(raw.y), found)
+    return found
 
 
 @kernel
@@ -57,7 +62,6 @@ def _tally(
 
 @kernel
 def _order(bounds: Indices, X: Array, y: Array, found: Array) -> None:
-    """For each visit, whether its labels only rise or only fall, and the features that then do."""
     for v in range(len(found)):
         for j in range(-1, min(X.shape[1], SORTABLE_COLUMNS)):
             rises = falls = steps = 0
