@@ -11,6 +11,7 @@ import numpy as np
 from lltk.components.metas import BatchMetaUpdater, Knowledge, MetaUpdater, Step
 from lltk.core.arrays import Array, read_only
 from lltk.core.batches import Batch
+from lltk.core.errors import LltkError
 from lltk.core.forecasts import Forecast
 from lltk.core.losses import LOSSES
 from lltk.core.state_types import state_type
@@ -26,6 +27,7 @@ PerClass = tuple[Any, ...]
 # class's share rises with its copy's probability.
 _FIRST_PRECISIONS, _LEAST_EXPONENTS, _MOST_EXPONENT = (100.0, 25.0), (0.25, 0.0), 2.0
 _MAX_LOG_ODDS = 50.0
+_MOST_CLASSES_IN_TIME = 32  # a state that has more already goes on, and takes no new ones
 
 
 @state_type("lltk.ClassStates")
@@ -110,6 +112,12 @@ class OneVsRest(BatchMetaUpdater):
         forecast: Forecast | None,
         ctx: Context,
     ) -> Step:
+        if ctx.clock and ctx.outputs > max(len(state.copies), _MOST_CLASSES_IN_TIME):
+            raise LltkError(
+                f"The target has {ctx.outputs:,} classes, and with a time column the limit is "
+                f"{_MOST_CLASSES_IN_TIME}, because each class keeps filters for every task. "
+                "Group the rarer classes, or leave the time column out."
+            )
         steps = []
         for k, (shared, kept, own) in enumerate(self._copies(state, memories, ctx)):
             made = None

@@ -105,7 +105,7 @@ class RegretTotal:
         return cls(Hedge.start(len(prior), learning_rate, prior), np.zeros(len(prior)))
 
     def updated(self, weights: Array, losses: Array, mixed: Array) -> "RegretTotal":
-        """The total after rounds with `weights` and `losses` (rounds, K), and these `mixed` losses."""
+        """The total after rounds with these `weights`, `losses` (rounds, K) and `mixed` losses."""
         hedge, called_for = self.hedge.run(losses)
         moved = np.abs(weights - called_for).sum(axis=1) / 2 * np.ptp(losses, axis=1)
         terms = np.column_stack([mixed, (weights * losses).sum(axis=1), losses.max(axis=1), moved])
@@ -153,7 +153,7 @@ class BestCandidate(Bound):
         weights, losses, mixed = np.atleast_2d(weights), np.atleast_2d(losses), np.atleast_1d(mixed)
         if (mixed > (weights * losses).sum(axis=1) * (1 + _ROUNDING)).any():
             raise UnmetNeed(_NOT_CONVEX.format("In some period" if ctx.clock else "On some visit"))
-        rate = np.ravel(step.facts.get("learning_rate"))[0]  # type: ignore[call-overload]
+        rate = np.ravel(step.facts.get("learning_rate", [None]))[0]
         return (total or RegretTotal.start(weights[0], rate)).updated(weights, losses, mixed)
 
     def evaluate_total(self, total: RegretTotal, ctx: Context) -> Guarantee:

@@ -86,7 +86,7 @@ class EwaLLIntegrated(OverFiniteSet):
     def init(self, ctx: Context) -> Any:
         return self._algorithm.init(ctx)
 
-    def predict(self, state: Any, memory: Any, X: Array, ctx: Context) -> Array:
+    def predict(self, state: Any, memory: Any, X: Array, ctx: Context) -> Any:
         return self._algorithm.predict(state, memory, X, ctx)
 
     def learn(self, state: Any, memory: Any, task: Task, ctx: Context) -> Step:

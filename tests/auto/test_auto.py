@@ -139,7 +139,7 @@ def test_a_broken_candidate_is_named():
             return lltk.Step(None, None, self.predict(state, memory, task.X, ctx))
 
     auto = attrs.evolve(lltk.build("meta", "auto"), candidates=["alone", Broken()])
-    with pytest.raises(lltk.LltkError, match="candidate broken"):
+    with pytest.raises(lltk.LltkError, match="broken with bayes returned scores that are not"):
         trained(auto, linear_tasks(tasks=1))
 
 

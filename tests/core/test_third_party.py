@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import lltk
+from lltk.numerics import joined
 from tests.streams import related_tasks
 from tests.testing import sound
 
@@ -133,3 +134,37 @@ def test_a_damaged_cache_of_kernels_is_compiled_again(tmp_path):
     assert run() == "4\n"
     assert index.read_bytes()
     assert data.read_bytes() != half
+
+
+def test_batch_methods_that_are_written_for_periods_get_nothing_else():
+    class ForPeriods(sound.Separately):
+        def predict_batch(self, *arguments):
+            raise AssertionError("There is no time column.")
+
+        learn_batch = predict_batch
+
+    tasks, engine, plain = related_tasks(3), lltk.Engine(ForPeriods), lltk.Engine(sound.Separately)
+    assert engine.run(tasks).loss == plain.run(tasks).loss
+    assert engine.predict(tasks[0]).tolist() == plain.predict(tasks[0]).tolist()
+
+
+def test_a_batchs_fact_needs_an_item_for_each_visit():
+    class Terse(sound.Rates):
+        def learn_batch(self, *arguments):
+            return attrs.evolve(super().learn_batch(*arguments), facts={"rate": 1.0})
+
+    with pytest.raises(lltk.LltkError, match="'rate', without an item for each visit"):
+        lltk.Engine(Terse, loss="poisson").learn(lltk.Task("a", [[1.0]], [2.0]))
+
+
+def test_one_visit_without_variances_does_not_cost_the_others_theirs():
+    both = joined([lltk.Forecast(np.zeros(1)), lltk.Forecast(np.zeros(2), np.ones(2))])
+    np.testing.assert_array_equal(both.variances, [np.nan, 1, 1])
+
+
+@pytest.mark.parametrize(("meta", "learner"), [(sound.Separately, "bayes"), ("alone", "oga")])
+def test_weights_are_refused_by_a_component_that_would_ignore_them(meta, learner):
+    engine = lltk.Engine(meta, learner=learner)
+    with pytest.raises(lltk.UnmetNeed, match="cannot take weights"):
+        engine.learn(lltk.Task("a", [[1.0]], [2.0], weight=[3]))
+    assert not engine.tasks

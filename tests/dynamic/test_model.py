@@ -93,6 +93,14 @@ def test_classes_beat_the_naive_forecast(classes):
     assert report.loss < 0.6 * report.baselines["naive"]
 
 
+def test_a_class_beyond_the_limit_is_refused_and_the_earlier_periods_stay():
+    table = stores(32, 2).with_columns(sales=np.append(np.arange(32), np.arange(32) + 1))
+    engine = lltk.Engine("pooled", loss="multinomial", baselines=False)
+    with pytest.raises(lltk.LltkError, match="33 classes, and with a time column the limit is 32"):
+        engine.run(lltk.read_tasks(table, task="store", target="sales", time="month"))
+    assert len(engine.probabilities("s0", {"price": 2.0})) == 32
+
+
 def test_many_tasks_agree_with_the_same_rows_in_small_pages(monkeypatch):
     import lltk_dynamic.filtering
     import lltk_dynamic.learning

@@ -148,9 +148,9 @@ def test_bayes_has_the_log_determinant_regret(data, classes, penalty):
         "alone", learner=f"bayes:penalty={penalty}", loss="logistic" if classes else "square"
     )
     engine.learn(task)
-    _, memories, ctx = engine.inspect()
-    (Z, y), theta = (task.X, task.y), ctx.linear_weights(memories[task.name])[0]
-    losses = ctx.loss(ctx.run(lltk.Identity(), Z, y)[1], y)
+    Z, y, ctx = task.X, task.y, engine.inspect()[2]
+    predictor, scores = ctx.run(lltk.Identity(), Z, y)
+    theta, losses = ctx.linear_weights(predictor)[0], ctx.loss(scores, y)
     comparator, regret = ctx.learner.comparator_and_regret(Z, y, 0 * y, ctx)
     assert comparator == pytest.approx(ctx.loss.mean(Z @ theta, y))
     assert losses.mean() <= (comparator + regret) * (1 + 1e-9)

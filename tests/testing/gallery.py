@@ -203,11 +203,11 @@ class CentresEachBatch(sound.Ridge):
 
 
 @breaks("bound-only-watches")
-class ClipsTheScores(sound.Worst):
-    example_runs = ({"meta": "alone"},)
+class ClipsTheWeights(sound.Worst):
+    example_runs = ({"meta": sound.Separately, "learner": sound.Descent},)
 
     def observe(self, task, step, ctx):
-        step.scores.clip(-1, 1, out=step.scores)
+        step.memory.state.clip(-0.1, 0.1, out=step.memory.state)
         return super().observe(task, step, ctx)
 
 

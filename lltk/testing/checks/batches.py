@@ -6,11 +6,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from lltk.components.metas import BatchMetaUpdater
+from lltk.components.metas import BatchMetaUpdater, Step
 from lltk.core.arrays import Array
 from lltk.core.batches import Batch, RawVisits
 from lltk.core.errors import UnmetNeed
-from lltk.core.forecasts import as_forecast
+from lltk.core.forecasts import Forecast, as_forecast
 from lltk.core.tasks import Task
 from lltk.engine import Engine
 from lltk.testing.assertions import WEIGHT_SLACK, NotApplicable, difference, require
@@ -56,12 +56,16 @@ def single_visits_agree(run: Run, seed: int) -> None:
     for method, rows in (("predict", visit.X), ("learn", Task(visit.names[0], visit.X, visit.y))):
         if (own := getattr(cls, method)) is not (derived := getattr(BatchMetaUpdater, method)):
             given = run.meta, state, memories[visit.names[0]], rows
-            made = (call(*given, attrs.evolve(ctx)) for call in (own, derived))
-            found = difference(*(as_forecast(getattr(m, "scores", m)).scores for m in made))
+            ours, theirs = (call(*given, attrs.evolve(ctx)) for call in (own, derived))
+            found = difference(_scores(ours), _scores(theirs))
             require(
                 not found,
                 f"`{method}` and `{method}_batch` give {found}. The engine calls only the second.",
             )
+
+
+def _scores(made: Step | Forecast | Array) -> Array:
+    return (made.forecast if isinstance(made, Step) else as_forecast(made)).scores
 
 
 def _single_visits(batch: Batch) -> list[Batch]:
@@ -121,7 +125,8 @@ def _require_same_however_cut(run: Run, seed: int) -> None:
         )
     if run.bound:
         bounds = (engine.report().bounds[0] for engine in (together, apart))
-        found = difference(*(np.array([own.value, own.measured], float) for own in bounds))
+        first, second = (np.array([own.value, own.measured], float) for own in bounds)
+        found = difference(first, second)
         require(not found, f"In batches and one by one, its value and measure are {found}.")
 
 

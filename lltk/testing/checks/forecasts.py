@@ -25,9 +25,7 @@ def forecast_sound(run: Run, seed: int) -> None:
     engine, batch = trained_with_batch(run, seed)
     forecasts = [_forecast(engine, batch.take(slice(k, k + 1))) for k in range(len(batch.names))]
     ranged = [forecast.quantiles(_LEVELS) is not None for forecast in forecasts]
-    require(
-        all(ranged) or not any(ranged), "It gives quantiles for some tasks only."
-    )
+    require(all(ranged) or not any(ranged), "It gives quantiles for some tasks only.")
     if not any(ranged) and all(f.variances is None and f.growth is None for f in forecasts):
         raise NotApplicable("It gives bare scores.")
     for forecast in forecasts:
@@ -61,9 +59,7 @@ def variances_causal(run: Run, seed: int) -> None:
     given, served = variances(visit.y), _forecast(engine, visit).variances
     if given is None and served is None:
         raise NotApplicable("It gives no variances.")
-    require(
-        given is not None, "Its forecast has variances and its step has none."
-    )
+    require(given is not None, "Its forecast has variances and its step has none.")
     require(served is not None, "Its step has variances, and it predicts without any.")
     for row in range(len(visit.y)):
         changed = variances(np.append(visit.y[:row], 2 * np.abs(visit.y[row:]) + 1))
