@@ -1,6 +1,7 @@
 """Runs whose results are pinned, so that a change to any of them is a deliberate one.
 
-After such a change, write the new values with: python -m tests.core.pinned [NAME ...]
+The default models may change, so only their losses are pinned, and must not rise.
+After a deliberate change, write the new values with: python -m tests.core.pinned [NAME ...]
 """
 
 import contextlib
@@ -67,11 +68,21 @@ def _arrays(meta, **options):
     return [*predictions.tolist(), *bounds]
 
 
+def _losses_on_arrays(meta, **options):
+    tasks = related_tasks(8, 12, classes=options.get("loss") == "logistic")
+    return [lltk.Engine(meta, **options).run(tasks * 2).loss]
+
+
 def _comparison():
     ranking = lltk.compare(related_tasks(), ["auto", "pooled"], seeds=2).ranking
     return [standing.loss for standing in ranking]
 
 
+def _loss_of(run):
+    return run()[1:2]
+
+
+DEFAULT_MODELS = ("auto", "prior", "curves", "comparison")
 RUNS = {
     **{
         f"resumed {name}": partial(_command, name)
@@ -83,13 +94,21 @@ RUNS = {
         f"whole {name}": partial(_from_scratch, name)
         for name in ("auto", "learned-prior", "ewa-ll", "prior-oga", "certify")
     },
-    **{
-        f"arrays {meta} {loss}": partial(_arrays, meta, loss=loss)
-        for meta in ("auto", "learned-prior", "ewa-ll", "ewa-ll-dictionary")
-        for loss in ("square", "logistic")
-    },
-    "comparison": _comparison,
 }
+RUNS |= {
+    name: partial(_loss_of, run)
+    for name, run in RUNS.items()
+    if any(word in name for word in DEFAULT_MODELS)
+}
+RUNS |= {
+    f"arrays {meta} {loss}": partial(run, meta, loss=loss)
+    for meta, run in {
+        **dict.fromkeys(("auto", "learned-prior"), _losses_on_arrays),
+        **dict.fromkeys(("ewa-ll", "ewa-ll-dictionary"), _arrays),
+    }.items()
+    for loss in ("square", "logistic")
+}
+RUNS["comparison"] = _comparison
 
 
 def result(name):

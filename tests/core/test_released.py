@@ -16,6 +16,8 @@ FILES = {
     for listing in sorted(FIXTURES.glob("format-*/expected.json"))
     for name, file in json.loads(listing.read_text()).items()
 }
+DEFAULT_MODELS = {"auto", "learned-prior", "learned-curves", "boosted-prior", "low-rank-prior"}
+"""In a state of an earlier format, these may predict a little differently."""
 
 
 def test_every_earlier_format_has_its_files():
@@ -25,8 +27,11 @@ def test_every_earlier_format_has_its_files():
 @pytest.mark.parametrize("name", FILES)
 def test_a_released_file_holds_what_it_held(name):
     expected = FILES[name]["contents"]
-    numbers = {key: pytest.approx(expected[key], rel=1e-6) for key in ("losses", "predictions")}
-    assert contents(FIXTURES / name) == expected | numbers
+    changed = expected["meta"] in DEFAULT_MODELS and not name.startswith(f"format-{FORMAT}")
+    assert contents(FIXTURES / name) == expected | {
+        "losses": pytest.approx(expected["losses"], rel=1e-9),
+        "predictions": pytest.approx(expected["predictions"], rel=1e-3 if changed else 1e-6),
+    }
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -109,7 +109,7 @@ def resealed(data, old, new):
         (lambda data: data[:-40] + bytes([data[-40] ^ 1]) + data[-39:], "damaged"),
         (lambda data: data.replace(b"format %d" % FORMAT, b"format 99"), "format 99, newer"),
         (lambda data: resealed(data, b'"bayes"', b'"gone"'), "'gone' of the plugin lltk_basics"),
-        (lambda data: resealed(data, b"lltk_basics.Posterior", b"os.system"), "needs the plugin"),
+        (lambda data: resealed(data, b"lltk.Encoder", b"os.system"), "needs the plugin"),
         (lambda data: resealed(data, b'"bayes"', b'"sklearn"'), "not valid"),
         (lambda data: resealed(data, b'"<f8"', b'"|O"'), "not valid"),
     ],
