@@ -68,10 +68,48 @@ TrustOption = Annotated[
 PredictionsOption = Annotated[
     Path | None, typer.Option("--predictions", metavar="FILE", help="Write predictions as CSV.")
 ]
-TimeOption = Annotated[
+SeriesTaskOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--task",
+        metavar="COL",
+        help="The column that names each row's task. Repeat it for a key of several columns. "
+        "With --time and no --task, the table is one series.",
+    ),
+]
+SeriesTargetOption = Annotated[
     str | None,
     typer.Option(
-        "--time", metavar="COL", help="Forecast each row from earlier times in this column."
+        "--target",
+        metavar="COL",
+        help="The column to predict. A table with a column for each series or period needs none.",
+    ),
+]
+TimeOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--time",
+        metavar="COL",
+        help="Forecast each row from earlier times in this column. Repeat it for a time in several "
+        "columns, such as a year and a week.",
+    ),
+]
+DateFormatOption = Annotated[
+    str | None,
+    typer.Option("--date-format", metavar="FORMAT", help="How times are written, as in %d/%m/%Y."),
+]
+ZoneOption = Annotated[
+    str | None,
+    typer.Option(
+        "--zone", metavar="NAME", help="The local time zone, such as Europe/Paris, of times in UTC."
+    ),
+]
+SumByOption = Annotated[
+    str | None,
+    typer.Option(
+        "--sum-by",
+        metavar="UNIT",
+        help="Add up each task's rows by hour, day, week, month, quarter or year.",
     ),
 ]
 SeasonOption = Annotated[

@@ -18,9 +18,12 @@ _PICTURES = ("png", "svg", "pdf")
 
 def compare(
     table: common.TableArgument,
-    task: common.TaskOption,
-    target: common.TargetOption,
+    task: common.SeriesTaskOption = None,
+    target: common.SeriesTargetOption = None,
     time: common.TimeOption = None,
+    date_format: common.DateFormatOption = None,
+    zone: common.ZoneOption = None,
+    sum_by: common.SumByOption = None,
     season: common.SeasonOption = None,
     drop: common.DropOption = None,
     kind: common.KindOption = None,
@@ -85,6 +88,9 @@ def compare(
         shuffle=shuffle,
         time=time,
         seasons=season or None,
+        date_format=date_format,
+        zone=zone,
+        sum_by=sum_by,
     )
     print_table(tasks, stderr=json, suggest_time=True)
     # Dask logs a traceback for a lost connection, which the comparison reports in a sentence.

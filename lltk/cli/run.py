@@ -25,9 +25,12 @@ if TYPE_CHECKING:
 
 def run(
     table: common.TableArgument,
-    task: common.TaskOption,
-    target: common.TargetOption,
+    task: common.SeriesTaskOption = None,
+    target: common.SeriesTargetOption = None,
     time: common.TimeOption = None,
+    date_format: common.DateFormatOption = None,
+    zone: common.ZoneOption = None,
+    sum_by: common.SumByOption = None,
     season: common.SeasonOption = None,
     drop: common.DropOption = None,
     kind: common.KindOption = None,
@@ -55,7 +58,7 @@ def run(
     json: common.JsonOption = False,
 ) -> None:
     """Learn a table's tasks in turn, and say whether transfer helped."""
-    from lltk.tables.predictions import read_kept, with_kept
+    from lltk.tables.predictions import check_keepable, read_kept, with_kept
     from lltk.tables.writing import write_csv
 
     if keep and not predictions:
@@ -74,9 +77,15 @@ def run(
             shuffle=shuffle,
             time=time,
             seasons=season or None,
+            date_format=date_format,
+            zone=zone,
+            sum_by=sum_by,
             seed=engine.choices["seed"],
         )
-        kept = read_kept(table, keep or (), [*task, target], encoding)
+        check_keepable(tasks.schema, keep)
+        kept = read_kept(
+            table, keep or (), [*tasks.schema.named_columns, *filter(None, [target])], encoding
+        )
         print_table(tasks, stderr=json, suggest_time=True)
         timed = isinstance(tasks, Panel)
         if state:

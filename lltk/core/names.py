@@ -94,7 +94,7 @@ class NameFinder:
     The known names are indexed when a name first proves unknown, and from then on only new ones.
     """
 
-    def __init__(self, known: Collection[str] = ()) -> None:
+    def __init__(self) -> None:
         self._by_meaning = _Index(_meanings)
         self._by_looks = _Index(lambda names: ((name, (_looks(name),)) for name in names))
         self._peers: tuple[str, ...] = ()

@@ -12,6 +12,8 @@ MAX_INDICATORS = 32  # a column of more categories is an id, which gets shrunk e
 MAX_CLASSES = 100  # each costs as much as a run on two classes
 MORE_CLASSES = "To allow more classes, start again with the multinomial loss."
 
+Layout = Literal["rows", "one series", "series in columns", "periods in columns"]
+
 Level = str | float
 """One of many classes: a word, or a number."""
 
@@ -97,8 +99,17 @@ class Target:
 class Schema:
     """A table's features, its target, and the column or columns that name each row's task.
 
-    `time` is the column that gives each row's time, if there is one. `seasons` are those that the
-    user named, in periods, or None to infer them.
+    Attributes
+    ----------
+    time, time_parts
+        The column that gives each row's time, if there is one, and any several that it is made of.
+    seasons
+        Those that the user named, in periods, or None to infer them.
+    date_format, zone, sum_by
+        As `read_tasks` was given them. A dataframe's times may bring their own zone.
+    layout
+        Where the table has its tasks and periods. Unless that is in "rows", the task, the target
+        or the time has a name that is no column's.
     """
 
     columns: tuple[Column, ...]
@@ -106,6 +117,26 @@ class Schema:
     task: str | tuple[str, ...] | None = None
     time: Column | None = None
     seasons: tuple[float, ...] | None = None
+    time_parts: tuple[Column, ...] = ()
+    date_format: str | None = attrs.field(default=None, eq=False)
+    zone: str | None = None
+    sum_by: str | None = None
+    layout: Layout = "rows"
+
+    @property
+    def time_columns(self) -> tuple[str, ...]:
+        """The names of the columns that give the time: none, one or several."""
+        return tuple(part.name for part in self.time_parts or [self.time] if part)
+
+    @property
+    def named_columns(self) -> tuple[str, ...]:
+        """The columns of the task or, without any, of the time: those that find the header."""
+        return self.time_columns if "series" in self.layout else self.task_columns
+
+    @property
+    def is_reshaped(self) -> bool:
+        """Whether its rows are sums or cells of the table, and not the table's own rows."""
+        return bool(self.sum_by) or self.layout.endswith("in columns")
 
     @property
     def task_columns(self) -> tuple[str, ...]:

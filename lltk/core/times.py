@@ -10,6 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
+from lltk.core.days import (
+    hour_of,
+    month_bounds,
+    months_of,
+    on_workday,
+    utc_offsets,
+    weekday_of,
+    whole_seconds,
+)
 from lltk.core.state_types import state_type
 
 HOUR, DAY, WEEK, YEAR = 1 / 24, 1.0, 7.0, 365.2425
@@ -27,7 +36,8 @@ _UNITS = {
 _BINS_PER_DOUBLING = 8  # gaps within about 9% of each other count as equal
 _TYPICAL = 0.25  # the quantile of the gaps that is typical: skipped periods only lengthen gaps
 _SLACK = 0.1  # this near to a whole number of steps is that number: months and days vary in length
-_SHORTEST_MONTH = 28
+_ALL_DAYS, _ALL_HOURS, _WEEKEND = 2**7 - 1, 2**24 - 1, 0b1100000
+_HABIT = 10 * DAY  # a weekday or an hour that has had no period for this long is taken to have none
 _MOST_SLOTS = 400  # the places that a season is divided into
 
 
@@ -89,8 +99,10 @@ class Clock:
     between_periods, within_tasks
         The gaps from one period to the next, and from one of a task's periods to its next.
         They differ where each task keeps its own times.
-    weekends
-        Whether any period has fallen on a Saturday or Sunday.
+    weekdays, hours
+        A bit for each day of the week from Monday, and each hour of the day, that has had a period.
+    zone
+        The name of the local clock's time zone, if it is known.
     """
 
     dates: bool = False
@@ -100,13 +112,21 @@ class Clock:
     local: float | None = None
     between_periods: Gaps = Gaps()
     within_tasks: Gaps = Gaps()
-    weekends: bool = False
+    weekdays: int = 0
+    hours: int = 0
+    zone: str | None = None
 
     def updated(self, time: float, local: float, previous: Array) -> Clock:
         """The clock after a period, whose tasks were last seen at the `previous` times or NaN."""
+        weekdays, hours = self.weekdays, self.hours
+        if self.dates:
+            weekdays, hours = (
+                weekdays | 1 << int(weekday_of(local)),
+                hours | 1 << int(hour_of(local)),
+            )
         if self.now is None:
             return attrs.evolve(
-                self, start=time, now=time, local=local, weekends=self._is_weekend(local)
+                self, start=time, now=time, local=local, weekdays=weekdays, hours=hours
             )
         gaps, counts = np.unique(time - previous[~np.isnan(previous)], return_counts=True)
         own = [self._tidy(gap, local) for gap in gaps.tolist()]
@@ -116,8 +136,14 @@ class Clock:
             local=local,
             between_periods=self.between_periods.updated([self._tidy(time - self.now, local)], [1]),
             within_tasks=self.within_tasks.updated(own, counts.tolist()),
-            weekends=self.weekends or self._is_weekend(local),
+            weekdays=weekdays,
+            hours=hours,
         )
+
+    @property
+    def weekends(self) -> bool:
+        """Whether any period has fallen on a Saturday or Sunday."""
+        return bool(self.weekdays & _WEEKEND)
 
     @property
     def step(self) -> float | None:
@@ -161,19 +187,33 @@ class Clock:
         # The quarter keeps times at the start or in the middle of a period away from an edge.
         return np.floor(self._even(local) / width + 0.25).astype(np.intp) % count, count
 
+    def upcoming(self, count: int) -> tuple[Array, Array]:
+        """The times of the next `count` periods, and the same on a local clock.
+
+        They keep the calendar of the periods so far: working days and opening hours, months' ends,
+        and the zone's summer time.
+
+        Examples
+        --------
+        >>> clock, times = Clock(dates=True), [19_753.0, 19_782.0, 19_813.0]  # to 31 March 2024
+        >>> for time, previous in zip(times, [np.nan, *times]):
+        ...     clock = clock.updated(time, time, np.array([previous]))
+        >>> [written(time, dates=True) for time in clock.upcoming(2)[0]]
+        ['2024-04-30', '2024-05-31']
+        """
+        step = self.step or 1.0
+        if not self.dates:
+            times = (self.now or 0.0) + step * np.arange(1, count + 1)
+            return times, times
+        if step >= MONTH and not _whole(step / MONTH) % 1:
+            local = self._coming_months(count, round(step / MONTH))
+            return self._in_utc(local), local
+        return self._open_times(count, step)
+
     def following(self) -> tuple[float, float]:
-        """The time one step after the latest, and the same on a local clock."""
-        now, local, step = self.now or 0.0, self.local or 0.0, self.step or 1.0
-        if self.dates and step >= MONTH and not _whole(step / MONTH) % 1:
-            month = _months(np.array(local))
-            days = (
-                np.array([month, month + round(step / MONTH)])
-                .astype(np.int64)
-                .astype("datetime64[M]")
-            )
-            first, following = days.astype("datetime64[D]").astype(np.float64).tolist()
-            step = following + min(local - first, _SHORTEST_MONTH - 1) - local
-        return now + step, local + step
+        """The time of the next period, and the same on a local clock."""
+        times, local = self.upcoming(1)
+        return float(times[0]), float(local[0])
 
     def describe(self, steps: float = 1) -> str:
         """A number of steps in words, such as "3 weeks"."""
@@ -200,13 +240,13 @@ class Clock:
         gap = self.between_periods.typical
         if not self.dates or gap is None or _whole(gap / MONTH) % 1 or gap < MONTH:
             return local
-        return _months(local) * MONTH
+        return months_of(local) * MONTH
 
     def _tidy(self, gap: float, local: float) -> float:
         """A gap without the unevenness of calendars, summer time and rounding."""
         if not self.dates:
             return float(f"{gap:.9g}")
-        if 27.5 < gap < 29.5 and _months(np.array(local)) % 12 in (1, 2):
+        if 27.5 < gap < 29.5 and months_of(np.array(local)) % 12 in (1, 2):
             return MONTH  # February
         for unit, slack in ((MONTH, 2.5), (DAY, 1.5 * HOUR), (_UNITS["second"], 1e-9)):
             count = round(gap / unit)
@@ -214,8 +254,56 @@ class Clock:
                 return count * unit
         return gap
 
-    def _is_weekend(self, local: float) -> bool:
-        return self.dates and math.floor(local) % 7 in (2, 3)  # 1970 began on a Thursday
+    def _open_times(self, count: int, step: float) -> tuple[Array, Array]:
+        """The coming steps, but for those on a weekday or in an hour that never has a period."""
+        now, local = self.now or 0.0, self.local or 0.0
+        has_habits = now - (self.start or 0.0) >= _HABIT and step <= DAY
+        weekdays = self.weekdays if has_habits else _ALL_DAYS
+        hours = self.hours if has_habits and step <= HOUR * (1 + _SLACK) else _ALL_HOURS
+        size = count
+        while True:
+            ahead = step * np.arange(1, size + 1)
+            times, locals_ = whole_seconds(now + ahead), whole_seconds(local + ahead)
+            if self._changes_offset and step < DAY:  # hours pass in UTC, and days on a local clock
+                locals_ = times + utc_offsets(times, str(self.zone))
+            else:
+                times = self._in_utc(locals_)
+            is_open = (weekdays >> weekday_of(locals_)) & (hours >> hour_of(locals_)) & 1 > 0
+            if is_open.sum() >= count or not (weekdays and hours):
+                rows = np.flatnonzero(is_open)[:count] if is_open.any() else np.arange(count)
+                return times[rows], locals_[rows]
+            size *= 4
+
+    def _coming_months(self, count: int, months: int) -> Array:
+        """The same local day and time of coming months, or their last day if periods end them."""
+        local = self.local or 0.0
+        first = (self.start or 0.0) + local - (self.now or 0.0)
+        seen = np.floor(np.array([first + HOUR, local]))  # summer time may have moved the first
+        starts, ends = month_bounds(months_of(seen))
+        coming, coming_ends = month_bounds(months_of(seen[1]) + months * np.arange(1, count + 1))
+        day = (seen - starts).max() if seen[1] == ends[1] else seen[1] - starts[1]
+        days = coming_ends if (seen == ends).all() else np.minimum(coming + day, coming_ends)
+        if not self.weekends and local - first >= 11 * months * MONTH:
+            if (seen == on_workday(ends, "backward")).all():
+                days = on_workday(coming_ends, "backward")
+            elif (seen == on_workday(starts, "forward")).all():
+                days = on_workday(coming, "forward")
+        return days + local % 1
+
+    @property
+    def _changes_offset(self) -> bool:
+        """Whether the local clock is the zone's. Dates without a time of day have no offset."""
+        now = np.array([self.now or 0.0])
+        offset = (self.local or 0.0) - now[0]
+        return bool(self.zone and abs(utc_offsets(now, self.zone)[0] - offset) < HOUR / 60) and (
+            bool(offset) or self.hours > 1 or (self.step or DAY) < DAY
+        )
+
+    def _in_utc(self, local: Array) -> Array:
+        times = local + ((self.now or 0.0) - (self.local or 0.0))
+        if self._changes_offset:
+            times = local - utc_offsets(local - utc_offsets(times, str(self.zone)), str(self.zone))
+        return whole_seconds(times)
 
 
 def written(time: float, dates: bool) -> str:
@@ -228,12 +316,6 @@ def written(time: float, dates: bool) -> str:
         return f"{time:.15g}"
     text = str(np.datetime64(round(time * 86_400), "s")).replace("T", " ")
     return text.removesuffix(" 00:00:00").removesuffix(":00")
-
-
-def _months(days: Array) -> Array:
-    """Whole months since 1970."""
-    dates = np.floor(days).astype(np.int64).astype("datetime64[D]")
-    return dates.astype("datetime64[M]").astype(np.float64)
 
 
 def _whole(value: float) -> float:

@@ -129,7 +129,7 @@ class Serving(Learning):
         polars.DataFrame
             The columns of `lltk predict`, with the rows in the table's order.
         """
-        from lltk.tables.predictions import predict_tasks, read_kept, with_kept
+        from lltk.tables.predictions import check_keepable, predict_tasks, read_kept, with_kept
 
         if not self._settings.meta.learns:
             return certificates.predict_table(
@@ -164,7 +164,8 @@ class Serving(Learning):
         table = self.read_tasks(
             source, drop=target, encoding=encoding, skip_missing_task=skip_missing_task
         )
-        kept = read_kept(source, keep, self.schema.task_columns, encoding)
+        check_keepable(self.schema, keep)
+        kept = read_kept(source, keep, self.schema.named_columns, encoding)
         for notice in table.notices:
             log.warning("Note: %s", notice)
         if isinstance(table, Panel):

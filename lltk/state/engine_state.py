@@ -144,7 +144,7 @@ class EngineState:
             names = [*BASELINES, *(name for name in _NAIVE if timed and _is_offered(name))]
             state.baselines = {name: settings.model(build("meta", name), loss) for name in names}
         if schema and schema.time:
-            clock = Clock(dates=schema.time.kind == "date", chosen=schema.seasons)
+            clock = Clock(dates=schema.time.kind == "date", chosen=schema.seasons, zone=schema.zone)
             state.timeline = Timeline(clock, np.zeros((0, LOSSES_AT + 1 + len(state.baselines))))
         for model in (state.model, *state.baselines.values()):
             ctx = state.context(model)

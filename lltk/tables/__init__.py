@@ -3,10 +3,13 @@
 A table passes through these modules in order:
 
 1. `formats` opens it as a `sources.Source`: one of `delimited`, `workbooks` or `frames`.
-2. `roles` decides which columns are the task, the target and the features.
+2. `layouts` says where its tasks and periods are, and `roles` what each column is for.
 3. `cells` collects each column, and `keys` names each row's task.
 4. `parsing` turns text into numbers or dates, by the `notations` and the user's `kinds`.
-5. `identifiers` leaves out row ids, and `targets`, `times` and `features` give a `table`'s values.
+5. `identifiers` leaves out row ids, and `targets`, `times` and `features` give the values.
+6. `reshaping` unpivots or sums them, if it must, and they become a `table`.
+
+`stages` takes it through steps 2 to 6.
 """
 
 from lltk.tables.reading import read_cells, read_frame, read_tasks

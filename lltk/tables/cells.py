@@ -103,6 +103,8 @@ class RawColumn:
         Whether `expected` comes from the user.
     description
         How the column was read, for its `Reading`.
+    utc_offsets
+        For times that name their zone, how far each is ahead of UTC, in days.
     """
 
     source: Source
@@ -113,6 +115,7 @@ class RawColumn:
     declared: bool = False
     cells: NumberCells | TextCells = attrs.field(init=False)
     description: str = ""
+    utc_offsets: Array | None = None
 
     @property
     def text(self) -> TextCells:

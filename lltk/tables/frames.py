@@ -34,6 +34,9 @@ class ParquetSource(Source):
     def utc_offsets(self, column: int) -> Array | None:
         return _utc_offsets(self._select(pl.nth(column)).to_series())
 
+    def zone(self, column: int) -> str | None:
+        return _zone(self._select(pl.nth(column), rows=0).dtypes[0])
+
     def _select(self, columns: pl.Expr, rows: int | None = None) -> pl.DataFrame:
         was_unset = _ANY_TIME_ZONE not in os.environ
         os.environ.setdefault(_ANY_TIME_ZONE, "1")
@@ -50,6 +53,11 @@ def _without_offset(cells: pl.Series) -> pl.Series:
     if isinstance(dtype, pl.Datetime) and re.search(r"[+-]\d\d:?\d\d", dtype.time_zone or ""):
         return cells.to_physical().cast(pl.Datetime(dtype.time_unit))
     return cells
+
+
+def _zone(dtype: Any) -> str | None:
+    name = str(getattr(dtype, "time_zone", None) or getattr(dtype, "tz", None))
+    return name if re.fullmatch(r"[A-Z]\w+(/[A-Za-z_-]+)+", name) else None
 
 
 def _utc_offsets(cells: pl.Series) -> Array | None:
@@ -89,6 +97,9 @@ class FrameSource(Source):
             ahead = cells.array.tz_localize(None) - cells.array.tz_convert(None)
             return np.asarray(ahead.total_seconds() / _SECONDS_A_DAY)
         return _utc_offsets(cells) if isinstance(cells, pl.Series) else None
+
+    def zone(self, column: int) -> str | None:
+        return _zone(self._columns[column].dtype)
 
     def _levels(
         self, index: Any, wanted: Collection[str], taken: Collection[str]

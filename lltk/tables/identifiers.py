@@ -29,7 +29,7 @@ _MEASURE = re.compile(
 
 def is_key(name: str) -> bool:
     """Whether a column is named as an identifier is: visit_id and order_no, but not week_no."""
-    name = _spaced(name)
+    name = spaced(name)
     numbered = _NUMBERED.fullmatch(name) and not _MEASURE.fullmatch(name)
     return bool(numbered or _KEY.fullmatch(name))
 
@@ -69,7 +69,7 @@ def _identifies_rows(column: RawColumn, tasks: Indices) -> bool:
     else:
         values, share = cells.values, 1.0
         consecutive = values.max() == values.min() + len(values) - 1
-        if not consecutive or not tasks.any() or _MEASURE.fullmatch(_spaced(column.name)):
+        if not consecutive or not tasks.any() or _MEASURE.fullmatch(spaced(column.name)):
             return False
     whole = cells.kind == "number" and bool((values == np.round(values)).all())
     return whole and len(values) >= enough and _count(values) >= share * len(values)
@@ -82,7 +82,7 @@ def _restates_tasks(column: RawColumn, tasks: Indices) -> bool:
         return False
     filled = cells.filled_rows()
     values = (cells.deduplicated().codes if isinstance(cells, TextCells) else cells.values)[filled]
-    count, named = _count(tasks := tasks[filled]), is_key(name) or _NAME.fullmatch(_spaced(name))
+    count, named = _count(tasks := tasks[filled]), is_key(name) or _NAME.fullmatch(spaced(name))
     enough = _ENOUGH_TASKS_FOR_KEY if named else _ENOUGH_TASKS
     if count < enough or _count(values) < _DISTINCT * count:
         return False
@@ -90,7 +90,7 @@ def _restates_tasks(column: RawColumn, tasks: Indices) -> bool:
     return _DISTINCT * _count(codes * (int(tasks.max()) + 1) + tasks) <= count
 
 
-def _spaced(name: str) -> str:
+def spaced(name: str) -> str:
     """studentID and student_id both become "student id"."""
     parted = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)", " ", name)
     return " ".join(re.findall(r"[^\W_]+|#", parted.lower()))

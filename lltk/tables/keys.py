@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from lltk.core.arrays import Array
-from lltk.core.errors import LltkError
 from lltk.core.schemas import Schema
 from lltk.tables.cells import NumberCells, RawColumn, TextCells, renumbered
 from lltk.tables.features import note_lookalikes
@@ -22,18 +20,6 @@ _ALWAYS_TOTAL = re.compile(r"(sub-? ?|grand )totals?:?|zwischensumme|gesamtergeb
 _ROUNDED_ID = r"^\d[.,]\d+E\+\d\d$"  # what a spreadsheet makes of a barcode
 _MANY_TASKS = 10  # this many tasks of one row each suggest the wrong column
 _SUM_TOLERANCE = 1e-3  # relative: the cells of a sum may have been rounded
-
-
-def key_names(task: Any, like: Schema | None) -> tuple[str, ...]:
-    """The names of the task columns, from the argument `task` or else the earlier table."""
-    if task is None:
-        task = like.task_columns if like else ()
-    columns = task if isinstance(task, list | tuple) else [task]
-    if not columns or any(np.ndim(column) for column in columns):
-        raise LltkError(
-            "Say which column names each row's task, with task=: its name, or a list of names."
-        )
-    return tuple(map(str, columns))
 
 
 def find_key(source: Source, names: Sequence[str], like: Schema | None) -> list[int]:
@@ -63,8 +49,6 @@ def name_rows(
 
     Returns the index of each row that is kept, or None if all are.
     """
-    if not len(key[0].text.codes):
-        raise key[0].source.error("it has a header, but no rows.")
     for column in key:
         text = column.text.deduplicated()
         names = task_names(text.words)
@@ -80,7 +64,7 @@ def name_rows(
     return np.flatnonzero(kept)
 
 
-def read_key(key: Sequence[RawColumn], *, is_first: bool) -> TextCells:
+def read_key(key: Sequence[RawColumn], *, may_note: bool) -> TextCells:
     """Each row's task, with the tasks' names in order of first appearance."""
     names, codes = key[0].text.words, key[0].text.codes
     if len(key) > 1:
@@ -92,7 +76,7 @@ def read_key(key: Sequence[RawColumn], *, is_first: bool) -> TextCells:
         note_lookalikes(column, column.text.words)
         column.description = f"{len(names):,} task{'s' * (len(names) > 1)}"
         del column.cells
-    if is_first and len(names) == len(codes) >= _MANY_TASKS:
+    if may_note and len(names) == len(codes) >= _MANY_TASKS:
         key[-1].note("each row has a task of its own. Is this the right column?")
     return TextCells(names, codes)
 

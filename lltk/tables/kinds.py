@@ -7,7 +7,7 @@ import numpy as np
 
 from lltk.core.schemas import Column, Schema
 from lltk.tables.cells import NumberCells, RawColumn, TextCells
-from lltk.tables.notations import digit_dates
+from lltk.tables.notations import SERIAL_RANGE, digit_dates
 from lltk.tables.texts import declare_text
 
 Kind: TypeAlias = Literal["number", "category", "date"]
@@ -19,8 +19,8 @@ _CODE_NAME = re.compile(
 _ZERO_PADDED = r"^0[0-9]{2,}$"
 # The years 1900 to 2099, as yyyymm, yyyymmdd, and with hhmm or hhmmss.
 _DATE_RANGES = [(1900 * 10**digits, 2100 * 10**digits) for digits in (2, 4, 8, 10)]
-# A spreadsheet's day numbers from 1982 to 2064 are common values, so they need a name like this.
-_SERIAL_RANGE, _DATE_NAME = (30_000, 60_000), re.compile(r"(?i)(\b|_)(date|datum|day)(\b|_)")
+# A spreadsheet's day numbers are common values, so they need a name like this.
+_DATE_NAME = re.compile(r"(?i)(\b|_)(date|datum|day)(\b|_)")
 
 
 def declare(column: RawColumn, name: str, like: Schema | None) -> None:
@@ -64,7 +64,7 @@ def note_doubt(column: RawColumn, numbers: NumberCells) -> None:
         return
     low, high = np.nanmin(values), np.nanmax(values)
     padded = isinstance(written, TextCells) and written.words.str.contains(_ZERO_PADDED).any()
-    ranges = _DATE_RANGES + [_SERIAL_RANGE] * bool(_DATE_NAME.search(column.name))
+    ranges = _DATE_RANGES + [SERIAL_RANGE] * bool(_DATE_NAME.search(column.name))
     in_range = any(start <= low and high < stop for start, stop in ranges)
     if in_range and np.array_equal(np.isnan(digit_dates(values)), np.isnan(values)):
         kind, guess = "date", f"{low:.0f} could be a date"

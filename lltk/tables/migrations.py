@@ -32,3 +32,10 @@ def respelt_tasks(names: Collection[str]) -> dict[str, str]:
             taken.add(spelling)
             respelt[name] = spelling
     return respelt
+
+
+@migration("lltk.Clock", to_format=2)
+def clock(node: Node, root: Node) -> Node:
+    """It knew only whether any period had fallen on a weekend."""
+    weekdays = 0b1111111 if node["weekends"] else 0b11111
+    return node.without("weekends").evolve(weekdays=weekdays, hours=2**24 - 1)

@@ -18,7 +18,9 @@ from lltk.core.units import CURRENCIES, PERCENT, singular
 
 _DAY = 86_400_000_000  # in microseconds
 _SERIALS = (10_000, 100_000)  # a spreadsheet's day numbers from 1927 to 2173
-_SERIAL_1970 = 25_569  # 1 January 1970, as a spreadsheet counts days
+SERIAL_RANGE = (30_000, 60_000)  # those from 1982 to 2064, which are likely without being asked for
+SERIAL_1970 = 25_569  # 1 January 1970, as a spreadsheet counts days
+LAST_SHORT_YEAR = 2049  # years of two digits are the hundred up to this one
 _SLICE = 1 << 18  # the words that are parsed at once
 
 _SIGNS = {"−": "-", "–": "-", "∞": "inf", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
@@ -182,7 +184,7 @@ def digit_dates(numbers: Array) -> Array:
     full = pl.select(digits + start_of_year.str.slice(digits.str.len_chars())).to_series()
     times = full.str.to_datetime("%Y%m%d%H%M%S", strict=False)
     is_serial = (unique >= _SERIALS[0]) & (unique < _SERIALS[1])
-    days = np.where(is_serial, unique - _SERIAL_1970, in_days(times.dt.epoch("us")).to_numpy())
+    days = np.where(is_serial, unique - SERIAL_1970, in_days(times.dt.epoch("us")).to_numpy())
     return days[inverse]
 
 

@@ -1,5 +1,6 @@
 """Find the text columns that hold numbers or dates, and settle those that read in two ways."""
 
+import re
 from collections.abc import Sequence
 
 import attrs
@@ -13,7 +14,7 @@ from lltk.tables import notations
 from lltk.tables.cells import NumberCells, RawColumn, TextCells
 from lltk.tables.identifiers import is_key
 from lltk.tables.kinds import note_doubt
-from lltk.tables.notations import COMMA, DIGITS, POINT, TIME, Notation
+from lltk.tables.notations import COMMA, DAY_FIRST, DIGITS, MONTH_FIRST, POINT, TIME, Notation
 from lltk.tables.table import Mask
 from lltk.tables.words import parse_booleans, quoted
 
@@ -24,6 +25,7 @@ _NOTABLE = 0.1  # the share of numbers among categories that deserves a notice
 _LEVELS = 20  # this many whole numbers may be the codes of categories, as in 1, 2, 3 and 4+
 _NUMBERS_PER_WORD = 10  # more of them are codes only with a distinct word for each this many
 _REPEATS = 3  # sizes like 500 ml and 1 l are categories if each fills this many cells, on average
+_UNEVEN = 10  # times are uneven if their longest gap is this many of the usual one
 _FULL_DATE = 10_000_000  # the least number with the digits of yyyymmdd
 
 
@@ -43,8 +45,11 @@ class _Parsed:
         return ~np.isnan(self.values[self.notation])
 
 
-def parse(columns: Sequence[RawColumn]) -> None:
-    """Replace the cells of each column that spells numbers or dates by their values."""
+def parse(columns: Sequence[RawColumn], date_format: str | None = None) -> None:
+    """Replace the cells of each column that spells numbers or dates by their values.
+
+    The order of the day and the month in a `date_format` settles dates that read in two ways.
+    """
     parses = {}
     for column in columns:
         if isinstance(column.cells, TextCells) and column.cells.missing.all():
@@ -53,6 +58,9 @@ def parse(columns: Sequence[RawColumn]) -> None:
             parses[column] = parsed
     proven = {c.cells.notation for c in columns if isinstance(c.cells, NumberCells)}
     proven |= {parsed.notation.name for parsed in parses.values() if len(parsed.values) == 1}
+    if order := re.search("%d.*%m|%m.*%d", date_format or ""):
+        proven -= {DAY_FIRST.name, MONTH_FIRST.name}
+        proven.add((DAY_FIRST if order[0].startswith("%d") else MONTH_FIRST).name)
     for column in columns:
         cells = column.cells
         if parsed := parses.pop(column, None):
@@ -61,7 +69,7 @@ def parse(columns: Sequence[RawColumn]) -> None:
             name = notation.name if notation else ""
             unit = units.CLOCK if notation is TIME else parsed.unit
             cells = NumberCells(values, parsed.notation.kind, name, unit)
-        if isinstance(cells, NumberCells) and not column.expected:
+        if isinstance(cells, NumberCells) and not column.expected and column.role != "time":
             note_doubt(column, cells)
         column.cells = cells
         if isinstance(cells, NumberCells) and column.expected and cells.kind == "number":
@@ -199,6 +207,7 @@ def _resolve_ambiguity(column: RawColumn, parsed: _Parsed, proven: set[str]) -> 
         (proven, "as in the other columns"),
         ([POINT.name] * (separator == ","), "as is usual between commas"),
         ([column.expected.notation] if column.expected else [], "as in the first table"),
+        (_evenly_spaced(parsed) if column.role == "time" else [], "which spaces the times evenly"),
         ([COMMA.name] * (separator == ";" and has_comma), "as is usual between semicolons"),
         ([POINT.name] * (separator != ";" and not has_comma), "as it stands"),
     ):
@@ -212,8 +221,24 @@ def _resolve_ambiguity(column: RawColumn, parsed: _Parsed, proven: set[str]) -> 
     fix = "numbers without thousands separators, or with another count of decimals"
     if parsed.notation.kind == "date":
         days = np.floor(values).astype("M8[D]").tolist()
-        meanings, fix = [f"{day.day} {day:%B %Y}" for day in days], "dates as year-month-day"
+        meanings = [f"{day.day} {day:%B %Y}" for day in days]
+        fix = "dates as year-month-day, or give --date-format (date_format=), as in %d/%m/%Y"
     raise cell.error(
         f"{cell} is ambiguous: it could be {' or '.join(meanings)}, and no other cell settles it. "
         f"Write the {fix}."
     )
+
+
+def _evenly_spaced(parsed: _Parsed) -> list[str]:
+    """The notation in which dates are evenly spaced, if in the other they come in bursts."""
+    even, uneven = [], 0
+    for notation, values in parsed.values.items():
+        gaps = np.diff(np.unique(np.floor(values[parsed.valid])))
+        if notation.kind != "date" or len(gaps) < 3:
+            return []
+        usual = np.median(gaps)
+        if gaps.max() > _UNEVEN * usual:
+            uneven += 1
+        elif np.mean(np.abs(gaps / usual - 1) < 0.12) >= 0.75:  # months vary in length
+            even.append(notation.name)
+    return even if uneven else []

@@ -15,8 +15,9 @@ from lltk.core.losses import loss_named
 from lltk.core.names import split_key
 from lltk.core.periods import Panel, Period
 from lltk.core.records import RANGE_COLUMNS, Result
-from lltk.core.schemas import Target
+from lltk.core.schemas import Schema, Target
 from lltk.core.tasks import Task, is_frame
+from lltk.core.times import written
 from lltk.tables.classes import level_name
 from lltk.tables.formats import open_source
 from lltk.tables.table import Indices, Table, row_numbers
@@ -36,6 +37,7 @@ class Predictions:
     def __init__(self, table: Table | Panel, *, ranges: bool = False) -> None:
         self._table: Table = table.by_task if isinstance(table, Panel) else table
         size = int(row_numbers(self._table)[-1])
+        self._panel = table if isinstance(table, Panel) and table.schema.is_reshaped else None
         self._values = np.full(size, np.nan)
         self._statuses = np.zeros(size, dtype=np.uint8)
         self._extras = {title: np.full(size, np.nan) for title in RANGE_COLUMNS if ranges}
@@ -91,6 +93,7 @@ class Predictions:
         columns = {
             "row": pl.Series(rows + 1),
             "task": pl.Series(table.names, dtype=pl.Enum(table.names)).gather(owners[rows]),
+            **({"time": _times(self._panel).gather(rows)} if self._panel else {}),
             "prediction": values,
             **extras,
             **({"status": statuses} if answers is None else {"label": answers.gather(rows)}),
@@ -113,6 +116,22 @@ def extras_of(result: Result) -> dict[str, Array]:
         return {_PREFIX + level_name(level): own for level, own in result.probabilities.items()}
     ends = {} if result.ranges is None else dict(zip(RANGE_COLUMNS, result.ranges.T, strict=True))
     return ends | {key: own for key, own in result.facts.items() if key == _UNLEARNED}
+
+
+def _times(panel: Panel) -> pl.Series:
+    """Each row's local time as people write it, which tells what a reshaped table's row is."""
+    times, places = np.unique(panel._whole.local, return_inverse=True)
+    dates = panel.schema.time is not None and panel.schema.time.kind == "date"
+    return pl.Series([written(time, dates) for time in times.tolist()]).gather(places)
+
+
+def check_keepable(schema: Schema, keep: object) -> None:
+    """Refuse to copy columns to predictions that are not for the table's own rows."""
+    if keep and schema.is_reshaped:
+        raise LltkError(
+            "No column can be kept (--keep, keep=): the predictions are for each task and period, "
+            "and not for the table's own rows."
+        )
 
 
 def read_kept(

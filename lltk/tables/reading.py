@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, overload
 
-import attrs
 import numpy as np
 import polars as pl
 
@@ -17,12 +16,12 @@ from lltk.core.schemas import Schema, Target
 from lltk.core.tasks import check_aligned, is_frame
 from lltk.tables.formats import open_source
 from lltk.tables.frames import FrameSource, as_series
-from lltk.tables.identifiers import leave_out_identifier
-from lltk.tables.keys import find_key, key_names, read_key
+from lltk.tables.layouts import plan_for
 from lltk.tables.roles import Roles
-from lltk.tables.table import Table, as_panel, grouped
+from lltk.tables.stages import read_table
+from lltk.tables.table import Table, shared
 from lltk.tables.targets import read_target
-from lltk.tables.times import checked_seasons, panel_column, read_time
+from lltk.tables.times import read_times as times_of
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +29,9 @@ _log = logging.getLogger(__name__)
 @overload
 def read_tasks(source: Any, *, time: None = None, **options: Any) -> Table: ...
 @overload
-def read_tasks(source: Any, *, time: str | None, **options: Any) -> Table | Panel: ...
+def read_tasks(
+    source: Any, *, time: str | Sequence[str] | None, **options: Any
+) -> Table | Panel: ...
 def read_tasks(  # type: ignore[misc]
     source: str | os.PathLike[str] | Any,
     *,
@@ -43,8 +44,11 @@ def read_tasks(  # type: ignore[misc]
     kinds: Mapping[str, str] | None = None,
     encoding: str | None = None,
     skip_missing_task: bool = False,
-    time: str | None = None,
+    time: str | Sequence[str] | None = None,
     seasons: float | Iterable[float] | None = None,
+    date_format: str | None = None,
+    zone: str | None = None,
+    sum_by: str | None = None,
 ) -> Table | Panel:
     """Read a table as a sequence of tasks.
 
@@ -57,9 +61,10 @@ def read_tasks(  # type: ignore[misc]
         The path of a CSV, TSV, JSON, Parquet or xlsx file, or a pandas or polars dataframe.
     task
         The column that names each row's task. Several columns give a task for each combination
-        of their values, with a name like "north|7".
+        of their values, with a name like "north|7". With `time` alone, it is one series.
     target
-        The column to predict.
+        The column to predict. Without it, the table has a column for each series if only `time`
+        is given, or a column for each period if only `task` is.
     drop
         Columns to leave out.
     shuffle, seed
@@ -76,9 +81,17 @@ def read_tasks(  # type: ignore[misc]
     skip_missing_task
         Whether to leave out rows that have no task. Otherwise they are an error.
     time
-        The column that gives each row's time, as a number, a date or a timestamp.
+        The column that gives each row's time, as a number, a date, a timestamp or a label such as
+        2024 Q1. Or several columns, such as a year and a week.
     seasons
         The lengths of the seasons, in periods, or 1 for none. By default, dates decide them.
+    date_format
+        How the times are written, as for `strptime`, where that is ambiguous or unusual.
+    zone
+        The time zone whose clock the seasons follow, such as "Europe/Paris", for times in UTC.
+    sum_by
+        "hour", "day", "week", "month", "quarter" or "year". Each task's labels are added up by
+        that period, and one without rows is 0.
 
     Returns
     -------
@@ -95,51 +108,26 @@ def read_tasks(  # type: ignore[misc]
     """
     if not isinstance(seed, Integral) or seed < 0:
         raise LltkError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
-    key = key_names(task, like)
-    if target is None and like is None:
-        raise LltkError("Say which column to predict, with target=.")
-    drop = [drop] if isinstance(drop, str) else list(map(str, () if drop is None else drop))
-    first_time = like.time.name if like and like.time else None
-    if not (time or first_time) and seasons is not None:
-        raise LltkError("Seasons need a time column. Name it with --time (time= in Python).")
-    if (time or first_time) and shuffle:
+    timing: dict[str, Any] = {"date_format": date_format, "zone": zone, "sum_by": sum_by}
+    plan = plan_for(like, task=task, target=target, time=time, seasons=seasons, **timing)
+    if plan.is_timed and shuffle:
         raise LltkError("Rows that have a time are learned in its order, and cannot be shuffled.")
-    wanted = [str(name) for name in (*key, target, time or first_time) if name is not None]
+    drop = [drop] if isinstance(drop, str) else list(map(str, () if drop is None else drop))
+    if not isinstance(kinds := {} if kinds is None else kinds, Mapping):
+        raise LltkError(f'kinds= is a dict such as {{"zip": "category"}}, not {kinds!r}.')
+    wanted = [*plan.task, *plan.time, *([] if target is None else [str(target)])]
     if is_frame(source):  # any column that is named may be a level of a pandas index
-        wanted += [*drop, *map(str, kinds if isinstance(kinds, Mapping) else ())]
+        wanted += [*drop, *map(str, kinds)]
     with open_source(source, wanted + _feature_names(like), encoding) as opened:
-        roles = Roles(opened, like)
-        task_columns = [roles.assign(j, "task") for j in find_key(opened, key, like)]
-        target_column = roles.assign_target(target, drop)
-        time_column = roles.assign_time(time)
-        roles.assign_features(drop)
-        roles.declare_kinds({} if kinds is None else kinds)
-        roles.load(task_columns, skip_missing_task=skip_missing_task)
-
-    tasks = read_key(task_columns, is_first=like is None)
-    task_order, order, spans = grouped(
-        tasks.codes, np.random.default_rng(seed) if shuffle else None
-    )
-    if target_column:
-        y, labels = read_target(target_column, like.target if like else None, whole=True)
-    else:
-        assert like is not None
-        y, labels = np.full(len(order), np.nan), like.target
-    for column in roles.features:
-        if not column.expected:
-            leave_out_identifier(column, tasks.codes)
-    names = tuple(tasks.words.gather(task_order).to_list())
-    owners = tasks.codes
-    X, columns = roles.read_features(len(order))
-    key = (like.task_columns if like else ()) or tuple(column.name for column in task_columns)
-    schema = Schema(columns, labels, key if len(key) > 1 else key[0])
-    if time_column:
-        times, column_of_time = read_time(time_column)
-        schema = attrs.evolve(schema, time=column_of_time, seasons=checked_seasons(seasons, like))
-    likely_time = None if time_column or like else panel_column(X, columns, owners)
-    about = _shared(schema, like), tuple(opened.notices), roles.readings(), names
-    table = Table(*about, X, y, order, spans, opened.kept, likely_time=likely_time)
-    return as_panel(table, times, times + roles.utc_offsets) if time_column else table
+        return read_table(
+            Roles(opened, like),
+            plan,
+            target=target,
+            drop=drop,
+            kinds=kinds,
+            skip_missing_task=skip_missing_task,
+            rng=np.random.default_rng(seed) if shuffle else None,
+        )
 
 
 def read_frame(X: Any, y: Any = None, *, like: Schema | None = None) -> tuple[Array, Any, Schema]:
@@ -183,18 +171,19 @@ def read_frame(X: Any, y: Any = None, *, like: Schema | None = None) -> tuple[Ar
         source.notices += roles.source.notices
     for notice in source.notices:
         _log.warning(notice)
-    return rows, y, _shared(Schema(columns, target, like.task if like else None), like)
+    return rows, y, shared(Schema(columns, target, like.task if like else None), like)
 
 
 def read_times(X: Any, like: Schema) -> Array | None:
     """The times and local times of a dataframe's rows, (2, rows), if it has the time column."""
-    name = like.time.name if like.time else ""
-    roles = Roles(FrameSource(X, [name]), like)
-    if roles.source.find(name) is None or not len(X) or not (column := roles.assign_time(None)):
+    names = like.time_columns
+    roles = Roles(FrameSource(X, names), like)
+    if all(roles.source.find(name) is None for name in names) or not len(X):
         return None
-    roles.load()
-    times = read_time(column)[0]
-    return np.array([times, times + roles.utc_offsets])
+    columns = roles.assign_times(names)
+    roles.load(times=columns, date_format=like.date_format)
+    times = times_of(columns, like.time, like.date_format, like.zone)
+    return np.array([times.utc, times.local])
 
 
 def read_cells(
@@ -216,11 +205,6 @@ def read_cells(
     """
     with open_source(source, list(having), encoding) as opened:
         return opened.cells()
-
-
-def _shared(schema: Schema, like: Schema | None) -> Schema:
-    """`like` itself if the two are equal, which spares the engine matching the columns by name."""
-    return like if like and schema == like else schema
 
 
 def _feature_names(like: Schema | None) -> list[str]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from lltk.core.arrays import Array
-from lltk.core.errors import LltkError
 from lltk.core.schemas import MAX_INDICATORS, Column, Schema
 from lltk.tables.cells import NumberCells, RawColumn, TextCells, collect
 from lltk.tables.features import read_feature
@@ -17,7 +16,7 @@ from lltk.tables.sources import MAX_FEATURES, Source
 from lltk.tables.table import Reading, Role
 from lltk.tables.targets import is_boolean
 from lltk.tables.texts import embed_texts, text_columns
-from lltk.tables.times import prepare_time
+from lltk.tables.times import prepare_times
 from lltk.tables.vectors import read_vectors, table_columns, vector_size
 from lltk.tables.words import canonical_text, name_key, quoted
 
@@ -35,7 +34,6 @@ class Roles:
         self.columns = [RawColumn(source, j, name) for j, name in enumerate(source.names)]
         self.features: list[RawColumn] = []  # in the order of the schema
         self.models: dict[str, SentenceModel] = {}  # by text column, once the features are read
-        self.utc_offsets: Array = np.zeros(0)  # of each row's time, once a time column is loaded
 
     def assign(self, index: int, role: Role, description: str = "") -> RawColumn:
         column = self.columns[index]
@@ -61,20 +59,20 @@ class Roles:
             raise column.error(f"the first table's target was {quoted(like.target.name)}.")
         return column
 
-    def assign_time(self, name: str | None) -> RawColumn | None:
-        """The time's column, if there is one. Unnamed, it is the first table's."""
-        first = self.like.time if self.like else None
-        if name is None and first:
-            column = self.assign(self.source.require(first.name, ", which gives the time"), "time")
-        elif name is None:
-            return None
-        else:
-            column = self.assign(self.source.require(str(name)), "time")
-        if self.like and (first is None or name_key(first.name) != name_key(column.name)):
-            had = f"its time in {quoted(first.name)}" if first else "no time column"
-            raise column.error(f"the first table had {had}. Start again with a new state.")
-        column.expected = first
-        return column
+    def assign_times(self, names: Sequence[str]) -> list[RawColumn]:
+        """The columns that give the time. In a later table they are those of the first."""
+        like, why = self.like, ", which gives the time" if self.like else ""
+        firsts = (like.time_parts or (like.time,)) if like and like.time else ()
+        columns = [self.assign(self.source.require(name, why), "time") for name in names]
+        if not (like and columns):
+            return columns
+        by_name = {name_key(column.name): column for column in columns}
+        if set(by_name) != {name_key(first.name) for first in firsts}:
+            had = f"its time in {quoted(like.time.name)}" if like.time else "no time column"
+            raise columns[0].error(f"the first table had {had}. Start again with a new state.")
+        for first in firsts:
+            by_name[name_key(first.name)].expected = first
+        return [by_name[name_key(first.name)] for first in firsts]
 
     def assign_features(self, drop: Iterable[str], *, quietly: bool = False) -> None:
         """Make features of the columns that are left, or of those that the first table had."""
@@ -102,28 +100,39 @@ class Roles:
 
     def declare_kinds(self, kinds: Mapping[str, str]) -> None:
         """Apply the user's `kinds`. Call it once every column has its role."""
-        if not isinstance(kinds, Mapping):
-            raise LltkError(f'kinds= is a dict such as {{"zip": "category"}}, not {kinds!r}.')
         for name, kind in kinds.items():
             optional = self.like and name_key(str(name)) == name_key(self.like.target.name)
             if not optional or self.source.find(str(name)) is not None:
                 declare(self.columns[self.source.require(str(name))], kind, self.like)
 
-    def load(self, key: Sequence[RawColumn] = (), *, skip_missing_task: bool = False) -> None:
-        """Collect and parse the columns in use, without the rows to which `key` gives no task."""
-        used = [column for column in self.columns if column.role not in (None, "left out")]
+    def load(
+        self,
+        key: Sequence[RawColumn] = (),
+        *,
+        times: Sequence[RawColumn] = (),
+        also: Sequence[RawColumn] = (),
+        date_format: str | None = None,
+        skip_missing_task: bool = False,
+    ) -> None:
+        """Collect and parse the columns in use, and `also` these.
+
+        `key` and `times` are the columns of the task and of the time, in their order. Rows to
+        which the key gives no task are left out.
+        """
+        used = [c for c in self.columns if c.role not in (None, "left out") or c in also]
         text = {*key, *(c for c in used if c.expected and c.expected.kind == "category")}
         text |= {column for column in used if column.expected and column.expected.model}
         target = self.like.target if self.like else None
         if target and (target.word_levels or (target.words and not is_boolean(target))):
             text |= {column for column in used if column.role == "target"}
+        text |= {*(times if date_format else ()), *(c for c in also if c.role == "left out")}
         collect(self.source, used, text)
+        if (key or times) and not len([*key, *times][0].cells.filled_rows()):
+            raise self.source.error("it has a header, but no rows.")
         if key:
             self.source.kept = name_rows(key, used, skip_missing_task)
-        for column in used:
-            if column.role == "time":
-                self.utc_offsets = prepare_time(column)
-        parse([column for column in used if column not in text and column.name])
+        text = text.union(times).difference(prepare_times(times, date_format) if times else ())
+        parse([column for column in used if column not in text and column.name], date_format)
         for column in used:
             if isinstance(column.cells, TextCells):
                 column.cells.words = canonical_text(column.cells.words)

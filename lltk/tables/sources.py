@@ -66,6 +66,10 @@ class Source(ABC):
         """How far each cell's local time is ahead of UTC, in days, if the column has a zone."""
         return None
 
+    def zone(self, column: int) -> str | None:
+        """The name of the time zone in a column's type, if it has one with a name."""
+        return None
+
     def name_columns(self, header: Sequence[str | None]) -> None:
         if len(header) > MAX_COLUMNS:
             raise self.error(f"it has {len(header):,} columns. The limit is {MAX_COLUMNS:,}.")

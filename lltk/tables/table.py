@@ -141,6 +141,11 @@ def as_panel(table: Table, times: Array, local: Array) -> Panel:
     return Panel.of(whole, times, notices=table.notices, readings=table.readings, by_task=table)
 
 
+def shared(schema: Schema, like: Schema | None) -> Schema:
+    """`like` itself if the two are equal, which spares the engine matching the columns by name."""
+    return like if like and schema == like else schema
+
+
 def row_numbers(table: Table) -> Indices:
     """The number in the file, counted from 1, of each row that was not left out."""
     return (np.arange(len(table._y)) if table._kept is None else table._kept) + 1

@@ -1,127 +1,181 @@
-"""Read the time column, and notice a table that has one but was not told of it."""
+"""Read each row's time, from one column or from several, in UTC and on a local clock."""
 
 import re
-from collections.abc import Iterable
-from datetime import date
-from numbers import Real
-from typing import Any
+from collections.abc import Sequence
 
+import attrs
 import numpy as np
 import polars as pl
 
 from lltk.core.arrays import LARGEST, Array
-from lltk.core.errors import LltkError
-from lltk.core.schemas import Column, Schema
-from lltk.core.times import written
-from lltk.tables.cells import NumberCells, RawColumn, TextCells
-from lltk.tables.notations import DIGITS, digit_dates
-from lltk.tables.table import Indices
+from lltk.core.days import utc_offsets
+from lltk.core.schemas import Column
+from lltk.core.times import HOUR, written
+from lltk.tables import calendars
+from lltk.tables.cells import NumberCells, RawColumn, TextCells, renumbered
+from lltk.tables.notations import DIGITS
+from lltk.tables.time_parts import combined
+from lltk.tables.words import canonical_text
 
-_QUARTER = re.compile(r"(?i)(?P<year>\d{4})[- /]?q(?P<n>[1-4])|q(?P<m>[1-4])[- /]?(?P<last>\d{4})")
-_WEEK = re.compile(r"(?i)(\d{4})[- ]?w(\d\d?)")
-_MONTH = re.compile(r"(?i)(\d{4})[- ]?(?:m(\d\d?)|([a-z]{3,9}))")
-_ZONE = r"\d:\d\d(?::[\d.]+)?\s?(?:[aApP][mM])? ?([+-])(\d\d):?(\d\d)?$"
-_DIGIT_DATES = (190_001, 210_000), (19_000_101, 21_000_000)  # yyyymm and yyyymmdd
-_TIME_NAME = re.compile(
-    r"(?i)(^|[\W_])(t|(time(stamp)?|date(time)?|period|hour|day|week|month|quarter|year|yr|wave)s?"
-    r"|ds)($|[\W_])"
+FORMAT_ADVICE = "Say how it is written with --date-format (date_format=), as in %d/%m/%Y or %Y%V."
+
+_ZONE = r"\d:\d\d(?::[\d.]+)?\s?(?:[aApP][mM])? ?(?:([+-])(\d\d):?(\d\d)?|Z|UTC|GMT)$"
+_ISO = r"^\d{4}-\d\d-\d\d($|[ T]\d)"  # also how a workbook's or a frame's dates are spelt
+_WHOLE_DAYS = "day"  # the unit of a time column that has no times of day
+_NUMBER_NOTATIONS = (
+    *(calendars.MONTHS, calendars.QUARTERS, calendars.EPOCH),
+    *(calendars.WEEKS, calendars.SUNDAY_WEEKS),
 )
-_PANEL_PERIODS = 4  # the least that a typical task of a panel has
-_DISTINCT = 0.9  # the least share of a panel's rows that are alone in their task and period
 
 
-def prepare_time(column: RawColumn) -> Array:
-    """Make a time column's cells ready to parse. Return each row's offset from UTC, in days."""
-    cells, source = column.cells, column.source
-    if isinstance(cells, NumberCells):
-        low, high = np.fmin.reduce(cells.values), np.fmax.reduce(cells.values)
-        in_range = any(start <= low and high < stop for start, stop in _DIGIT_DATES)
-        if in_range and not column.expected and not np.isnan(digit_dates(cells.values)).any():
-            column.expected = Column(column.name, "date", notation=DIGITS)
-            column.note(f"{low:.0f} is read as a date. {column.kind_option('number')} stops that.")
-        offsets = source.utc_offsets(column.index)
-        if offsets is None:
-            return np.zeros(len(cells.values))
-        return offsets if source.kept is None else offsets[source.kept]
-    words = cells.words
-    if words.str.contains(r"(?i)^(\d{4}[- /]?[a-z]+\d{0,2}|q\d[- /]?\d{4})$").any():
-        words = pl.Series([_as_date(word) for word in words], dtype=pl.String)
-    column.cells = TextCells(words, cells.codes)
-    sign, hours, minutes = words.str.extract_groups(_ZONE).struct.unnest()
-    zones = (hours.cast(pl.Float64) + minutes.cast(pl.Float64).fill_null(0) / 60).fill_null(0) / 24
-    return np.where((sign == "-").fill_null(False), -zones.to_numpy(), zones.to_numpy())[
-        cells.codes
-    ]
+@attrs.frozen(eq=False)
+class Times:
+    """Each row's time in UTC and on a local clock, and what the schema says of them."""
+
+    utc: Array
+    local: Array
+    column: Column
+    parts: tuple[Column, ...]
+    zone: str | None
 
 
-def _as_date(word: str) -> str:
-    """The first day of a period written like 2024 Q1, 2024-W05, 2024M03 or 2024 Mar."""
-    if found := _QUARTER.fullmatch(word):
-        return f"{found['year'] or found['last']}-{3 * int(found['n'] or found['m']) - 2:02}-01"
-    if found := _WEEK.fullmatch(word):
-        try:
-            return date.fromisocalendar(int(found[1]), int(found[2]), 1).isoformat()
-        except ValueError:
-            return word
-    if found := _MONTH.fullmatch(word):
-        return f"{found[1]}-{found[2]:0>2}-01" if found[2] else f"{found[3]} {found[1]}"
-    return word
+def prepare_times(columns: Sequence[RawColumn], date_format: str | None) -> Sequence[RawColumn]:
+    """Read what only time columns hold, such as 1Q24. Return the columns that are left to parse."""
+    if date_format and (len(columns) > 1 or not _is_standard(columns[0], date_format)):
+        _read_formatted(columns, date_format)
+        return []
+    for column in columns:
+        if isinstance(column.cells, TextCells):
+            _prepare_words(column)
+        else:
+            _prepare_numbers(column, column.cells)
+    return columns
 
 
-def read_time(column: RawColumn) -> tuple[Array, Column]:
-    """Each row's time, and the column for the schema."""
-    cells, expected = column.cells, column.expected
+def read_times(
+    columns: Sequence[RawColumn], first: Column | None, date_format: str | None, zone: str | None
+) -> Times:
+    """The times of parsed columns. `first` is the first table's time, if this is a later one."""
+    column, parts = columns[0], tuple[Column, ...]()
+    if len(columns) > 1 and not date_format:
+        column, parts = combined(columns, first)
+    elif len(columns) > 1:
+        parts = tuple(Column(part.name, "date") for part in columns)
+    cells, expected = column.cells, first or (None if parts else column.expected)
     if isinstance(cells, TextCells):
         cell = column.first(cells.filled_rows())
-        raise cell.error(f"{cell} is no time. Times are numbers, dates or timestamps.")
+        raise cell.error(f"{cell} is no time that lltk knows. {FORMAT_ADVICE}")
     if (missing := ~(np.abs(cells.values) < LARGEST)).any():
         raise column.first(missing).error("the cell has no time. Every row needs one.")
     if expected and expected.kind != cells.kind:
         cell = column.first(~missing)
         raise cell.error(f"this is a {cells.kind}, and the time should be a {expected.kind}.")
-    ends = (written(end, cells.kind == "date") for end in (cells.values.min(), cells.values.max()))
-    column.description = "from {} to {}".format(*ends)
-    found = Column(column.name, cells.kind, notation=cells.notation, unit=cells.unit)
-    return cells.values, expected if expected and not column.declared else found
-
-
-def checked_seasons(seasons: Any, like: Schema | None) -> tuple[float, ...] | None:
-    """The seasons that the user named, or else the first table's. None infers them."""
-    if seasons is None:
-        return like.seasons if like else None
-    lengths = list(seasons) if isinstance(seasons, Iterable) else [seasons]
-    if not all(isinstance(n, Real) and (n == 1 or 2 <= float(n) < LARGEST) for n in lengths):
-        raise LltkError(
-            f"A season is a number of periods: 2 or more, or 1 for none. Not {seasons!r}."
-        )
-    chosen = tuple(sorted({float(n) for n in lengths if n != 1}))
-    if like and chosen != like.seasons:
-        raise LltkError(
-            "These seasons differ from those of the first table. "
-            "Leave --season out to go on with those, or start again with a new state."
-        )
-    return chosen
-
-
-def panel_column(X: Array, columns: tuple[Column, ...], tasks: Indices) -> str | None:
-    """The name of a feature that looks like the time of a panel.
-
-    It holds dates or is named like a time, and each task has about one row for each of its values.
-    """
-    count = int(tasks.max()) + 1
-    if len(tasks) < _PANEL_PERIODS * count:
-        return None
-    likely = [(c.kind != "date", j) for j, c in enumerate(columns) if _may_be_time(c)]
-    for _, j in sorted(likely):
-        if not np.isnan(X[:, j]).any():
-            pairs = pl.DataFrame({"task": tasks, "time": X[:, j]}).n_unique()
-            shared = pl.Series(X[:, j]).n_unique() <= len(tasks) / 2 or columns[j].kind == "date"
-            if shared and pairs >= _DISTINCT * len(tasks):
-                return columns[j].name
-    return None
-
-
-def _may_be_time(column: Column) -> bool:
-    return column.kind == "date" or (
-        column.kind != "boolean" and bool(_TIME_NAME.search(column.name))
+    times, offsets, unit = cells.values, column.utc_offsets, cells.unit
+    if cells.kind == "date" and offsets is None and not (times % 1).any():
+        unit = _WHOLE_DAYS
+    found = first or Column(
+        " and ".join(part.name for part in columns), cells.kind, notation=cells.notation, unit=unit
     )
+    if zone and cells.kind != "date":
+        raise column.error(f"it holds plain numbers, which have no time zone. {FORMAT_ADVICE}")
+    if zone and not found.unit == unit == _WHOLE_DAYS:
+        if offsets is None:
+            _check_not_local(column, times, zone)
+        offsets = utc_offsets(times, zone)
+    ends = (written(end, cells.kind == "date") for end in (times.min(), times.max()))
+    description = "from {} to {}".format(*ends)
+    for part in columns:
+        part.description = description
+    zone = zone or column.source.zone(column.index)
+    return Times(times, times if offsets is None else times + offsets, found, parts, zone)
+
+
+def _check_not_local(column: RawColumn, times: Array, zone: str) -> None:
+    """Times without a zone are taken for UTC, unless they skip the hour that local clocks skip."""
+    distinct = np.unique(times)
+    gaps = np.diff(distinct)
+    if len(gaps) and (step := np.median(gaps)) < 1.5 * HOUR:
+        before = distinct[:-1][np.abs(gaps - step - HOUR) < step / 2]
+        offset = utc_offsets(before - 1, zone)
+        if (utc_offsets(before + step - offset, zone) > offset).any():
+            raise column.error(
+                f"its times skip the hour that clocks in {zone} skip, so they are local already. "
+                "Leave --zone (zone=) out: it is for times in UTC."
+            )
+    column.note(f"its times name no zone, and are taken for UTC. Seasons follow {zone}.")
+
+
+def _notation(column: RawColumn) -> str:
+    return column.expected.notation if column.expected else ""
+
+
+def _prepare_numbers(column: RawColumn, cells: NumberCells) -> None:
+    source, notation = column.source, _notation(column)
+    if (offsets := source.utc_offsets(column.index)) is not None:
+        column.utc_offsets = offsets if source.kept is None else offsets[source.kept]
+    filled = np.isfinite(cells.values)
+    if cells.kind == "date" or not filled.any():
+        return
+    if column.expected is None or (column.declared and column.expected.kind == "date"):
+        notation = calendars.guess_numbers(np.unique(cells.values[filled])) or ""
+        if notation and not column.declared:
+            first = cells.values[filled][:1]
+            meaning = written(calendars.read_numbers(first, notation).days[0], dates=True)
+            column.note(
+                f"{first[0]:.15g} is read as the date {meaning} ({notation}). "
+                f"--date-format reads it otherwise, and {column.kind_option('number')} as a number."
+            )
+    if notation in (*_NUMBER_NOTATIONS, DIGITS):
+        days = calendars.read_numbers(np.where(filled, cells.values, np.nan), notation).days
+        if (invalid := filled & np.isnan(days)).any():
+            cell = column.first(invalid)
+            raise cell.error(f"{cell.text} is not a date ({notation}). {FORMAT_ADVICE}")
+        column.cells = NumberCells(days, "date", notation)
+        column.utc_offsets = np.zeros(len(days)) if notation == calendars.EPOCH else None
+
+
+def _prepare_words(column: RawColumn) -> None:
+    cells = column.cells = column.text.deduplicated()
+    if cells.words.str.contains(r"^[0-9]+(\.[0-9]+)?$").all() and len(cells.words):
+        numbers = NumberCells(cells.words.cast(pl.Float64).to_numpy()[cells.codes])
+        column.cells = numbers
+        _prepare_numbers(column, numbers)
+    elif periods := calendars.read_labels(cells.words, _notation(column)):
+        _take(column, periods, f"is no period like the others. {FORMAT_ADVICE}")
+    elif cells.words.str.contains(_ZONE).any():
+        sign, hours, minutes = cells.words.str.extract_groups(_ZONE).struct.unnest()
+        size = (hours.cast(pl.Float64) + minutes.cast(pl.Float64).fill_null(0) / 60).fill_null(0)
+        signs = np.where((sign == "-").fill_null(False), -1, 1)
+        column.utc_offsets = (signs * size.to_numpy() / 24)[cells.codes]
+
+
+def _is_standard(column: RawColumn, date_format: str) -> bool:
+    """Whether a column has ISO dates, which need no format, and the format is for others."""
+    words = column.text.words
+    return bool(words.str.contains(_ISO).all()) and not re.match("%Y-%d", date_format)
+
+
+def _read_formatted(columns: Sequence[RawColumn], date_format: str) -> None:
+    """Read the columns' cells, joined by spaces, into the first."""
+    column = columns[0]
+    words, codes = canonical_text(column.text.words), column.text.codes
+    for text in (other.text for other in columns[1:]):
+        first, pairs = renumbered(codes.astype(np.int64) * len(text.words) + text.codes)
+        words = (
+            words.gather(codes[first]) + " " + canonical_text(text.words).gather(text.codes[first])
+        )
+        codes = pairs
+    if len(columns) == 1 and "%H" in date_format:  # where midnight keeps its time
+        words = column.text.words
+    column.cells = TextCells(words, codes)
+    periods, offsets = calendars.read_formatted(words.to_list(), date_format, _notation(column))
+    column.utc_offsets = None if offsets is None else offsets[codes]
+    _take(column, periods, f"does not fit the date format {date_format!r}.")
+
+
+def _take(column: RawColumn, periods: calendars.Periods, problem: str) -> None:
+    cells = column.text
+    if (strays := np.isnan(periods.days) & ~cells.missing).any():
+        cell = column.first_with(strays)
+        raise cell.error(f"{cell} {problem}")
+    column.cells = NumberCells(periods.days[cells.codes], "date", periods.notation)
