@@ -39,7 +39,11 @@ KindOption = Annotated[
 ]
 EncodingOption = Annotated[
     str | None,
-    typer.Option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1251."),
+    typer.Option(
+        "--encoding",
+        metavar="NAME",
+        help="The encoding of text that is not Unicode, such as cp1251.",
+    ),
 ]
 LearnerOption = Annotated[
     str | None, typer.Option("--learner", metavar="L", help="The within-task learner.")

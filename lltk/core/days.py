@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
 
+_DATETIMES = -719_000, 2_932_000  # the days that Python's datetimes can hold in any zone
+
 
 def time_zone(name: str) -> ZoneInfo:
     """The time zone of this name, such as Europe/Paris."""
@@ -22,12 +24,12 @@ def time_zone(name: str) -> ZoneInfo:
 
 def utc_offsets(times: Array, zone: str) -> Array:
     """How far a zone's clock is ahead of UTC at each time. Both are in days."""
+    times = np.clip(times, *_DATETIMES)
     quarters, places = np.unique(np.floor(times * 96 + 1e-6), return_inverse=True)  # of an hour
     clock = time_zone(zone)
     offsets = (datetime.fromtimestamp(900 * each, clock).utcoffset() for each in quarters.tolist())
-    return (
-        np.array([offset.total_seconds() if offset else 0 for offset in offsets])[places] / 86_400
-    )
+    seconds = [offset.total_seconds() if offset else 0.0 for offset in offsets]
+    return np.array(seconds, np.float64).take(places) / 86_400
 
 
 def months_of(days: Array) -> Array:

@@ -154,9 +154,19 @@ def read_numbers(values: Array, notation: str) -> Periods:
     base = 10 if notation == QUARTERS else 100
     digits = np.where(values < _YEARS[1], values * base, values)  # 2018.01 is 201801
     year, part = np.divmod(np.round(digits, 6), base)
+    if notation != QUARTERS:
+        backward = _year_last(values)
+        is_backward = (values < 54) | ((values > 10_000) & (values < 130_000))
+        year, part = np.where(is_backward, backward, (year, part))
     if notation in (MONTHS, QUARTERS):
         return Periods(month_starts(year, part, 12 if notation == MONTHS else 4), notation)
     return week_starts(year, part, notation)
+
+
+def _year_last(values: Array) -> tuple[Array, Array]:
+    """The year and the month or week of numbers like 01.2018 and 012018."""
+    part, year = np.divmod(np.round(np.where(values < 54, values * 10_000, values), 6), 10_000)
+    return np.where((year >= _YEARS[0]) & (year < _YEARS[1]) & (year % 1 == 0), year, np.nan), part
 
 
 def guess_numbers(values: Array) -> str | None:
@@ -172,8 +182,10 @@ def guess_numbers(values: Array) -> str | None:
     if any(spans(1000**power, _EPOCH_RANGE) for power in range(4)):
         return EPOCH
     is_decimal = spans(1) and (values % 1 > 0).all()
+    years = _year_last(values)[0]  # 1.2 and 2.2 are no months of 2000
+    is_backward = high < 130_000 and not np.isnan(years).any() and (years != 2000).any()
     for notation, scale in ((QUARTERS, 10), (MONTHS, 100), ("", 100)):
-        if is_decimal or spans(scale):
+        if is_decimal or spans(scale) or (is_backward and scale == 100):
             periods = read_numbers(values, notation)
             if not np.isnan(periods.days).any() and _is_even(periods):
                 return periods.notation

@@ -135,6 +135,7 @@ def _numbers(words: pl.Series, *, decimal: str, thousands: str) -> pl.Series:
 
 def _dates(words: pl.Series, *, order: str) -> pl.Series:
     text = words.str.replace(_CLOCK, "").str.replace(_WEEKDAY, "")
+    text = text.str.replace(r"(?i-u)\bsept\b", "Sep")
     days = pl.repeat(None, len(words), dtype=pl.Date, eager=True)
     for shape, layout in _DATES.items():
         fits = text.str.contains(f"(?i-u)^{shape}$")

@@ -34,7 +34,7 @@ def longer_units(time: RawColumn, columns: Sequence[RawColumn]) -> list[RawColum
     return [
         column
         for column in columns
-        if column.role in ("feature", "left out")
+        if column.role not in ("task", "time")
         and (unit_named(column.name) in longer or spaced(column.name) == "date")
     ]
 

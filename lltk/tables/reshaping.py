@@ -102,7 +102,9 @@ def summed(source: Source, rows: Rows, unit: str, zone: str | None) -> Rows:
         nearest = order[np.searchsorted(rows.utc[order], utc - _TICK).clip(max=len(order) - 1)]
         local = utc + (utc_offsets(utc, zone) if zone else offsets[nearest])
     first = np.unique(rows.tasks, return_index=True)[1]
-    return Rows(rows.names, tasks, rows.X[first[tasks]], sums[kept], utc, local)
+    return Rows(
+        rows.names, tasks, rows.X[first[tasks]], np.asarray(sums[kept], np.float64), utc, local
+    )
 
 
 def _cut_short(times: Array, periods: Indices, edges: Array) -> list[int]:
@@ -123,7 +125,7 @@ def _cut_short(times: Array, periods: Indices, edges: Array) -> list[int]:
 def _periods(times: Array, unit: str) -> Indices:
     """The number of each time's period."""
     if unit in _MONTHS:
-        return (months_of(times) // _MONTHS[unit]).astype(np.int64)
+        return np.asarray(months_of(times) // _MONTHS[unit], np.int64)
     counts = {"hour": times * 24, "day": times, "week": (times - _MONDAY) / WEEK}[unit]
     return np.floor(counts).astype(np.int64)
 

@@ -20,8 +20,10 @@ from lltk.tables.words import canonical_text
 FORMAT_ADVICE = "Say how it is written with --date-format (date_format=), as in %d/%m/%Y or %Y%V."
 
 _ZONE = r"\d:\d\d(?::[\d.]+)?\s?(?:[aApP][mM])? ?(?:([+-])(\d\d):?(\d\d)?|Z|UTC|GMT)$"
+_SPAN = r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$"  # how pandas writes a week
 _ISO = r"^\d{4}-\d\d-\d\d($|[ T]\d)"  # also how a workbook's or a frame's dates are spelt
-_WHOLE_DAYS = "day"  # the unit of a time column that has no times of day
+# The unit of a time column without times of day, and of one that is written in local time.
+_WHOLE_DAYS, _LOCAL = "day", "local time"
 _NUMBER_NOTATIONS = (
     *(calendars.MONTHS, calendars.QUARTERS, calendars.EPOCH),
     *(calendars.WEEKS, calendars.SUNDAY_WEEKS),
@@ -73,13 +75,17 @@ def read_times(
     times, offsets, unit = cells.values, column.utc_offsets, cells.unit
     if cells.kind == "date" and offsets is None and not (times % 1).any():
         unit = _WHOLE_DAYS
+    elif offsets is not None and offsets.any():
+        unit = _LOCAL
     found = first or Column(
         " and ".join(part.name for part in columns), cells.kind, notation=cells.notation, unit=unit
     )
     if zone and cells.kind != "date":
         raise column.error(f"it holds plain numbers, which have no time zone. {FORMAT_ADVICE}")
     if zone and not found.unit == unit == _WHOLE_DAYS:
-        if offsets is None:
+        if offsets is None and found.unit == _LOCAL:
+            times = times - utc_offsets(times - utc_offsets(times, zone), zone)
+        elif offsets is None:
             _check_not_local(column, times, zone)
         offsets = utc_offsets(times, zone)
     ends = (written(end, cells.kind == "date") for end in (times.min(), times.max()))
@@ -135,7 +141,8 @@ def _prepare_numbers(column: RawColumn, cells: NumberCells) -> None:
 
 
 def _prepare_words(column: RawColumn) -> None:
-    cells = column.cells = column.text.deduplicated()
+    starts = column.text.words.str.replace(_SPAN, "${1}")
+    cells = column.cells = attrs.evolve(column.text, words=starts).deduplicated()
     if cells.words.str.contains(r"^[0-9]+(\.[0-9]+)?$").all() and len(cells.words):
         numbers = NumberCells(cells.words.cast(pl.Float64).to_numpy()[cells.codes])
         column.cells = numbers

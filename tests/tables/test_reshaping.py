@@ -108,6 +108,7 @@ def test_days_are_those_of_the_zone_and_a_repeated_hour_is_two():
         (LONG, {"time": "month", "target": "sold", "sum_by": "fortnight"}, "takes hour, day"),
         (LONG, {"task": "shop", "target": "sold", "sum_by": "day"}, "need a time column"),
         (LONG, {"time": "month", "target": "shop", "sum_by": "year"}, "only numbers"),
+        (pl.DataFrame({"year": [2023, 2024], "month": [12, 1]}), {"time": "month"}, "starts again"),
         (LONG[:0], {"time": "month"}, "no rows"),
     ],
 )

@@ -35,6 +35,11 @@ def spelt(times):
         ),
         (MONTHS, MONTHS.strftime("%Y.%m").astype(float)),
         (MONTHS, MONTHS.strftime("%Y%m").astype(int)),
+        (MONTHS, MONTHS.strftime("%m.%Y").astype(float)),
+        (MONTHS, MONTHS.strftime("%m%Y")),
+        (MONTHS, MONTHS.strftime("%b %Y").str.replace("Sep", "Sept")),
+        (WEEKS, WEEKS.to_period("W")),
+        (WEEKS, WEEKS.strftime("%V.%G")),
         (MONTHS, (MONTHS - pd.Timestamp("1899-12-30")).days),
         *((WEEKS, WEEKS.strftime(f)) for f in ("%G-%V", "%G%V", "%G.%V", "KW %V %G", "%GW%V")),
         (HOURS, HOURS.as_unit("s").asi8),
@@ -78,7 +83,9 @@ def test_labels_of_periods(cells, starts):
     assert days(read(cells)) == starts
 
 
-@pytest.mark.parametrize("cells", [[1998.25, 1998.5, 1998.75], [2001, 2002], [1, 2, 300]])
+@pytest.mark.parametrize(
+    "cells", [[1998.25, 1998.5, 1998.75], [2001, 2002], [1, 2, 300], [1.2, 2.2]]
+)
 def test_other_numbers_stay_numbers(cells):
     assert read(cells).times.tolist() == cells
 
@@ -195,3 +202,8 @@ def test_the_coming_times_keep_the_calendar(start, freq, zone):
     utc, local = clock.upcoming(30)
     assert utc.tolist() == panel.times[100:].tolist()
     assert local == pytest.approx([period.local[0] for period in panel[100:]], abs=1e-9)
+
+
+def test_after_a_frame_of_local_times_a_time_without_a_zone_is_local():
+    first = read(HOURS[:9].tz_localize("America/New_York"))
+    assert read(HOURS[:9], like=first.schema).times == pytest.approx(first.times, abs=1e-9)
