@@ -195,11 +195,10 @@ class Clock:
 
         Examples
         --------
-        >>> clock, times = Clock(dates=True), [19_753.0, 19_782.0, 19_813.0]  # to 31 March 2024
-        >>> for time, previous in zip(times, [np.nan, *times]):
-        ...     clock = clock.updated(time, time, np.array([previous]))
+        >>> ends = {"start": 19_753.0, "now": 19_782.0, "local": 19_782.0}  # to 29 February 2024
+        >>> clock = Clock(dates=True, within_tasks=Gaps().updated([MONTH], [1]), **ends)
         >>> [written(time, dates=True) for time in clock.upcoming(2)[0]]
-        ['2024-04-30', '2024-05-31']
+        ['2024-03-31', '2024-04-30']
         """
         step = self.step or 1.0
         if not self.dates:

@@ -127,7 +127,7 @@ def _periods(times: Array, unit: str) -> Indices:
     if unit in _MONTHS:
         return np.asarray(months_of(times) // _MONTHS[unit], np.int64)
     counts = {"hour": times * 24, "day": times, "week": (times - _MONDAY) / WEEK}[unit]
-    return np.floor(counts).astype(np.int64)
+    return np.asarray(np.floor(counts), np.int64)
 
 
 def _starts(periods: Indices, unit: str) -> Array:

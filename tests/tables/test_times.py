@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import lltk
-from lltk.core.times import Clock, written
+from lltk.core.times import written
 
 MONTHS = pd.date_range("2018-01-01", periods=26, freq="MS")
 WEEKS = pd.date_range("2020-11-02", periods=20, freq="W-MON")
@@ -195,11 +195,9 @@ def test_absent_periods_are_counted(times, absent):
 def test_the_coming_times_keep_the_calendar(start, freq, zone):
     times = pd.date_range(start, periods=130, freq=freq, tz=zone)
     panel = read(times)
-    clock, previous = Clock(dates=True, zone=panel.schema.zone), np.nan
-    for period in panel[:100]:
-        clock = clock.updated(period.time, period.local[0], np.array([previous]))
-        previous = period.time
-    utc, local = clock.upcoming(30)
+    engine = lltk.Engine("naive", baselines=False)
+    engine.run(panel[:100])
+    utc, local = engine.inspect()[2].clock.upcoming(30)
     assert utc.tolist() == panel.times[100:].tolist()
     assert local == pytest.approx([period.local[0] for period in panel[100:]], abs=1e-9)
 
