@@ -13,7 +13,13 @@ from lltk.predictions import ranges
 from lltk.predictions.blocks import MOST_CELLS
 from lltk.predictions.outcomes import Outcome
 from lltk.predictions.serving import past_rows, predicted
-from lltk.tables.predictions import Predictions, probability_columns, read_kept, with_kept
+from lltk.tables.predictions import (
+    Predictions,
+    check_keepable,
+    probability_columns,
+    read_kept,
+    with_kept,
+)
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,7 +43,8 @@ def predict_table(
         if not state.timeline:
             ranges.require_errors(state)
     table = engine.read_tasks(source, drop=schema.target.name, **options)
-    kept = read_kept(source, keep, schema.task_columns, options["encoding"])
+    check_keepable(schema, keep)
+    kept = read_kept(source, keep, schema.named_columns, options["encoding"])
     log_notices(Notice(kind="reading", message=str(notice)) for notice in table.notices)
     predictions = Predictions(table, ranges=interval is not None)
     for raw in streams.of_any_table(table):

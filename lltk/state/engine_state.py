@@ -191,7 +191,7 @@ class EngineState:
     def _started(self) -> EngineState:
         schema = self.encoder.schema
         if schema and schema.time:
-            clock = Clock(dates=schema.time.kind == "date", chosen=schema.seasons)
+            clock = Clock(dates=schema.time.kind == "date", chosen=schema.seasons, zone=schema.zone)
             self.timeline = Timeline(clock, clock)
         names = [c.name for c in schema.columns] if schema else self.encoder.columns()[1:]
         features = tuple(names[:SORTABLE_COLUMNS]) if self.baselines else ()

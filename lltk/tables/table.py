@@ -136,6 +136,11 @@ def rows_by_task(table: Table, tasks: slice = slice(None)) -> tuple[Indices, Ind
     return table._order[places].astype(np.intp), owners
 
 
+def shared(schema: Schema, like: Schema | None) -> Schema:
+    """`like` itself if the two are equal, which spares the engine matching the columns by name."""
+    return like if like and schema == like else schema
+
+
 def row_numbers(table: Table) -> Indices:
     """The number in the file, counted from 1, of each row that was not left out."""
     return (np.arange(len(table._y)) if table._kept is None else table._kept) + 1
