@@ -26,6 +26,15 @@ SkipMissingTaskOption = Annotated[
 TargetOption = Annotated[
     str, typer.Option("--target", metavar="COL", help="The column to predict.")
 ]
+WeightOption = Annotated[
+    str | None, typer.Option("--weight", metavar="COL", help="Count each row this many times.")
+]
+ExposureOption = Annotated[
+    str | None,
+    typer.Option(
+        "--exposure", metavar="COL", help="What multiplies each count's mean, such as hours."
+    ),
+]
 DropOption = Annotated[
     list[str] | None, typer.Option("--drop", metavar="COL", help="Leave a column out. Repeatable.")
 ]

@@ -110,6 +110,8 @@ class Schema:
     layout
         Where the table has its tasks and periods. Unless that is in "rows", the task, the target
         or the time has a name that is no column's.
+    weight, exposure
+        The columns that give each row those, if any.
     """
 
     columns: tuple[Column, ...]
@@ -122,6 +124,8 @@ class Schema:
     zone: str | None = None
     sum_by: str | None = None
     layout: Layout = "rows"
+    weight: Column | None = None
+    exposure: Column | None = None
 
     @property
     def time_columns(self) -> tuple[str, ...]:

@@ -37,7 +37,10 @@ def declare(column: RawColumn, name: str, like: Schema | None) -> None:
         raise column.error(f"it {why}, {refusal}")
     if column.role == "time" and kind == "category":
         raise column.error(f"it gives the time, {refusal}")
-    if column.role == "task":
+    if column.role in ("weight", "exposure"):
+        if kind != "number":
+            raise column.error(f"it gives the {column.role}, {refusal}")
+    elif column.role == "task":
         if kind != "category":
             raise column.error(f"it names the tasks, {refusal}")
     elif like and column.expected:

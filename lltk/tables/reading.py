@@ -22,6 +22,7 @@ from lltk.tables.stages import read_table
 from lltk.tables.table import Table, shared
 from lltk.tables.targets import read_target
 from lltk.tables.times import read_times as times_of
+from lltk.tables.weights import assign_measure, read_measure
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +38,8 @@ def read_tasks(  # type: ignore[misc]
     *,
     task: str | Sequence[str] | None = None,
     target: str | None = None,
+    weight: str | None = None,
+    exposure: str | None = None,
     drop: str | Iterable[str] = (),
     shuffle: bool = False,
     seed: int = 0,
@@ -65,6 +68,10 @@ def read_tasks(  # type: ignore[misc]
     target
         The column to predict. Without it, the table has a column for each series if only `time`
         is given, or a column for each period if only `task` is.
+    weight
+        The column that says how many times each row counts. Rows without a label need none.
+    exposure
+        The column that multiplies the mean of each row's count, such as its hours or patients.
     drop
         Columns to leave out.
     shuffle, seed
@@ -117,12 +124,15 @@ def read_tasks(  # type: ignore[misc]
         raise LltkError(f'kinds= is a dict such as {{"zip": "category"}}, not {kinds!r}.')
     wanted = [*plan.task, *plan.time, *([] if target is None else [str(target)])]
     if is_frame(source):  # any column that is named may be a level of a pandas index
-        wanted += [*drop, *map(str, kinds)]
+        measures = filter(None, [like.weight, like.exposure] if like else [])
+        wanted += [*drop, *map(str, [*kinds, weight, exposure]), *(c.name for c in measures)]
     with open_source(source, wanted + _feature_names(like), encoding) as opened:
         return read_table(
             Roles(opened, like),
             plan,
             target=target,
+            weight=weight,
+            exposure=exposure,
             drop=drop,
             kinds=kinds,
             skip_missing_task=skip_missing_task,
@@ -184,6 +194,14 @@ def read_times(X: Any, like: Schema) -> Array | None:
     roles.load(times=columns, date_format=like.date_format)
     times = times_of(columns, like.time, like.date_format, like.zone)
     return np.array([times.utc, times.local])
+
+
+def read_exposures(X: Any, like: Schema) -> Array | None:
+    """The exposures of a dataframe's rows, of shape (rows,), if the first table had any."""
+    roles = Roles(FrameSource(X, [like.exposure.name] if like.exposure else []), like)
+    column = assign_measure(roles, "exposure", None)
+    roles.load()
+    return read_measure(column)[0]
 
 
 def read_cells(

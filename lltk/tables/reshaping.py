@@ -31,6 +31,8 @@ class Rows:
     y: Array
     utc: Array
     local: Array
+    weight: Array | None = None
+    exposure: Array | None = None
 
 
 def by_series(rows: Rows, names: list[str], values: Array) -> Rows:

@@ -20,6 +20,7 @@ from lltk.tables.roles import Roles
 from lltk.tables.table import Table, as_panel, grouped, shared
 from lltk.tables.targets import is_boolean, read_target
 from lltk.tables.times import FORMAT_ADVICE, read_times
+from lltk.tables.weights import assign_measure, read_measure
 from lltk.tables.words import name_key
 
 
@@ -28,6 +29,8 @@ def read_table(
     plan: Plan,
     *,
     target: str | None,
+    weight: str | None,
+    exposure: str | None,
     drop: Sequence[str],
     kinds: Mapping[str, str],
     skip_missing_task: bool,
@@ -38,6 +41,12 @@ def read_table(
     key = [roles.assign(j, "task") for j in find_key(source, plan.task, like)] if plan.task else []
     target_column = None if is_wide else roles.assign_target(target, drop)
     time_columns = roles.assign_times(plan.time)
+    if (is_wide or plan.sum_by) and not (weight is None and exposure is None):
+        raise source.error(
+            "weights and exposures are not for sums, or for columns of series or periods."
+        )
+    weight_column = assign_measure(roles, "weight", weight, optional=target_column is None)
+    exposure_column = assign_measure(roles, "exposure", exposure)
     others = [
         *drop,
         *map(str, kinds),
@@ -73,6 +82,8 @@ def read_table(
     if plan.layout == "series in columns":
         values = layouts.numeric_series(roles, values)
     y, labels = _labels(target_column, len(tasks), like)
+    weights, column_of_weights = read_measure(weight_column, unused=np.isnan(y))
+    exposures, column_of_exposures = read_measure(exposure_column)
     for column in roles.features:
         if not column.expected:
             leave_out_identifier(column, tasks)
@@ -80,9 +91,14 @@ def read_table(
     key_names = (like.task_columns if like else ()) or tuple(column.name for column in key)
     task = key_names if len(key_names) > 1 else key_names[0] if key_names else layouts.SERIES
     schema = Schema(columns, labels, task, date_format=plan.date_format, layout=plan.layout)
+    schema = attrs.evolve(
+        schema, weight=like.weight if like else column_of_weights, exposure=column_of_exposures
+    )
     if times is None:
         likely_time = None if like else panels.panel_column(X, columns, tasks)
-        table = _table(roles, schema, Rows(names, tasks, X, y, y[:0], y[:0]), rng)
+        table = _table(
+            roles, schema, Rows(names, tasks, X, y, y[:0], y[:0], weights, exposures), rng
+        )
         return attrs.evolve(table, likely_time=likely_time)
 
     schema = attrs.evolve(
@@ -93,7 +109,7 @@ def read_table(
         zone=like.zone if like else times.zone,
         sum_by=plan.sum_by,
     )
-    rows = Rows(names, tasks, X, y, times.utc, times.local)
+    rows = Rows(names, tasks, X, y, times.utc, times.local, weights, exposures)
     if is_wide:
         is_dropped = like is not None and name_key(like.target.name) in map(name_key, drop)
         rows = _unpivoted(rows, values, plan, blank=is_dropped)
@@ -157,4 +173,6 @@ def _table(roles: Roles, schema: Schema, rows: Rows, rng: np.random.Generator | 
     names = tuple(map(rows.names.__getitem__, task_order.tolist()) if rng else rows.names)
     kept = None if schema.is_reshaped else roles.source.kept
     about = shared(schema, roles.like), tuple(roles.source.notices), roles.readings(), names
-    return Table(*about, rows.X, rows.y, order, spans, kept)
+    return Table(
+        *about, rows.X, rows.y, order, spans, kept, weight=rows.weight, exposure=rows.exposure
+    )

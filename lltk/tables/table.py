@@ -16,7 +16,7 @@ from lltk.core.tasks import Task
 
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
-Role: TypeAlias = Literal["task", "time", "target", "feature", "left out"]
+Role: TypeAlias = Literal["task", "time", "target", "weight", "exposure", "feature", "left out"]
 
 
 @attrs.frozen
@@ -28,7 +28,7 @@ class Reading:
     name
         The column's header.
     role
-        "task", "time", "target", "feature" or "left out".
+        "task", "time", "target", "weight", "exposure", "feature" or "left out".
     description
         What the column holds, or why it is left out.
     """
