@@ -32,6 +32,8 @@ class Period:
         Each row's time as a local clock showed it, which decides its place in the seasons.
     schema, rows
         The table's schema, and each row's number in it, counted from 1.
+    weight, exposure
+        As for a `Task`.
     """
 
     time: float
@@ -42,11 +44,14 @@ class Period:
     local: Array
     schema: Schema | None = attrs.field(repr=False)
     rows: NDArray[np.integer[Any]]
+    weight: Array | None = None
+    exposure: Array | None = None
 
     def take(self, index: NDArray[Any]) -> Period:
         """The same period with only some of its rows."""
-        fields = "owners", "X", "y", "local", "rows"
-        return attrs.evolve(self, **{name: getattr(self, name)[index] for name in fields})
+        names = "owners", "X", "y", "local", "rows", "weight", "exposure"
+        fields = ((name, getattr(self, name)) for name in names)
+        return attrs.evolve(self, **{name: own[index] for name, own in fields if own is not None})
 
 
 @attrs.frozen(eq=False, kw_only=True, repr=False)
@@ -79,7 +84,8 @@ class Panel(Sequence[Period]):
         rank = np.argsort(np.argsort(np.array(whole.names, dtype=object)))[whole.owners]
         order = np.lexsort((rank, times))
         if not (np.diff(times[order]) + np.abs(np.diff(rank[order]))).all():
-            order = np.lexsort((*whole.X.T, whole.y, rank, times))
+            measures = (own for own in (whole.weight, whole.exposure) if own is not None)
+            order = np.lexsort((*measures, *whole.X.T, whole.y, rank, times))
         starts = np.flatnonzero(np.diff(times[order], prepend=-np.inf))
         spans = np.column_stack([starts, np.append(starts[1:], len(order))])
         known: dict[str, Any] = {

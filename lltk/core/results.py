@@ -83,7 +83,7 @@ class Results(Sequence[Result]):
         level = next(filter(None, levels[::-1]), USUAL_LEVEL)
         tally = np.array([tally_of(result, baselines) for result in given], float)
         tally = tally.reshape(len(given), Tally.LOSSES + 1 + len(baselines))
-        tally[np.not_equal(levels, level), Tally.RANGED : Tally.COVERED + 1] = 0
+        tally[np.array(levels, float) != level, Tally.RANGED : Tally.COVERED + 1] = 0
         tally[:, Tally.SORTED_COLUMNS] = [
             sum(2**j for j, name in enumerate(features[:SORTABLE_COLUMNS]) if name in own)
             for own in (result.sorted_columns for result in given)
@@ -156,6 +156,10 @@ class Results(Sequence[Result]):
         return attrs.evolve(self, names=list(numbers), tally=tally, extras=extras)
 
 
+def _as_results(visits: Iterable[Result]) -> Results:
+    return Results.of(visits)
+
+
 @attrs.frozen(eq=False, kw_only=True, repr=False)
 class Report:
     """The `visits` and `notices` of one run, and the `bounds`, which cover the engine's life.
@@ -166,7 +170,7 @@ class Report:
     meta: str
     learner: str
     loss_name: str
-    visits: Results = attrs.field(converter=Results.of)
+    visits: Results = attrs.field(converter=_as_results)
     bounds: tuple[Guarantee, ...]
     backtest: Backtest | None = None
     notices: tuple[Notice, ...] = ()

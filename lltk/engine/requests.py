@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lltk.core.arrays import Array, Indices
+from lltk.core.arrays import Array, Indices, read_only
 from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError, cause
 from lltk.core.notices import log_notices
@@ -37,7 +37,8 @@ class RequestReader:
             from lltk.tables.rows import RowReader
 
             self._reader = RowReader(like)
-        return RawVisits.of_rows(name, *self._reader.read(X))
+        offset = _offsets(X, like) if like and like.exposure else None
+        return RawVisits.of_rows(name, *self._reader.read(X), offset=offset)
 
 
 class Request:
@@ -68,6 +69,14 @@ class Request:
         for (_, rows), own in zip(self._parts, values, strict=True):
             whole[rows] = own
         return whole[self._back]
+
+
+def _offsets(X: Any, schema: Schema) -> Array | None:
+    from lltk.tables.reading import read_exposures
+    from lltk.tables.rows import as_frame
+
+    exposures = read_exposures(as_frame(X), schema)
+    return None if exposures is None else read_only(np.log(exposures))
 
 
 def _times(X: Any, schema: Schema | None) -> Array | None:

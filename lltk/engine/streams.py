@@ -26,7 +26,7 @@ def is_table(tasks: object) -> bool:
 def of_any_table(table: Table | Panel) -> Iterator[RawVisits]:
     """The rows of a table that `read_tasks` gave."""
     if isinstance(table, Panel):
-        return iter([of_panel(table)] if len(table) else [])
+        return iter([_of_rows(*table.stacked())] if len(table) else [])
     return of_table(table)
 
 
@@ -46,18 +46,10 @@ def of_table(table: Table) -> Iterator[RawVisits]:
             X=read_only(table._X[rows]),
             y=read_only(table._y[rows]),
             schema=table.schema,
-            rows=(rows if table._kept is None else table._kept[rows].astype(np.intp)) + 1,
-            **_weights(table, rows),
+            rows=(rows if table._kept is None else table._kept[rows]).astype(np.intp) + 1,
+            **_measures(table._weight, table._exposure, rows),
         )
         first = last
-
-
-def of_panel(panel: Panel) -> RawVisits:
-    """All a panel's rows in time order, with a visit for each task and time."""
-    whole, times = panel.stacked()
-    table, rows = panel.by_task, whole.rows.astype(np.intp) - 1
-    places = rows if table._kept is None else np.searchsorted(table._kept, rows)
-    return _of_rows(whole, times, _weights(table, places))
 
 
 def of_period(period: Period) -> tuple[RawVisits, Indices]:
@@ -65,10 +57,11 @@ def of_period(period: Period) -> tuple[RawVisits, Indices]:
     first = np.unique(period.owners, return_index=True, return_inverse=True)
     order = np.argsort(first[1][first[2]], kind="stable")
     times = np.full(len(order), period.time)
-    return _of_rows(period.take(order), times, {}), np.argsort(order)
+    return _of_rows(period.take(order), times), np.argsort(order)
 
 
-def _of_rows(rows: Period, times: Array, weights: dict[str, Any]) -> RawVisits:
+def _of_rows(rows: Period, times: Array) -> RawVisits:
+    """Rows in time order, with a visit for each task and time."""
     starts = np.flatnonzero(
         np.diff(rows.owners, prepend=-1) | (np.diff(times, prepend=np.nan) != 0)
     )
@@ -81,12 +74,12 @@ def _of_rows(rows: Period, times: Array, weights: dict[str, Any]) -> RawVisits:
         local=read_only(rows.local),
         schema=rows.schema,
         rows=rows.rows.astype(np.intp),
-        **weights,
+        **_measures(rows.weight, rows.exposure),
     )
 
 
-def _weights(table: Table, rows: Indices) -> dict[str, Any]:
-    weight, exposure = table._weight, table._exposure
+def _measures(weight: Array | None, exposure: Array | None, rows: Any = ...) -> dict[str, Any]:
+    """The `weight` and the `offset` of some rows, by default of all."""
     return {
         "weight": None if weight is None else read_only(weight[rows]),
         "offset": None if exposure is None else read_only(np.log(exposure[rows])),
@@ -147,10 +140,9 @@ class _Gathered:
             starts=np.cumsum(sizes) - sizes,
             X=read_only(X),  # type: ignore[arg-type]
             y=read_only(y),  # type: ignore[arg-type]
-            weight=None if weight is None else read_only(weight),
-            offset=None if exposure is None else read_only(np.log(exposure)),
             schema=self._schema,
             rows=None if rows is None else rows.astype(np.intp),
+            **_measures(weight, exposure),
         )
 
 

@@ -63,7 +63,9 @@ def _ranged(
     """Give each row its ranges, and then let the calibrator see its label."""
     outcome, sample = found.outcome, ranges.calibrating_rows(batch)
     rows: Indices | slice = slice(None) if sample is None else sample
-    found.calibration = state.calibrator.run(errors.take(rows), ranges.USUAL_ENDS)
+    found.calibration = state.calibrator.run(
+        errors if sample is None else errors.take(sample), ranges.USUAL_ENDS
+    )
     own = _own_forecast(state, batch, encoded.encoder)
 
     def ends(levels: Array, calibrated: Array | None) -> Array:
@@ -111,7 +113,7 @@ def on_record(
         watched = bool(monitor.watching - found.excused.keys())
         if k >= early and not watched:
             break
-        part, observed = step_of(step, k, rows), {}
+        part, observed = step_of(step, k, rows), dict[str, Any]()
         if watched:
             task = Task._of_checked(batch.names[k], batch.X[rows], batch.y[rows])
             observed, excused = monitor.observe(task, part, own, found.excused)

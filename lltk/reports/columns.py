@@ -90,6 +90,6 @@ def columns_of(report: Report) -> Columns:
         first_row=tasks.counts(Tally.FIRST_ROW),
         order=RowOrder.of(visits),
         unlearned=int(visits.counts(Tally.UNLEARNED).sum()),
-        wild=far and (far.rows[0], far.column or "", far.values[0]),
+        wild=(far.rows[0], far.column or "", far.values[0]) if far else None,
         certifies=any("certificate" in own for own in visits.extras.values()),
     )

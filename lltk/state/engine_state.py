@@ -62,6 +62,7 @@ class Settings:
         levels = schema.target.levels if schema else ()
         coded = two_classes and not (schema and schema.target.is_amount)
         usual = "multinomial" if levels else "logistic" if coded else "square"
+        usual = "poisson" if schema and schema.exposure else usual
         name = self.loss or self.meta.default_loss or usual
         loss = loss_named(name)
         if schema and levels and loss.family != "categorical":
@@ -271,7 +272,7 @@ class EngineState:
             borrowed=range(width - effects, width),
             key=(self.seed, self.learned),
             executor=executor,
-            build=build,  # type: ignore[arg-type]
+            build=build,
         )
 
 

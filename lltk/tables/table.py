@@ -123,6 +123,8 @@ def as_panel(table: Table, times: Array, local: Array) -> Panel:
         "X": table._X,
         "y": table._y,
         "rows": row_numbers(table),
+        "weight": table._weight,
+        "exposure": table._exposure,
     }
     whole = Period(time=np.nan, names=table.names, local=local, schema=table.schema, **rows)
     return Panel.of(whole, times, notices=table.notices, readings=table.readings, by_task=table)

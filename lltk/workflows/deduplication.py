@@ -4,7 +4,7 @@ A row is known by a 64-bit hash of its task, features and label. Equal rows are 
 occurrence is kept, and only that many are skipped.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -46,7 +46,7 @@ class TaughtRows:
         """Which of these rows were taught before."""
         if self.appending:
             finished = np.fromiter(map(self.appended.__contains__, raw.names), bool)
-            return finished[raw.owners] & raw.labelled
+            return np.asarray(finished[raw.owners] & raw.labelled)
         return self._repeats(raw)
 
     def add(self, visits: list[Hashes], names: Iterable[str]) -> None:
@@ -69,7 +69,9 @@ class TaughtRows:
         distinct = (self.hashes[1:] != self.hashes[:-1]).all()
         return int(repeats) if repeats == rows or (distinct and repeats > 1) else 0
 
-    def hold(self, parts: list[tuple[Hashes, Mapping[str, Array]]], interval: float | None) -> None:
+    def hold(
+        self, parts: Sequence[tuple[Hashes, Mapping[str, Array]]], interval: float | None
+    ) -> None:
         """Keep the columns of predictions of some rows, by their keys, beside any that are held."""
         self.ask(interval)
         parts = [(self.held, self.unwritten), *parts]

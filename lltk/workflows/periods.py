@@ -73,7 +73,7 @@ def _warn_of_late_rows(engine: EngineBase, old: Panel, now: str) -> None:
     counts = dict(zip(tasks.names, tasks.counts(Tally.LABELS).tolist(), strict=True))
     labels = np.fromiter(map(counts.get, old.names, repeat(0)), int)
     last = np.append(state.timeline.last, -np.inf)[state.numbers(old.names)]
-    labelled = ~np.isnan(rows.y)
+    labelled = ~np.isnan(rows.y) & (rows.weight is None or rows.weight > 0)
     given = np.bincount(rows.owners, labelled, len(labels))
     recent = np.bincount(rows.owners, labelled & (times > last[rows.owners]), len(labels))
     if late := int(np.maximum(given - labels, recent).sum()):

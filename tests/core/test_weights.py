@@ -1,6 +1,7 @@
 """A task's weights and exposures reach the model, or are refused by name."""
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -129,3 +130,28 @@ def test_certifying_refuses_both(what):
     for call in (engine.learn, lambda task: engine.learn_questions([task])):
         with pytest.raises(lltk.UnmetNeed, match="cannot take weights or exposures"):
             call(task)
+
+
+def calls():
+    """Calls at the rate 3 an hour. The rows of no weight are nonsense."""
+    rng, desk, week = np.random.default_rng(0), np.tile(np.arange(5), 16), np.arange(16).repeat(5)
+    hours, weight = rng.uniform(1, 20, 80), rng.choice([0, 1, 1, 2], 80)
+    columns = {"desk": desk, "week": week, "hours": hours, "w": weight}
+    return pl.DataFrame(columns | {"n": np.where(weight, rng.poisson(3 * hours), 200)})
+
+
+@pytest.mark.parametrize("time", [None, "week"])
+def test_a_tables_columns_reach_the_model_however_it_is_taught_or_asked(time):
+    table = lltk.read_tasks(
+        calls(), task="desk", target="n", time=time, weight="w", exposure="hours"
+    )
+    whole, one_by_one = lltk.Engine(), lltk.Engine()
+    assert whole.run(table).loss_name == "poisson"
+    for part in table:
+        one_by_one.learn(part)
+    rows = pl.DataFrame({"desk": 2, "week": 16, "hours": [1.0, 10.0]})
+    made = whole.predict(2, rows)
+    assert_allclose(made, [3, 30], rtol=0.2)
+    assert_array_equal(one_by_one.predict(2, rows), made)
+    assert_array_equal(whole.predict_table(rows)["prediction"], made)
+    assert whole.predict(2, rows.row(1, named=True)) == pytest.approx(made[1])
