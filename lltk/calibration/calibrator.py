@@ -22,7 +22,7 @@ class Errors:
         The numbers of some tasks, and each row's index among them.
     predictions, y
         In the target's own units. NaN marks a row that has none.
-    variances
+    variances, deviations
         Those of the forecast, or NaN.
     widening
         A factor on each row's range that needs no learning.
@@ -33,6 +33,7 @@ class Errors:
     predictions: Array
     y: Array
     variances: Array
+    deviations: Array
     widening: Array
 
     def take(self, rows: Indices) -> Errors:
@@ -97,5 +98,6 @@ class Calibrator:
         records = self.records.take(errors.tasks)
         rows = np.array([errors.predictions, errors.variances, errors.y, errors.widening])
         scale, scales, first = model.scale.run(records, errors.owners, rows)
+        scales = np.where(errors.deviations > 0, errors.deviations * errors.widening, scales)
         shape, quantiles = model.shape.run(rows, scales, first, levels)
         return Calibration(quantiles, ErrorModel(scale, shape), errors.tasks, records)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -15,6 +16,7 @@ from lltk.core.schemas import Schema
 from lltk.core.state_types import state_type
 from lltk.core.tasks import Task
 
+T = TypeVar("T")
 _FIRST = np.zeros(1, np.intp)
 
 
@@ -230,7 +232,7 @@ class Batch(Visits):
     centre: Array | None = None
     spread: Array | None = None
     origin: float = 0.0
-    summaries: list[Any] = attrs.field(factory=list, init=False, repr=False)
+    _shared: list[Any] = attrs.field(factory=list, init=False, repr=False)
 
     _BY_ROW = (*Visits._BY_ROW, "numbers", "serials", "running")
 
@@ -253,6 +255,17 @@ class Batch(Visits):
             return self
         X = np.column_stack([self.X[:, : -self.running.shape[1]], self.running])
         return attrs.evolve(self, X=read_only(X), running=None)
+
+    def shared(self, key: Hashable, inputs: Sequence[Any], work: Callable[[], T]) -> T:
+        """The result of some `work`, which is done once for all the models that ask for it.
+
+        They must give equal keys and the very same `inputs`, and must not change the result.
+        """
+        for other, earlier, result in self._shared:
+            if other == key and all(map(operator.is_, earlier, inputs)):
+                return result  # type: ignore[no-any-return]
+        self._shared.append((key, inputs, done := work()))
+        return done
 
     def of_no_rows(self, visits: int) -> Batch:
         """A batch of so many empty visits."""

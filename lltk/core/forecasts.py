@@ -21,13 +21,14 @@ class Forecast:
     variances
         The variance of each score's error, noise included, of shape (rows,). They need be right
         only up to a common factor.
-    growth
-        In time, the factor by which each error is larger than it would be one step ahead.
+    deviations
+        For a model that follows the size of its own errors: the standard deviation of each, in the
+        target's units. The engine then takes them as they are, and learns only the errors' shape.
     """
 
     scores: Array
     variances: Array | None = None
-    growth: Array | None = attrs.field(default=None, kw_only=True)
+    deviations: Array | None = attrs.field(default=None, kw_only=True)
 
     def quantiles(self, levels: Array) -> Array | None:
         """Override this to give quantiles that are calibrated already, in place of the engine's.
@@ -64,7 +65,7 @@ def joined(parts: Sequence[Forecast]) -> Forecast:
     return _Joined(
         np.concatenate([np.atleast_1d(part.scores) for part in parts]),
         _filled(parts, [part.variances for part in parts], np.nan),
-        growth=_filled(parts, [part.growth for part in parts], 1.0),
+        deviations=_filled(parts, [part.deviations for part in parts], np.nan),
         parts=parts,
     )
 

@@ -126,4 +126,13 @@ def _notices(kind: Kind, found: Mask, values: Array, column: str, raw: RawVisits
         + _OUTCOMES[kind]
     )
     details = {"rows": tuple(rows.tolist()), "values": tuple(values[first].tolist())}
-    return [Notice(kind=kind, message=message, column=column, count=len(places), **details)]
+    return [
+        Notice(
+            kind=kind,
+            message=message,
+            task=raw.names[tasks[0]],
+            column=column,
+            count=len(places),
+            **details,
+        )
+    ]

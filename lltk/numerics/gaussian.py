@@ -89,12 +89,12 @@ class Gaussian:
 
     def variances(self, Z: Array) -> Array:
         """The variance of z·w for each row of Z, which has shape (n, d)."""
-        variances: Array = np.square(Z @ self.root).sum(axis=1)
+        variances: Array = np.square(np.einsum("ij,jk->ik", Z, self.root)).sum(axis=1)
         return variances
 
     def predict(self, Z: Array, offset: Array, classes: bool) -> Array:
         """Each row's score, for Z (n, d) and `offset` (n,). `classes` is as for `run`."""
-        means = Z @ self.mean + offset
+        means: Array = np.einsum("ij,j->i", Z, self.mean) + offset  # BLAS would round by the batch
         return self.likelihood.scores(means, self.variances(Z)) if classes else means
 
     def run(
@@ -291,8 +291,8 @@ def _filter(
             old_pull = 0.0 if fresh else old * (out[i, _SITE] + offset[i] - score)
             widened = variance / max(1 - old * variance, _MIN_CAVITY)
             cavity = score - widened * old_pull
-            if kind == NEGATIVE_BINOMIAL and fresh and y[i] == y[i]:
-                size = weigh_count(evidence, cavity, widened, y[i])
+            if kind == NEGATIVE_BINOMIAL and fresh and y[i] == y[i] and weight[i]:
+                size = weigh_count(evidence, cavity, widened, y[i], weight[i])
             predicted, pull, precision = observe(kind, cavity, widened, y[i], weight[i], size)
             if fresh:
                 out[i, _SCORE], out[i, _VARIANCE] = predicted, variance

@@ -200,7 +200,7 @@ def _log_kernel(log_odds: float, y: float, size: float) -> float:
 
 
 @kernel
-def weigh_count(evidence: Array, mean: float, variance: float, y: float) -> float:
+def weigh_count(evidence: Array, mean: float, variance: float, y: float, weight: float) -> float:
     """Add a count to the `evidence` of α, in place, and return 1/α."""
     evidence[-1] += 1
     # A first count that is far off speaks against the prior, not for a wide dispersion.
@@ -208,7 +208,7 @@ def weigh_count(evidence: Array, mean: float, variance: float, y: float) -> floa
     if not far and (evidence[-1] < _EARLY_ROWS or evidence[-1] % _WEIGH_EVERY == 0):
         for k in range(_GRID_SIZE):
             own = _count_site(mean, variance, y, math.exp(-_LEAST_LOG - k))[0]
-            evidence[k] = _DECAY * evidence[k] + own
+            evidence[k] = _DECAY * evidence[k] + weight * own
     return 1 / dispersion(evidence)
 
 

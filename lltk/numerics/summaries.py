@@ -7,7 +7,6 @@ sums, it stays precise when the noise is tiny.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -89,10 +88,15 @@ def summarise(
         The numbers that stand in for classes or counts, and their precisions. Without them, a
         summary depends on the rows alone, so all the models of a batch get the same objects.
     """
-    for before, after in batch.summaries if sites is None else ():
-        if all(map(operator.is_, before, earlier)):
-            return list(after)
-    y, precisions = sites or (batch.y - batch.offsets, batch.weights)
+    if sites:
+        return _summaries(earlier, batch, *sites)
+    labels = batch.y - batch.offsets, batch.weights
+    return list(batch.shared("summaries", earlier, lambda: _summaries(earlier, batch, *labels)))
+
+
+def _summaries(
+    earlier: Sequence[Summary | None], batch: Batch, y: Array, precisions: Array
+) -> list[Summary]:
     width, rows = batch.X.shape[1], SummaryRows.of(earlier, batch.X.shape[1])
     ranks = np.minimum(np.diff(rows.bounds) + batch.sizes, width)
     data = np.empty(int((_HEADER + ranks * (2 * width + 3 - ranks) // 2).sum()))
@@ -103,10 +107,7 @@ def summarise(
     places = np.append(0, ends[:-1])
     data[places + COUNT] += rows.counts
     data[places + RESIDUAL] += rows.residuals
-    summaries = split(data, ends)
-    if sites is None:
-        batch.summaries.append((earlier, summaries))
-    return list(summaries)
+    return split(data, ends)
 
 
 @kernel

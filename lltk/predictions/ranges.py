@@ -71,10 +71,12 @@ def errors_of(
     batch: Batch, made: Forecast, predictions: Array, y: Array, widening: Array
 ) -> Errors:
     """The rows as the calibrator takes them. `predictions` and `y` are in the target's units."""
-    variances = np.full(len(y), np.nan) if made.variances is None else made.variances
-    widening = widening if made.growth is None else widening * made.growth
+    variances, deviations = (
+        np.full(len(y), np.nan) if own is None else np.asarray(own, float)
+        for own in (made.variances, made.deviations)
+    )
     tasks = batch.numbers[batch.starts]
-    return Errors(tasks, batch.owners, predictions, y, np.asarray(variances, float), widening)
+    return Errors(tasks, batch.owners, predictions, y, variances, deviations, widening)
 
 
 def calibrating_rows(batch: Batch) -> Indices | None:

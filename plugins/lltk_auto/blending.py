@@ -74,6 +74,10 @@ class Blend:
         records = np.zeros((_STAGES, 3, len(prior) + 1))
         return cls(np.log(prior), prior, records, np.array([np.inf, -np.inf]))
 
+    def forgetting(self) -> Blend:
+        """The blend without its records, for after a change."""
+        return attrs.evolve(self, records=np.zeros_like(self.records))
+
     def run(self, recent: Array, awake: Mask, scores: Array, batch: Batch, family: str) -> Blended:
         """Blend the scores of a batch, and learn from its labels.
 

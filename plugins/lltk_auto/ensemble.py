@@ -77,7 +77,7 @@ class Ensemble:
         self._blended(blend, memories, awake, advice, batch, ctx)
         mixed = _mixed(advice, hedge.weights[None], np.zeros(1, np.intp), list(parts))
         return MixedForecast(
-            mixed, parts[0].variances, growth=parts[0].growth, parts=parts, advice=advice
+            mixed, parts[0].variances, deviations=parts[0].deviations, parts=parts, advice=advice
         )
 
     def learn(
@@ -114,7 +114,8 @@ class Ensemble:
         hedge, mixed, facts = self._weighed(
             made.advice if made else advice, list(steps), batch, ctx
         )
-        after = attrs.evolve(after, hedge=hedge, blend=blended.blend)
+        blend = blended.blend.forgetting() if batch.changed else blended.blend
+        after = attrs.evolve(after, hedge=hedge, blend=blend)
         if made:
             served = None if batch.closes else self.served or (self.hedge, self.blend)
             after = attrs.evolve(after, served=served)
@@ -181,12 +182,11 @@ class Ensemble:
 
     def _recent(self, memories: Sequence[Memory | None]) -> Array:
         recent = np.zeros((len(memories), len(self.names) + 1))
-        for v, memory in enumerate(memories):
-            if memory:
-                recent[v, :-1], recent[v, -1] = (
-                    0 if memory.recent is None else memory.recent,
-                    memory.rows,
-                )
+        recent[:, -1] = [memory.rows if memory else 0.0 for memory in memories]
+        if known := [
+            v for v, memory in enumerate(memories) if memory and memory.recent is not None
+        ]:
+            recent[known, :-1] = [memories[v].recent for v in known]  # type: ignore[union-attr]
         return recent
 
     def _blended(
@@ -246,9 +246,8 @@ def _shares(weights: Array, blended: Array, running: Mask) -> Array:
 
 
 def _memories(parts: Any, awake: list[tuple[int, ...]], recent: Array) -> list[Memory]:
-    losses = [
-        row[:-1].copy() if len(own) > 1 else None for own, row in zip(awake, recent, strict=True)
-    ]
-    return list(
-        map(Memory, zip(*parts.tolist(), strict=True), awake, recent[:, -1].tolist(), losses)
-    )
+    blended = [v for v, own in enumerate(awake) if len(own) > 1]
+    losses = np.full(len(awake), None)
+    losses[blended] = np.fromiter(recent[blended, :-1], object, len(blended))
+    by_task = zip(*parts.tolist(), strict=True)
+    return list(map(Memory, by_task, awake, recent[:, -1].tolist(), losses.tolist()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import attrs
@@ -64,6 +65,21 @@ class Alone(BatchMetaUpdater):
         return Forecast(np.concatenate(scores) + batch.offsets)
 
     def learn_batch(
+        self,
+        state: Likelihood,
+        memories: Sequence[Any],
+        batch: Batch,
+        forecast: Forecast | None,
+        ctx: Context,
+    ) -> Step:
+        work = partial(self._learn, state, memories, batch, forecast, ctx)
+        if not ctx.learner.conjugate:  # it may draw random numbers
+            return work()
+        # The baseline and auto's candidate are then the same model.
+        key = "alone", ctx.loss.name, ctx.unit, state.evidence.tobytes()
+        return batch.shared(key, [ctx.standard, *memories], work)
+
+    def _learn(
         self,
         state: Likelihood,
         memories: Sequence[Any],

@@ -143,7 +143,9 @@ def _waves(clock: Clock, harmonics: int) -> tuple[Wave, ...]:
             most = (most + 1) // 2
         elif season.periods <= _SHORT_SEASON or (season is seasons[0] and len(seasons) > 1):
             most = _SHORT_SEASON // 2
-        if not clock.between_periods.regular:  # a task has fewer visits in a season than it has periods
+        if (
+            not clock.between_periods.regular
+        ):  # a task has fewer visits in a season than it has periods
             most = min(most, max(int(season.length / (clock.step or 1.0) / 2), _LEAST_HARMONICS))
         for harmonic in range(1, min(int(season.periods / 2), most) + 1):
             frequency = harmonic / season.length

@@ -103,15 +103,9 @@ class DynamicPrior(Forecaster):
                     _LEAST_COUNT / (advice.histories.periods + 1) / np.exp(batch.offsets[order]),
                 )
             )
-        near, growth = outlook.deviation, np.ones(len(order))
-        if (far := model.further(rows.times) > 0).any():
-            times, local = (np.full(len(order), time) for time in model.clock.following())
-            following = model.advice(attrs.evolve(rows, times=times, local=local)).outlook.deviation
-            near = np.where(far, following, near)
-            np.divide(outlook.deviation, near, out=growth, where=near > 0)
-        variances = np.square(near[back] * np.exp(batch.offsets))
+        deviations = outlook.deviation[back] * np.exp(batch.offsets)
         scores = scores[back] + batch.offsets
-        return DynamicForecast(scores, variances, growth=growth[back], model=model, advice=advice)
+        return DynamicForecast(scores, deviations=deviations, model=model, advice=advice)
 
     def learn_batch(
         self,

@@ -61,7 +61,7 @@ class Naive(Forecaster):
             return Forecast(np.log(greater / lesser))
         if ctx.loss.family == "count":
             labels = np.log(np.maximum(labels * np.exp(batch.offsets), _LEAST_COUNT))
-        return Forecast(labels, growth=np.sqrt(distances))
+        return Forecast(labels, distances)
 
     def learn_batch(
         self, state: Latest, memories: Sequence[Any], batch: Batch, forecast: Forecast, ctx: Context

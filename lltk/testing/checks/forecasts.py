@@ -21,12 +21,12 @@ _NUMBERS = Precondition(
 
 @for_all("meta", where=[ON_ROWS, _NUMBERS], needs=REPEATS, timed=True, seed=any_seed)
 def forecast_sound(run: Run, seed: int) -> None:
-    """A `Forecast` has positive variances and growth, and rising quantiles or never any."""
+    """A `Forecast` has positive variances and deviations, and rising quantiles or never any."""
     engine, batch = trained_with_batch(run, seed)
     forecasts = [_forecast(engine, batch.take(slice(k, k + 1))) for k in range(len(batch.names))]
     ranged = [forecast.quantiles(_LEVELS) is not None for forecast in forecasts]
     require(all(ranged) or not any(ranged), "It gives quantiles for some tasks only.")
-    if not any(ranged) and all(f.variances is None and f.growth is None for f in forecasts):
+    if not any(ranged) and all(f.variances is None and f.deviations is None for f in forecasts):
         raise NotApplicable("It gives bare scores.")
     for forecast in forecasts:
         _require_sound(forecast)
@@ -34,7 +34,7 @@ def forecast_sound(run: Run, seed: int) -> None:
 
 def _require_sound(forecast: Forecast) -> None:
     rows = len(forecast.scores)
-    for name in ("variances", "growth"):
+    for name in ("variances", "deviations"):
         if getattr(forecast, name) is not None:
             values = np.asarray(getattr(forecast, name))
             fine = values.shape == (rows,) and ((values > 0) & (values < np.inf)).all()
