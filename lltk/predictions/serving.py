@@ -24,6 +24,7 @@ from lltk.features import Encoder
 from lltk.features.targets import RealTarget
 from lltk.predictions import ranges
 from lltk.predictions.outcomes import Outcome
+from lltk.predictions.threads import one_thread
 from lltk.state.engine_state import EngineState, Model
 
 _NEVER = -1000.0  # the score of a class that had not come when the forecast was made
@@ -60,6 +61,7 @@ class Served:
         self.batch = batch_of(raw, numbered(state, raw.names), state.encoder, X=X, y=blank)
         self.forecast = self._forecast(state.model)
 
+    @one_thread()
     def _forecast(self, model: Model) -> Forecast:
         ctx = self.state.context(model)
         return ctx.predict_batch(model.state, model.recalled(self.raw.names), self.batch)

@@ -20,10 +20,12 @@ from lltk.predictions.attempts import Attempt, Setting, TooMany
 from lltk.predictions.outcomes import Outcome
 from lltk.predictions.scoring import on_record, scored
 from lltk.predictions.serving import Served, batch_of, by_number, numbered, predicted
+from lltk.predictions.threads import one_thread
 from lltk.registry.lookup import id_effects
 from lltk.state.engine_state import EngineState
 
 
+@one_thread()
 def attempt(
     state: EngineState,
     encoder: Encoder,

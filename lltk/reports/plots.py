@@ -112,7 +112,10 @@ def weights(report: Report, width: float) -> Figure | None:
     """The weight of each candidate in each visit. The lightest are merged."""
     visits = report.visits
     long = len(visits) > _LONG_STREAM
-    sample = c.thinned(len(visits), logarithmic=long).tolist()
+    recorded = np.fromiter(visits.extras, int)  # a long stream has facts for only some visits
+    recorded = np.sort(recorded[recorded < len(visits)])
+    places = np.unique(np.searchsorted(recorded, c.thinned(len(visits), logarithmic=long)))
+    sample = recorded[places[places < len(recorded)]].tolist()
     shown = np.array([index for index in sample if _weights_of(visits[index])])
     if not len(shown):
         return None

@@ -158,9 +158,6 @@ class Wide(lltk.Forecast):
 @attrs.frozen
 class Unsure(lltk.MetaUpdater):
     def predict(self, state, memory, X, ctx):
-        return np.zeros(len(X))
-
-    def forecast(self, state, memory, X, ctx):
         return Wide(np.zeros(len(X)))
 
     def learn(self, state, memory, task, ctx):

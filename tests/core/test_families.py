@@ -1,4 +1,4 @@
-"""Counts, positive numbers and many classes, and the plugins that do not opt in to them."""
+"""Counts, positive numbers and many classes, and the plugins that do not take them."""
 
 import attrs
 import numpy as np
@@ -37,7 +37,9 @@ def taught(engine, table):
 
 @attrs.frozen
 class OldPlugin(Pooled):
-    """A subclass of a built-in that takes counts, with a check that forgets its parent's."""
+    """It gives up its parent's counts, and has a check that forgets its parent's."""
+
+    families = ("real", "binary")
 
     def check(self, ctx):
         pass
@@ -57,8 +59,7 @@ def test_counts_give_effects_on_the_log_scale(level, dispersion):
     found = engine.explain()
     assert_allclose([found.shared["x0"], found.shared["x1"]], [0.4, -0.2], atol=0.08)
     assert found.shared["(intercept)"] == pytest.approx(level, abs=0.2)
-    evidence = engine.inspect()[0][0].dispersion
-    learned = lltk.CountGaussian(np.zeros(1), np.eye(1), evidence).dispersion
+    learned = engine.inspect()[0].likelihood.dispersion
     assert learned == pytest.approx(dispersion, rel=0.2, abs=0 if dispersion else 0.1)
 
 

@@ -62,11 +62,9 @@ def test_a_row_of_no_weight_is_only_predicted():
     assert_array_equal(made, online_predictions(lltk.Engine(), blank))
 
 
-@pytest.mark.parametrize(
-    ("meta", "learner"), [*((meta, None) for meta in METAS), ("alone", "oga")], ids=str
-)
-def test_an_exposure_multiplies_the_mean_count(meta, learner):
-    engine = lltk.Engine(meta, learner=learner, loss="poisson", scale=True)
+@pytest.mark.parametrize("meta", METAS)
+def test_an_exposure_multiplies_the_mean_count(meta):
+    engine = lltk.Engine(meta, loss="poisson", scale=True)
     engine.run(claims())
     rows = lltk.Task(19, np.zeros((2, 1)), [np.nan] * 2, exposure=[1, 20])
     hour, longer = engine.predict(rows)

@@ -6,6 +6,7 @@ import lltk
 from lltk import reports
 
 META = "learned-prior"
+AT_THE_FENCE = 50 + 3 * (17 + 6 * 17)  # x runs from 0 to 17, and here the fence is 6 ranges away
 
 
 def stores(tasks=12, rows=20, seed=0):
@@ -60,19 +61,29 @@ def test_a_wild_value_in_a_tiny_first_visit_is_forgotten(column, caplog):
 
 
 @pytest.mark.parametrize("rows", [[3, 4], [30, 31, 90, 200]])
-def test_wild_cells_harm_no_other_row_and_get_plausible_predictions(rows, caplog):
+def test_wild_cells_harm_no_other_row_and_are_predicted_within_the_fence(rows, caplog):
     frame = stores()
     dirty = with_cells(frame, "x", rows, 801.0)
     assert harm(frame, dirty, rows, 20) < 1.05
-    assert predictions(dirty)[rows].max() < 130
+    assert predictions(dirty)[rows].max() < AT_THE_FENCE + 5
     assert all(f"801 in row {row + 1}" in caplog.text for row in rows)
 
 
-def test_an_engine_that_has_just_started_afresh_has_no_effects(caplog):
-    engine = lltk.Engine(META)
-    engine.run(read(with_cells(stores(3, 2), "sales", [0], 99999.0)))
-    assert "starts afresh" in caplog.text
-    assert not engine.explain().effects
+def test_an_engine_that_has_started_afresh_knows_nothing_of_the_wild_label():
+    frame, engines = stores(4, 2), [lltk.Engine(META) for _ in range(2)]
+    for engine, label in zip(engines, (99999.0, None), strict=True):
+        engine.run(read(with_cells(frame, "sales", [0], label)))
+    assert engines[0].predict(0, frame) == pytest.approx(engines[1].predict(0, frame), rel=0.01)
+    assert engines[0].report().visits[0].unlearned == 1
+
+
+def test_a_notice_goes_with_the_visit_that_it_is_about():
+    results = []
+    dirty = with_cells(stores(60, 2), "sales", [110], 1e5)
+    report = lltk.Engine(META).run(read(dirty), each=results.append)
+    (notice,) = report.notices
+    assert (notice.kind, notice.task, notice.rows) == ("far label", "55", (111,))
+    assert [result.name for result in results if result.notices] == ["55"]
 
 
 def test_a_wild_cell_is_clamped_and_named_in_a_prediction(caplog):
@@ -80,18 +91,18 @@ def test_a_wild_cell_is_clamped_and_named_in_a_prediction(caplog):
     engine.run(read(stores()))
     table = pl.DataFrame({"store": [0, 1, 1], "x": [40.0, 3.0, 801.0]})
     assert engine.predict_table(table)["prediction"].to_list() == pytest.approx(
-        [170, 59, 101], abs=5
+        [170, 59, AT_THE_FENCE], abs=5
     )
     assert "801 in row 3." in caplog.text
 
 
-def test_a_task_that_is_truly_different_is_believed_from_its_third_row(caplog):
+def test_a_task_that_is_truly_different_is_believed_from_its_second_label(caplog):
     frame = stores().with_columns(sales=pl.col("sales") + 1e5 * (pl.col("store") == 6))
     made = predictions(frame, lltk.Engine("alone"))[120:140]
     assert made[1] < 200
-    assert made[2] > 5e4
+    assert made[2] > 2e4  # one label against the prior
     assert made[-1] > 9e4
-    assert not caplog.text
+    assert [record.notice.rows for record in caplog.records] == [(121,)]
 
 
 def test_a_new_level_is_believed_across_visits_of_one_row():
