@@ -104,6 +104,15 @@ def declares(attribute: str) -> Precondition:
     return Precondition(lambda run: getattr(run.component, attribute), message)
 
 
+def runs_where(subject: Subject, where: Sequence[Precondition]) -> list[Run]:
+    """The subject's runs that meet every condition. If none does, raise `NotApplicable`."""
+    runs = subject.runs
+    for condition in where:
+        if not (runs := list(filter(condition.holds, runs))):
+            raise NotApplicable(condition.otherwise)
+    return runs
+
+
 def inspection(*kinds: str, needs: tuple[str, ...] = RUNS) -> Callable[[Rule], Check]:
     """Declare a check that looks at its subject once."""
     return lambda rule: _declared(rule, kinds, needs, lambda subject, _: rule(subject))
@@ -123,10 +132,7 @@ def for_all(
 
     def declare(rule: Rule) -> Check:
         def judge(subject: Subject, settings: SearchSettings) -> None:
-            runs = subject.runs
-            for condition in where if timed else [WITHOUT_TIME, *where]:
-                if not (runs := list(filter(condition.holds, runs))):
-                    raise NotApplicable(condition.otherwise)
+            runs = runs_where(subject, where if timed else [WITHOUT_TIME, *where])
             blamed = _blaming_only_the_bound(rule) if subject.kind == "bound" else rule
             if all(run.form == "oracle" for run in runs):
                 fewer = max(2, settings.examples // _ORACLE_COST)

@@ -1,19 +1,18 @@
 """Checks that batches change no result, and that their weights and offsets count."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import attrs
 import numpy as np
 
 from lltk.components.metas import BatchMetaUpdater, Step
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, read_only
 from lltk.core.batches import Batch, RawVisits
 from lltk.core.errors import UnmetNeed
 from lltk.core.forecasts import Forecast, as_forecast
 from lltk.core.tasks import Task
 from lltk.engine import Engine
-from lltk.testing.assertions import WEIGHT_SLACK, NotApplicable, difference, require
+from lltk.testing.assertions import ROUNDING, WEIGHT_SLACK, NotApplicable, difference, require
 from lltk.testing.examples import any_seed
 from lltk.testing.rules import (
     APPLIES,
@@ -22,9 +21,13 @@ from lltk.testing.rules import (
     ON_TABLES,
     REPEATS,
     Precondition,
+    Rule,
     for_all,
+    inspection,
+    runs_where,
 )
 from lltk.testing.runs import Run, fixed_rows
+from lltk.testing.subjects import Subject
 from lltk.testing.visits import (
     engine_for,
     in_time,
@@ -36,8 +39,8 @@ from lltk.testing.visits import (
 )
 
 _LONG_STREAM = 48  # visits, after which a block holds about six
-_TASKS, _ROUNDS = 3, 6  # of a stream that shows what a weight or an exposure does
-_WEIGHT = 3
+# The stream that shows what a weight does has rows enough to outweigh a prior.
+_TASKS, _ROUNDS, _COPIES = 2, 6, 16
 _EXPOSURE, _FACTOR = 8.0, 1.5  # a prediction may miss what its exposure implies by this factor
 
 _BATCHED = Precondition(lambda run: run.meta.batched, "It learns one visit at a time.")
@@ -130,57 +133,62 @@ def _require_same_however_cut(run: Run, seed: int) -> None:
         require(not found, f"In batches and one by one, its value and measure are {found}.")
 
 
-@for_all("meta", where=[_BATCHED], needs=REPEATS, timed=True)
-def weights_count(run: Run) -> None:
+@inspection("meta", needs=REPEATS)
+def weights_count(subject: Subject) -> None:
     """A row of weight 3 teaches about as much as three equal rows, or weights are refused."""
-    for own in _forms(run):
-        plain = _rounds(own, own.labels(np.array([-1.0, 1.0])))
-        weighted = attrs.evolve(plain, weight=np.resize([1.0, _WEIGHT], len(plain.y)))
-        repeated = _rounds(own, own.labels(np.array([1.0, -1.0] + [1.0] * (_WEIGHT - 1))))
-        found, expected, unweighted = (
-            _last_predictions(own, visits, "weights")[-1] for visits in (weighted, repeated, plain)
-        )
-        require(
-            abs(found - expected) <= WEIGHT_SLACK * abs(expected - unweighted) + 1e-6,
-            f"{_when(own)} predicts {found:.4g} after weighted rows, {expected:.4g} after repeated "
-            f"ones, and {unweighted:.4g} after neither. Use `batch.weights`, or raise UnmetNeed.",
-        )
+    _unless_refused(_require_weights, subject, _BATCHED)
 
 
-@for_all("meta", where=[_BATCHED, ON_COUNTS], needs=REPEATS, timed=True)
-def offsets_count(run: Run) -> None:
+def _require_weights(run: Run) -> None:
+    plain = _rounds(run, run.labels(np.array([-1.0, 1.0])))
+    weighted = attrs.evolve(plain, weight=read_only(np.resize([1.0, 3.0], len(plain.y))))
+    repeated = _rounds(run, run.labels(np.array([-1.0, 1.0, 1.0, 1.0])))
+    found, expected, unweighted = (_last(run, own)[-1] for own in (weighted, repeated, plain))
+    require(
+        abs(found - expected) <= WEIGHT_SLACK * abs(expected - unweighted) + ROUNDING,
+        f"In {run}, it predicts {found:.4g} after weighted rows, {expected:.4g} after repeated "
+        f"ones, and {unweighted:.4g} after neither. Use `batch.weights`, or raise UnmetNeed.",
+    )
+
+
+@inspection("meta", needs=REPEATS)
+def offsets_count(subject: Subject) -> None:
     """A count's prediction is in proportion to its exposure, or offsets are refused."""
-    for own in _forms(run):
-        plain = _rounds(own, np.array([20.0, 28.0]))
-        expected = _last_predictions(own, plain, "offsets")
-        exposure = np.append(np.full(len(plain.y) - 1, _EXPOSURE), _EXPOSURE / 4)
-        found = _last_predictions(own, attrs.evolve(plain, offset=np.log(exposure)), "offsets")
-        expected[-1] /= 4
-        require(
-            np.abs(np.log(found / expected)).max() < np.log(_FACTOR),
-            f"{_when(own)} predicts {found.round(2).tolist()} where exposures imply "
-            f"{expected.round(2).tolist()}. Add `batch.offsets` to the scores, both to learn and "
-            "to predict, or raise UnmetNeed.",
-        )
+    _unless_refused(_require_offsets, subject, _BATCHED, ON_COUNTS)
 
 
-def _forms(run: Run) -> Iterator[Run]:
-    """The run and, for a table, the same in time, unless a component refuses that."""
-    yield run
-    if run.form == "table":
+def _require_offsets(run: Run) -> None:
+    plain = _rounds(run, np.array([20.0, 28.0]))
+    exposure = np.append(np.full(len(plain.y) - 1, _EXPOSURE), _EXPOSURE / 4)
+    found = _last(run, attrs.evolve(plain, offset=read_only(np.log(exposure))))
+    expected = _last(run, plain) / [1, 4]
+    require(
+        np.abs(np.log(found / expected)).max() < np.log(_FACTOR),
+        f"In {run}, it predicts {found.round(2).tolist()} where exposures imply "
+        f"{expected.round(2).tolist()}. Add `batch.offsets` to the scores, both to learn and to "
+        "predict, or raise UnmetNeed.",
+    )
+
+
+def _unless_refused(rule: Rule, subject: Subject, *where: Precondition) -> None:
+    """Apply a rule in each family of targets, and in time too, except where it is refused."""
+    runs = runs_where(subject, [*where, ON_ROWS])
+    tables_last = sorted(runs[::-1], key=lambda run: run.form == "table")
+    chosen = [*{(id(run.meta), run.loss.family): run for run in tables_last}.values()]
+    chosen += [in_time(run) for run in chosen if run.form == "table"]
+    refusals = []
+    for run in chosen:
         try:
-            in_time(run).first_context(run.widths[-1])
-        except UnmetNeed:
-            return
-        yield in_time(run)
-
-
-def _when(run: Run) -> str:
-    return "With a time column, it" if run.form == "periods" else "It"
+            rule(run)
+        except UnmetNeed as need:
+            refusals.append(need)
+    if len(refusals) == len(chosen):
+        raise NotApplicable(f"It refuses them: {refusals[0]}")
 
 
 def _rounds(run: Run, labels: Array) -> RawVisits:
-    """Rounds of visits that all have these labels, on one row. The last round has no labels."""
+    """Rounds of visits that all repeat these labels, on one row. The last round has no labels."""
+    labels = np.tile(labels, _COPIES)
     count, size = _TASKS * (_ROUNDS + 1), len(labels)
     X = np.repeat(np.abs(fixed_rows(1, run.widths[-1])), count * size, axis=0)
     y = np.append(np.tile(labels, count - _TASKS), np.full(_TASKS * size, np.nan))
@@ -188,10 +196,6 @@ def _rounds(run: Run, labels: Array) -> RawVisits:
     return visits_of(run, tasks, np.full(count, size), times + 1.0, X=X, y=y)
 
 
-def _last_predictions(run: Run, visits: RawVisits, what: str) -> Array:
-    """Those of the last row that is learned, and of the last one that is only predicted."""
-    try:
-        predictions = learned(engine_for(run), visits)[:, 0]
-    except UnmetNeed as need:
-        raise NotApplicable(f"It refuses {what}: {need}") from None
-    return predictions[[np.flatnonzero(visits.labelled)[-1], -1]]
+def _last(run: Run, visits: RawVisits) -> Array:
+    """The predictions of the last row that is learned, and of the last one that is not."""
+    return learned(engine_for(run), visits)[[np.flatnonzero(visits.labelled)[-1], -1], 0]

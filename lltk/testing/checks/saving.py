@@ -30,6 +30,7 @@ from lltk.testing.rules import (
     Precondition,
     for_all,
     inspection,
+    runs_where,
 )
 from lltk.testing.runs import Harness, Run, ScoreRecorder, Stream, trained, transcript
 from lltk.testing.strategies import Concept
@@ -79,8 +80,7 @@ def resumes(run: Run, stream: Stream) -> None:
 @inspection("learner", "meta", "bound")
 def keeps_no_rows(subject: Subject) -> None:
     """Unless it declares `retains_rows`, its state holds no row, and does not grow with them."""
-    if not (runs := list(filter(WITHOUT_TIME.holds, subject.runs))):
-        raise NotApplicable(WITHOUT_TIME.otherwise)
+    runs = runs_where(subject, [WITHOUT_TIME])
     runs = [run for run in runs if APPLIES.holds(run) and run.form != "table"]
     if not runs:
         raise NotApplicable(APPLIES.otherwise)
