@@ -3,7 +3,7 @@
 A task's first row, its next two, its next four and so on are *stages*. Each stage has its own
 record, so a candidate that is good only on first rows gains nothing on later ones. A weight is
 
-    prior × exp(evidence / 2) / (loss ratio at this stage)² / (recent loss ratio in this task).
+    prior × exp(evidence / 2) / (loss ratio at this stage × recent loss ratio in this task)².
 
 The *evidence* is a t-statistic of how much the blend would have gained, at this stage, by leaning
 toward the candidate. It separates close rivals, and no single row can make it large. The ratios,
@@ -26,7 +26,7 @@ _VISIT_DECAY, _ROW_DECAY = 0.995, 0.9  # of the stages' records, and of a task's
 _USUAL_DECAY = 0.9  # the weights that are shown average over about ten visits
 _CAUTION = 0.3  # the share of a candidate's distance from the blend that counts against it
 _PSEUDO_ROWS = 2  # imaginary rows on which all were equal, which steady a stage's first ratios
-_MIN_RATIO, _MAX_RATIO = 0.1, 1e6  # of a candidate's loss to the blend's
+_MIN_RATIO, _MAX_RATIO = 0.01, 1e6  # of a candidate's loss to the blend's
 _TINY, _MAX_EXPONENT = 1e-300, 700.0  # against division by zero, and overflow
 _MAX_LOG_COUNT = 100.0  # keeps the squared gains of counts finite
 _MAX_HARM = 1.0  # of a candidate in one visit, as a share of the loss, like the most that it saves
@@ -75,8 +75,8 @@ class Blend:
         return cls(np.log(prior), prior, records, np.array([np.inf, -np.inf]))
 
     def forgetting(self) -> Blend:
-        """The blend without its records, for after a change."""
-        return attrs.evolve(self, records=np.zeros_like(self.records))
+        """The blend after a change, which voids its records, and the prior's trust in old tasks."""
+        return Blend(0 * self.log_prior, self.usual, 0 * self.records, self.span)
 
     def run(self, recent: Array, awake: Mask, scores: Array, batch: Batch, family: str) -> Blended:
         """Blend the scores of a batch, and learn from its labels.
@@ -108,7 +108,7 @@ def _log_ratio(excess: float, loss: float) -> float:
 def _weigh(log_prior: Array, awake: Mask, record: Array, recent: Array, weights: Array) -> None:
     size = len(weights)
     at_stage = record[_EXCESS, size] * (1 + _PSEUDO_ROWS / (record[_GAIN, size] + _TINY))
-    task_exponent = 1 - _ROW_DECAY ** recent[size + 1]
+    task_exponent = 2 * (1 - _ROW_DECAY ** recent[size + 1])
     top, total = -np.inf, 0.0
     for k in range(size):
         if awake[k]:
