@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, overload
+from weakref import WeakValueDictionary
 
 import attrs
 import numpy as np
@@ -34,6 +35,7 @@ class Tally(IntEnum):
 
 
 _EXTRAS = ("certificate", "facts", "observed")
+_SHOWN = 5  # results in a repr
 
 
 def tally_of(result: Result, baselines: Sequence[str]) -> list[float]:
@@ -52,7 +54,7 @@ def extras_of(result: Result) -> dict[str, Any]:
 
 @attrs.frozen(eq=False, repr=False)
 class Results(Sequence[Result]):
-    """A sequence of results, each built when it is asked for.
+    """A sequence of results, like a tuple, but each is built when it is asked for.
 
     Attributes
     ----------
@@ -94,6 +96,16 @@ class Results(Sequence[Result]):
     def __len__(self) -> int:
         return len(self.tally)
 
+    def __repr__(self) -> str:
+        shown = [*map(repr, self[:_SHOWN]), *["…"] * (len(self) > _SHOWN)]
+        return f"Results({', '.join(shown)})"
+
+    def __add__(self, other: Iterable[Result]) -> tuple[Result, ...]:
+        return (*self, *other)
+
+    def __radd__(self, other: Iterable[Result]) -> tuple[Result, ...]:
+        return (*other, *self)
+
     def __iter__(self) -> Iterator[Result]:
         return map(self.__getitem__, range(len(self)))
 
@@ -105,6 +117,14 @@ class Results(Sequence[Result]):
         if isinstance(index, slice):
             return tuple(map(self.__getitem__, range(len(self))[index]))
         index = range(len(self))[index]
+        return self._in_use.get(index) or self._in_use.setdefault(index, self._built(index))
+
+    @cached_property
+    def _in_use(self) -> WeakValueDictionary[int, Result]:
+        """Results compare by identity, so one that a caller holds is given again."""
+        return WeakValueDictionary()
+
+    def _built(self, index: int) -> Result:
         row = self.tally[index].tolist()
         counts, weight = list(map(int, row[: Tally.LOSSES])), row[Tally.WEIGHT]
         loss, *others = (s / weight if weight and s == s else None for s in row[Tally.LOSSES :])

@@ -14,6 +14,7 @@ from lltk.core.errors import LltkError
 from lltk.core.periods import Panel, Period
 from lltk.core.records import Result
 from lltk.core.results import USUAL_LEVEL, Report
+from lltk.core.tasks import Task
 from lltk.engine import streams
 from lltk.engine.base import EngineBase
 from lltk.predictions import blocks, ranges
@@ -37,6 +38,8 @@ class Run:
         """A table, or any stream of tasks or periods, as arrays under the engine's names."""
         if isinstance(tasks, Panel) or streams.is_table(tasks):
             return streams.of_any_table(self.engine._with_names(tasks))
+        if isinstance(tasks, Task | Period):
+            raise LltkError(f"run takes many tasks. Give one {type(tasks).__name__} to learn.")
         stream = iter(tasks)
         first = list(islice(stream, 1))
         if first and isinstance(first[0], Period):
@@ -98,6 +101,8 @@ class Run:
         return report
 
     def _of_period(self, period: Period) -> tuple[RawVisits, Indices]:
+        if not isinstance(period, Period):
+            raise LltkError(f"A stream of periods cannot hold a {type(period).__name__} too.")
         names = period.names
         if matches := self.engine._finder.of_peers(names, self.engine._known()):
             period = attrs.evolve(period, names=tuple(map(matches.get, names, names)))

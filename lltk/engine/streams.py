@@ -93,8 +93,8 @@ def of_tasks(tasks: Iterable[Task], name_of: Callable[[Task], str]) -> Iterator[
         for task in tasks:
             if not isinstance(task, Task):
                 raise LltkError(
-                    f"This engine learns the labelled rows of an lltk.Task, not a "
-                    f"{type(task).__name__}. Read a table with lltk.read_tasks."
+                    "This engine learns the labelled rows of an lltk.Task, not a "
+                    f"{type(task).__name__}. Read a table with lltk.read_tasks, and give it to run."
                 )
             if not gathered.takes(task):
                 yield gathered.emptied()

@@ -73,6 +73,28 @@ def test_a_report_averages_within_tasks_and_then_over_them():
     assert report.loss == pytest.approx(np.mean([np.mean(e**2) for e in errors]))
 
 
+def test_the_visits_of_a_report_serve_as_a_tuple():
+    engine, tasks = lltk.Engine("alone"), related_tasks(5)
+    first, second = engine.run(tasks[:3]), engine.run(tasks[3:])
+    assert engine.report(first.visits + second.visits).loss == pytest.approx(engine.report().loss)
+    worst = max(first.visits, key=lambda visit: visit.loss)
+    assert first.visits[first.visits.index(worst)] is worst
+    assert repr(worst) in repr(first.visits)
+    assert pickle.loads(pickle.dumps(first)).visits[-1].name == "t2"
+
+
+def test_a_run_keeps_the_tasks_before_a_bad_one_in_the_same_batch():
+    engine, tasks = lltk.Engine("alone"), related_tasks(40, rows=2)
+    with pytest.raises(lltk.LltkError, match="Task 'bad'"):
+        engine.run([*tasks[:34], lltk.Task("bad", [[0, np.nan, 0]], [1]), *tasks[34:]])
+    assert engine.tasks == tuple(task.name for task in tasks[:34])
+
+
+def test_one_task_is_no_stream():
+    with pytest.raises(lltk.LltkError, match="Give one Task to learn"):
+        lltk.Engine().run(related_tasks(1)[0])
+
+
 @pytest.mark.parametrize("meta", predicting_metas())
 def test_rows_without_labels_teach_nothing(meta):
     tasks = related_tasks(4)
