@@ -80,6 +80,15 @@ class Case:
         return np.concatenate(scores), np.concatenate(labels)
 
 
+def promises(engine, case):
+    """The values of an engine's guarantees, and the ends of some of its ranges."""
+    found = [bound.value for bound in engine.report().bounds if bound.applies]
+    if case.target and engine.choices["loss"] in ("square", "absolute", "poisson"):
+        ranges = engine.predict_table(case.rows(early=False)[:4], interval=0.8)
+        found += [*ranges["lower"], *ranges["upper"]]
+    return found
+
+
 def _given():
     from sklearn.decomposition import PCA
 
@@ -164,7 +173,7 @@ def _write(folder):
         else:
             engine.save(folder / f"{name}.lltk")
         seen = {"tasks": engine.tasks, "labels": report.labels, "loss": report.loss}
-        served = case.served(engine)[0].tolist()
+        served, seen["promises"] = case.served(engine)[0].tolist(), promises(engine, case)
         resumed = engine.run(case.tasks(engine, early=False)).loss
         yield name, seen | {"served": served, "resumed": resumed}
     for name in ESTIMATORS:

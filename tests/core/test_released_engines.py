@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import lltk
-from tests.core.released_engines import CASES, ESTIMATORS, EXAMPLES, estimator_rows
+from lltk.state.upgrading import FORMAT
+from tests.core.released_engines import CASES, ESTIMATORS, EXAMPLES, estimator_rows, promises
 
 FIXTURES = Path(__file__).with_name("fixtures")
 EXPECTED = {
@@ -18,6 +19,7 @@ EXPECTED = {
     for name, seen in json.loads(listing.read_text()).items()
 }
 AS_WELL = 1.05  # the most that today's code may raise the loss of a default model
+MOVED = 0.02  # the most that a migration may move a prediction, in their standard deviations
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
@@ -40,6 +42,10 @@ def test_an_engine_serves_and_goes_on_learning(name, tmp_path, monkeypatch):
     assert report.loss == pytest.approx(expected["loss"])
 
     served, labels = case.served(engine)
+    assert np.abs(served - expected["served"]).max() <= MOVED * np.std(served)
+    if name.startswith(f"format-{FORMAT}"):
+        found = [*served, *promises(engine, case)]
+        assert found == pytest.approx([*expected["served"], *expected["promises"]])
     resumed = engine.run(case.tasks(engine, early=False)).loss
     if case.exact:
         assert [*served, resumed] == pytest.approx([*expected["served"], expected["resumed"]])
@@ -54,6 +60,8 @@ def test_an_estimator_predicts_and_can_be_fitted_again(name):
 
     estimator, least = unpickled(name), EXPECTED[name]["score"] / AS_WELL
     early, later = (estimator_rows(Path(name).name, early) for early in (True, False))
+    if name.startswith(f"format-{FORMAT}"):
+        assert estimator.score(*later) == pytest.approx(EXPECTED[name]["score"])
     assert estimator.score(*later) >= least
     assert estimator.partial_fit(*later).score(*later) >= least
     assert clone(estimator).fit(*early).engine_.tasks == estimator.engine_.tasks
