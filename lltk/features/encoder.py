@@ -30,6 +30,7 @@ from lltk.features.screening import Screening, screen, screen_rows
 from lltk.features.targets import LEAST_UNIT, BinaryTarget, RealTarget, TargetEncoder
 from lltk.numerics.moments import Moments
 
+_TREND_SHARE = 0.03  # time first varies over one step, and its unit should be some tens of steps
 _IDENTITY = Identity()
 
 
@@ -162,7 +163,7 @@ class Encoder:
         return attrs.evolve(after, moments=self.moments and self.moments.updated(X))
 
     def opened(self, first: Sequence[RawVisits]) -> tuple[Encoder, bool]:
-        """The encoder with fences about a stream's `first` rows, and whether any of those is far."""
+        """The encoder with fences about a stream's `first` rows, and whether any is far."""
         numbers = np.concatenate([self._numbers(raw) for raw in first])
         y = np.concatenate([self._aligned(raw)[0] for raw in first])[:, None]
         cells, labels = Fence.about(numbers), self.label_fence and Fence.about(y)
@@ -254,7 +255,7 @@ class Encoder:
     def _anchored(
         self, raw: RawVisits, screening: Screening, clock: Clock | None
     ) -> tuple[Array, Encoder]:
-        """The anchored rows, and the encoder with any new categories and anchors that they bring."""
+        """The anchored rows, and the encoder with the categories and anchors that they bring."""
         assert self.anchor is not None
         matrix, layout = self._matrix(raw, screening, clock, learn=True)
         usual = matrix
@@ -262,6 +263,9 @@ class Encoder:
             usual = matrix.copy()
             usual[:, : screening.far.shape[1]][screening.far] = np.nan
         anchor = self.anchor.updated(usual, layout.vectors if layout else ())
+        if layout and layout.calendar and anchor is not self.anchor:
+            trend = -layout.effects - layout.calendar
+            anchor.factor[trend] *= 1.0 if self.anchor.factor[trend] else _TREND_SHARE
         fence = screening.cells or self.cell_fence
         return read_only(anchor.rows(matrix)), attrs.evolve(
             self, layout=layout, anchor=anchor, cell_fence=fence

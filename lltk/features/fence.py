@@ -54,7 +54,7 @@ class Ruling(NamedTuple):
 @state_type("lltk.Fence")
 @attrs.frozen(eq=False)
 class Fence:
-    """The `records` of m columns, the `tasks` so far, and the last label of those where it was far."""
+    """The `records` of m columns, the `tasks` so far, and the latest label of each, if far."""
 
     records: Array
     tasks: int = 0
@@ -186,7 +186,7 @@ def _rule(
 
 @kernel
 def _reach(count: float) -> float:
-    """The last of n smoothly spread values lies F ranges beyond the rest with a chance near F^(1−n)."""
+    """The last of n smooth values lies F ranges beyond the rest with a chance near F^(1−n)."""
     return float(min(_NEAREST * _FARTHEST ** (1 / max(count - 1, 1.0)), _FARTHEST))
 
 

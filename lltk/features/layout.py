@@ -207,8 +207,8 @@ class Layout:
             Notice(
                 kind="categories merged",
                 message=f"{title} has more new categories than the first table left room for. "
-                f"{', '.join(repr(key or '(missing)') for key in new.keys[-2:])} and any later ones "
-                "are learned as one.",
+                f"{', '.join(repr(key or '(missing)') for key in new.keys[-2:])} and any "
+                "later ones are learned as one.",
             )
             for title, (old, new) in blocks.items()
             if new.overflows and not old.overflows

@@ -63,7 +63,7 @@ class Anchor:
 
 
 def standardiser(moments: Moments, vectors: Sequence[slice]) -> tuple[Array, Array]:
-    """The centre and factor that give each anchored column mean 0 and variance 1, bar the constant."""
+    """The centre and factor that standardise each anchored column but the constant."""
     centre, variance = moments.mean.copy(), moments.variance
     for block in vectors:
         variance[1:][block] = variance[1:][block].mean()

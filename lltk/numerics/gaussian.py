@@ -115,8 +115,9 @@ class Gaussian:
             raise LltkError(f"Give a label, an offset and {len(self.mean)} features for each row.")
         likelihood = self.likelihood if classes else _NUMBERS
         out, evidence = np.zeros((len(y), 4)), likelihood.evidence.copy()
-        rows = map(read_only, (Z, y, np.ones(len(y)) if weight is None else weight, offset))
-        _filter(self.mean, self.root, *rows, likelihood.kind, 1.0, evidence, True, out)  # type: ignore[call-arg]
+        weight = np.ones(len(y)) if weight is None else weight
+        rows = read_only(Z), read_only(y), read_only(weight), read_only(offset)
+        _filter(self.mean, self.root, *rows, likelihood.kind, 1.0, evidence, True, out)
         if likelihood.kind == NEGATIVE_BINOMIAL:
             self.likelihood = Likelihood(likelihood.kind, evidence)
         return FilterPass(*out.T, np.zeros(1), self.likelihood)  # type: ignore[call-arg]
@@ -146,8 +147,8 @@ class Starts:
         """The same starts, with a belief for each visit."""
         if len(self.means) == len(self.chosen):
             return self
-        own = (part[self.chosen] for part in (self.means, self.roots, self.noises))
-        return Starts(*own, np.arange(len(self.chosen)), self.summaries)  # type: ignore[call-arg]
+        own = self.means[self.chosen], self.roots[self.chosen], self.noises[self.chosen]
+        return Starts(*own, np.arange(len(self.chosen)), self.summaries)
 
 
 def filter_visits(

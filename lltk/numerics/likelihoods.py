@@ -39,6 +39,7 @@ _MAX_HEIGHT = 50.0  # ln of a node's mass over the mode's, which only rounding c
 _MAX_SPREAD = 2.0  # the most variance that may raise a mean: a log-normal tail is too heavy beyond
 _MIN_VARIANCE = 1e-8
 _MIN_SHARE = 0.1  # of the curvature at the mode, that a site keeps whatever the quadrature says
+_NO_EVIDENCE = read_only(np.zeros(_GRID_SIZE + 1))
 
 
 @state_type("lltk.Likelihood")
@@ -53,7 +54,7 @@ class Likelihood:
         log-odds. `MODERATED`: the same, by MacKay's (1992) cheaper integral, which suits small
         variances. `NEGATIVE_BINOMIAL`: it is a count of mean μ = exp(score) and variance μ + αμ².
     evidence
-        What the counts so far say of α: a log-likelihood for each value on a grid, and their number.
+        What the counts say of α: a log-likelihood for each value on a grid, and their number.
     """
 
     kind: int = BERNOULLI
@@ -75,7 +76,8 @@ class Likelihood:
         """What to predict for scores ~ N(means, variances): a number, log-odds or a log-mean."""
         if self.kind == NORMAL:
             return means
-        return self._observed(means, variances, np.full(len(means), np.nan), None)[0]
+        scores: Array = self._observed(means, variances, np.full(len(means), np.nan), None)[0]
+        return scores
 
     def sites(
         self, means: Array, variances: Array, y: Array, weight: Array | None = None
@@ -86,11 +88,8 @@ class Likelihood:
 
     def _observed(self, means: Array, variances: Array, y: Array, weight: Array | None) -> Array:
         weight = np.ones(len(y)) if weight is None else weight
-        rows = map(read_only, (means, variances, y, weight))
-        return _observe_each(self.kind, *rows, 1 / self.dispersion)  # type: ignore[call-arg]
-
-
-_NO_EVIDENCE = read_only(np.zeros(_GRID_SIZE + 1))
+        rows = read_only(means), read_only(variances), read_only(y), read_only(weight)
+        return _observe_each(self.kind, *rows, 1 / self.dispersion)
 
 
 @kernel

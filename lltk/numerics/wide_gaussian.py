@@ -102,8 +102,8 @@ class WideGaussian:
         weight = np.ones(len(y)) if weight is None else weight
         passes = [self._run_block(Z[k], y[k], offset[k], classes, weight[k]) for k in blocks]
         self.labels += int(np.count_nonzero(y == y))
-        by_row = map(np.concatenate, zip(*(own[:4] for own in passes), strict=True))
-        return FilterPass(*by_row, np.zeros(1), self.likelihood)  # type: ignore[call-arg]
+        scores, variances, sites, precisions = np.concatenate([own[:4] for own in passes], axis=1)
+        return FilterPass(scores, variances, sites, precisions, np.zeros(1), self.likelihood)
 
     def _run_block(
         self, Z: Array, y: Array, offset: Array, classes: bool, weight: Array

@@ -129,7 +129,7 @@ class Ensemble:
         return Step(after, kept, mixed, facts, variances=steps[0].forecast.variances)
 
     def shares(self, memory: Memory | None, ctx: Context) -> Array:
-        """Each candidate's part in recent predictions or, given a task's memory, in its next one."""
+        """Each candidate's part in recent predictions, or in a given task's next one."""
         awake, weights = self._awake([memory], ctx)[0], self.blend.usual[None]
         if memory:
             row = Batch.of_visit("", np.zeros((1, 0)), np.full(1, np.nan))
@@ -209,7 +209,7 @@ class Ensemble:
     def _weighed(
         self, advice: Array, ran: list[int], batch: Batch, ctx: Context
     ) -> tuple[Hedge, Array, dict[str, Any]]:
-        """The hedge after a round for each visit or period, the mixed scores, and those rounds' facts."""
+        """The hedge after a round for each visit or period, the mixed scores, and the facts."""
         rounds = batch if batch.times is None else batch.by_period
         losses = np.empty((len(rounds.starts), len(self.names)))
         for k in [*ran, -1]:

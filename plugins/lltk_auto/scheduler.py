@@ -66,7 +66,7 @@ class Scheduler:
         return int(ended[0]) + 1 if len(ended) else None
 
     def updated(self, new: Mask, batch: Batch, worth: Array, losses: Array) -> Scheduler:
-        """The scheduler after a batch, given each visit's loss and each candidate's `worth` in it."""
+        """The scheduler after a batch, given each visit's loss and the candidates' `worth`."""
         after = attrs.evolve(self, tasks=self.tasks + int(new.sum()))
         if len(self.awake) > 1:
             credits, losses = self._credits(new, batch), losses[:, None]

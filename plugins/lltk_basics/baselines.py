@@ -37,8 +37,8 @@ def _is_filtered(ctx: Context) -> bool:
 class FirstVisit:
     """A task that has come once: the `standard` that it began from, and the `summary` of its rows.
 
-    That is half the size of a posterior, and other models share the summary. A task that comes back
-    keeps its posterior instead, as one vector of the mean and the root, which is quicker to go on from.
+    That is half the size of a posterior, and other models share the summary. A task that comes
+    back keeps its posterior instead, which is quicker to go on from: a vector of the mean and root.
     """
 
     standard: Representation
@@ -128,7 +128,7 @@ def _starts(memories: Sequence[Any], ctx: Context) -> Starts:
         ]
     )
     both = np.array([own if type(own) is np.ndarray else _prior(own, ctx) for own in sources])
-    summaries = [visit and visit.summary for visit in first] if any(first) else None
+    summaries = [visit.summary if visit else None for visit in first] if any(first) else None
     means, roots = both[:, :d].copy(), both[:, d:].reshape(-1, d, d).copy()
     return Starts(means, roots, np.ones(len(sources)), chosen, summaries)
 
@@ -165,8 +165,8 @@ def _labels(batch: Batch, rows: slice) -> tuple[Array, Array | None, Array | Non
 class Pool:
     """The `latest` predictor, and the one that is `served`: in time, that of the last block."""
 
-    latest: Representation | Predictor = Identity()
-    served: Representation | Predictor = Identity()
+    latest: Representation | Predictor = attrs.field(factory=Identity)
+    served: Representation | Predictor = attrs.field(factory=Identity)
 
 
 @attrs.frozen

@@ -90,7 +90,8 @@ class Histories:
 
     def support(self, power: float) -> Array:
         """The log-weight that these tasks together give each candidate."""
-        return -power * np.log(np.einsum("t,tc->c", self.scored, np.sqrt(self.ratios())) + _TINY)
+        losses: Array = np.einsum("t,tc->c", self.scored, np.sqrt(self.ratios()))
+        return -power * np.log(losses + _TINY)
 
     def weights(self, support: Array) -> Array:
         """Each task's weights: all tasks' `support`, tilted by its own losses."""

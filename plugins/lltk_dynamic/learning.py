@@ -115,7 +115,7 @@ def _remembered(
     labels: Array,
     outliers: Array,
 ) -> Histories:
-    """The histories of the rows' tasks after them. Each task's rows begin at one of the `firsts`."""
+    """The histories of the rows' tasks after them. `firsts` are each task's first row."""
     single = len(firsts) == len(y)
     old = advice.histories if single else advice.histories.take(firsts)
 

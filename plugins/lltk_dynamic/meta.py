@@ -112,7 +112,7 @@ class DynamicPrior(Forecaster):
         state: DynamicState | None,
         memories: Sequence[Any],
         batch: Batch,
-        forecast: Forecast,
+        forecast: Forecast | None,
         ctx: Context,
     ) -> Step:
         assert isinstance(forecast, DynamicForecast)
@@ -125,6 +125,8 @@ class DynamicPrior(Forecaster):
                 *(self.name, MOST_FEATURES, ctx.columns[columns[model.design.left_out[0]]]),
             )
         numbers = batch.numbers[batch.starts].tolist()
+        assert batch.centre is not None
+        assert batch.spread is not None
         units = columns, batch.centre, batch.spread, batch.origin
         return Step(DynamicState(model, *units, ctx.loss.family == "count"), numbers)
 

@@ -64,7 +64,12 @@ class Naive(Forecaster):
         return Forecast(labels, distances)
 
     def learn_batch(
-        self, state: Latest, memories: Sequence[Any], batch: Batch, forecast: Forecast, ctx: Context
+        self,
+        state: Latest,
+        memories: Sequence[Any],
+        batch: Batch,
+        forecast: Forecast | None,
+        ctx: Context,
     ) -> Step:
         assert batch.times is not None
         tasks, repeats = batch.numbers[batch.starts], state.repeats

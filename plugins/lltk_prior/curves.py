@@ -68,7 +68,7 @@ def _widened(
 @state_type("lltk_prior.Curves")
 @attrs.frozen(eq=False)
 class Curves(Expansion):
-    """Splines for the numeric columns that have shown a third value, between their `low` and `high`.
+    """Splines for the numeric columns with a third value, between their `low` and `high`.
 
     Those are the first few, after the constant. `continuous` marks the ones that have.
     """

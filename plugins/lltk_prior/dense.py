@@ -17,7 +17,6 @@ from lltk_prior.handover import Posterior
 from lltk_prior.inference import MixedModel, mixed_model
 from lltk_prior.meta import Form, Passed, Population, TaskMemory
 from lltk_prior.priors import Prior, Whitened, filtered
-from lltk_prior.threads import one_thread
 from lltk_prior.variances import ModelSpec, Variances
 
 _DECISIVE = 3.0  # the log-odds by which a task's rows must prefer its old prior to keep it
@@ -81,7 +80,7 @@ class Dense(Form):
     def run(
         self, state: Population, memories: Sequence[TaskMemory | None], batch: Batch, ctx: Context
     ) -> Passed:
-        summaries = [memory and memory.summary for memory in memories]
+        summaries = [memory.summary if memory else None for memory in memories]
         priors, learns = self._priors(state, memories, batch, ctx), bool(batch.labelled.any())
         passed, noises = filtered(priors, summaries, batch, state.likelihood, sweep=learns)
         if learns:
@@ -93,7 +92,7 @@ class Dense(Form):
     def _priors(
         self, state: Population, memories: Sequence[TaskMemory | None], batch: Batch, ctx: Context
     ) -> list[Prior]:
-        """Each task takes the latest prior, unless its rows speak clearly for the one that it had."""
+        """Each task takes the latest prior, unless its rows clearly prefer the one that it had."""
         latest = state.prior or _first_prior(self._model(state, ctx), ctx)
         priors = [latest] * len(memories)
         moved = {
@@ -153,15 +152,14 @@ class Dense(Form):
             old.history, state.visits, len(fresh) / state.tasks
         ):
             tolerance, effort.wait = tolerance / 4, 2 * effort.wait
-        with one_thread():
-            if leaving and old.variances and not window:
-                # A sample of heavy tasks is enough to settle μ.
-                older = summaries[:leaving][-capacity if effort.heavy else 0 :]
-                archive = archived(model, older, archive, old.variances)
-                # A task that came back may have been archived twice, and must count once.
-                archive = archive.discounted_to(state.tasks - len(recent))
-            steps = _WIDE_STEPS if effort.wide else _STEPS
-            found = estimate(model, summaries[leaving:], archive, old.variances, steps, tolerance)
+        if leaving and old.variances and not window:
+            # A sample of heavy tasks is enough to settle μ.
+            older = summaries[:leaving][-capacity if effort.heavy else 0 :]
+            archive = archived(model, older, archive, old.variances)
+            # A task that came back may have been archived twice, and must count once.
+            archive = archive.discounted_to(state.tasks - len(recent))
+        steps = _WIDE_STEPS if effort.wide else _STEPS
+        found = estimate(model, summaries[leaving:], archive, old.variances, steps, tolerance)
         history = old.history
         if model.binary:
             history = sharpness.recorded(history, state.visits, sharpness.sharpness(found, model))

@@ -44,7 +44,7 @@ def learner_start(
 ) -> tuple[Representation | Predictor, bool]:
     """Where a learner goes on from under a new prior, and whether its state must then be kept.
 
-    It may `follow` the prior. If it does not, a task with few rows starts afresh from its posterior.
+    It may `follow` the prior. If not, a task with few rows starts afresh from its posterior.
     Any other keeps its state and features, and its offset moves as far as the posterior mean did.
     """
     if now.belief and now.prior:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import attrs
 import numpy as np
@@ -140,7 +140,7 @@ class Form(ABC):
 class HierarchicalPrior(BatchMetaUpdater):
     """Start each task from a prior that is fitted to the earlier ones by empirical Bayes."""
 
-    families = ("real", "binary", "count")
+    families: ClassVar[tuple[Any, ...]] = ("real", "binary", "count")
     scales_arrays = True
     needs_offset = True
     example_runs = ({"learner": "oga", "loss": "logistic"},)
@@ -193,13 +193,13 @@ class HierarchicalPrior(BatchMetaUpdater):
                 predictors[k] = predictor if kept else None
         after = self._updated(state, memories, batch, passed, ctx)
         # A task that keeps coming back moves on to the latest columns, as it does to the prior.
-        kept = [
+        memory = [
             TaskMemory(
                 s, p if own or form.keeps_prior(s, width) else None, state.expansion.columns, own
             )
             for s, p, own in zip(passed.summaries, passed.priors, predictors, strict=True)
         ]
-        return Step(after, kept, scores, variances=passed.forecast.variances)
+        return Step(after, memory, scores, variances=passed.forecast.variances)
 
     def explain(self, state: Population, memory: TaskMemory | None, ctx: Context) -> Knowledge:
         if state.expansion.added:
@@ -234,16 +234,20 @@ class HierarchicalPrior(BatchMetaUpdater):
         passed: Passed,
         ctx: Context,
     ) -> list[tuple[Representation | Predictor, bool]]:
-        """Where a learner of its own goes on from in each task, and whether its state must be kept."""
-        starts = []
+        """Where a learner of its own goes on from in each task, and whether to keep its state."""
+        starts: list[tuple[Representation | Predictor, bool]] = []
         for memory, own, prior in zip(memories, columns, passed.priors, strict=True):
             if memory and memory.predictor and memory.prior is prior:
                 starts.append((memory.predictor, True))
                 continue
-            now = before = self._form.posterior(state, prior, memory and memory.summary, ctx)
+            now = before = self._form.posterior(
+                state, prior, memory.summary if memory else None, ctx
+            )
             if memory and memory.predictor and memory.prior is not None:
                 before = self._form.posterior(state, memory.prior, memory.summary, ctx)
-            starts.append(learner_start(memory and memory.predictor, own, now, before, ctx))
+            starts.append(
+                learner_start(memory.predictor if memory else None, own, now, before, ctx)
+            )
         return starts
 
 

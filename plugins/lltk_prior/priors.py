@@ -19,7 +19,6 @@ from lltk.numerics import (
     distinct,
     filter_visits,
 )
-from lltk_prior.threads import one_thread
 
 # Three-point Gauss-Hermite quadrature over the logarithm of a task's noise.
 _NODES, _LOG_WEIGHTS = (0.0, -math.sqrt(3), math.sqrt(3)), np.log([2 / 3, 1 / 6, 1 / 6])
@@ -58,14 +57,14 @@ class Prior:
         variances = self.covariance.diagonal()
         ill_scaled = variances.max() > _ILL_SCALED * variances.min() > 0
         scale = np.sqrt(variances if ill_scaled else np.ones(len(variances)))[:, None]
-        with one_thread():
-            values, vectors = np.linalg.eigh(self.covariance / self.noise / scale / scale.T)
+        values, vectors = np.linalg.eigh(self.covariance / self.noise / scale / scale.T)
         return Whitened(self.mean, scale * (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T)
 
     @cached_property
     def root(self) -> Array:
         """A root of the covariance."""
-        return self.representation.root * self.noise**0.5
+        root: Array = self.representation.root * self.noise**0.5
+        return root
 
 
 def filtered(
@@ -125,7 +124,7 @@ def _mix(
     bounds: Indices,
     mixed: Array,
 ) -> None:
-    """Average the levels' scores, each by the probability that it gave to the task's earlier rows."""
+    """Average the levels' scores, each by the probability that it gave the earlier rows."""
     for v in range(len(bounds) - 1):
         for i in range(bounds[v], bounds[v + 1]):
             top = max(evidence[0, v], evidence[1, v], evidence[2, v])

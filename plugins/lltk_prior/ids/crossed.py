@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import attrs
 import numpy as np
@@ -171,8 +172,14 @@ class _VisitTerms:
         noise = model.noise.copy()
         noise[0] = variances[-1] * noise[1]
         likelihood = Likelihood(model.likelihood.kind, model.likelihood.evidence.copy())
-        rows, observed = (self.dense, self.codes, *self.labels), attrs.astuple(likelihood)
-        effects = filter_visit(mean, covariance, means, spreads, *rows, *observed, noise)
+        rows: tuple[Any, ...] = (
+            self.dense,
+            self.codes,
+            *self.labels,
+            *attrs.astuple(likelihood),
+            noise,
+        )
+        effects = filter_visit(mean, covariance, means, spreads, *rows)
         means[0], spreads[0] = mean[-1], covariance[-1, -1]
 
         precision = np.maximum(1 / np.maximum(spreads, MIN_VARIANCE**2) - 1 / prior, 0.0)

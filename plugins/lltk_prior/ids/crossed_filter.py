@@ -108,7 +108,7 @@ def _release(
 def _observe(
     score: float, variance: float, y: float, weight: float, kind: int, evidence: Array, noise: Array
 ) -> tuple[float, float]:
-    """The slope and curvature of ln P(y) in the score's mean. The last two arguments learn from y."""
+    """The slope and curvature of ln P(y) in the score's mean. The last two arguments learn y."""
     size = weigh_count(evidence, score, variance, y, weight) if kind == NEGATIVE_BINOMIAL else 1.0
     own = max(noise[0] / noise[1], MIN_VARIANCE) if kind == NORMAL else 1.0
     _, pull, precision = observe(kind, score, variance, y, weight / own, size)

@@ -47,7 +47,7 @@ class LowRank(Form):
             X, y, weight, given = (
                 a[rows] for a in (batch.X, batch.y, batch.weights, batch.offsets)
             )
-            summary, (Z, mean) = memory and memory.summary, model(X)
+            summary, (Z, mean) = memory.summary if memory else None, model(X)
             belief, offset = _belief(model, summary, likelihood), (mean + given) / sd
             if not batch.labelled[rows].any():
                 scores[rows], variances[rows] = (
