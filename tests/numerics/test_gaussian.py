@@ -66,12 +66,13 @@ def test_a_weight_of_k_teaches_what_k_equal_rows_do(kind):
 
 
 def test_a_weighted_count_teaches_about_as_much():
-    """Equal rows would also speak for a smaller dispersion, which one row does not."""
+    """The two find slightly different dispersions, so they are not equal."""
     (X, y), weight = rows(200, NEGATIVE_BINOMIAL), 1 + np.arange(200) % 4
+    X[:, 0] = 1.0  # without an intercept, the dispersion would stand in for the counts' level
     weighted, _ = learned(NEGATIVE_BINOMIAL, X, y, weight=weight + 0.0)
     repeated, _ = learned(NEGATIVE_BINOMIAL, X.repeat(weight, axis=0), y.repeat(weight))
     assert_allclose(weighted.mean, repeated.mean, atol=0.02)
-    assert_allclose(weighted.variances(X), repeated.variances(X), rtol=0.2)
+    assert_allclose(weighted.variances(X), repeated.variances(X), rtol=0.1)
 
 
 @pytest.mark.parametrize("kind", KINDS)
