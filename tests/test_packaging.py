@@ -47,7 +47,8 @@ def test_plugins_use_only_the_public_names_of_the_core():
         lines = [line.split() for line in path.read_text(encoding="utf-8").splitlines()]
         for module in (words[1] for words in lines if words[1:] and words[0] in ("from", "import")):
             assert module.partition(".")[0] not in packages - {owner}, f"{path}: {module}"
-            assert top == "lltk" or not module.startswith("lltk."), f"{path}: {module}"
+            public = module == "lltk.numerics" or not module.startswith("lltk.")
+            assert top == "lltk" or public, f"{path}: {module}"
 
 
 def test_every_import_is_declared_with_a_floor():

@@ -59,6 +59,8 @@ class Columns:
         How the visits' rows were ordered.
     unlearned, wild
         How many rows were not learned for a wild value, and the first as (row, column, value).
+    with_facts
+        The positions of the visits that have facts on record. In a long stream, few do.
     certifies
         Whether the visits ended in certificates.
     """
@@ -72,6 +74,7 @@ class Columns:
     order: RowOrder
     unlearned: int
     wild: tuple[int, str, float] | None
+    with_facts: Counts
     certifies: bool
 
 
@@ -81,6 +84,7 @@ def columns_of(report: Report) -> Columns:
     far = next(
         (own for own in report.notices if own.kind in ("far label", "far cell", "code")), None
     )
+    recorded = np.fromiter(visits.extras, np.int64)
     return Columns(
         names=tasks.names[: len(tasks)],
         rows=tasks.counts(Tally.ROWS),
@@ -91,5 +95,6 @@ def columns_of(report: Report) -> Columns:
         order=RowOrder.of(visits),
         unlearned=int(visits.counts(Tally.UNLEARNED).sum()),
         wild=(far.rows[0], far.column or "", far.values[0]) if far else None,
+        with_facts=np.sort(recorded[recorded < len(visits)]),
         certifies=any("certificate" in own for own in visits.extras.values()),
     )

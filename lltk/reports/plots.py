@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from lltk.core.records import Result
 from lltk.core.results import Report
 from lltk.reports import canvas as c
-from lltk.reports.columns import Columns, columns_of
+from lltk.reports.columns import Columns, Counts, columns_of
 from lltk.reports.forecast_plots import forecasts
 from lltk.reports.measures import Measure
 from lltk.reports.summaries import NOT_CERTIFIED, route_of, task_gains
@@ -47,7 +47,7 @@ def drawn(report: Report, columns: Columns, rival: str, width: float) -> dict[st
         "forecasts": forecasts(report, width),
         "learning_curve": None if report.backtest else learning_curve(columns, measure, width),
         "gains": gains(columns, rival, measure, width),
-        "weights": weights(report, width),
+        "weights": weights(report, columns.with_facts, width),
         "labels": labels(report, width) if columns.certifies else None,
         "bases": bases(report, width),
         "bounds": bounds(report, width),
@@ -108,14 +108,12 @@ def gains(columns: Columns, rival: str, measure: Measure, width: float) -> Figur
     return figure
 
 
-def weights(report: Report, width: float) -> Figure | None:
+def weights(report: Report, with_facts: Counts, width: float) -> Figure | None:
     """The weight of each candidate in each visit. The lightest are merged."""
     visits = report.visits
     long = len(visits) > _LONG_STREAM
-    recorded = np.fromiter(visits.extras, int)  # a long stream has facts for only some visits
-    recorded = np.sort(recorded[recorded < len(visits)])
-    places = np.unique(np.searchsorted(recorded, c.thinned(len(visits), logarithmic=long)))
-    sample = recorded[places[places < len(recorded)]].tolist()
+    places = np.unique(np.searchsorted(with_facts, c.thinned(len(visits), logarithmic=long)))
+    sample = with_facts[places[places < len(with_facts)]].tolist()
     shown = np.array([index for index in sample if _weights_of(visits[index])])
     if not len(shown):
         return None
