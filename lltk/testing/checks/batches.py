@@ -173,8 +173,8 @@ def _require_offsets(run: Run) -> None:
 def _unless_refused(rule: Rule, subject: Subject, *where: Precondition) -> None:
     """Apply a rule in each family of targets, and in time too, except where it is refused."""
     runs = runs_where(subject, [*where, ON_ROWS])
-    tables_last = sorted(runs[::-1], key=lambda run: run.form == "table")
-    chosen = [*{(id(run.meta), run.loss.family): run for run in tables_last}.values()]
+    tables_first = sorted(runs, key=lambda run: run.form != "table")
+    chosen = [*{(id(run.meta), run.loss.family): run for run in reversed(tables_first)}.values()]
     chosen += [in_time(run) for run in chosen if run.form == "table"]
     refusals = []
     for run in chosen:
