@@ -1,7 +1,5 @@
 """Make today's calibrator from what format 1 knew of a model's errors."""
 
-import math
-
 import numpy as np
 
 from lltk.calibration import scale, shape
@@ -9,9 +7,6 @@ from lltk.calibration.calibrator import Calibrator, ErrorModel
 from lltk.core.arrays import Array
 from lltk.core.buffers import Buffer
 from lltk.core.nodes import Node
-
-_NORMAL_MEDIAN = 0.6745  # of a normal error's size, in standard deviations
-_CERTAINTY = 100  # how many times as precise as a first guess a seeded scale is
 
 
 def calibrator(old: Node | None, labels: dict[str, float]) -> Calibrator:
@@ -35,17 +30,12 @@ def seeded(sizes: Array, counts: Array, deviation: float, size: float, least: fl
     sizes, counts
         A histogram of the errors' sizes, in standard deviations of their forecasts.
     deviation, size, least
-        A usual standard deviation, a usual label's size, and the least label.
+        A usual standard deviation and size of a label, for forecasts that have no deviations of
+        their own; and the least label.
     """
-    factor = float(sizes[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]) / _NORMAL_MEDIAN
-    sizing = scale.ErrorScale()
-    sizing.mean[:] = 0.0
-    sizing.mean[[scale._CONSTANT, scale._SD]] = math.log(factor), 1.0
-    sizing.covariance[:] /= _CERTAINTY
-    sizing.totals[: scale._ROWS] = np.log([deviation, deviation, size])
-    sizing.totals[scale._ROWS] = rows = counts.sum()
-
-    within = np.interp(np.abs(shape._EDGES), np.append(0, sizes / factor), np.cumsum([0, *counts]))
+    sizing, rows = scale.ErrorScale(), counts.sum()
+    sizing.totals[[scale._ERROR_ORIGIN, scale._SIZE_ORIGIN]] = np.log([deviation, size])
+    within = np.interp(np.abs(shape._EDGES), np.append(0, sizes), np.cumsum([0, *counts]))
     shaping = shape.ErrorShape(np.zeros((shape._ALL + 1, shape._BINS)))
     shaping.histograms[shape._ALL] = np.abs(np.diff(within)) / 2
     shaping.counts[shape._ALL] = rows

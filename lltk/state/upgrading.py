@@ -110,13 +110,14 @@ class _Step:
     """The migrations to one format."""
 
     def __init__(self, format: int, root: Node) -> None:
-        self._format, self._root = format, root
+        self._format = format
+        self._root: Node = root
         self._old: set[Node] = set()
         self.walk = Walk(self._migrate)
 
     def begin(self, root: Node) -> Node:
-        """Migrate the root itself. All nodes in it are then old, unlike those that are made later."""
-        self._root = self._applied(root, root)
+        """Migrate the root itself. All its nodes then count as old, unlike those made later."""
+        self._root = Node(ROOT, self._applied(root, root).fields)
 
         def note(node: Node) -> None:
             self._old.add(node)

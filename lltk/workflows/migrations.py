@@ -9,7 +9,7 @@ from lltk.workflows.deduplication import TaughtRows
 
 @migration("lltk.SeenRows", to_format=2)
 def taught_rows(node: Node, root: Node) -> TaughtRows:
-    """Each task had hashes of its own. A row's key was its hash plus its count of earlier copies."""
+    """Each task had its own hashes. A row's key was its hash plus its count of earlier copies."""
     taught = TaughtRows(appending=node["appending"], appended=node["appended"])
     taught.add([_with_task(hashes, name) for name, hashes in node["hashes"].items()], ())
     held = []

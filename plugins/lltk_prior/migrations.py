@@ -24,15 +24,15 @@ def dense(node: Node, root: Node) -> Node:
         "expansion": expansion,
         "fit": Node("lltk_prior.DenseFit", fit | {"history": old.get("history", ())}),
     }
-    return node.evolve(state=Node("lltk_prior.TaskPopulation", fields))
+    memories = [own and _dense_memory(own, old["prior"]) for own in node["memories"]]
+    return node.evolve(state=Node("lltk_prior.TaskPopulation", fields), memories=memories)
 
 
-@migration("lltk_prior.Memory", to_format=2)
-def dense_memory(node: Node, root: Node) -> Node:
-    """The first release's predictors did not follow the prior. Without one, they stay put."""
-    if node["predictor"] and not node.get("follows"):
-        node = node.evolve(prior=None)
-    return Node("lltk_prior.TaskMemory", node.without("follows").fields)
+def _dense_memory(old: Node, latest: Node) -> Node:
+    """The first release served a predictor as it stood, as if it were under the latest prior."""
+    if old["predictor"] and not old.get("follows"):
+        old = old.evolve(prior=latest)
+    return Node("lltk_prior.TaskMemory", old.without("follows").fields)
 
 
 @migration("lltk_prior.Summary", to_format=2)
