@@ -116,7 +116,7 @@ def test_a_meta_updater_of_single_visits_refuses_exposures():
 def test_an_exposure_needs_counts():
     (task,), engine = claims(1), lltk.Engine()
     for call in (engine.learn, engine.predict):
-        with pytest.raises(lltk.UnmetNeed, match="exposure, which is for counts.*loss='poisson'"):
+        with pytest.raises(lltk.UnmetNeed, match=r"exposure, which is for counts.*loss='poisson'"):
             call(task)
 
 
