@@ -20,9 +20,9 @@ RUN = ("run", "shops.csv", "--task", "shop", "--target", "sales")
 
 
 def errors(tasks, predictions, y=np.nan, owners=0):
-    """Rows of these tasks, from a model that has no variances."""
+    """Rows of these tasks, from a model that has no variances or deviations."""
     owners, y, variances, widening = np.broadcast_arrays(owners, y, np.nan, 1.0, predictions)[:4]
-    return Errors(np.array(tasks), owners.copy(), predictions, y, variances, widening)
+    return Errors(np.array(tasks), owners.copy(), predictions, y, variances, variances, widening)
 
 
 def calibrated(tasks, levels=ENDS):
