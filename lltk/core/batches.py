@@ -67,7 +67,7 @@ class Visits:
     @cached_property
     def bounds(self) -> Indices:
         """`starts`, and then the number of rows."""
-        return np.append(self.starts, len(self.y))
+        return np.concatenate([self.starts, [len(self.y)]])
 
     @cached_property
     def sizes(self) -> Indices:

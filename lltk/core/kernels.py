@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 # Reordering sums lets loops vectorise. NaN keeps its meaning: it marks a missing label.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-_DEFAULTS = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True}
+_DEFAULTS = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 
 
 class Kernel(Generic[P, R]):
@@ -50,12 +50,12 @@ class Kernel(Generic[P, R]):
                 compiled._cache = KernelCache(self.python)
         return cast("Callable[P, R]", compiled)
 
-    @property
+    @cached_property
     def _numba_type_(self) -> Any:
-        """Lets one kernel call another."""
+        """Lets one kernel call another, in a version that is quicker to compile than Python's."""
         import numba
 
-        return numba.typeof(self._compiled)
+        return numba.typeof(numba.njit(**self.targetoptions, no_cpython_wrapper=True)(self.python))
 
 
 @overload

@@ -120,7 +120,7 @@ class Gaussian:
         _filter(self.mean, self.root, *rows, likelihood.kind, 1.0, evidence, True, out)
         if likelihood.kind == NEGATIVE_BINOMIAL:
             self.likelihood = Likelihood(likelihood.kind, evidence)
-        return FilterPass(*out.T, np.zeros(1), self.likelihood)  # type: ignore[call-arg]
+        return _passed(out, np.zeros(1), self.likelihood)
 
 
 @attrs.frozen(eq=False)
@@ -195,7 +195,11 @@ def filter_visits(
         densities -= (earlier.counts * np.log(noises) + earlier.residuals / noises) / 2
     if likelihood.kind == NEGATIVE_BINOMIAL:
         likelihood = Likelihood(likelihood.kind, evidence)
-    return FilterPass(*out.T, densities, likelihood)  # type: ignore[call-arg]
+    return _passed(out, densities, likelihood)
+
+
+def _passed(out: Array, evidence: Array, likelihood: Likelihood) -> FilterPass:
+    return FilterPass(out[:, 0], out[:, 1], out[:, 2], out[:, 3], evidence, likelihood)
 
 
 @kernel

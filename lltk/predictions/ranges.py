@@ -23,7 +23,7 @@ FAMILIES = ("real", "count")
 _FEW_ERRORS = 50  # with so many, the coverage of 80% ranges is still uncertain by 6 points
 _DIGITS = 15  # of a level, so that the ends of 0.8 are exactly 0.1 and 0.9
 _MANY_VISITS, _LONG_VISIT = 128, 64  # beyond both, only a sample of a visit's rows calibrates
-_FIRST_ROWS, _LATER_ROWS = 8, 56  # the size of that sample
+_FIRST_ROWS, _LATER_ROWS = 16, 48  # the size of that sample
 
 
 def checked_levels(levels: ArrayLike) -> Array:

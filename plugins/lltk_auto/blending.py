@@ -215,6 +215,8 @@ def _run(
             worth[k] = max(worth[k] / (total + _TINY), -_MAX_HARM)
             usual[k] += (1 - _USUAL_DECAY) * (means[v, k] - usual[k])
         if total:
-            for entry in range(records.size):
-                records.flat[entry] *= _VISIT_DECAY
+            for stage in range(_STAGES):
+                for part in range(3):
+                    for k in range(size + 1):
+                        records[stage, part, k] *= _VISIT_DECAY
     return blended, means, worths

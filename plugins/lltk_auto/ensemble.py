@@ -75,7 +75,7 @@ class Ensemble:
             parts[k] = own.predict_batch(self.states[k], kept, part)
             advice[k if k else slice(None), rows] = parts[k].scores
         self._blended(blend, memories, awake, advice, batch, ctx)
-        mixed = _mixed(advice, hedge.weights[None], np.zeros(1, np.intp), list(parts))
+        mixed = _mixed(advice, hedge.weights, list(parts))
         return MixedForecast(
             mixed, parts[0].variances, deviations=parts[0].deviations, parts=parts, advice=advice
         )
@@ -164,9 +164,11 @@ class Ensemble:
         self, running: Mask, memories: Sequence[Memory | None], batch: Batch, ctx: Context
     ) -> Iterator[tuple[int, Context, list[Any], Batch, Indices | slice]]:
         """For each candidate that runs: its position, context, memories, batch, and those rows."""
-        for k in np.flatnonzero(running.any(axis=0)).tolist():
+        for k, count in enumerate(running.sum(axis=0).tolist()):
+            if not count:
+                continue
             kept, part, rows = memories, batch, slice(None)
-            if not running[:, k].all():
+            if count < len(running):
                 visits = np.flatnonzero(running[:, k])
                 kept, rows = [memories[v] for v in visits.tolist()], batch.rows_of(visits)  # type: ignore[assignment]
                 part = batch.take(visits)
@@ -219,7 +221,7 @@ class Ensemble:
         hedge, weights = self.hedge.run(losses)
         if batch.times is not None:
             weights[:] = (self.served[0] if self.served else self.hedge).weights
-        mixed = _mixed(advice, weights, rounds.owners, ran)
+        mixed = _mixed(advice, weights.T, ran, rounds.owners)
         facts = {
             "candidates": [self.names] * len(losses),
             "weights": weights,
@@ -230,11 +232,16 @@ class Ensemble:
         return hedge, mixed, facts
 
 
-def _mixed(advice: Array, weights: Array, owners: Indices, ran: list[int]) -> Array:
-    """The weighted mean of the advice, in a form where those that did not run add exactly 0."""
+def _mixed(advice: Array, weights: Array, ran: list[int], rounds: Indices | None = None) -> Array:
+    """The weighted mean of the advice, in a form where those that did not run add exactly 0.
+
+    Given each row's round, the `weights` are indexed (candidate, round).
+    """
     mixed: Array = advice[0].copy()
-    for k in [*ran[1:], -1]:
-        mixed += weights[owners, k] * (advice[k] - advice[0])
+    gaps = advice[others := [*ran[1:], -1]] - mixed
+    gaps *= weights[others, None] if rounds is None else weights[others][:, rounds]
+    for gap in gaps:
+        mixed += gap
     return mixed
 
 

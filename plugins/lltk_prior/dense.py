@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 from weakref import WeakKeyDictionary
 
@@ -10,16 +11,17 @@ import attrs
 import numpy as np
 
 from lltk import Array, Batch, Context, Forecast, Gaussian, Knowledge, state_type
-from lltk.numerics import COUNT, NORMAL, RANK, Summary, SummaryRows, summarise
+from lltk.numerics import COUNT, NORMAL, RANK, Likelihood, Summary, SummaryRows, summarise
 from lltk_prior import sharpness
 from lltk_prior.estimation import Archive, archived, estimate
 from lltk_prior.handover import Posterior
 from lltk_prior.inference import MixedModel, mixed_model
 from lltk_prior.meta import Form, Passed, Population, TaskMemory
-from lltk_prior.priors import Prior, Whitened, filtered
+from lltk_prior.priors import Prior, TaskBeliefs, Whitened, filtered
 from lltk_prior.variances import ModelSpec, Variances
 
 _DECISIVE = 3.0  # the log-odds by which a task's rows must prefer its old prior to keep it
+_MOST_CACHED = 48  # columns, of a task whose posterior is kept for serving
 _NARROW = 32  # with more columns, a short task does not keep a prior that outweighs its rows
 
 # A task with more rows than this, and than twice its columns, counts for less toward a fit.
@@ -81,7 +83,13 @@ class Dense(Form):
         self, state: Population, memories: Sequence[TaskMemory | None], batch: Batch, ctx: Context
     ) -> Passed:
         summaries = [memory.summary if memory else None for memory in memories]
-        priors, learns = self._priors(state, memories, batch, ctx), bool(batch.labelled.any())
+        learns = bool(batch.labelled.any())
+        if not learns and len(memories) == 1 and memories[0] and batch.X.shape[1] <= _MOST_CACHED:
+            served = _served(
+                memories[0], state.prior or self._priors(state, [None], ctx)[0], state.likelihood
+            )
+            return Passed(served.forecast(batch), summaries, [served.prior], state.likelihood)
+        priors = self._priors(state, memories, ctx)
         passed, noises = filtered(priors, summaries, batch, state.likelihood, sweep=learns)
         if learns:
             sites = None if state.likelihood.kind == NORMAL else (passed.sites, passed.precisions)
@@ -90,25 +98,10 @@ class Dense(Form):
         return Passed(forecast, summaries, priors, passed.likelihood)
 
     def _priors(
-        self, state: Population, memories: Sequence[TaskMemory | None], batch: Batch, ctx: Context
+        self, state: Population, memories: Sequence[TaskMemory | None], ctx: Context
     ) -> list[Prior]:
-        """Each task takes the latest prior, unless its rows clearly prefer the one that it had."""
         latest = state.prior or _first_prior(self._model(state, ctx), ctx)
-        priors = [latest] * len(memories)
-        moved = {
-            k: own for k, own in enumerate(memories) if own and own.prior not in (None, latest)
-        }
-        if moved:
-            summaries, none = [own.summary for own in moved.values()], batch.of_no_rows(len(moved))
-            old, new = (
-                filtered(each, summaries, none, state.likelihood)[0].evidence
-                for each in ([own.prior for own in moved.values()], priors[: len(moved)])
-            )
-            for (k, own), stays in zip(
-                moved.items(), (old > new + _DECISIVE).tolist(), strict=True
-            ):
-                priors[k] = own.prior if stays else latest
-        return priors
+        return _chosen(memories, latest, state.likelihood)
 
     def keeps_prior(self, summary: Summary, width: int) -> bool:
         return width <= _NARROW or width <= 2 * summary[COUNT]
@@ -206,3 +199,31 @@ def _first_prior(model: ModelSpec, ctx: Context) -> Prior:
     noise = 1.0 if model.classes else guess.noise * (ctx.unit or 1.0) ** 2
     covariance = scaling @ (guess.between + np.diag(guess.shared)) @ scaling.T
     return Prior(mean, covariance * (noise / guess.noise), noise)
+
+
+def _chosen(
+    memories: Sequence[TaskMemory | None], latest: Prior, likelihood: Likelihood
+) -> list[Prior]:
+    """Each task takes the latest prior, unless its rows clearly prefer the one that it had."""
+    priors = [latest] * len(memories)
+    moved = {k: own for k, own in enumerate(memories) if own and own.prior not in (None, latest)}
+    if moved:
+        summaries, none = [own.summary for own in moved.values()], _no_rows(len(moved), latest)
+        old, new = (
+            filtered(each, summaries, none, likelihood)[0].evidence
+            for each in ([own.prior for own in moved.values()], priors[: len(moved)])
+        )
+        for (k, own), stays in zip(moved.items(), (old > new + _DECISIVE).tolist(), strict=True):
+            priors[k] = own.prior if stays else latest
+    return priors
+
+
+@lru_cache(maxsize=4096)
+def _served(memory: TaskMemory, latest: Prior, likelihood: Likelihood) -> TaskBeliefs:
+    """A server is asked about the same tasks again and again, so the recent ones are kept."""
+    (prior,) = _chosen([memory], latest, likelihood)
+    return TaskBeliefs.of(prior, memory.summary, _no_rows(1, latest), likelihood)
+
+
+def _no_rows(visits: int, prior: Prior) -> Batch:
+    return Batch.of_visit("", np.zeros((0, len(prior.mean))), np.zeros(0)).of_no_rows(visits)

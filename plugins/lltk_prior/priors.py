@@ -9,9 +9,10 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from lltk import Array, Batch, Representation, kernel, state_type
+from lltk import Array, Batch, Forecast, Representation, kernel, state_type
 from lltk.numerics import (
     FilterPass,
+    Gaussian,
     Indices,
     Likelihood,
     Starts,
@@ -111,6 +112,41 @@ def filtered(
         np.where(varies, total, typical.evidence),
     )
     return typical._replace(scores=scores, evidence=total), row_noises[0]
+
+
+@attrs.frozen(eq=False)
+class TaskBeliefs:
+    """One task's posterior at each level of noise, from which its rows are served quickly.
+
+    It gives what `filtered` does, without reading the task's summary again.
+    """
+
+    prior: Prior
+    beliefs: list[Gaussian]
+    evidence: Array
+
+    @classmethod
+    def of(cls, prior: Prior, summary: Summary, none: Batch, likelihood: Likelihood) -> TaskBeliefs:
+        """`none` is a batch of one visit without rows."""
+        beliefs, evidence = [], []
+        for x in _NODES[: 3 if prior.noise_spread else 1]:
+            mean, root = np.array([prior.mean]), np.array([prior.root])
+            noise = np.array([prior.noise]) * np.exp(x * np.array([prior.noise_spread]))
+            starts = Starts(mean, root, noise, np.zeros(1, np.intp), [summary])
+            evidence.append(filter_visits(starts, none, likelihood, keep=True).evidence)
+            beliefs.append(Gaussian(mean[0], root[0], likelihood=likelihood))
+        return cls(prior, beliefs, np.array(evidence))
+
+    def forecast(self, batch: Batch) -> Forecast:
+        """The forecast of one visit without labels."""
+        rows = batch.X, batch.y, batch.offsets, True, batch.weights
+        passes = [belief.run(*rows) for belief in self.beliefs]
+        scores = passes[0].scores
+        if len(passes) > 1:
+            each, scores = np.array([own.scores for own in passes]), np.empty(len(scores))
+            evidence = self.evidence + _LOG_WEIGHTS[:, None]
+            _mix(evidence, each, each, each, batch.y, batch.weights, batch.bounds, scores)
+        return Forecast(scores, self.prior.noise + passes[0].variances)
 
 
 @kernel
