@@ -51,11 +51,18 @@ class Kernel(Generic[P, R]):
         return cast("Callable[P, R]", compiled)
 
     @cached_property
-    def _numba_type_(self) -> Any:
-        """Lets one kernel call another, in a version that is quicker to compile than Python's."""
+    def _inner(self) -> Any:
+        """The version that other kernels call. Python cannot, so it is quicker to compile."""
         import numba
 
-        return numba.typeof(numba.njit(**self.targetoptions, no_cpython_wrapper=True)(self.python))
+        return numba.njit(**self.targetoptions, no_cpython_wrapper=True)(self.python)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Lets one kernel call another."""
+        import numba
+
+        return numba.typeof(self._inner)
 
 
 @overload
