@@ -18,7 +18,7 @@ _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _MONDAY = 4  # the first in 1970
 _TICK = 1e-9  # of a day: keeps a time that was rounded down in its own period
 _WITNESSES = 3  # the whole periods that it takes to show that another is cut short
-_SHORT = 0.1  # by this share of a period, beyond anything that those show
+_SHORT = 0.1  # a sum that lacks more than this share of its rows, or of its time, is not learned
 
 
 @attrs.frozen(eq=False)
@@ -65,8 +65,8 @@ def fixed_features(source: Source, rows: Rows, columns: tuple[Column, ...]) -> l
 def summed(source: Source, rows: Rows, unit: str, zone: str | None) -> Rows:
     """A row for each task and period, with the sum of its labels, in time order.
 
-    From a task's first row to the table's last label, a period without rows is 0. One whose labels
-    are all blank is blank, and so is the table's first or last if the table cuts it short.
+    From a task's first row to the table's last label, a period without rows is 0. One with many
+    blank labels is blank, and so is the table's first or last if the table cuts it short.
     """
     offsets = rows.local - rows.utc
     # Hours are counted in UTC, since a local clock repeats one. They begin when local ones do.
@@ -84,7 +84,12 @@ def summed(source: Source, rows: Rows, unit: str, zone: str | None) -> Rows:
         np.bincount(cells, weights, width * count).reshape(width, count)
         for weights in (None, labelled, np.where(labelled, rows.y, 0))
     )
-    sums[(present > 0) & (labels == 0)] = np.nan
+    sums[present - labels > _SHORT * present] = np.nan
+    if partial := np.count_nonzero((labels > 0) & (labels < present)):
+        source.note(
+            f"{partial:,} sum(s) lack the labels of some rows. Any that lacks over {_SHORT:.0%} of "
+            "them is not learned."
+        )
     last = int(periods[labelled].max(initial=low - 1)) - low
     kept = present > 0
     kept[: last + 1] = np.logical_or.accumulate(kept[: last + 1])

@@ -92,6 +92,11 @@ def test_a_period_that_the_table_cuts_short_is_not_learned():
     assert "only a part of the week from 2024-02-05" in panel.notices[-1]
 
 
+def test_a_sum_that_lacks_many_of_its_labels_is_not_learned():
+    panel = summed(orders(*(("a", day, None if day == 9 else 1) for day in range(21))), "week")
+    assert [y for *_, y in cells(panel)] == [7, None, 7]
+
+
 def test_days_are_those_of_the_zone_and_a_repeated_hour_is_two():
     frame = orders(*(("a", 299 + hour / 24, 1) for hour in range(-2, 47)))
     assert [y for *_, y in cells(summed(frame, "day", zone="Europe/Paris"))] == [24, 25]
