@@ -15,10 +15,10 @@ from lltk.components import (
     OnlineLearner,
     Step,
 )
+from lltk.components.certifiers import QuestionPool, Turn
 from lltk.components.context import Context, Predictor
 from lltk.components.metas import Forecaster
 from lltk.components.oracles import Oracle, OutOfLabels, Rows, Waiting
-from lltk.components.questions import QuestionPool, Turn
 from lltk.core.arrays import Array, padded
 from lltk.core.count_filter import CountGaussian
 from lltk.core.errors import LltkError, UnmetNeed, cause, suggest

@@ -7,8 +7,13 @@ import numpy as np
 from lltk.certificates.ledger import Account, Mode
 from lltk.components.oracles import Indices
 from lltk.core.arrays import Array
-from lltk.core.hashing import earlier_copies, feature_hashes, hashed, mixed
+from lltk.core.hashing import Hashes, earlier_copies, feature_hashes, hashed, mixed
 from lltk.core.tasks import Task
+
+
+def digest_of(keys: Hashes) -> int:
+    """A hash of these rows, whatever their order."""
+    return int(mixed(keys, 0).sum())
 
 
 class RowIndex:
@@ -21,8 +26,8 @@ class RowIndex:
     ids, keys
         Two names for each row, which tell rows of equal features apart by their order. The ledger
         lists used rows by id, and an account lists its labels by key.
-    digest
-        A hash of all the keys.
+    digest, by_key
+        A hash of all the keys, and the rows in the order of their keys.
     repeats
         The rows that have the features of an earlier one.
     coins
@@ -36,15 +41,15 @@ class RowIndex:
         self.prints = feature_hashes(task)
         copies = earlier_copies(self.prints)
         self.ids, self.keys = self.prints + copies, mixed(self.prints, 0) + copies
-        self.digest, self.repeats = int(mixed(self.keys, 0).sum()), np.flatnonzero(copies)
-        self.coins, self._by_key = mixed(self.ids, hashed(str(seed))), np.argsort(self.keys)
+        self.digest, self.repeats = digest_of(self.keys), np.flatnonzero(copies)
+        self.coins, self.by_key = mixed(self.ids, hashed(str(seed))), np.argsort(self.keys)
         heads = (self.coins >= 2**63) & (mode == "population")
         self.reserved = np.flatnonzero(heads)[np.argsort(self.coins[heads])]
         self.trainable = np.flatnonzero(~heads)
 
     def find(self, keys: Iterable[int]) -> Indices:
         """The row that has each key, or -1."""
-        wanted, order = np.fromiter(keys, np.uint64), self._by_key
+        wanted, order = np.fromiter(keys, np.uint64), self.by_key
         rows = order[np.searchsorted(self.keys, wanted, sorter=order) % len(order)]
         return np.where(self.keys[rows] == wanted, rows, -1)
 
@@ -54,17 +59,11 @@ class RowIndex:
         labels[rows[rows >= 0]] = np.array(list(account.paid.values()))[rows >= 0]
         return labels
 
-    def answers(self, account: Account) -> Array:
-        """A certified question's answer for each row: ±1, by its label if that is yes or no."""
-        assert account.answers is not None
-        paid, frozen = self.paid(account), np.empty(len(self.keys))
-        frozen[self._by_key] = np.where(account.answers, 1.0, -1.0)
-        return np.where(np.abs(paid) == 1, paid, frozen)
-
     def reconcile(self, account: Account, y: Array, mode: Mode) -> bool:
         """Bring an account up to date with the table. Return whether its past tests still count.
 
-        They do not once a label has changed, or a row that they rest on, or any row of a pool.
+        They do not once a label has changed, or a row that they rest on. A test of a pool rests
+        on all its rows, and a certified one only on those that it `covered`.
         """
         account.settle(self._labels(account.asked, y))
         now = self._labels(account.paid, y)
@@ -75,7 +74,9 @@ class RowIndex:
             account.salt = int(mixed(self.keys[given], 1).sum())
         if account.digest not in (None, self.digest):
             kept = self.find([*account.paid, *account.asked, *account.tested]) >= 0
-            same = same and mode == "population" and bool(kept.all())
+            grown = account.certified and len(account.covered) > 0
+            grown = grown and bool((self.find(account.covered) >= 0).all())
+            same = same and (mode == "population" or grown) and bool(kept.all())
             rows = self.find(account.asked)
             account.asked = self.keys[rows[rows >= 0]].tolist()
         account.digest = self.digest

@@ -1,6 +1,6 @@
 """What has been spent on each task: labels, attempts and test rows. A failed visit undoes none."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from enum import Enum, auto
 from typing import Any, Literal, get_args
 
@@ -17,6 +17,7 @@ from lltk.core.trial_log import TrialLog
 from lltk.encoding import Encoder
 
 Mode = Literal["pool", "population"]
+POOL = ""  # in place of a task's name, for the rows that all questions share
 
 
 class Status(Enum):
@@ -41,6 +42,8 @@ class RowSnapshot:
         Hashes of its features, and of its cells that are left out of learning, such as an id.
     rank, copies
         Its place, from 0, among the task's rows with these features, and how many those were.
+    labels
+        A hash of its cells under the questions.
     """
 
     row: int
@@ -48,6 +51,29 @@ class RowSnapshot:
     others: int
     rank: int
     copies: int
+    labels: int = 0
+
+
+@state_type("lltk.Cover")
+@attrs.define(eq=False)
+class Cover:
+    """A question's certified answers on some rows. Rows that are added later get another.
+
+    Attributes
+    ----------
+    keys, digest
+        The rows, and a hash of them all.
+    answers, checked
+        Each row's answer as it was tested, and whether the test drew the row.
+    pooled
+        A number that it shares with the other questions' covers, if they have one claim.
+    """
+
+    keys: Hashes
+    digest: int
+    answers: NDArray[np.int16]
+    checked: NDArray[np.bool_]
+    pooled: int | None = None
 
 
 @state_type("lltk.Account")
@@ -64,7 +90,7 @@ class Account:
     labels, reported
         How many labels were paid for, and how many of those a `Result` has counted.
     paid
-        The label of each row that was paid for: ±1, or 0 for "cannot tell".
+        The label of each row that was paid for: ±1 or an option's number, or 0 for "cannot tell".
     asked, random, tested
         The rows that a person must label, those taken at random, and those of the latest test.
     digest
@@ -73,13 +99,14 @@ class Account:
         A sampler's rows, labels and whether each was random, by batch, until it is certified.
     encoder, certificate
         The encoder that the predictor was tested under, and how the last visit ended.
-    snapshots
-        Once a person has been asked, each row that was requested or paid for.
-    forecast, answers
-        For a question, about how many more labels it needs; and once it is certified, which rows
-        are a yes, in the order of their keys.
-    covered
-        The rows that a pool's certificate is about.
+    forecast, answers, covers
+        For a question: about how many more labels it needs; its best answers so far, in the order
+        of the rows' keys; and those that are certified.
+    covered, extending
+        For a task's pool: the rows on which its predictor is certified, and whether its test draws
+        only on the others.
+    volunteered, by_oracle
+        How many labels came unasked, and the rows that a function labelled in a person's place.
     salt
         A hash of the labels that the table offered unasked, or 0 if it never had any.
     """
@@ -97,11 +124,14 @@ class Account:
     bought: list[tuple[Array, Array, NDArray[np.bool_]]] = attrs.field(factory=list)
     encoder: Encoder | None = None
     certificate: Certificate | None = None
-    snapshots: dict[int, RowSnapshot] = attrs.field(factory=dict)
-    forecast: int = 0
-    answers: NDArray[np.bool_] | None = None
+    forecast: int | None = None
+    answers: NDArray[np.int16] | None = None
+    covers: list[Cover] = attrs.field(factory=list)
     covered: Hashes = attrs.field(factory=lambda: np.empty(0, np.uint64))
+    extending: bool = False
     salt: int = 0
+    volunteered: int = 0
+    by_oracle: list[int] = attrs.field(factory=list)
 
     @property
     def certified(self) -> bool:
@@ -125,9 +155,16 @@ class Account:
         labels, self.reported = self.labels - self.reported, self.labels
         return labels
 
+    def reopen(self) -> None:
+        """Forget all that was certified or fitted. What was paid for stays."""
+        self.certificate = self.encoder = self.answers = None
+        self.covers, self.covered, self.extending = [], self.covered[:0], False
+
     def settle(self, answers: dict[int, float]) -> None:
         """Enter the labels of rows that a person was asked for."""
-        self.labels += len(answers.keys() - self.paid.keys())
+        new = answers.keys() - self.paid.keys()
+        self.labels += len(new)
+        self.volunteered += len(new.difference(self.asked))
         self.paid.update(answers)
         self.asked = [key for key in self.asked if key not in answers]
 
@@ -140,9 +177,12 @@ class Account:
     def move(self, moves: dict[int, int]) -> None:
         """Give rows new keys. `moves` maps old keys to new ones."""
         self.paid = {moves.get(key, key): label for key, label in self.paid.items()}
-        self.snapshots = {moves.get(key, key): row for key, row in self.snapshots.items()}
-        for keys in (self.asked, self.random, self.tested):
+        for keys in (self.asked, self.random, self.tested, self.by_oracle):
             keys[:] = [moves.get(key, key) for key in keys]
+        for cover in self.covers:
+            if not len(cover.keys) or moves.keys() & set(cover.keys.tolist()):
+                moved = [moves.get(key, key) for key in cover.keys.tolist()]
+                cover.keys, cover.digest = np.array(moved, np.uint64), 0
 
 
 @state_type("lltk.Ledger")
@@ -165,6 +205,14 @@ class Ledger:
         instead: in population mode, and in a state that began so.
     digest
         If the tasks are questions about one pool, a hash of its rows.
+    options
+        If the one question is a choice, what there is to choose from.
+    goal
+        The claim that the questions' search is trying to prove.
+    shown, spare
+        How often a row of the pool was put before a person, and the rows that are next in line.
+    classifier, classified
+        The function that answers new rows, and the questions that it answers.
     """
 
     mode: Mode = "pool"
@@ -174,6 +222,12 @@ class Ledger:
     used: list[int] = attrs.field(factory=list)
     trials: TrialLog | None = None
     digest: int | None = None
+    options: list[str] = attrs.field(factory=list)
+    goal: str = ""
+    shown: int = 0
+    spare: list[int] = attrs.field(factory=list)
+    classifier: Callable[[Array], Array] | None = None
+    classified: list[str] = attrs.field(factory=list)
 
     @property
     def questions(self) -> bool:
@@ -188,6 +242,16 @@ class Ledger:
         """
         return seed + sum(account.salt for account in self.accounts.values())
 
+    def inherit(self, old: "Ledger") -> None:
+        """Take over all that another ledger has spent, and nothing that was certified or asked."""
+        for field in attrs.fields(Ledger):
+            setattr(self, field.name, getattr(old, field.name))
+        self.classifier, self.spare = None, []
+        for account in self.accounts.values():
+            self.charged -= len(account.asked)
+            account.asked, account.tested = [], []
+            account.reopen()
+
     def account(self, name: str) -> Account:
         """A task's account, opened if it is new."""
         return self.accounts.setdefault(name, Account(len(self.accounts) + 1))
@@ -201,7 +265,9 @@ class RequestLog:
     Attributes
     ----------
     requests
-        The task and row key of each request ever made, by its id.
+        The task, or `POOL`, and the row's key of each request ever made, by its id.
+    snapshots
+        By task, or for the `POOL`, the rows that must be known again if the table is sorted.
     spelling
         How the classes -1 and +1 are written.
     file
@@ -209,6 +275,7 @@ class RequestLog:
     """
 
     requests: dict[str, tuple[str, int]] = attrs.field(factory=dict)
+    snapshots: dict[str, dict[int, RowSnapshot]] = attrs.field(factory=dict)
     spelling: dict[float, str] = attrs.field(factory=dict)
     file: str | None = None
 

@@ -39,8 +39,17 @@ class PoolOracle(MeteredOracle):
         return bool(self._account.asked)
 
     def attempt(self) -> int:
-        self._replay = self._replay[:0]
+        self._replay, self._account.extending = self._replay[:0], False
+        self._account.covered = self._account.covered[:0]  # the predictor may be another
         return super().attempt()
+
+    def attempt_added(self) -> int:
+        covered, attempt = self._account.covered, self.attempt()
+        self._account.covered, self._account.extending = covered, 0 < len(covered) < len(self._y)
+        return attempt
+
+    def features(self) -> Array:
+        return read_only(self._X[self._index.trainable])
 
     def resume(self, attempt: int) -> bool:
         if attempt != self._account.attempts or not self._account.tested:
@@ -93,7 +102,11 @@ class PoolOracle(MeteredOracle):
     def _draw_test(self, n: int) -> Rows:
         replayed, tested = self._replay[:n], self._account.tested
         rng = self._stream(1, self._account.attempts, len(tested))
-        new = self._draw(n - len(replayed), rng)._ids
+        if self._account.extending:
+            added = np.flatnonzero(~np.isin(self._index.keys, self._account.covered))
+            new = rng.choice(added, n - len(replayed))
+        else:
+            new = self._draw(n - len(replayed), rng)._ids
         self._replay = self._replay[n:]
         tested.extend(self._index.keys[new].tolist())
         return self._rows(np.concatenate([replayed, new]))

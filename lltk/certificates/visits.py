@@ -1,14 +1,14 @@
 """A visit that ends with a certificate or a reason. If it fails, only what it spent is kept."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, cast
 
 import attrs
 import numpy as np
 
 from lltk.certificates.identities import RowIndex
-from lltk.certificates.ledger import Account, Ledger, Status, open_ledger
+from lltk.certificates.ledger import Account, Cover, Ledger, Status, open_ledger
 from lltk.certificates.oracles import SamplerOracle, sample
 from lltk.certificates.pools import PoolOracle, PopulationOracle, waiting
 from lltk.components import Step
@@ -111,15 +111,35 @@ def run(
 
 def forget(state: EngineState, name: str, ledgers: dict[str, Any]) -> None:
     """`Engine.forget`: void a task's certificate."""
-    void(state, name, open_ledger(ledgers).accounts[name])
+    void(state, name, open_ledger(ledgers))
 
 
-def void(state: EngineState, name: str, account: Account) -> None:
-    """Forget a task's certificate and predictor. Its labels and its count of attempts stay."""
-    if account.certified:
+def void(state: EngineState, name: str, ledger: Ledger) -> None:
+    """Forget a task's certificates and predictor. Its labels and its count of attempts stay."""
+    account = ledger.accounts[name]
+    if account.certified and not account.covers:
         log.warning("Task %r has changed rows or labels, so its certificate is void.", name)
-    account.certificate = account.encoder = account.answers = None
+    void_covers(state, ledger, account.covers)
+    account.reopen()
     state.model.memories.pop(name, None)
+
+
+def void_covers(state: EngineState, ledger: Ledger, covers: Collection[Cover]) -> None:
+    """Take these covers from their questions, with all those that share a pooled claim."""
+    lost, pooled = set(covers), {cover.pooled for cover in covers} - {None}
+    names = []
+    for name, account in ledger.accounts.items() if lost else ():
+        kept = [c for c in account.covers if c not in lost and c.pooled not in pooled]
+        if len(kept) < len(account.covers):
+            account.covers, account.certificate = kept, None
+            state.model.memories.pop(name, None)
+            names.append(name)
+    if names:
+        log.warning(
+            "Rows, labels or questions have changed, so a certificate is void for %s. Every label "
+            "is kept.",
+            repr(names[0]) if len(names) == 1 else f"{len(names)} questions",
+        )
 
 
 def _visit(
@@ -152,7 +172,7 @@ def _visit(
     shared = state.encoder if account.encoder else encoder  # a task's rows scale later ones once
     labels = account.conclude(step.certificate, encoder, sampled=isinstance(task, OracleTask))
     if account.certified and ledger.mode == "pool" and isinstance(task, Task):
-        account.covered = np.sort(RowIndex(task).keys)
+        account.covered, account.extending = np.sort(RowIndex(task).keys), False
     result = attrs.evolve(_result(task, account, labels, step.facts), observed=observed)
     state.commit(result, step, shared, excused)
     return result
@@ -177,8 +197,13 @@ def _open_table(
 
     index = RowIndex(task, ledger.mode, state.seed)
     sampled = account.status is Status.CERTIFIED_ON_SAMPLER
+    changed = ledger.mode == "pool" and account.digest != index.digest
     if not index.reconcile(account, y, ledger.mode) or sampled:
-        void(state, task.name, account)
+        void(state, task.name, ledger)
+    elif changed:  # rows were added, and only those need a test
+        account.certificate = None
+    elif account.certified and ledger.mode == "pool":
+        account.covered = np.sort(index.keys)
     # No row that is reserved for tests may inform the scale.
     encoder = account.encoder or state.encoder.updated(
         task.X[index.trainable], task.schema, task.name

@@ -13,12 +13,18 @@ from lltk import reports
 from lltk.cli import common
 from lltk.cli.terminal import INTERRUPTED, print_table, stop_requests, tracked
 from lltk.core.errors import LltkError
-from lltk.reports.certificates import certificates_as_json, effort, print_certificates
+from lltk.core.records import Report
+from lltk.reports.certificates import (
+    certificates_as_json,
+    effort,
+    print_certificates,
+    sources,
+)
 from lltk.reports.text import counted, printable
 from lltk.workflows.resuming import check_outputs
 
 if TYPE_CHECKING:
-    from lltk.labelling import LabellingSession, QuestionSession
+    from lltk.labelling import LabellingSession
 
 WAITING = 3
 
@@ -28,6 +34,11 @@ class Mode(StrEnum):
     population = "population"
 
 
+class Asking(StrEnum):
+    rows = "rows"
+    cells = "cells"
+
+
 def _option(flag: str, metavar: str, text: str, **limits: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=text, show_default=False, **limits)
 
@@ -35,10 +46,19 @@ def _option(flag: str, metavar: str, text: str, **limits: Any) -> Any:
 _Task = _option("--task", "COL", "The column that names each row's task. Repeat it for a key.")
 _Target = _option("--target", "COL", "The column of labels.")
 _Questions = typer.Option("--questions", help="Each column of yes, no or nothing is a question.")
-_Recall = _option("--recall", "R", "With --questions, the least recall, in place of --epsilon.")
-_Precision = _option("--precision", "P", "With --questions, the least precision.")
-_Filled = _option("--filled", "FILE.csv", "With --questions, where to write the table filled in.")
-_Epsilon = _option("--epsilon", "E", "The largest error of a certified task. Default: 0.1.")
+_Choice = _option("--choice", "COL", "The column that holds one category of many.")
+_Options = _option("--option", "NAME", "With --choice, a category. Default: those in the column.")
+_Recall = _option("--recall", "R", "With --questions, the least recall of each.")
+_Precision = _option("--precision", "P", "With --questions, the least precision of each.")
+_Pooled = typer.Option(
+    "--pooled", help="One claim for all questions. Default: recall and precision 0.8, pooled."
+)
+_Ask = _option("--ask", "rows|cells", "Show each row once (default), or ask for fewest answers.")
+_Serve = typer.Option("--serve", help="Label in the browser, one row at a time.")
+_Filled = _option("--filled", "FILE.csv", "Where to write a wide table, filled in.")
+_Epsilon = _option(
+    "--epsilon", "E", "The largest error. Default: 0.1, or less if a constant answer would pass."
+)
 _Delta = _option("--delta", "D", "The chance that any certificate is false. Default: 0.05.")
 _Mode = _option("--mode", "pool|population", "Certify these rows (default), or new ones.")
 _Budget = _option("--budget", "N", "The most labels, for all tasks and runs together.", min=0)
@@ -52,9 +72,14 @@ def certify(
     task: Annotated[list[str] | None, _Task] = None,
     target: Annotated[str | None, _Target] = None,
     questions: Annotated[bool, _Questions] = False,
+    choice: Annotated[str | None, _Choice] = None,
+    option: Annotated[list[str] | None, _Options] = None,
     epsilon: Annotated[float | None, _Epsilon] = None,
     recall: Annotated[float | None, _Recall] = None,
     precision: Annotated[float | None, _Precision] = None,
+    pooled: Annotated[bool, _Pooled] = False,
+    ask: Annotated[Asking | None, _Ask] = None,
+    serve: Annotated[bool, _Serve] = False,
     delta: Annotated[float | None, _Delta] = None,
     mode: Annotated[Mode | None, _Mode] = None,
     budget: Annotated[int | None, _Budget] = None,
@@ -78,51 +103,50 @@ def certify(
     """Certify every task or question of a table, with few labels.
 
     Where labels are empty, it writes the rows that it needs to a file and exits with status 3.
-    Fill them in, and run the same command again.
+    Fill them in, and run the same command again. With --serve, answer in the browser instead.
     """
-    from lltk.labelling import LabellingSession, QuestionSession
+    from lltk.labelling import LabellingSession
+    from lltk.tables.questions import QuestionTable
 
-    options: dict[str, Any] = {
-        "drop": drop or (),
-        "kinds": common.parse_kinds(kind),
-        "encoding": encoding,
-        "state": state,
-        "requests": requests,
-        "epsilon": epsilon,
-        "delta": delta,
-        "mode": mode.value if mode else None,
-        "meta": meta,
-        "learner": learner,
-        "ground": ground,
-        "seed": seed,
-        "budget": budget,
-        "trust": trust,
-    }
-    wide = {"recall": recall, "precision": precision}
-    long = {
-        "task": task,
-        "target": target,
-        "batch": batch,
-        "skip_missing_task": skip_missing_task or None,
-    }
-    session: LabellingSession | QuestionSession
-    if questions:
-        _refuse(long, "is for a long table, and cannot go with --questions.")
-        session = QuestionSession(table, **wide, **options)
-    else:
-        _refuse({**wide, "filled": filled}, "needs --questions, and a column for each question.")
-        if not (task and target):
-            raise LltkError("Name the columns with --task and --target, or give --questions.")
-        options |= {name: value for name, value in long.items() if value is not None}
-        session = LabellingSession(table, **options)
-
+    if target and not task:
+        raise LltkError("A long table needs --task as well as --target.")
+    if target and filled:
+        raise LltkError("--filled needs --questions or --choice.")
+    long: dict[str, Any] = {"task": task, "skip_missing_task": skip_missing_task}
+    session = LabellingSession(
+        table,
+        target=target,
+        questions=questions,
+        choice=choice,
+        option=option or (),
+        state=state,
+        requests=requests,
+        epsilon=epsilon,
+        recall=recall,
+        precision=precision,
+        pooled=pooled,
+        ask=ask.value if ask else None,
+        delta=delta,
+        mode=mode.value if mode else None,
+        meta=meta,
+        learner=learner,
+        ground=ground,
+        seed=seed,
+        budget=budget,
+        batch=batch,
+        serve=serve,
+        trust=trust,
+        drop=drop or (),
+        kinds=common.parse_kinds(kind),
+        encoding=encoding,
+        **{name: value for name, value in long.items() if value},
+    )
     with session:
-        if isinstance(session, QuestionSession) and session.table.has_gaps:
+        if isinstance(session.table, QuestionTable) and session.table.has_gaps:
             filled = filled or session.state.with_name(f"{table.stem}.filled.csv")
         check_outputs([table, session.state, session.requests], predictions, report, filled)
         print_table(session.table, stderr=json)
-        resumable = state or session.state.exists()
-        with stop_requests(enabled=bool(resumable)) as stopping:
+        with stop_requests(enabled=bool(serve or state or session.state.exists())) as stopping:
             asked = session.run(stopping=stopping, progress=partial(tracked, doing="Certifying"))
             if stopping():
                 common.tell(
@@ -132,60 +156,44 @@ def certify(
 
     if predictions:
         session.write_predictions(predictions)
-    if isinstance(session, QuestionSession):
-        _publish_questions(session, asked, report, filled, json=json)
-    else:
-        _publish_tasks(session, asked, report, json=json)
+    outcome = session.report()
+    if report:
+        title = f"Certificates for {target}, by {' and '.join(task or ())}"
+        wide = f"Certificates for {choice or 'the questions'}"
+        reports.write_html(outcome, report, title=title if target else wide)
+    _publish(session, outcome, asked, wide=not target, json=json)
+    if filled and (not asked or any(task.facts["covered"] for task in outcome.tasks)):
+        session.write_filled(filled)
+        common.tell(f"\nThe table, filled in, with who gave each answer: {printable(str(filled))}")
     if asked:
-        kept = printable(str(session.state))
-        common.tell(f"Then run the same command again. Keep {kept}: it holds your answers.")
+        _ask_for_labels(session, outcome, asked, target, questions=questions)
         raise typer.Exit(WAITING)
 
 
-def _refuse(options: dict[str, Any], why: str) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise LltkError(f"--{name.replace('_', '-')} {why}")
-
-
-def _publish_tasks(session: LabellingSession, asked: int, page: Path | None, *, json: bool) -> None:
-    outcome, schema = session.report(), session.table.schema
-    if page:
-        title = f"Certificates for {schema.target.name}, by {' and '.join(schema.task_columns)}"
-        reports.write_html(outcome, page, title=title)
-    if json:
-        common.print_json(certificates_as_json(outcome) | {"mode": session.mode, "waiting": asked})
-    else:
-        print_certificates(outcome, common.console())
-    if asked:
-        common.tell(
-            f"\nWaiting for {counted(asked, 'label')}. In {printable(str(session.requests))}, fill "
-            f"in {schema.target.name!r} with {session.choices}, or ? if you cannot tell."
-        )
-
-
-def _publish_questions(
-    session: QuestionSession, asked: int, page: Path | None, filled: Path | None, *, json: bool
+def _publish(
+    session: LabellingSession, outcome: Report, asked: int, *, wide: bool, json: bool
 ) -> None:
-    outcome, read = session.report(), session.rows_read
-    if page:
-        reports.write_html(outcome, page, title="Certificates for the questions")
+    read, shown = session.rows_read, session.rows_shown
     if json:
-        content = certificates_as_json(outcome)
-        for entry, task in zip(content["tasks"], outcome.tasks, strict=True):
-            entry |= {"yes": task.facts.get("yes"), "forecast": task.facts["forecast"]}
-        forecast = sum(entry["forecast"] for entry in content["tasks"])
-        own = {"mode": session.mode, "waiting": asked, "rows_read": read, "forecast": forecast}
-        common.print_json(content | own)
+        own = {"mode": session.mode, "waiting": asked, "rows_read": read, "rows_shown": shown}
+        common.print_json(certificates_as_json(outcome) | own)
     else:
-        print_certificates(outcome, common.console(), note=effort(outcome, read))
-    if filled and (not asked or any(task.certified for task in outcome.tasks)):
-        session.write_filled(filled)
-        common.tell(f"\nThe table, filled in as far as is certified: {printable(str(filled))}")
-    if asked:
-        rows = len({row for task in outcome.tasks for row in task.facts["waiting"]})
-        common.tell(
-            f"\nWaiting for {counted(asked, 'answer')} on {counted(rows, 'row')}. In "
-            f"{printable(str(session.requests))}, fill in the empty cells with yes or no, or ? if "
-            "you cannot tell."
-        )
+        notes = ([effort(outcome, read, shown)] if wide else []) + sources(outcome)
+        print_certificates(outcome, common.console(), note=" ".join(notes))
+
+
+def _ask_for_labels(
+    session: LabellingSession, outcome: Report, asked: int, target: str | None, *, questions: bool
+) -> None:
+    rows = len({row for task in outcome.tasks for row in task.facts["waiting"]})
+    cells = repr(target) if target else "the empty cells"
+    amount = f"{counted(asked, 'answer')} on {counted(rows, 'row')}"
+    common.tell(
+        f"\nWaiting for {counted(asked, 'label') if target else amount}. In "
+        f"{printable(str(session.requests))}, fill in {cells} "
+        f"with {session.choices}, or ? if you cannot tell."
+    )
+    if questions:
+        common.tell("Or mark a row's yeses with x, or write none, and leave its other cells blank.")
+    kept = printable(str(session.state))
+    common.tell(f"Then run the same command again. Keep {kept}: it holds your answers.")

@@ -97,6 +97,17 @@ class Oracle(ABC):
         The count survives failed visits, so no share of δ is spent twice. It may skip numbers.
         """
 
+    def attempt_added(self) -> int:
+        """`attempt`, for the very predictor and ε of the task's last certificate.
+
+        If rows have only been added to its pool since, the test draws on those alone.
+        """
+        return self.attempt()
+
+    def features(self) -> Array | None:
+        """All of a table's rows that may be trained on, of shape (n, d). A sampler has None."""
+        return None
+
     def resume(self, attempt: int) -> bool:
         """Have an interrupted attempt's rows drawn again from the first, if that is possible.
 

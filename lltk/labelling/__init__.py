@@ -1,6 +1,5 @@
-"""Certify a table over several runs, with a person answering the requests for labels."""
+"""Certify a table over several runs, with a person or a function giving the labels."""
 
-from lltk.labelling.question_session import QuestionSession
-from lltk.labelling.task_session import LabellingSession
+from lltk.labelling.session import LabellingSession, QuestionSession
 
 __all__ = ["LabellingSession", "QuestionSession"]

@@ -61,7 +61,7 @@ class Spelling:
 
     def meaning(self, answer: str) -> float | None:
         """The label that `read` would give, or None if the answer fits neither class."""
-        if name_key(answer) in _UNSURE:
+        if is_unsure(answer):
             return 0.0
         for label, word in self.words.items():
             if name_key(word) == name_key(answer) or _number(word) == _number(answer):
@@ -94,6 +94,11 @@ class Spelling:
                 del self.words[label]
                 return label
         return None
+
+
+def is_unsure(answer: str) -> bool:
+    """Whether an answer says "cannot tell"."""
+    return name_key(answer) in _UNSURE
 
 
 def first_edit(written: pl.Series, returned: pl.Series) -> int | None:

@@ -1,19 +1,20 @@
-"""Enter the labels that a person has written, in the table and in the request file."""
+"""Enter a long table's labels, whose two classes may be any two words."""
 
 from __future__ import annotations
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from lltk.core.errors import LltkError
 from lltk.engine import Engine
 from lltk.labelling.answers import Spelling
-from lltk.labelling.requests import RequestFile
+from lltk.labelling.forms import settle
+from lltk.labelling.requests import Answer, RequestFile
 from lltk.labelling.table_file import TableFile
 from lltk.labelling.tracking import Tracker, listed
 from lltk.tables import Table
+from lltk.tables.words import name_key
 
 log = logging.getLogger(__name__)
 
@@ -28,42 +29,47 @@ class _Word(NamedTuple):
     rows: int = 1
 
 
-def collect(file: RequestFile, source: TableFile, tracker: Tracker, engine: Engine) -> Table:
+def collect(
+    file: RequestFile, journal: list[Answer], source: TableFile, tracker: Tracker, engine: Engine
+) -> Table:
     """Enter all the labels or none, and return the table with its own.
 
     A label in the table overrides an answer. One that has changed voids its task's certificate.
     """
-    accounts, requests, rows = tracker.ledger.accounts, tracker.log.requests, tracker.all_rows()
+    accounts, rows = tracker.ledger.accounts, tracker.all_rows()
     column = source.words(Spelling(tracker.log.spelling))
     in_table = {key: word for key, row in rows.items() if (word := column[row - 1])}
-    lines = [(requests[r], line, text) for r, line, text in file.answers(requests, source.target)]
-    if not lines:
+    answers = [answer for answer in file.columns().get(name_key(source.target), ()) if answer.text]
+    if not answers:
         file.note_copies()
-    lines = [(key, line, text) for key, line, text in lines if key not in in_table]
-    file.check({line: rows[key] for key, line, _ in lines if key in rows})
+    answers = [answer for answer in answers if file.key_of(answer) not in in_table]
+    file.check(answers, rows)
+    written = {*in_table, *map(file.key_of, answers)}
+    answers += [answer for answer in journal if file.key_of(answer) not in written]
 
-    written = {*in_table, *(key for key, _, _ in lines)}
+    written |= set(map(file.key_of, journal))
     stored = defaultdict[float, dict[RowKey, int | None]](dict)  # labels that only the state has
     for name, account in accounts.items():
         for key, label in account.paid.items():
             if (name, key) not in written:
                 stored[label][name, key] = rows.get((name, key))
     words = [_Word(text, f"{source.path}, row {row}", n) for text, n, row in source.counted(column)]
-    words += [_Word(text, file.place(line)) for _, line, text in lines]
+    words += [_Word(answer.text, answer.place) for answer in answers]
     spelling = Spelling(dict(tracker.log.spelling))
     labels, slips = _read(words, spelling, stored)
 
     given = defaultdict[str, dict[int, float]](dict)
-    counts = Counter(text for _, _, text in lines)  # the order of entry is that of training
-    for (name, key), line, text in sorted(lines, key=lambda line: -counts[line[2]]):
-        if given[name].setdefault(key, labels[text]) != labels[text]:
-            raise LltkError(f"{file.place(line)}: an earlier line has another answer for this row.")
+    counts = Counter(answer.text for answer in answers)  # the order of entry is that of training
+    for answer in sorted(answers, key=lambda answer: -counts[answer.text]):
+        (name, key), label = file.key_of(answer), labels[answer.text]
+        if given[name].setdefault(key, label) != label:
+            raise LltkError(f"{answer.place}: an earlier line has another answer for this row.")
     for (name, key), text in in_table.items():
         if key in accounts[name].paid:
             given[name][key] = labels[text]
 
     tracker.log.spelling = spelling.words
-    enter(given, tracker, engine)
+    settle(given, {file.key_of(answer) for answer in answers if answer.oracle}, tracker, engine)
     for label, text in slips.items():
         for (name, key), row in stored[label].items():
             engine.forget(name)
@@ -71,15 +77,6 @@ def collect(file: RequestFile, source: TableFile, tracker: Tracker, engine: Engi
         if again := list(filter(None, stored[label].values())):
             log.warning("Note: %r is taken for a slip. Please label %s again.", text, listed(again))
     return source.labelled(column, labels)
-
-
-def enter(given: Mapping[str, dict[int, float]], tracker: Tracker, engine: Engine) -> None:
-    """Enter labels, by task and key. One that has changed voids its task's certificate."""
-    for name, answers in given.items():
-        account = tracker.ledger.accounts[name]
-        if any(account.paid.get(key, label) != label for key, label in answers.items()):
-            engine.forget(name)
-        account.settle(answers)
 
 
 def _read(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,20 @@ import attrs
 import numpy as np
 import polars as pl
 
+from lltk.certificates.ledger import Ledger
+from lltk.components.oracles import Indices
 from lltk.core.errors import LltkError
-from lltk.core.hashing import hashed
+from lltk.core.hashing import Hashes, hashed
+from lltk.core.tasks import Task
 from lltk.engine import Engine
 from lltk.labelling.answers import Spelling
 from lltk.tables import Reading, Table, read_cells
 from lltk.tables.classes import TYPO
+from lltk.tables.questions import GUESS_SUFFIX, read_questions
 from lltk.tables.table import row_numbers
 from lltk.tables.words import clean_text, is_missing, name_key
+
+_LONGEST_CELL = 32_000  # a spreadsheet holds no more characters
 
 
 class CellFile:
@@ -26,12 +32,19 @@ class CellFile:
 
     Attributes
     ----------
-    readings, targets
-        How its columns were read, and the titles of those that hold labels.
+    readings, tasks
+        How its columns were read, and the tasks that they make.
+    targets, required
+        The titles of the columns that hold labels, and of those that a request file must have.
+    answered
+        The titles under which a request file may have answers.
     """
 
     readings: tuple[Reading, ...]
+    tasks: Collection[Task]
     targets: list[str]
+    required: list[str]
+    answered: list[str]
 
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path, self.encoding, self._version = path, encoding, _version(path)
@@ -55,19 +68,50 @@ class CellFile:
 
     def unused(self, title: str) -> str:
         """A title for a column of ours that none of the table's has."""
-        while title in (name_key(reading.name) for reading in self.readings):
+        while title in map(
+            name_key, [*(reading.name for reading in self.readings), *self.answered]
+        ):
             title += "_"
         return title
 
-    def others(self, rows: list[int]) -> list[int]:
-        """A hash of the cells that are left out of learning, for each of these rows, from 1."""
-        left_out = self.cells.drop(*self.targets, *self._used().columns)
-        columns = [
-            clean_text(column.gather(np.array(rows, np.int64) - 1))
-            for column in left_out
-            if not column.dtype.is_nested()
+    def rows(self, numbers: Sequence[int]) -> pl.DataFrame:
+        """These rows, from 1, for a function to label. Columns of plain numbers are numbers."""
+        columns = [pl.Series(self.unused("row"), numbers), *self._blind(numbers)]
+        return pl.DataFrame(
+            cells.cast(self._types.get(cells.name, cells.dtype), strict=False) for cells in columns
+        )
+
+    def hashes(self, numbers: Indices) -> tuple[Hashes, Hashes]:
+        """For each of these rows, from 1, a hash of its cells that are left out of learning, such
+        as an id, and for a wide table one of its labels.
+        """
+        cells = self.cells[numbers - 1]
+        labels = cells.select(sorted(set(self.targets) - set(self.required)))
+        others = cells.drop(*self.targets, *self._used().columns, pl.selectors.nested())
+        return _hashes(others, len(cells)), _hashes(labels, len(cells)) * bool(labels.width)
+
+    def _blind(self, numbers: Sequence[int]) -> pl.DataFrame:
+        """These rows without their labels and guesses, which would sway whoever labels them."""
+        answers = set(map(name_key, [*self.targets, *self.answered]))
+        hidden = [
+            t
+            for t in self.cells.columns
+            if name_key(t) in answers or t.lower().endswith(GUESS_SUFFIX)
         ]
-        return [hashed("\t".join(cells)) for cells in zip([""] * len(rows), *columns, strict=True)]
+        return self.cells[[number - 1 for number in numbers]].drop(hidden)
+
+    @cached_property
+    def _types(self) -> dict[str, type[pl.DataType]]:
+        """The type of each column of text in which every cell is a number, and none is a code."""
+        types: dict[str, type[pl.DataType]] = {}
+        for cells in self.cells.select(pl.selectors.string()):
+            filled = cells.filter(cells != "")
+            for kind in (
+                () if filled.str.contains(r"^0\d|^\d{16}").any() else (pl.Float64, pl.Int64)
+            ):
+                if len(filled) and not filled.cast(kind, strict=False).has_nulls():
+                    types[cells.name] = kind
+        return types
 
     def _used(self) -> pl.DataFrame:
         names = {name_key(r.name) for r in self.readings if r.role in ("task", "feature")}
@@ -92,6 +136,8 @@ class TableFile(CellFile):
         **options: Any,
     ) -> None:
         super().__init__(path, encoding)
+        if engine.schema and engine.attachment("labels", Ledger).questions:
+            raise LltkError("The state certifies a wide table: give --questions or --choice.")
         old = engine.schema.target if engine.schema else None
         if old and name_key(old.name) != name_key(target):
             raise LltkError(f"The state certifies {old.name!r}, not {target!r}.")
@@ -110,7 +156,8 @@ class TableFile(CellFile):
             reading = Reading(self.target, "target", "two classes")
             readings = (reading if r.name == self.target else r for r in self.table.readings)
             self.table = attrs.evolve(self.table, readings=tuple(readings))
-        self.readings, self.targets = self.table.readings, [self.target]
+        self.readings, self.tasks = self.table.readings, self.table
+        self.targets = self.required = self.answered = [self.target]
 
     @cached_property
     def target(self) -> str:
@@ -156,6 +203,68 @@ class TableFile(CellFile):
         classes = {"": np.nan} | {word: (label + 1) / 2 for word, label in labels.items() if label}
         y = words.replace_strict(classes, default=np.nan, return_dtype=pl.Float64)
         return attrs.evolve(self.table, y=y.to_numpy()[row_numbers(self.table) - 1])
+
+
+class QuestionFile(CellFile):
+    """A wide table's file, read for an `engine` with the options of `read_questions`."""
+
+    def __init__(
+        self, path: Path, engine: Engine, choice: str | None, option: Sequence[str], **options: Any
+    ) -> None:
+        super().__init__(path, options.get("encoding"))
+        ledger = engine.attachment("labels", Ledger) if engine.schema else Ledger()
+        if engine.schema and not ledger.questions:
+            raise LltkError("The state certifies a long table: give --task and --target.")
+        chosen = next(iter(ledger.accounts)) if ledger.options else ""
+        if engine.schema and name_key(chosen) != name_key(choice or ""):
+            raise LltkError(
+                f"The state needs {f'--choice {chosen!r}' if chosen else '--questions'}."
+            )
+        self.table = read_questions(
+            path,
+            choice=choice,
+            option=[option] if isinstance(option, str) else list(map(str, option)),
+            like=engine.schema,
+            known=list(ledger.accounts),
+            known_options=ledger.options,
+            **options,
+        )
+        self.cells, self.readings, self.tasks = (
+            self.table.cells,
+            self.table.readings,
+            self.table.tasks,
+        )
+        self.targets = [reading.name for reading in self.readings if reading.role == "target"]
+        self.required, self.answered = [], [*self.table.titles.values(), *ledger.accounts]
+        self.check_unchanged()
+
+    @cached_property
+    def shown(self) -> dict[str, pl.Series]:
+        """The texts, which are all that a sheet shows of the features, by folded title."""
+        texts = {name_key(c.vector) for c in self.table.schema.columns if c.model}
+        return {
+            name_key(cells.name): clean_text(cells).str.slice(0, _LONGEST_CELL)
+            for cells in self.cells
+            if name_key(cells.name) in texts
+        }
+
+    def visible(self, rows: Sequence[int], *, features: bool = False) -> dict[str, list[Any]]:
+        """What a person sees of these rows: texts, dropped columns, and perhaps `features`."""
+        cells, columns = self._blind(rows).drop(pl.selectors.nested()), {}
+        for reading in self.readings:
+            key, dropped = name_key(reading.name), reading.role == "left out"
+            if key in self.shown:
+                columns[reading.name] = self.shown[key].gather([row - 1 for row in rows]).to_list()
+            elif reading.name in cells and (dropped or features):
+                own = clean_text(cells[reading.name])
+                if (own != "").any():  # an empty column would look like a request
+                    columns[reading.name] = own.to_list()
+        return columns
+
+
+def _hashes(cells: pl.DataFrame, rows: int) -> Hashes:
+    lines = zip([""] * rows, *(clean_text(column).to_list() for column in cells), strict=True)
+    return np.array([hashed("\t".join(line)) for line in lines], np.uint64)
 
 
 def _version(path: Path) -> tuple[int, int] | None:

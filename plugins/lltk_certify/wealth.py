@@ -5,6 +5,8 @@ for independent draws, and errors left over rows left for draws from a pile. A b
 wealth by a share a on an error, and by (1 − ap)/(1 − p) otherwise. Under the null that has mean 1
 at most, so a mixture of such bets is a nonnegative supermartingale. By Ville's inequality it
 reaches 1/α with probability at most α, however long the test runs and whenever it gives up.
+A draw that is a fraction x of an error gets x times the first factor and 1 − x times the second.
+That is linear and falling in x, so the same holds.
 """
 
 import math
@@ -50,12 +52,14 @@ class SequentialTest:
     """A test of "the error is below `epsilon`", at level `alpha`, within `patience` draws.
 
     Draws are independent, or else are made without replacement from a pile of so many `rows`.
+    A pile's draws may be `fractions` of an error, from 0 to 1.
     """
 
     epsilon: float
     alpha: float
     patience: int
     rows: int | None = None
+    fractions: bool = False
 
     @property
     def goal(self) -> float:
@@ -76,9 +80,14 @@ class SequentialTest:
         draws, errors = np.arange(1, len(wrong) + 1), np.cumsum(wrong)
         if self.rows is None:
             return self.log_wealth(draws, errors)
-        errors_left, rows_left = round(self.epsilon * self.rows) - errors, self.rows - draws
+        errors_left, rows_left = round(self.epsilon * self.rows, 10) - errors, self.rows - draws
         chances = np.clip((errors_left + wrong) / (rows_left + 1), 0, _ALMOST_ONE)
-        wealth = _mixed(np.cumsum((1 - wrong[:, None]) * _gains(chances), axis=0), errors)
+        shares, gains = wrong[:, None], _gains(chances)
+        if self.fractions:
+            factors = shares * _ALTERNATIVES + (1 - shares) * np.exp(gains)
+            wealth = _mixed(np.cumsum(np.log(np.maximum(factors, 1e-300)), axis=0), 0)
+        else:
+            wealth = _mixed(np.cumsum((1 - shares) * gains, axis=0), errors)
         return np.select([errors_left <= 0, errors_left > rows_left], [-np.inf, np.inf], wealth)
 
     def bar(self, draws: ArrayLike) -> Array:

@@ -141,6 +141,7 @@ def person():
 
 def certify(path):
     arguments = ["certify", str(path), "--task", "task", "--target", "y", "--json"]
+    arguments += ["--epsilon", "0.1"]
     with (
         contextlib.redirect_stdout(io.StringIO()) as out,
         contextlib.redirect_stderr(io.StringIO()),

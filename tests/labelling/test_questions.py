@@ -16,6 +16,7 @@ TRUTH = {name: np.where(y > 0, "yes", "no").tolist() for name, y in SIGNS.items(
 FEATURES = pl.DataFrame(X).with_columns(id=pl.format("item {}", pl.int_range(len(X))))
 FULL = FEATURES.with_columns(pl.DataFrame(TRUTH))
 EMPTY = FEATURES.with_columns(pl.lit(None, pl.String).alias(name) for name in TRUTH)
+CELLS = "--ask", "cells", "--epsilon", 0.1
 
 
 @pytest.fixture
@@ -44,16 +45,17 @@ def finish(run, sheet, *options, truth=TRUTH):
     return outcome[1]
 
 
+@pytest.mark.parametrize("ask", ["rows", "cells"])
 @pytest.mark.parametrize(
     "terms",
     [{"epsilon": 0.05}, {"recall": 0.8}, {"precision": 0.9}, {"recall": 0.8, "precision": 0.8}],
 )
-def test_the_claims_hold_of_the_delivered_answers(run, terms):
+def test_the_claims_hold_of_the_delivered_answers(run, terms, ask):
     flags = [word for name, value in terms.items() for word in (f"--{name}", value)]
-    status, found = run(FULL, *flags, "--predictions", "p.csv")
+    status, found = run(FULL, *flags, "--ask", ask, "--predictions", "p.csv")
     lines = pl.read_csv("p.csv", schema_overrides={"label": pl.Int8})
     assert (status, lines.columns) == (0, ["row", "task", "prediction", "label"])
-    assert found["labels"] == lines["label"].count() < len(lines) / 2
+    assert found["labels"] == lines["label"].count() < len(lines) / (2 if ask == "cells" else 1.2)
     assert found["rows_read"] == lines.drop_nulls()["row"].n_unique()
     for task in found["tasks"]:
         own, truth = lines.filter(task=task["name"]).sort("row"), SIGNS[task["name"]] > 0
@@ -76,18 +78,20 @@ def test_questions_that_vote_for_each_other_need_fewer_labels():
     assert together.labels < 0.9 * alone.labels
 
 
-def test_a_person_gives_the_labels_that_a_full_table_would(run, sheet):
-    direct = run(FULL)[1]
-    status, waiting = run(EMPTY)
+@pytest.mark.parametrize("options", [(), CELLS])
+def test_a_person_gives_the_labels_that_a_full_table_would(run, sheet, options):
+    direct = run(FULL, *options)[1]
+    status, waiting = run(EMPTY, *options)
     lines = read_lines(sheet)
     assert list(lines[0]) == ["request", "row", "id", *TRUTH]
     assert len({line["row"] for line in lines}) == len(lines)
     assert (status, waiting["waiting"]) == (3, sum(list(x.values()).count("") for x in lines))
-    assert direct["labels"] / 3 < waiting["forecast"] < direct["labels"] * 3
+    assert waiting["forecast"] is None
     assert run() == (status, waiting)
     assert read_lines(sheet) == lines
 
-    assert finish(run, sheet)["tasks"] == direct["tasks"]
+    assert finish(run, sheet) == direct
+    assert (direct["rows_shown"] == direct["rows_read"]) == (not options)
     filled = pl.read_csv("t.filled.csv")
     assert filled.select(FEATURES.columns).equals(FEATURES)
     for task in direct["tasks"]:
@@ -110,7 +114,7 @@ def test_answers_in_the_table_are_kept_and_never_asked_for(run, sheet):
 
 
 def test_no_answer_is_lost_to_sorting_comments_or_extra_work(run, sheet):
-    run(EMPTY)
+    run(EMPTY, *CELLS)
     asked = answer_sheet(sheet, TRUTH)
     lines = [line | {"note": f"see {line['id']}"} for line in read_lines(sheet)][::-1]
     left = next(line for line in lines if line["topic 0"] != "skip")
@@ -141,7 +145,7 @@ def test_a_slip_in_the_sheet_is_refused_and_changes_nothing(run, sheet, edit, me
 
 
 def test_a_changed_table_voids_what_it_must(run):
-    run(FULL[:250], "--state", "s", "--predictions", "p.csv")
+    run(FULL[:250], "--epsilon", 0.1, "--state", "s", "--predictions", "p.csv")
     row = pl.read_csv("p.csv", infer_schema_length=None).filter(task="topic 0", label=1)["row"][0]
     corrected = FULL[:250].with_columns(FULL["topic 0"][:250].scatter(row - 1, "no"))
     ledger = lambda: lltk.Engine.load("s").attachment("labels", dict)  # noqa: E731
@@ -167,9 +171,10 @@ def test_repeated_rows_keep_their_own_answers(run, sheet):
     assert all((truth[task][-row] == "yes") == label for row, task, _, label in used.rows())
 
 
-def test_a_person_who_often_cannot_tell_gets_no_certificate(run, sheet):
+@pytest.mark.parametrize("ask", ["rows", "cells"])
+def test_a_person_who_often_cannot_tell_gets_no_certificate(run, sheet, ask):
     truth = {"topic 0": ["?" if i % 4 == 0 else y for i, y in enumerate(TRUTH["topic 0"])]}
-    run(EMPTY.select(*FEATURES.columns, "topic 0"))
+    run(EMPTY.select(*FEATURES.columns, "topic 0"), "--ask", ask, "--epsilon", 0.1)
     (task,) = finish(run, sheet, truth=truth)["tasks"]
     assert "cannot tell" in task["reason"]
     assert task["labels"] < len(X) * 0.8
@@ -181,7 +186,7 @@ def test_typed_columns_and_embeddings_are_read(cli, tmp_path):
         {"emb": X, "size": X[:, 0], "a": truth, "b": 1.0 - truth, "c": None}
     ).write_parquet(tmp_path / "t.parquet")
     outcome = cli("certify", tmp_path / "t.parquet", "--questions")
-    assert (outcome.status, "Certified 2 of 3" in outcome.out) == (3, True)
+    assert (outcome.status, "Certified 0 of 3" in outcome.out) == (3, True)
     assert list(read_lines(tmp_path / "t.certify.requests.csv")[0]) == ["request", "row", "c"]
 
 
@@ -201,8 +206,7 @@ def test_any_learner_gives_true_certificates(learner):
     assert engine.report().learner == learner
     for name, y in truth.items():
         assert holds(engine.predict(name, X[:200]) > 0, y[:200] > 0, epsilon=0.1)
-    with pytest.raises(lltk.LltkError, match="answers no others"):
-        engine.predict("topic 0", X)
+    assert np.mean(engine.predict("topic 0", X)[200:] == truth["topic 0"][200:]) > 0.8
 
 
 @pytest.mark.parametrize(
@@ -224,7 +228,14 @@ def test_bad_input_is_refused(run, table, options, message):
     assert message in error
 
 
-def test_a_state_fixes_its_claim(run):
-    run(EMPTY, "--recall", 0.8)
-    for other in (("--recall", 0.7), ("--precision", 0.8), ("--epsilon", 0.1)):
-        assert run(None, *other)[0] == 2
+def test_another_claim_keeps_the_answers_and_the_log_of_tests(run, sheet):
+    run(EMPTY)
+    first = finish(run, sheet)
+    assert run(None, "--delta", 0.1)[0] == 2
+    ledger = lambda: lltk.Engine.load("t.certify.lltk").attachment("labels", dict)  # noqa: E731
+    tests = ledger().trials.passed
+    second = finish(run, sheet, "--recall", 0.9, "--learner", "logistic")
+    assert first["labels"] < second["labels"]
+    assert second["rows_shown"] == second["rows_read"]
+    assert all(task["claim"].endswith("recall is at least 0.9.") for task in second["tasks"])
+    assert ledger().trials.passed[: len(tests)] == tests != []

@@ -34,8 +34,8 @@ def test_one_session_does_what_many_commands_do(certify, requests, tmp_path):
 
 def test_a_session_that_is_refused_lets_go_of_its_state(certify):
     certify()
-    with pytest.raises(lltk.LltkError, match=r"made with epsilon 0\.2"):
-        session(epsilon=0.3)
+    with pytest.raises(lltk.LltkError, match=r"made with delta 0\.05"):
+        session(delta=0.3)
     assert certify().status == 3
 
 

@@ -163,7 +163,7 @@ def test_an_answer_stays_with_its_row_among_rows_of_equal_features(certify, requ
     assert not {order[row - 1] for row in again} & seen
 
 
-@pytest.mark.parametrize("moment", [(lltk.Engine, "learn"), (RequestFile, "_next")])
+@pytest.mark.parametrize("moment", [(lltk.Engine, "learn"), (RequestFile, "_with_comments")])
 def test_answers_saved_during_a_run_are_entered(certify, requests, monkeypatch, moment):
     certify()
     answer(requests, LABELS[:300] + [""] * 600)
@@ -285,9 +285,11 @@ def test_sorting_moves_no_row_across_the_split_of_a_population(certify, requests
         certify(*options)
     state = tmp_path / "t.certify.lltk"
     before = lltk.Engine.load(state).attachment("labels", dict).accounts["all"]
+    seen = lltk.Engine.load(state).attachment("requests", dict).snapshots["all"]
     write_lines(TABLE, table[::-1])
     certify(*options)
     after = lltk.Engine.load(state).attachment("labels", dict).accounts["all"]
-    assert sum(row.copies > 1 for row in before.snapshots.values()) > 2
+    assert sum(row.copies > 1 for row in seen.values()) > 2
     assert after.paid == before.paid
-    assert all(after.snapshots[key].row == 901 - row.row for key, row in before.snapshots.items())
+    now = lltk.Engine.load(state).attachment("requests", dict).snapshots["all"]
+    assert all(now[key].row == 901 - row.row for key, row in seen.items())

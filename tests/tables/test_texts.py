@@ -79,8 +79,8 @@ def test_a_person_reads_texts_and_the_wording_leads_to_the_yeses(cli, kind, tmp_
     texts = [TEXTS[0] + ' é, "so"\n=1', *TEXTS[1:]]
     pl.DataFrame({"body": texts} | dict.fromkeys(TOPICS)).write_csv("t.csv")
     sheet, command = tmp_path / "t.certify.requests.csv", ("certify", "t.csv", "--questions")
-    command += kind
-    assert "Roughly" in cli(*command).out
+    command += (*kind, "--ask", "cells", "--epsilon", 0.1)
+    assert "too early to tell" in cli(*command).out
     lines = read_lines(sheet)
     assert list(lines[0]) == ["request", "row", "body", *TOPICS]
     asked = [TRUTH[name][int(x["row"]) - 1] for x in lines for name in TOPICS if x[name] == ""]

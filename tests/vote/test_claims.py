@@ -128,8 +128,8 @@ def test_memorised_coin_tosses_are_never_called_a_true_error(certify):
 
 def test_a_warning_says_that_a_constant_answer_would_pass(certify):
     defects = np.random.default_rng(0).random(950) < 0.02
-    assert "constant answer" in certify(ROWS[:950], defects)
-    (task,) = json.loads(certify(ROWS[:950], defects, "--json"))["tasks"]
+    assert "constant answer" in certify(ROWS[:950], defects, "--epsilon", 0.1)
+    (task,) = json.loads(certify(ROWS[:950], defects, "--epsilon", 0.1, "--json"))["tasks"]
     assert "constant answer" in task["warning"]
     assert "constant answer" not in certify(ROWS[:950], ROWS[:950, 0] > 0.5)
 

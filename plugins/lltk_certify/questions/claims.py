@@ -6,7 +6,7 @@ person could not tell keeps its prediction, and counts as an error.
 
 from __future__ import annotations
 
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import attrs
 import numpy as np
@@ -17,7 +17,18 @@ from lltk import Array
 Mask: TypeAlias = NDArray[np.bool_]
 Indices: TypeAlias = NDArray[np.intp]
 
+_ROUNDING = 1e-6  # keeps a sum of weights that is exactly at its limit below the ceiling
 _SPLITS = 12  # the ways tried of sharing the errors between the yes and the no answers
+
+
+class Inequality(NamedTuple):
+    """The wrong yes answers, times `on_yes`, and the wrong no answers, times `on_no`, must sum to
+    less than the `ceiling`.
+    """
+
+    on_yes: float
+    on_no: float
+    ceiling: float
 
 
 @attrs.frozen
@@ -40,10 +51,19 @@ class ErrorClaim:
         """Limits on the errors, of shape (…, splits, groups). Any one split proves the claim."""
         return np.full((*np.shape(yes), 1, 1), _floor(self.epsilon * rows))
 
-    def sentence(self, rows: int, yes: int) -> str:
-        """The claim, for so many rows, of which so many are answered yes."""
-        wrong = int(_floor(self.epsilon * rows))
-        return f"At most {wrong:,} of these {rows:,} answers are wrong."
+    def inequalities(self, answers: int, yes: int) -> list[Inequality]:
+        """What proves the claim of so many answers, of which so many are yes."""
+        return [Inequality(1, 1, float(_floor(self.epsilon * answers)) + 1)]
+
+    def passes_constants(self, answers: Array) -> bool:
+        """Whether a constant answer might pass, if these answers (n, questions) pass."""
+        return bool(beating_constants(answers).ceiling <= _floor(self.epsilon * answers.size))
+
+    def sentence(self, rows: int, yes: int, questions: int = 1) -> str:
+        """The claim for so many rows, with so many yeses, pooled over so many questions."""
+        wrong = int(_floor(self.epsilon * rows * questions))
+        pooled = f", pooled over the {questions:,} questions" * (questions > 1)
+        return f"At most {wrong:,} of these {rows * questions:,} answers are wrong{pooled}."
 
     def warning(self, rows: int, yes: int) -> str | None:
         """A caution, where the claim says little."""
@@ -96,8 +116,25 @@ class RetrievalClaim:
         wrong = np.floor(most * np.linspace(0, 1, _SPLITS))
         return np.stack([wrong, _floor((said - wrong) * (1 - self.recall) / self.recall)], axis=-1)
 
-    def sentence(self, rows: int, yes: int) -> str:
-        """The claim, for so many rows, of which so many are answered yes."""
+    def inequalities(self, answers: int, yes: int) -> list[Inequality]:
+        """What proves the claim of so many answers, of which S are yes.
+
+        With FP wrong yeses and FN wrong noes, the precision is p if FP ≤ (1 − p)S, and the recall
+        is r if (1 − r)FP + rFN ≤ (1 − r)S.
+        """
+        needed, recall = [], self.recall or (None if yes else 1.0)  # else no yes would be too easy
+        if recall:
+            needed.append(Inequality(1 - recall, recall, (1 - recall) * yes + _ROUNDING))
+        if self.precision:
+            needed.append(Inequality(1, 0, float(_floor((1 - self.precision) * yes)) + 1))
+        return needed
+
+    def passes_constants(self, answers: Array) -> bool:
+        """Whether a constant answer might pass, if these answers (n, questions) pass."""
+        return bool((np.mean(answers > 0, axis=0) > 0.5).any())
+
+    def sentence(self, rows: int, yes: int, questions: int = 1) -> str:
+        """The claim for so many rows, with so many yeses, pooled over so many questions."""
         if not yes:
             return f"None of these {rows:,} rows is a yes."
         parts = [
@@ -105,7 +142,8 @@ class RetrievalClaim:
             for name, value in attrs.asdict(self).items()
             if value is not None
         ]
-        return f"On these {rows:,} rows, {' and '.join(parts)}."
+        pooled = f", pooled over the {questions:,} questions" * (questions > 1)
+        return f"On these {rows:,} rows, {' and '.join(parts)}{pooled}."
 
     def warning(self, rows: int, yes: int) -> str | None:
         """A caution, where the claim says little."""
@@ -117,6 +155,16 @@ class RetrievalClaim:
 
 
 Claim: TypeAlias = ErrorClaim | RetrievalClaim
+
+
+def beating_constants(answers: Array) -> Inequality:
+    """A limit on the errors of answers (n, questions) that any constant answer then exceeds.
+
+    Say that M answers differ from their question's commonest. If fewer than M/2 answers are wrong,
+    then more than M/2 labels differ from any constant answer to each question.
+    """
+    commonest = sum(np.unique(own, return_counts=True)[1].max() for own in answers.T)
+    return Inequality(1, 1, max(-(-int(answers.size - commonest) // 2), 1))
 
 
 def delivered(yes: Mask, labels: Array) -> Mask:

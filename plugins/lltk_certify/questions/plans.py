@@ -55,12 +55,15 @@ class QuestionOutlook:
         Whether labels improve the answers of other rows.
     unclear
         The share of rows that a person cannot tell.
+    scope
+        The rows that the claim is about.
     """
 
     odds: Array
     labels: Array
     learnable: bool
     unclear: float
+    scope: Mask
 
     def cheapest_plan(self, claim: Claim, alpha: float, step: int) -> Plan:
         """The plan with the fewest labels, for a test at level α and training in such steps."""
@@ -73,11 +76,12 @@ class QuestionOutlook:
 
         Arrays have an axis for the amounts of training, and then for the claim's splits and groups.
         """
-        labels, yes = self.labels, delivered(self.odds > threshold, self.labels)
+        answers = delivered(self.odds > threshold, self.labels)
+        labels, yes, odds = self.labels[self.scope], answers[self.scope], self.odds[self.scope]
         unseen = np.flatnonzero(np.isnan(labels))
-        unseen = unseen[np.argsort(np.abs(self.odds[unseen]))]
-        chances, groups = scipy.special.expit(self.odds[unseen]), np.array(claim.groups(yes)).T
-        training = _sizes(step, len(unseen))
+        unseen = unseen[np.argsort(np.abs(odds[unseen]))]
+        chances, groups = scipy.special.expit(odds[unseen]), np.array(claim.groups(yes)).T
+        training = training_sizes(step, len(unseen))
 
         def left(values: Array | Mask) -> Array:
             """Sums over the unseen rows that each amount of training leaves."""
@@ -104,10 +108,11 @@ class QuestionOutlook:
         costs = training[:, None] + draws.sum(axis=-1)
         i, split = np.unravel_index(costs.argmin(), costs.shape)
         risks = (draws[i, split] > 0) * feared[i, 0] / (np.maximum(allowed[i, split], 0) + 1)
-        return Plan(int(training[i]), yes, int(split), tuple(draws[i, split].tolist()), risks.max())
+        own = tuple(draws[i, split].tolist())
+        return Plan(int(training[i]), answers, int(split), own, risks.max())
 
 
-def _sizes(step: int, most: int) -> Indices:
+def training_sizes(step: int, most: int) -> Indices:
     """Numbers from 0 to `most`, which are `step` apart at first, and later grow by a quarter."""
     sizes = [0]
     while sizes[-1] < most:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -13,7 +12,6 @@ import scipy
 from lltk import Array, Certificate, Context, QuestionPool, Turn, state_type
 from lltk_certify.questions import trials, votes
 from lltk_certify.questions.claims import Claim, Indices, Mask, delivered
-from lltk_certify.questions.features import shared_features
 from lltk_certify.questions.plans import Plan, QuestionOutlook
 from lltk_certify.questions.trials import PoolTrial
 from lltk_certify.wealth import recycled_level
@@ -43,7 +41,7 @@ class QuestionMemory:
     tested
         How many of its labels went on tests that failed.
     due
-        How many it must have before its next test.
+        How many it must have chosen before its next test.
     checks
         The rows that were drawn at random among those with the same predicted answer.
     trial
@@ -57,24 +55,6 @@ class QuestionMemory:
     checks: Indices = attrs.field(factory=lambda: np.empty(0, np.intp))
     trial: PoolTrial | None = None
     passed: bool = False
-
-
-def rounds(
-    memories: Mapping[str, QuestionMemory | None],
-    pool: QuestionPool,
-    claim: Claim,
-    delta: float,
-    transfer: bool,
-    ctx: Context,
-) -> Iterator[dict[str, Turn]]:
-    """The search's rounds, from where the `memories` left off."""
-    new = QuestionMemory(np.zeros(len(pool.X)))
-    begun = {name: memory or new for name, memory in memories.items()}
-    features = shared_features(pool.X, ctx.rng)
-    search = QuestionSearch(pool, features, begun, claim, delta, transfer, ctx)
-    facts = {"tested_at": (claim.shortfall, delta), "measure": claim.measure}
-    while True:
-        yield {name: attrs.evolve(turn, facts=facts) for name, turn in search.round().items()}
 
 
 @attrs.define(eq=False)
@@ -103,52 +83,59 @@ class QuestionSearch:
             chances[name] = self._chances(name, lines[name])
             outlook = self._outlook(name, lines[name])
             plan = outlook.cheapest_plan(self.claim, alpha, self._batch(name) // 2)
-            owed = min(self.memories[name].due, len(outlook.labels)) - self._paid(name)
+            left = np.sum(np.isnan(outlook.labels) & outlook.scope)
+            owed = min(self.memories[name].due - self._asked(name), int(left))
             if not plan.training and owed <= 0 and plan.cost < math.inf:
                 ready[name] = plan
             elif plan.cost == math.inf and (reason := self._out_of_reach(name, outlook, alpha)):
                 failure = Certificate(certified=False, reason=reason)
-                turns[name] = Turn(self.memories[name], certificate=failure)
+                turns[name] = Turn(
+                    self.memories[name], answers=_signs(outlook.odds), certificate=failure
+                )
             else:
                 turns[name] = self._train(name, outlook, plan, owed, ctx.rng)
         safest_first = sorted(ready, key=lambda name: ready[name].risk)
-        labels = self.pool.labels
-        frozen = {n: trials.freeze(self.claim, ready[n], labels[n]) for n in safest_first}
+        frozen = {
+            name: trials.freeze(self.claim, ready[name], self.pool.labels[name], self._scope(name))
+            for name in safest_first
+        }
         for name, trial in trials.begin(frozen, self.pool).items():
             self._update(name, trial=trial)
         return turns | self._judge()
 
     def _judge(self) -> dict[str, Turn]:
-        turns = {}
-        for name, verdict, alpha in trials.judge(open_ := self._open(), self.pool, self.delta):
+        turns, open_ = {}, self._open()
+        for name, verdict, alpha in trials.judge(open_, self.pool.labels, self.pool, self.delta):
             memory, trial, labels = self.memories[name], open_[name], self.pool.labels[name]
             if verdict is None:
-                turns[name] = Turn(
-                    memory, trial.next_rows(labels, alpha), trial.forecast(labels, alpha)
-                )
+                rows, forecast = trial.next_rows(labels, alpha), trial.forecast(labels, alpha)
+                turns[name] = Turn(memory, rows, answers=trial.yes, forecast=forecast)
             elif verdict:
                 turns[name] = self._certified(name, trial)
             else:
-                drawn = np.concatenate([pile.drawn(labels) for pile in trial.piles])
+                drawn = trial.drawn(labels)
                 self._update(
                     name,
                     trial=None,
                     checks=np.union1d(memory.checks, drawn),
                     tested=memory.tested + len(drawn),
-                    due=self._paid(name) + round(_GROWTH * (memory.fitted - memory.tested)),
+                    due=self._asked(name) + round(_GROWTH * (memory.fitted - memory.tested)),
                 )
         return turns
 
     def _certified(self, name: str, trial: PoolTrial) -> Turn:
         self._update(name, passed=True)
-        rows, yes = len(trial.yes), int(delivered(trial.yes, self.pool.labels[name]).sum())
+        labels, covered = self.pool.labels[name], self.pool.covered[name]
+        answers = np.where(covered == 0, trial.yes, covered)
+        rows, yes = len(answers), int(delivered(answers > 0, labels).sum())
         certificate = Certificate(
             certified=True,
-            route="test" if trial.piles else "count",
+            route="test" if trial.piles or covered.any() else "count",
             claim=self.claim.sentence(rows, yes),
             warning=self.claim.warning(rows, yes),
         )
-        return Turn(self.memories[name], certificate=certificate, answers=trial.yes)
+        memory, checked = self.memories[name], trial.drawn(labels)
+        return Turn(memory, answers=answers, certificate=certificate, checked=checked)
 
     def _fit(self, name: str, voters: list[Array], ctx: Context) -> None:
         memory, labels, hint = (
@@ -156,6 +143,8 @@ class QuestionSearch:
             self.pool.labels[name],
             self.pool.hints.get(name),
         )
+        if name in self.pool.guesses:
+            voters = [*voters, (self.pool.guesses[name] + 1) / 2]
         scores = votes.fitted_scores(self.features, voters, hint, labels, ctx)
         earlier = memory.scores if memory.fitted else 0.0  # those were not the learner's
         self._update(name, scores=np.where(np.isnan(labels), scores, earlier))
@@ -166,7 +155,10 @@ class QuestionSearch:
     ) -> Turn:
         """Ask for the rows that would teach most, and for a few checks of each predicted answer."""
         count = min(self._batch(name), max(plan.training, owed, _SMALLEST_BATCH))
-        memory, unseen = self.memories[name], np.flatnonzero(np.isnan(outlook.labels))
+        memory, unseen = (
+            self.memories[name],
+            np.flatnonzero(np.isnan(outlook.labels) & outlook.scope),
+        )
         unseen = rng.permutation(unseen)
         each = round(_CHECKS * count / 2) if memory.fitted >= _FEWEST_LABELS else 0
         yes = memory.scores[unseen] > 0
@@ -186,7 +178,13 @@ class QuestionSearch:
                 f"After {memory.fitted:,} labels, {np.sum(outlook.labels > 0):,} of them yes, it "
                 "seems that most rows will need a label. Weaken the claim, or leave it out."
             )
-        return Turn(self.memories[name], np.concatenate([checks, picked]), forecast, warning)
+        return Turn(
+            self.memories[name],
+            np.concatenate([checks, picked]),
+            answers=_signs(outlook.odds),
+            forecast=forecast if memory.fitted >= _LABELS_TO_JUDGE else None,
+            warning=warning,
+        )
 
     def _outlook(self, name: str, line: tuple[float, float]) -> QuestionOutlook:
         memory, labels = self.memories[name], self.pool.labels[name]
@@ -196,7 +194,8 @@ class QuestionSearch:
         skill = high - low + 1.5 * math.hypot(high_error, low_error)  # an upper bound
         learnable = memory.fitted < _LABELS_TO_JUDGE or skill > _LEAST_SKILL
         unclear = np.sum(checked == 0) / (len(checked) + _FEWEST_LABELS)
-        return QuestionOutlook(line[0] * memory.scores + line[1], labels, learnable, float(unclear))
+        odds = line[0] * memory.scores + line[1]
+        return QuestionOutlook(odds, labels, learnable, float(unclear), self._scope(name))
 
     def _out_of_reach(self, name: str, outlook: QuestionOutlook, alpha: float) -> str | None:
         """The reason to give up, if even the fewest unclear rows that are likely are too many."""
@@ -231,12 +230,24 @@ class QuestionSearch:
     def _paid(self, name: str) -> int:
         return int(np.sum(~np.isnan(self.pool.labels[name])))
 
+    def _asked(self, name: str) -> int:
+        """The labels that it chose. Others are welcome, but teach too little to replace these."""
+        return self._paid(name) - self.pool.volunteered.get(name, 0)
+
+    def _scope(self, name: str) -> Mask:
+        scope: Mask = self.pool.covered[name] == 0
+        return scope
+
     def _batch(self, name: str) -> int:
         trained = self._paid(name) - self.memories[name].tested
         return max(_SMALLEST_BATCH, round(_GROWTH * trained))
 
     def _update(self, name: str, **changes: Any) -> None:
         self.memories[name] = attrs.evolve(self.memories[name], **changes)
+
+
+def _signs(odds: Array) -> Array:
+    return np.where(odds > 0, 1, -1)
 
 
 def _share(hits: Mask) -> tuple[float, float]:

@@ -9,19 +9,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from lltk import Array, QuestionPool, state_type
 from lltk_certify.questions.claims import Claim, Indices, Mask, delivered
 from lltk_certify.questions.plans import Plan
 from lltk_certify.wealth import SequentialTest, recycled_level
 
-_PATIENCE = 4.0  # a test may take this many times as long as was expected
+PATIENCE = 4.0  # a test may take this many times as long as was expected
 _FEWEST_DRAWS = 6  # in one round
 _FIRST_DRAWS = 0.6  # the share of its expected draws that a test may ask for in its first round
 _FEARED = 0.5  # the share of the error rate so far that a round's draws allow for
+
+K = TypeVar("K")  # what names a trial: a question, or several
 
 
 @state_type("lltk_vote.Pile")
@@ -34,7 +38,7 @@ class Pile:
     expected: float  # draws; it decides only how many to ask for, and when to give up
 
     def test(self, alpha: float) -> SequentialTest:
-        share, patience = (self.allowed + 1) / len(self.rows), _PATIENCE * self.expected
+        share, patience = (self.allowed + 1) / len(self.rows), PATIENCE * self.expected
         return SequentialTest(share, alpha, math.ceil(patience), len(self.rows))
 
     def drawn(self, labels: Array) -> Indices:
@@ -42,68 +46,72 @@ class Pile:
         unlabelled = np.append(np.isnan(labels[self.rows]), True)
         return self.rows[: unlabelled.argmax()]
 
+    def terms(self, labels: Array, answers: Array) -> Array:
+        """1 for each drawn row whose answer is wrong, and 0 for the others."""
+        rows = self.drawn(labels)
+        return np.asarray(labels[rows] != answers[rows], np.float64)
+
 
 @state_type("lltk_vote.PoolTrial")
 @attrs.frozen(eq=False)
 class PoolTrial:
-    """Frozen answers, True for `yes`, and the `piles` that must all pass.
+    """Frozen answers, which are positive for `yes`, and the `piles` that must all pass.
 
     `number` is its place in the log of tests, or None where counting alone proves the claim.
     """
 
-    yes: Mask
-    piles: tuple[Pile, ...]
+    yes: NDArray[Any]
+    piles: tuple[Any, ...]  # each a Pile, or a RowPile
     number: int | None = None
 
     def verdict(self, labels: Array, alpha: float) -> bool | None:
         """True if every pile passes at this level, False if one gives up, and otherwise None."""
-        verdicts = [pile.test(alpha).verdict(self._wrong(pile, labels)) for pile in self.piles]
+        verdicts = [pile.test(alpha).verdict(pile.terms(labels, self.yes)) for pile in self.piles]
         return False if False in verdicts else all(verdicts) or None
 
     def next_rows(self, labels: Array, alpha: float) -> Indices:
         """The rows to label next: those that would pass, if few of them were wrong."""
         chosen = [np.empty(0, np.intp)]
         for pile in self.piles:
-            test, wrong = pile.test(alpha), self._wrong(pile, labels)
+            test, wrong = pile.test(alpha), pile.terms(labels, self.yes)
             if test.verdict(wrong) is None:
                 drawn = len(wrong)
                 rate = _FEARED * wrong.sum() / max(drawn, 1)
                 most = max(drawn, math.ceil(_FIRST_DRAWS * pile.expected), _FEWEST_DRAWS)
                 count = max(test.draws_to_pass(wrong, rate, most), _FEWEST_DRAWS)
                 chosen.append(pile.rows[drawn : drawn + count])
-        rows = np.concatenate(chosen)
-        return rows[np.isnan(labels[rows])]
+        return np.concatenate(chosen)
 
     def forecast(self, labels: Array, alpha: float) -> int:
         """About how many more labels it takes."""
         total = 0
         for pile in self.piles:
-            test, wrong = pile.test(alpha), self._wrong(pile, labels)
+            test, wrong = pile.test(alpha), pile.terms(labels, self.yes)
             if test.verdict(wrong) is None:
                 rate = (wrong.sum() + 1) / (len(wrong) + 4 / test.epsilon)  # at first, ε/4
                 total += test.draws_to_pass(wrong, rate, test.patience)
         return total
 
-    def _wrong(self, pile: Pile, labels: Array) -> Mask:
-        rows = pile.drawn(labels)
-        wrong: Mask = labels[rows] != np.where(self.yes[rows], 1, -1)
-        return wrong
+    def drawn(self, labels: Array) -> Indices:
+        """The rows that it has drawn so far."""
+        return np.concatenate([np.empty(0, np.intp), *(pile.drawn(labels) for pile in self.piles)])
 
 
-def freeze(claim: Claim, plan: Plan, labels: Array) -> PoolTrial:
-    """A trial of the plan's answers, yet to begin. A pile that counting settles is left out."""
+def freeze(claim: Claim, plan: Plan, labels: Array, scope: Mask) -> PoolTrial:
+    """A trial of the plan's answers in `scope`, yet to begin. Counting may settle some piles."""
     yes, unlabelled = delivered(plan.yes, labels), np.isnan(labels)
     piles = []
-    limits = claim.limits(len(yes), int(yes.sum()), int((yes & (labels != 1)).sum()))[plan.split]
-    for group, limit, draws in zip(claim.groups(yes), limits, plan.draws, strict=True):
+    said, groups = yes & scope, [group & scope for group in claim.groups(yes)]
+    limits = claim.limits(int(scope.sum()), said.sum(), (said & (labels != 1)).sum())[plan.split]
+    for group, limit, draws in zip(groups, limits, plan.draws, strict=True):
         rows, allowed = np.flatnonzero(group & unlabelled), int(limit - np.sum(labels[group] == 0))
         assert allowed >= 0, "no plan with a finite cost has more unclear rows than it allows"
         if len(rows) > allowed:
             piles.append(Pile(rows, allowed, max(draws, 1.0)))
-    return PoolTrial(yes, tuple(piles))
+    return PoolTrial(np.where(yes, 1, -1).astype(np.int16), tuple(piles))
 
 
-def begin(trials: Mapping[str, PoolTrial], pool: QuestionPool) -> dict[str, PoolTrial]:
+def begin(trials: Mapping[K, PoolTrial], pool: QuestionPool) -> dict[K, PoolTrial]:
     """Enter frozen trials in the log, in this order, and only then give them their draws.
 
     They share one fresh order of the rows, so that a person reads the same rows for all of them.
@@ -118,8 +126,8 @@ def begin(trials: Mapping[str, PoolTrial], pool: QuestionPool) -> dict[str, Pool
 
 
 def judge(
-    trials: Mapping[str, PoolTrial], pool: QuestionPool, delta: float
-) -> Iterator[tuple[str, bool | None, float]]:
+    trials: Mapping[K, PoolTrial], labels: Mapping[K, Array], pool: QuestionPool, delta: float
+) -> Iterator[tuple[K, bool | None, float]]:
     """Each open trial's verdict, and the level for which to buy its next labels.
 
     Labels are bought as if the earlier open trials will pass. But a trial passes only at the level
@@ -130,14 +138,14 @@ def judge(
         if trial.number is None:
             yield name, True, delta
             continue
-        labels, failures = pool.labels[name], pool.trials.failures(before=trial.number)
+        own, failures = labels[name], pool.trials.failures(before=trial.number)
         hoped_level = recycled_level(delta, max(failures - hoped_for, 0))
         if name in pool.waiting:
             hoped_for += 1
-        elif trial.verdict(labels, recycled_level(delta, failures)):
+        elif trial.verdict(own, recycled_level(delta, failures)):
             pool.trials.confirm(trial.number)
             yield name, True, hoped_level
-        elif trial.verdict(labels, hoped_level) is False:
+        elif trial.verdict(own, hoped_level) is False:
             yield name, False, hoped_level
         else:
             hoped_for += 1

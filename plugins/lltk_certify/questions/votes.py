@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 import scipy
 
-from lltk import Array, Context, LltkError, OnlineLearner, Representation
+from lltk import Array, Context, LltkError, OnlineLearner, Predictor, Representation
 from lltk_certify.questions.claims import Indices
 
 _SHARPNESS = 6.0  # the size of score that a prior of N(0, I) expects from the features or a voter
@@ -69,12 +69,23 @@ def fitted_scores(
         level = np.log((np.sum(labels > 0) + 1) / (np.sum(labels < 0) + 1))
         return np.asarray(start / _SHARPNESS + level)
 
-    X = np.column_stack([features, *voters, np.full(len(labels), 0.5), start, start])
-    X[:, :-2] *= _SHARPNESS
-    X[:, -2] = _HINT_DOUBT * (start - start.mean())
+    X = np.column_stack([features, *voters, np.full(len(labels), 0.5), start])
+    X[:, :-1] *= _SHARPNESS
+    X[:, -1] = _HINT_DOUBT * (start - start.mean())
     if isinstance(ctx.learner, OnlineLearner):  # one pass would waste labels that were paid for
         told = np.concatenate([ctx.rng.permutation(told) for _ in range(_PASSES)])
-    scores = ctx.predict(ctx.fit(_LastIsOffset(takes_offset), X[told], labels[told]), X)
+    return learner_scores(learner_fit(X, start, told, labels, ctx), X, start, ctx)
+
+
+def learner_fit(X: Array, start: Array, rows: Indices, labels: Array, ctx: Context) -> Predictor:
+    """The learner's fit to these `rows`. It has `start` as its offset, if it takes one."""
+    columns = np.column_stack([X[rows], start[rows]])
+    return ctx.fit(_LastIsOffset(ctx.learner.takes_offset), columns, labels[rows])
+
+
+def learner_scores(fit: Predictor, X: Array, start: Array, ctx: Context) -> Array:
+    """The scores of such a fit."""
+    scores = ctx.predict(fit, np.column_stack([X, start]))
     if not np.isfinite(scores).all():
         raise LltkError(f"{ctx.learner} returned scores that are not finite.")
     return scores

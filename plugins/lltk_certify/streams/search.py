@@ -12,7 +12,7 @@ from typing import NoReturn
 import attrs
 import numpy as np
 
-from lltk import Oracle, OutOfLabels, Rows, Waiting, sign, state_type
+from lltk import Array, Oracle, OutOfLabels, Rows, Waiting, sign, state_type
 from lltk_certify.streams.candidates import FIRST_ROWS, CandidateFit, CandidateFitter, LabelledRows
 from lltk_certify.streams.votes import Classifier, Voter
 from lltk_certify.wealth import FEWEST_ASKED, SequentialTest, recycled_level
@@ -34,6 +34,8 @@ _HOPEFUL, _HOPELESS, _LAST_HOPE = 0.8, 0.75, 0.9
 # Rows, in units of 1/ε: to look for both classes, to judge an error by, and for a last test.
 _CLASS_ROWS, _JUDGING_ROWS, _LAST_TEST_ROWS = 3, 5, 2000
 _MOST_LABELS, _MORE_PER_COLUMN = 200, 4  # before giving up, in the same units
+# Where ε follows the rarer class: its least value, and the labels in which to look for that class.
+_LEAST_EPSILON, _CLASS_SEARCH = 0.001, 500
 
 
 class GaveUp(Exception):
@@ -80,19 +82,23 @@ class SearchState:
     reason, means
         Why the search gave up, and the numbers of voters and of rows that it had. It is not
         tried again until one of those changes.
+    best
+        If it ended uncertified, the best classifier that its labels gave.
     """
 
     trial: Attempt | None = None
     failed: Mapping[str, float] = attrs.field(factory=dict)
     reason: str | None = None
     means: tuple[int, int | None] | None = None
+    best: Classifier | None = None
 
 
 @attrs.define(eq=False)
 class ClassifierSearch:
     """The search of one visit. `delta` is δ if that is recycled, or else the task's share of it.
 
-    If it `distrusts_votes`, it follows one only where that has half the base's error.
+    If it `distrusts_votes`, it follows one only where that has half the base's error. Given the
+    `table` of rows, it lowers ε to where no constant answer passes.
     """
 
     oracle: Oracle
@@ -101,7 +107,9 @@ class ClassifierSearch:
     delta: float
     memory: SearchState
     distrusts_votes: bool
+    table: Array | None = None
     _choice: int = _FIRST_CHOICE
+    _largest: float = attrs.Factory(lambda search: search.epsilon, takes_self=True)
 
     def certify(self) -> Attempt:
         """The attempt that passed. If none does, raise `GaveUp` or the oracle's `OutOfLabels`."""
@@ -111,6 +119,7 @@ class ClassifierSearch:
         if trial and trial.passed is None and self.oracle.resume(trial.attempt):
             self._run_test(trial)
         while not ((trial := self.memory.trial) and trial.passed):
+            self.epsilon = self._largest
             self.oracle.require(self._test().fewest_draws())
             known = LabelledRows(*self.oracle.known())
             self._stop_if_unclear(known)
@@ -127,9 +136,16 @@ class ClassifierSearch:
         trial = self.memory.trial
         if not (trial and trial.passed) or self.oracle.resume(trial.attempt):
             return False
-        passed = self._begin_test(trial.candidate, trial.kind, trial.effort, extra=0)
+        self.epsilon = trial.test.epsilon
+        attempt = self.oracle.attempt_added()
+        passed = self._begin_test(trial.candidate, trial.kind, trial.effort, 0, attempt)
         self.memory = SearchState(self.memory.trial)
         return passed
+
+    def keep_best(self) -> None:
+        """Remember the best classifier for the labels so far, though it is not certified."""
+        if (known := LabelledRows(*self.oracle.known())).y.any():
+            self.memory = attrs.evolve(self.memory, best=self._best(known).classifier)
 
     def polished(self, trial: Attempt) -> Voter:
         """A certified base, trained further so that later votes inherit less of its error."""
@@ -156,6 +172,10 @@ class ClassifierSearch:
         if ready := next((c for c in candidates if self._ready_to_test(c, known)), None):
             self._begin_test(ready.classifier, ready.kind, known.effort, extra=2 * len(known))
             return
+        self._aim(base.classifier)
+        if self.epsilon <= _LEAST_EPSILON < self._largest and len(known) > _CLASS_SEARCH:
+            why = f"After {len(known):,} labels, a constant answer seems as good as any predictor."
+            self._give_up(why, "Give an epsilon if that is worth a certificate.")
         hopeful = [c for c in candidates if c.floor < _HOPEFUL * self.epsilon]
         if not hopeful and self._exceeds(base.floor, _HOPELESS * self.epsilon + base.excess, known):
             self._give_up(f"Even its training error is about {base.floor:.0%}.")
@@ -166,9 +186,24 @@ class ClassifierSearch:
         misfit = not hopeful or (leader is base and base.training_error > _MISFIT)
         self._train(known, pool, leader, _MISFIT_RANDOM_SHARE if misfit else _RANDOM_SHARE)
 
-    def _begin_test(self, classifier: Classifier, kind: str, effort: float, extra: float) -> bool:
+    def _aim(self, classifier: Classifier) -> bool:
+        """Set the ε for this classifier, and return whether it rules out a constant answer.
+
+        If a share s of its answers are of the rarer class and its error is below s/2, then more
+        than s/2 of the labels are of each class.
+        """
+        if self.table is None:
+            return True
+        yes = int(np.sum(sign(classifier.scores(self.table, self.fitter.ctx)) > 0))
+        half = (min(yes, len(self.table) - yes) - 0.5) / (2 * len(self.table))
+        self.epsilon = min(self._largest, max(math.floor(1e4 * half) / 1e4, _LEAST_EPSILON))
+        return half > _LEAST_EPSILON
+
+    def _begin_test(
+        self, classifier: Classifier, kind: str, effort: float, extra: float, attempt: int = 0
+    ) -> bool:
         """Freeze a classifier, and test it with so many `extra` draws of patience."""
-        attempt = self.oracle.attempt()
+        attempt = attempt or self.oracle.attempt()
         test, log = self._test(attempt, extra), self.oracle.trials
         trial = Attempt(
             classifier, kind, effort, attempt, test, number=log.begin() if log else None
@@ -209,6 +244,8 @@ class ClassifierSearch:
         """Whether more training would cost more labels than it would take off the test."""
         if known.effort < _RETRY_EFFORT * self.memory.failed.get(candidate.kind, 0):
             return False
+        if not self._aim(candidate.classifier):
+            return False
         test = self._test(extra=2 * len(known))
         draws = test.expected_draws(candidate.error)
         saving = draws - test.expected_draws(candidate.floor + _EXCESS_KEPT * candidate.excess)
@@ -243,9 +280,8 @@ class ClassifierSearch:
         """With no row left to train on, give the best candidate a long test, or give up."""
         if not known.y.any():
             self._give_up("It has no labelled row to train on.", "More rows would help.")
-        whole = attrs.evolve(known, random=np.ones(len(known), bool))
-        candidates = [*self.fitter.votes(whole, known.X), self.fitter.base(whole, known.X)]
-        best = min(candidates, key=lambda candidate: candidate.floor)
+        best = self._best(known)
+        self._aim(best.classifier)
         hope = best.training_error < _LAST_HOPE * self.epsilon
         extra = _LAST_TEST_ROWS / self.epsilon
         if not (hope and self._begin_test(best.classifier, best.kind, known.effort, extra)):
@@ -253,6 +289,12 @@ class ClassifierSearch:
                 "No row is left to train on, and no predictor passed: the best gets "
                 f"{best.training_error:.0%} of the {len(known):,} labelled rows wrong."
             )
+
+    def _best(self, known: LabelledRows) -> CandidateFit[Classifier]:
+        """The candidate that fits all the labels best."""
+        whole = attrs.evolve(known, random=np.ones(len(known), bool))
+        candidates = [*self.fitter.votes(whole, known.X), self.fitter.base(whole, known.X)]
+        return min(candidates, key=lambda candidate: candidate.floor)
 
     def _stop_if_unclear(self, known: LabelledRows) -> None:
         share = (known.y[known.random] == 0).sum() / max(known.random.sum(), 1)

@@ -18,7 +18,7 @@ def topics(rows=600, count=6, seed=0, d=8):
 
 def certify(X, labels, options="", **choices):
     """An engine that has run on these questions as far as their labels allow."""
-    engine = lltk.Engine(f"vote-sequential:{options}".rstrip(":"), **choices)
+    engine = lltk.Engine(f"vote-sequential:ask=cells,epsilon=0.1,{options}".rstrip(","), **choices)
     for _ in engine.learn_questions([lltk.Task(name, X, y) for name, y in labels.items()]):
         pass
     return engine
@@ -46,7 +46,9 @@ def at_the_boundary(seed, terms, rows=300, names="ab"):
     options = ",".join(f"{key}={value}" for key, value in terms.items())
 
     def trials():
-        engine = lltk.Engine(f"vote-sequential:{options},transfer=false", seed=seed, bounds=[])
+        engine = lltk.Engine(
+            f"vote-sequential:{options},ask=cells,transfer=false", seed=seed, bounds=[]
+        )
         tasks = [lltk.Task(name, X, 2.0 * y - 1) for name, y in truth.items()]
         for _ in engine.learn_questions(tasks):
             yield engine, {name: memory.trial for name, memory in engine.inspect()[1].items()}
@@ -59,7 +61,7 @@ def at_the_boundary(seed, terms, rows=300, names="ab"):
     for name, trial in frozen.items():
         pile = trial.piles[-1]
         wrong = rng.choice(np.sort(pile.rows), pile.allowed + 1, replace=False)
-        truth[name][pile.rows] = trial.yes[pile.rows] ^ np.isin(pile.rows, wrong)
+        truth[name][pile.rows] = (trial.yes[pile.rows] > 0) ^ np.isin(pile.rows, wrong)
     for engine, now in trials():
         log = engine.attachment("labels", dict).trials
         first = [name for name in names if now[name] and now[name].number == frozen[name].number]

@@ -16,18 +16,23 @@ from lltk_certify.wealth import SequentialTest, recycled_level
 from tests.certify.questions.pools import at_the_boundary, certify, holds, topics
 
 ROWS, DELTA, CLAIM = 400, 0.05, ErrorClaim(0.1)
+ALL = np.ones(ROWS, bool)
 ALL_NO = Plan(0, np.zeros(ROWS, bool), draws=(1000.0,))
 
 
 def begun(names, seed=0, log=None):
     """A pool with no labels, and a trial of "no everywhere" for each name, in this order."""
     labels = {name: np.full(ROWS, np.nan) for name in names}
-    pool = lltk.QuestionPool(np.zeros((ROWS, 1)), labels, {}, log or TrialLog(), seed=seed)
-    return pool, trials.begin({n: trials.freeze(CLAIM, ALL_NO, labels[n]) for n in names}, pool)
+    pool = lltk.QuestionPool(np.zeros((ROWS, 1)), labels, log or TrialLog(), seed=seed)
+    return pool, trials.begin(
+        {n: trials.freeze(CLAIM, ALL_NO, labels[n], ALL) for n in names}, pool
+    )
 
 
 def verdicts(open_trials, pool):
-    return {name: verdict for name, verdict, _ in trials.judge(open_trials, pool, DELTA)}
+    return {
+        name: verdict for name, verdict, _ in trials.judge(open_trials, pool.labels, pool, DELTA)
+    }
 
 
 def faultless_draws(failures):
@@ -98,7 +103,7 @@ def test_draws_ignore_the_order_of_rows_and_each_wave_has_its_own():
     counts = np.bincount(np.concatenate(early) // 40)
     assert np.abs(counts - 800).max() < 4 * 800**0.5
     pool, first = begun("ab")
-    second = trials.begin({"a": trials.freeze(CLAIM, ALL_NO, pool.labels["a"])}, pool)
+    second = trials.begin({"a": trials.freeze(CLAIM, ALL_NO, pool.labels["a"], ALL)}, pool)
     orders = [trial.piles[0].rows.tolist() for trial in (*first.values(), *second.values())]
     assert orders[0] == orders[1] != orders[2]
 
@@ -112,7 +117,7 @@ def test_labels_that_a_person_chose_to_give_wait_their_turn():
 def test_cannot_tell_is_an_error_on_paid_rows_and_in_tests():
     labels = np.full(ROWS, np.nan)
     labels[:15] = 0
-    assert trials.freeze(CLAIM, ALL_NO, labels).piles[0].allowed == 40 - 15
+    assert trials.freeze(CLAIM, ALL_NO, labels, ALL).piles[0].allowed == 40 - 15
     pool, frozen = begun("a")
     pool.labels["a"][frozen["a"].piles[0].rows[:41]] = 0
     assert verdicts(frozen, pool) == {"a": False}
@@ -132,14 +137,14 @@ def test_errors_within_the_limits_give_the_claim(terms):
 
 def test_both_piles_must_pass():
     labels, yes = np.full(ROWS, np.nan), np.arange(ROWS) < 100
-    pool = lltk.QuestionPool(np.zeros((ROWS, 1)), {"a": labels}, {}, TrialLog())
-    frozen = trials.freeze(RetrievalClaim(0.8, 0.8), Plan(0, yes, -1, (50.0, 100.0)), labels)
+    pool = lltk.QuestionPool(np.zeros((ROWS, 1)), {"a": labels}, TrialLog())
+    frozen = trials.freeze(RetrievalClaim(0.8, 0.8), Plan(0, yes, -1, (50.0, 100.0)), labels, ALL)
     frozen = trials.begin({"a": frozen}, pool)
     labels[yes] = 1
     assert verdicts(frozen, pool) == {"a": None}
     labels[~yes] = -1
     assert verdicts(frozen, pool) == {"a": True}
-    assert delivered(frozen["a"].yes, labels).tolist() == yes.tolist()
+    assert delivered(frozen["a"].yes > 0, labels).tolist() == yes.tolist()
 
 
 def test_whole_runs_at_the_boundary_seldom_pass():

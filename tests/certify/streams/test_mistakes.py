@@ -118,7 +118,6 @@ def test_no_task_past_the_horizon_is_certified():
     "other",
     [
         ("--seed", 1),
-        ("--epsilon", 0.2),
         ("--delta", 0.2),
         ("--mode", "population"),
         ("--meta", "vote-sequential:horizon=1"),
