@@ -15,10 +15,10 @@ from lltk.components import (
     OnlineLearner,
     Step,
 )
+from lltk.components.certifiers import QuestionPool, Turn
 from lltk.components.context import Context, Predictor
 from lltk.components.metas import BatchMetaUpdater, Forecaster
 from lltk.components.oracles import Oracle, OutOfLabels, Rows, Waiting
-from lltk.components.questions import QuestionPool, Turn
 from lltk.core.arrays import Array, padded
 from lltk.core.batches import Batch
 from lltk.core.errors import LltkError, UnmetNeed, cause, suggest
@@ -40,6 +40,7 @@ from lltk.distances import Bracket, discrepancy, distance, majority_votes
 from lltk.engine import Engine
 from lltk.numerics.gaussian import Gaussian
 from lltk.numerics.hedge import Hedge
+from lltk.numerics.wide_gaussian import WideGaussian
 from lltk.predictions.effects import Effect
 from lltk.predictions.explanations import Explanation
 from lltk.registry.hooks import hookimpl

@@ -14,7 +14,12 @@ log = logging.getLogger(__name__)
 
 # Reordering sums lets loops vectorise. NaN keeps its meaning: it marks a missing label.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-_DEFAULTS = {"fastmath": _FAST_MATH, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+_DEFAULTS = {
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 class Kernel(Generic[P, R]):
