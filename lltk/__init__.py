@@ -104,6 +104,7 @@ __all__ = [
     "Turn",
     "UnmetNeed",
     "Waiting",
+    "WideGaussian",
     "build",
     "cause",
     "check_aligned",

@@ -77,7 +77,7 @@ def learn_questions(
     if not options:
         given = {}
         for task in sorted(tasks, key=lambda task: task.name):
-            given[task.name], target, _ = encoder.labels(task)
+            given[task.name], target = encoder.labels(task)
             encoder = attrs.evolve(encoder, target=target)
     ctx = attrs.evolve(state.context(state.model, encoder), key=(state.seed,))
     encoded, memories = encoder.rows(rows, first.schema), dict[str, Any]()

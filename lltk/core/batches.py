@@ -113,7 +113,7 @@ class Visits:
 
     def earlier(self, rows: Mask) -> Indices:
         """For each row, how many of these `rows` come before it in its visit."""
-        counts = np.cumsum(rows) - rows
+        counts: Indices = np.cumsum(rows) - rows
         return np.asarray(counts - counts[self.starts][self.owners])
 
     def slices(self) -> Iterator[slice]:
@@ -135,7 +135,8 @@ class Visits:
             return slice(self.bounds[first], self.bounds[last])
         sizes = self.sizes[visits]
         skipped = self.starts[visits] - (np.cumsum(sizes) - sizes)
-        return np.repeat(skipped, sizes) + np.arange(sizes.sum())
+        rows: Indices = np.repeat(skipped, sizes) + np.arange(sizes.sum())
+        return rows
 
     def take(self, visits: Indices | slice) -> Self:
         """Only some of the visits."""
