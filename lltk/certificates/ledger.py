@@ -76,6 +76,16 @@ class Cover:
     pooled: int | None = None
 
 
+@state_type("lltk.NewRowClassifier")
+@attrs.frozen(eq=False)
+class NewRowClassifier:
+    """A `function` from rows under this `encoder` to the probabilities of the `names`."""
+
+    function: Callable[[Array], Array]
+    encoder: Encoder
+    names: list[str]
+
+
 @state_type("lltk.Account")
 @attrs.define(eq=False)
 class Account:
@@ -211,8 +221,8 @@ class Ledger:
         The claim that the questions' search is trying to prove.
     shown, spare
         How often a row of the pool was put before a person, and the rows that are next in line.
-    classifier, classified
-        The function that answers new rows, and the questions that it answers.
+    classifier
+        What answers new rows, as of the last time that every question had ended.
     """
 
     mode: Mode = "pool"
@@ -226,8 +236,7 @@ class Ledger:
     goal: str = ""
     shown: int = 0
     spare: list[int] = attrs.field(factory=list)
-    classifier: Callable[[Array], Array] | None = None
-    classified: list[str] = attrs.field(factory=list)
+    classifier: NewRowClassifier | None = None
 
     @property
     def questions(self) -> bool:
@@ -246,7 +255,7 @@ class Ledger:
         """Take over all that another ledger has spent, and nothing that was certified or asked."""
         for field in attrs.fields(Ledger):
             setattr(self, field.name, getattr(old, field.name))
-        self.classifier, self.spare = None, []
+        self.spare = []
         for account in self.accounts.values():
             self.charged -= len(account.asked)
             account.asked, account.tested = [], []

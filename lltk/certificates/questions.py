@@ -93,6 +93,8 @@ def learn_questions(
     rounds = pool_certifier(state.model.meta).rounds(memories, pool, ctx)  # it may refuse
 
     _reconcile(state, ledger, index, given)
+    if list(options) != ledger.options:
+        ledger.classifier = None
     ledger.digest, ledger.options, state.encoder = index.digest, list(options), encoder
     # A guess may be an earlier state's labels, and so it salts the draws as labels do.
     guessed = [hashed(guess.tobytes().hex()) for guess in pool.guesses.values()]
@@ -151,7 +153,7 @@ def _reconcile(
         if shuffled or changed[name].any():
             void(state, name, ledger)
         if account.digest != index.digest:  # its covers stand, and the other rows are open
-            account.certificate = account.answers = ledger.classifier = None
+            account.certificate = account.answers = None
             state.model.memories.pop(name, None)
         index.reconcile(account, y, ledger.mode)
         if (empty := np.isnan(y)).any():  # a person's earlier work is free, so all of it is used

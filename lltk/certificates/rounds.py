@@ -12,7 +12,7 @@ import numpy as np
 
 from lltk.certificates.covers import Answers
 from lltk.certificates.identities import RowIndex, digest_of
-from lltk.certificates.ledger import Account, Cover, Ledger
+from lltk.certificates.ledger import Account, Cover, Ledger, NewRowClassifier
 from lltk.certificates.pools import waiting
 from lltk.components import MetaUpdater, Step
 from lltk.components.certifiers import PoolCertifier, QuestionPool, Turn
@@ -65,15 +65,18 @@ class Rounds:
     def run(self, rounds: Iterator[Mapping[str, Turn]]) -> Iterator[int]:
         """Yield the labels used after each round, until every question has ended or waits."""
         ledger, pool, moved = self.ledger, self.pool, [True]
+        fresh = ledger.classifier is None  # whether there are answers that it has not seen
         while any(moved) and len(pool.stopped | pool.waiting) < len(pool.labels):
             pool.affordable = math.inf if ledger.budget is None else ledger.budget - ledger.charged
-            turns, number, shown = next(rounds), len(self.state.visits), set[int]()
+            covers = [cover for account in ledger.accounts.values() for cover in account.covers]
+            number = 1 + max((cover.pooled or 0 for cover in covers), default=0)
+            turns, shown = next(rounds), set[int]()
             moved = [self._take(name, turn, number, shown) for name, turn in turns.items()]
-            ledger.shown, ledger.classifier = ledger.shown + len(shown), None
+            ledger.shown, fresh = ledger.shown + len(shown), True
             spare = (row for turn in turns.values() for row in self.keys[turn.spare].tolist())
             ledger.spare = list(dict.fromkeys(spare)) if turns else ledger.spare
             yield sum(ledger.accounts[name].labels for name in pool.labels)
-        if len(pool.stopped) == len(pool.labels) and ledger.classifier is None:
+        if len(pool.stopped) == len(pool.labels) and fresh:
             self._generalise()
 
     def _take(self, name: str, turn: Turn, number: int, shown: set[int]) -> bool:
@@ -144,5 +147,5 @@ class Rounds:
         answers = [Answers.of(accounts[name], self.index).delivered for name in self.given]
         yes = np.column_stack(answers)[self.index.by_key] == np.arange(len(options) or 1) + 1
         certifier = pool_certifier(self.state.model.meta)
-        self.ledger.classifier = certifier.classifier(self.encoded, 1.0 * yes, self.ctx)
-        self.ledger.classified = list(self.given)
+        function = certifier.classifier(self.encoded, 1.0 * yes, self.ctx)
+        self.ledger.classifier = NewRowClassifier(function, self.state.encoder, list(self.given))

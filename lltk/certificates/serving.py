@@ -46,7 +46,7 @@ def predict(
         return np.empty(0)
     if ledger.questions:
         task = Task(name, X, np.zeros(len(X)), schema=schema)
-        scores, _, covered = _answer(state, ledger, task, [name])[name]
+        scores, _, covered = _answer(ledger, task, [name])[name]
         _note_uncovered(int(np.sum(~covered)))
         if ledger.options:
             return scores - 1
@@ -82,7 +82,7 @@ def predict_table(
     if schema is None or not (schema.task or ledger.questions):
         raise LltkError("The engine knows no task column: it has learned from no table with one.")
     if ledger.questions:
-        frame = _questions_frame(state, ledger, read_rows(source, schema, encoding))
+        frame = _questions_frame(ledger, read_rows(source, schema, encoding))
     else:
         table = read_tasks(
             source, drop=schema.target.name, encoding=encoding, skip_missing_task=skip_missing_task
@@ -113,13 +113,13 @@ def _tasks_frame(state: EngineState, ledgers: dict[str, Any], table: Any) -> pl.
     return frame.with_columns(certified=pl.Series(np.isin(frame["row"].to_numpy(), covered)))
 
 
-def _questions_frame(state: EngineState, ledger: Ledger, task: Task) -> pl.DataFrame:
+def _questions_frame(ledger: Ledger, task: Task) -> pl.DataFrame:
     """A line for each row and question, or for a choice a line for each row."""
     import polars as pl
 
-    names = ledger.classified if ledger.classifier else list(ledger.accounts)
+    names = ledger.classifier.names if ledger.classifier else list(ledger.accounts)
     frames = []
-    for name, (answers, probabilities, covered) in _answer(state, ledger, task, names).items():
+    for name, (answers, probabilities, covered) in _answer(ledger, task, names).items():
         columns: dict[str, Any] = {"row": np.arange(1, len(answers) + 1)}
         if ledger.options:
             columns["prediction"] = pl.Series(ledger.options).gather(answers.astype(int) - 1)
@@ -130,9 +130,7 @@ def _questions_frame(state: EngineState, ledger: Ledger, task: Task) -> pl.DataF
     return pl.concat(frames).sort("row", maintain_order=True)
 
 
-def _answer(
-    state: EngineState, ledger: Ledger, task: Task, names: list[str]
-) -> dict[str, tuple[Array, Array, Mask]]:
+def _answer(ledger: Ledger, task: Task, names: list[str]) -> dict[str, tuple[Array, Array, Mask]]:
     """For each question: the answers, their probabilities, and which are certified.
 
     A row of the pool has its delivered answer. Any other has that of the classifier. A probability
@@ -140,12 +138,12 @@ def _answer(
     """
     index, found = RowIndex(task), {}
     chances = np.full((len(task.X), len(ledger.options or names)), np.nan)
-    if ledger.classifier and set(names) <= set(ledger.classified):
-        chances = ledger.classifier(state.encoder.rows(task.X, task.schema))
+    if (classifier := ledger.classifier) and set(names) <= set(classifier.names):
+        chances = classifier.function(classifier.encoder.rows(task.X, task.schema))
         if ledger.options:
             chances = chances / chances.sum(axis=1, keepdims=True)
         else:
-            chances = chances[:, [ledger.classified.index(name) for name in names]]
+            chances = chances[:, [classifier.names.index(name) for name in names]]
     for j, name in enumerate(names):
         account = ledger.accounts[name]
         known = Answers.of(account, index)

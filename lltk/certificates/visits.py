@@ -134,6 +134,8 @@ def void_covers(state: EngineState, ledger: Ledger, covers: Collection[Cover]) -
             account.covers, account.certificate = kept, None
             state.model.memories.pop(name, None)
             names.append(name)
+        elif any(cover.pooled for cover in kept):  # its sentence may speak of the others too
+            account.certificate = None
     if names:
         log.warning(
             "Rows, labels or questions have changed, so a certificate is void for %s. Every label "

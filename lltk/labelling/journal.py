@@ -43,9 +43,12 @@ class Journal:
                 record = json.loads(line)
             except ValueError:  # a crash tore it, so it was never acknowledged
                 continue
-            for title, text in record["answers"].items():
-                answer = Answer(record["request"], title, text, str(self.path), record["oracle"])
-                last[answer.request, title] = answer
+            match record:
+                case {"request": str(id_), "answers": dict(answers), "oracle": bool(oracle)}:
+                    for title, text in answers.items():
+                        last[id_, title] = Answer(id_, title, str(text), str(self.path), oracle)
+                case _:
+                    raise LltkError(f"{self.path} is no journal of answers. Move it away.")
         return list(last.values())
 
     def release(self) -> None:

@@ -72,6 +72,8 @@ class WideForm(Form):
         given, labels = defaultdict[str, dict[int, float]](dict), dict[str, float]()
         oracle, undone = set[tuple[str, int]](), list[tuple[str, int]]()
         for answer in (*written, *journal):
+            if name_key(answer.title) not in names:
+                raise LltkError(f"{answer.place}: this state has no question {answer.title!r}.")
             name, key = names[name_key(answer.title)], keys[answer.request]
             if name in in_table and (POOL, key) in rows and in_table[name][rows[POOL, key] - 1]:
                 continue

@@ -143,6 +143,7 @@ def _extras(task: Result) -> dict[str, Any]:
     if "forecast" not in task.facts:
         return {}
     found = {name: task.facts.get(name) for name in ("yes", "forecast", "covered", *_ESTIMATED)}
+    found["pooled"] = _is_pooled(task)
     return found | {name: task.facts[name]._asdict() for name in _ESTIMATED if found[name]}
 
 

@@ -93,23 +93,26 @@ class KernelLogistic(_LogisticLearner):
         return scores
 
 
-def penalised_loss(theta: Array, signed: Array) -> tuple[float, Array]:
-    """The logistic loss on rows y·z plus ‖θ‖²/2, and each row's chance of the other label."""
-    losses = np.logaddexp(0.0, -(signed @ theta))
+def penalised_loss(theta: Array, signed: Array, offset: Array | float = 0.0) -> tuple[float, Array]:
+    """The logistic loss on rows y·z plus ‖θ‖²/2, and each row's chance of the other label.
+
+    An `offset` is added to each row's margin.
+    """
+    losses = np.logaddexp(0.0, -(signed @ theta + offset))
     return float(losses.sum() + theta @ theta / 2), -np.expm1(-losses)
 
 
-def newton(signed: Array) -> tuple[Array, Array]:
+def newton(signed: Array, offset: Array | float = 0.0) -> tuple[Array, Array]:
     """The θ with the least `penalised_loss`, and the Hessian there."""
     theta, identity = np.zeros(signed.shape[1]), np.eye(signed.shape[1])
-    loss, wrong = penalised_loss(theta, signed)
+    loss, wrong = penalised_loss(theta, signed, offset)
     for _ in range(_NEWTON_STEPS):
         hessian = identity + (signed.T * (wrong * (1 - wrong))) @ signed
         slope = theta - wrong @ signed
         step = np.linalg.solve(hessian, slope)
         if step @ slope < _NEWTON_DECREMENT:
             break
-        while (trial := penalised_loss(theta - step, signed))[0] > loss:
+        while (trial := penalised_loss(theta - step, signed, offset))[0] > loss:
             step /= 2
         theta, (loss, wrong) = theta - step, trial
     return theta, hessian

@@ -93,6 +93,7 @@ class RowQueue:
                 "status": self._status,
                 "card": card and not self.closed and attrs.asdict(card) | {"answers": earlier},
                 "options": self._form.table.options,
+                "titles": list(self._form.table.titles.values()),
                 "undo": bool(self._history),
                 **progress,
             }

@@ -1,5 +1,6 @@
 """The features that all questions share, made from the pool's rows without any label."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -58,12 +59,9 @@ def _leading(X: Array, count: int, least_share: float = 1.0) -> Array:
 def _centres(rows: Array, count: int, rng: np.random.Generator) -> Array:
     """A few steps of k-means, on a sample of the rows."""
     rows = rows[rng.permutation(len(rows))[:_CLUSTERING_ROWS]]
-    centres = rows[:count]
-    for _ in range(_CLUSTERING_STEPS):
-        nearest = _distances(rows, centres).argmin(axis=1)
-        members = scipy.sparse.eye_array(count, dtype=rows.dtype, format="csc")[:, nearest]
-        sizes = members.sum(axis=1)[:, None]
-        centres = np.where(sizes > 0, members @ rows / np.maximum(sizes, 1), centres)
+    with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which keeps its centre
+        kmeans = scipy.cluster.vq.kmeans2
+        centres: Array = kmeans(rows, rows[:count], _CLUSTERING_STEPS, minit="matrix")[0]
     return centres
 
 

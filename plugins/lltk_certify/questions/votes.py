@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 
 from lltk import Array, Context, LltkError, OnlineLearner, Predictor, Representation
+from lltk_certify.logistic import newton
 from lltk_certify.questions.claims import Indices
 
 _SHARPNESS = 6.0  # the size of score that a prior of N(0, I) expects from the features or a voter
@@ -20,7 +21,6 @@ _HINT_SLOPE, _HINT_LEVEL = 4.0, -7.5  # the first log-odds, by a row's standardi
 _HINT_DOUBT = 0.3  # how far, as a share, the labels are expected to move that slope
 _PASSES = 3  # of an online learner over the labels
 _INTERCEPT_SPREAD = 0.3  # of the prior of a calibration's intercept
-_NEWTON_STEPS = 8
 _CANDIDATES = 4  # uncertain rows looked at, for each one that is picked
 _MOST_SPREAD = 100  # rows of one batch that are picked to be unlike each other
 _NUGGET = 0.05  # the share of a row's variance that no other row's label explains
@@ -99,12 +99,8 @@ def calibration(scores: Array, labels: Array, slope: float, spread: float) -> tu
     """
     told = np.abs(labels) == 1
     signed = np.column_stack([scores[told] * labels[told], labels[told]])
-    prior, precision = np.array([slope, 0.0]), np.array([spread, _INTERCEPT_SPREAD]) ** -2
-    line = np.zeros(2)
-    for _ in range(_NEWTON_STEPS):
-        misses = scipy.special.expit(-signed @ line)
-        hessian = (signed.T * misses * (1 - misses)) @ signed + np.diag(precision)
-        line += np.linalg.solve(hessian, misses @ signed - precision * (line - prior))
+    prior, spreads = np.array([slope, 0.0]), np.array([spread, _INTERCEPT_SPREAD])
+    line = prior + spreads * newton(signed * spreads, signed @ prior)[0]
     return max(float(line[0]), 1e-6), float(line[1])
 
 

@@ -31,7 +31,25 @@ class _Term(NamedTuple):
     spread: float
 
 
-def log_odds(
+def chances_of(
+    pool: QuestionPool, features: Array, transfer: bool, ctx: Context
+) -> dict[str, Array]:
+    """Each question's chances: of a yes (n, 1), or of each option of a choice (n, options)."""
+    names, labels = tuple(pool.labels), np.column_stack(list(pool.labels.values()))
+    if pool.options:
+        signs = np.where(labels == np.arange(len(pool.options)) + 1, 1.0, -1.0)
+        signs[np.nan_to_num(labels[:, 0]) == 0] = np.nan
+        odds = _log_odds(pool, features, pool.options, signs, ctx)
+        return {names[0]: scipy.special.softmax(odds, axis=1)}
+    signs, chances = np.where(labels == 0, np.nan, labels), dict[str, Array]()
+    for group in [names] if transfer else [(name,) for name in names]:
+        own = signs[:, [names.index(name) for name in group]]
+        odds = _log_odds(pool, features, group, own, ctx)
+        chances.update(zip(group, scipy.special.expit(odds).T[..., None], strict=True))
+    return chances
+
+
+def _log_odds(
     pool: QuestionPool, features: Array, names: Sequence[str], signs: Array, ctx: Context
 ) -> Array:
     """The log-odds, of shape (n, k), for k questions or options.

@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 import attrs
 import numpy as np
 
-from lltk import Array
-from lltk_certify.questions.claims import Claim, Indices, Inequality, Mask, beating_constants
+from lltk import Array, QuestionPool
+from lltk_certify.questions.claims import (
+    Claim,
+    ErrorClaim,
+    Indices,
+    Inequality,
+    Mask,
+    beating_constants,
+)
 from lltk_certify.rows.trials import weights_of
 
+_THRESHOLDS = (0.5, 0.35, 0.7)  # chances above which an answer may be yes
+_TRUSTED = 5  # the model's own count of its errors weighs as much as so many that were seen
+_CLEAR_ROWS = 40  # imagined ones, which keep an early share of unclear rows from being believed
 _LEARNING_EXPONENT = 0.5  # the errors of unread rows are taken to fall as the rows read to this
 _STAKES = np.array(
     [0.1, 0.25, 0.45, 0.65, 0.85, 0.999]
@@ -64,6 +75,39 @@ class Outlook:
             ceiling = inequality.ceiling - np.sum(weights * unclear)
             draws.append(_draws(weights * unread, doubts, ceiling, alpha))
         return draws
+
+
+def outlooks_of(
+    pool: QuestionPool,
+    chances: Mapping[str, Array],
+    checks: Indices,
+    claim: Claim,
+    *,
+    guard: bool,
+) -> list[Outlook]:
+    """The outlook of the questions that have these `chances`, at each threshold worth a try.
+
+    `checks` are the rows that were drawn at random.
+    """
+    labels = np.column_stack([pool.labels[name] for name in chances])
+    chance = np.hstack(list(chances.values()))
+    scope = np.column_stack([pool.covered[name] == 0 for name in chances])
+    checked = labels[checks]
+    unclear = np.sum(checked == 0, axis=0) / (len(checked) + _CLEAR_ROWS)
+    if pool.options:
+        ways = [(chance.argmax(axis=1)[:, None] + 1, 1 - chance.max(axis=1, keepdims=True))]
+    else:
+        cuts = _THRESHOLDS[: 1 if isinstance(claim, ErrorClaim) else None]
+        ways = [(np.where(chance > c, 1, -1), np.abs((chance > c) - chance)) for c in cuts]
+    outlooks = []
+    for predicted, doubts in ways:
+        told = np.nan_to_num(checked) != 0  # the random rows show how far the doubts are right
+        wrong = np.sum(told & (checked != predicted[checks]))
+        doubts = doubts * (wrong + _TRUSTED) / (np.sum(doubts[checks][told]) + _TRUSTED)
+        answers = np.where(np.nan_to_num(labels) != 0, labels, predicted)
+        guarded = guard and bool(scope.all()) and claim.passes_constants(answers)
+        outlooks.append(Outlook(claim, answers, doubts, labels, scope, unclear, guarded))
+    return outlooks
 
 
 def _draws(weights: Array, doubts: Array, ceiling: float, alpha: float) -> float:

@@ -7,15 +7,14 @@ from collections.abc import Mapping
 
 import attrs
 import numpy as np
-import scipy
 
 from lltk import Array, Certificate, Context, QuestionPool, Turn, state_type
 from lltk_certify.questions import trials
-from lltk_certify.questions.claims import Claim, ErrorClaim, Indices, beating_constants
+from lltk_certify.questions.claims import Claim, Indices, beating_constants
 from lltk_certify.questions.plans import training_sizes
 from lltk_certify.questions.trials import PoolTrial
-from lltk_certify.rows.model import log_odds
-from lltk_certify.rows.plans import Outlook
+from lltk_certify.rows.model import chances_of
+from lltk_certify.rows.plans import Outlook, outlooks_of
 from lltk_certify.rows.trials import freeze
 from lltk_certify.wealth import recycled_level
 
@@ -24,10 +23,8 @@ _BATCH, _SMALLEST_BATCH, _GROWTH = 40, 20, 1 / 3  # a round adds this share to t
 _SPARE = 40  # rows, for a person to go on with while the next round is planned
 _CHECKS = 0.1  # the share of a batch that is drawn at random
 _NOISE = 0.2  # in the logarithm of a row's priority, which keeps a batch varied
-_THRESHOLDS = (0.5, 0.35, 0.7)  # chances above which an answer may be yes
 # A training row also improves the answers, so it counts for this much less than a test's.
 _DISCOUNT = 0.3
-_TRUSTED = 5  # the model's own count of its errors weighs as much as so many that were seen
 _HOPE = 0.5  # it gives up only if this share of the unclear rows that it expects is too many
 
 _DEAR = (
@@ -118,7 +115,7 @@ class RowSearch:
         """Refit, and then train or test, whichever the cheapest plan begins with."""
         pool, read = self.pool, self._read()
         ctx = self.ctx.child(read)
-        chances = self._chances(ctx)
+        chances = chances_of(pool, self.features, self.transfer, ctx)
         groups = self._groups()
         outlooks = {group: self._outlooks(group, chances) for group in groups}
         best = {n: outlooks[g][0].answers[:, j] for g in groups for j, n in enumerate(g)}
@@ -214,43 +211,9 @@ class RowSearch:
             for name, own in zip(group, answers.T, strict=True)
         }
 
-    def _chances(self, ctx: Context) -> dict[str, Array]:
-        """Each question's chances: of a yes (n, 1), or of each option of a choice (n, options)."""
-        pool, names = self.pool, tuple(self.memories)
-        labels = self._labels(names)
-        if pool.options:
-            signs = np.where(labels == np.arange(len(pool.options)) + 1, 1.0, -1.0)
-            signs[np.nan_to_num(labels[:, 0]) == 0] = np.nan
-            odds = log_odds(pool, self.features, pool.options, signs, ctx)
-            return {names[0]: scipy.special.softmax(odds, axis=1)}
-        signs, chances = np.where(labels == 0, np.nan, labels), dict[str, Array]()
-        for group in [names] if self.transfer else [(name,) for name in names]:
-            own = signs[:, [names.index(name) for name in group]]
-            odds = log_odds(pool, self.features, group, own, ctx)
-            chances.update(zip(group, scipy.special.expit(odds).T[..., None], strict=True))
-        return chances
-
     def _outlooks(self, group: Group, chances: Mapping[str, Array]) -> list[Outlook]:
-        """One for each threshold that is worth a try."""
-        pool, labels = self.pool, self._labels(group)
-        chance = np.hstack([chances[name] for name in group])
-        scope = np.column_stack([pool.covered[name] == 0 for name in group])
-        checked = labels[checks := self.memories[group[0]].checks]
-        unclear = np.sum(checked == 0, axis=0) / (len(checked) + _BATCH)
-        if pool.options:
-            ways = [(chance.argmax(axis=1)[:, None] + 1, 1 - chance.max(axis=1, keepdims=True))]
-        else:
-            cuts = _THRESHOLDS[: 1 if isinstance(self.claim, ErrorClaim) else None]
-            ways = [(np.where(chance > c, 1, -1), np.abs((chance > c) - chance)) for c in cuts]
-        outlooks = []
-        for predicted, doubts in ways:
-            told = np.nan_to_num(checked) != 0  # the random rows show how far the doubts are right
-            wrong = np.sum(told & (checked != predicted[checks]))
-            doubts = doubts * (wrong + _TRUSTED) / (np.sum(doubts[checks][told]) + _TRUSTED)
-            answers = np.where(np.nan_to_num(labels) != 0, labels, predicted)
-            guarded = self.guard and bool(scope.all()) and self.claim.passes_constants(answers)
-            outlooks.append(Outlook(self.claim, answers, doubts, labels, scope, unclear, guarded))
-        return outlooks
+        own, checks = {name: chances[name] for name in group}, self.memories[group[0]].checks
+        return outlooks_of(self.pool, own, checks, self.claim, guard=self.guard)
 
     def _queue(self, chances: Mapping[str, Array], ctx: Context) -> Indices:
         """The rows that are left to read, most doubtful first. A rare yes counts for more."""

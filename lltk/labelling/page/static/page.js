@@ -15,6 +15,7 @@ const number = (count) => count.toLocaleString("en");
 
 let card = null; // the row on show
 let options = []; // those of a choice
+let titles = []; // of all the questions, so that each keeps its key
 let marks = new Map(); // the card's questions that are marked yes or unsure
 let buttons = []; // each with its key and its action
 let nextIsUnsure = false;
@@ -74,7 +75,7 @@ async function poll() {
 function show(view) {
   showProgress(view);
   ended = view.status in ENDINGS;
-  options = view.options;
+  ({ options, titles } = view);
   if (ended) card = null;
   else if (!card && view.card) showCard(view.card);
   byId("message").textContent = ENDINGS[view.status] ?? (card ? "" : "Choosing the next rows…");
@@ -115,13 +116,14 @@ function showCard(next) {
   byId("cells").scrollTop = 0;
   byId("search").value = "";
   byId("search").hidden = options.length <= KEYS.length;
-  const many = !options.length && card.questions.length > 1;
+  const many = !options.length && titles.length > 1;
   marks = new Map(Object.entries(card.answers).filter(([, answer]) => answer !== "no"));
   byId("save").hidden = !many;
   byId("help").textContent = many
     ? "Mark each yes. The rest are saved as no. If you cannot tell, press ? and then its key."
     : "";
-  if (many) showButtons(card.questions.map((title, i) => [KEYS[i], title, () => toggle(title)]));
+  const toggles = card.questions.map((q) => [KEYS[titles.indexOf(q)], q, () => toggle(q)]);
+  if (many) showButtons(toggles);
   else if (options.length) showOptions();
   else showOneQuestion();
 }
