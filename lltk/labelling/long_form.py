@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import attrs
@@ -49,7 +50,7 @@ class LongForm(Form):
         return Spelling(self.tracker.log.spelling).choices()
 
     def checker(self) -> Callable[[str], object]:
-        return Spelling(dict(self.tracker.log.spelling)).read
+        return cache(Spelling(dict(self.tracker.log.spelling)).read)
 
     def sheet(self, requests: Sequence[Request]) -> dict[str, list[Any]]:
         cells = self.file.cells[[request.row - 1 for request in requests]]

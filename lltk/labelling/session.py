@@ -19,7 +19,7 @@ from lltk.labelling.long_form import LongForm
 from lltk.labelling.oracle import Ask, consult
 from lltk.labelling.requests import PRIVATE, RequestFile, request_paths
 from lltk.labelling.table_file import QuestionFile, TableFile
-from lltk.labelling.terms import Terms
+from lltk.labelling.terms import Terms, check_shape
 from lltk.labelling.tracking import Request, Tracker
 from lltk.labelling.wide_form import WideForm
 from lltk.state.files import locked
@@ -121,7 +121,7 @@ class LabellingSession:
     ) -> None:
         wide = {"recall": recall, "precision": precision, "pooled": pooled or None, "ask": ask}
         long = {"batch": batch, **{key: reading.get(key) for key in ("task", "skip_missing_task")}}
-        _check_shape(target, questions, choice, long, {**wide, "option": option, "serve": serve})
+        check_shape(target, questions, choice, long, {**wide, "option": option, "serve": serve})
         if (budget or 0) < 0 or (batch is not None and batch < 1):
             raise LltkError("A budget must be 0 or more, and a batch 1 or more.")
         terms = Terms(meta, {"epsilon": epsilon, "delta": delta, **wide}, mode, learner, ground)
@@ -325,8 +325,8 @@ class QuestionSession(LabellingSession):
 
     Examples
     --------
-    >>> pl.DataFrame({"size": [i / 400 for i in range(400)], "small": None}).write_csv("parts.csv")
-    >>> with QuestionSession("parts.csv") as session:
+    >>> pl.DataFrame({"size": [i / 400 for i in range(400)], "small": None}).write_csv("sizes.csv")
+    >>> with QuestionSession("sizes.csv") as session:
     ...     session.run(oracle=lambda rows, questions: rows.select(small=pl.col("size") < 0.3))
     0
     >>> session.filled().columns, session.filled()["small"][0]
@@ -335,24 +335,3 @@ class QuestionSession(LabellingSession):
 
     def __init__(self, table: StrPath, **options: Any) -> None:
         super().__init__(table, **{"questions": options.get("choice") is None, **options})
-
-
-def _check_shape(
-    target: str | None,
-    questions: bool,
-    choice: str | None,
-    long: dict[str, Any],
-    wide: dict[str, Any],
-) -> None:
-    """Refuse the options that are for a table of the other shape."""
-    if (target is not None) + questions + (choice is not None) != 1:
-        raise LltkError(
-            "Give one of --questions, --choice, or a long table's --task and --target. In Python, "
-            "the arguments have the same names."
-        )
-    for name, value in (long if target is None else wide).items():
-        if value:
-            why = "is for a long table" if target is None else "needs --questions or --choice"
-            raise LltkError(f"{name} (--{name.replace('_', '-')}) {why}.")
-    if wide["option"] and choice is None:
-        raise LltkError("option (--option) needs --choice.")

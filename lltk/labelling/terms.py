@@ -106,5 +106,26 @@ class Terms:
         return name, options
 
 
+def check_shape(
+    target: str | None,
+    questions: bool,
+    choice: str | None,
+    long: dict[str, Any],
+    wide: dict[str, Any],
+) -> None:
+    """Refuse the options that are for a table of the other shape."""
+    if (target is not None) + questions + (choice is not None) != 1:
+        raise LltkError(
+            "Give one of --questions, --choice, or a long table's --task and --target. In Python, "
+            "the arguments have the same names."
+        )
+    for name, value in (long if target is None else wide).items():
+        if value:
+            why = "is for a long table" if target is None else "needs --questions or --choice"
+            raise LltkError(f"{name} (--{name.replace('_', '-')}) {why}.")
+    if wide["option"] and choice is None:
+        raise LltkError("option (--option) needs --choice.")
+
+
 def _ledger(engine: Engine) -> Ledger:
     return engine.attachment("labels", Ledger)

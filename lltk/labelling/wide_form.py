@@ -6,6 +6,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import attrs
@@ -51,7 +52,7 @@ class WideForm(Form):
         return "one of the options" if self.table.options else "yes or no"
 
     def checker(self) -> Callable[[str], object]:
-        return self._label
+        return cache(self._label)
 
     def sheet(self, requests: Sequence[Request]) -> dict[str, list[Any]]:
         columns = self.file.visible([request.row for request in requests])
@@ -206,6 +207,7 @@ class WideForm(Form):
         return bool(name_key(text) in map(name_key, self.table.options) or _meaning(text))
 
 
+@lru_cache
 def _meaning(text: str) -> float | None:
     if text.lower() in (*TICKS, NOTHING):
         return 1.0 if text.lower() in TICKS else -1.0

@@ -54,7 +54,7 @@ def false_certificate(seed, name):
 
     def answer():
         for j, q in enumerate(names):
-            asked = np.isin(keys, np.array(ledger().accounts[q].asked, np.uint64))
+            asked = np.isin(keys, np.array(ledger().account(q).asked, np.uint64))
             given[asked, j] = truth[asked, j]
         list(rounds(slice(None), given))
         return {q: memory.trial for q, memory in engine.inspect()[1].items()}
