@@ -6,6 +6,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import attrs
@@ -51,7 +52,7 @@ class WideForm(Form):
         return "one of the options" if self.table.options else "yes or no"
 
     def checker(self) -> Callable[[str], object]:
-        return self._label
+        return cache(self._label)
 
     def sheet(self, requests: Sequence[Request]) -> dict[str, list[Any]]:
         columns = self.file.visible([request.row for request in requests])
@@ -72,6 +73,8 @@ class WideForm(Form):
         given, labels = defaultdict[str, dict[int, float]](dict), dict[str, float]()
         oracle, undone = set[tuple[str, int]](), list[tuple[str, int]]()
         for answer in (*written, *journal):
+            if name_key(answer.title) not in names:
+                raise LltkError(f"{answer.place}: this state has no question {answer.title!r}.")
             name, key = names[name_key(answer.title)], keys[answer.request]
             if name in in_table and (POOL, key) in rows and in_table[name][rows[POOL, key] - 1]:
                 continue
@@ -204,6 +207,7 @@ class WideForm(Form):
         return bool(name_key(text) in map(name_key, self.table.options) or _meaning(text))
 
 
+@lru_cache
 def _meaning(text: str) -> float | None:
     if text.lower() in (*TICKS, NOTHING):
         return 1.0 if text.lower() in TICKS else -1.0
