@@ -29,6 +29,7 @@ from lltk.core.losses import Loss, sign
 from lltk.core.names import task_name
 from lltk.core.nodes import Node, migration
 from lltk.core.notices import Notice
+from lltk.core.private_rows import PrivateRows
 from lltk.core.records import Certificate, Guarantee, Record, Result
 from lltk.core.representations import Identity, Representation, Standardised
 from lltk.core.results import Report
@@ -90,6 +91,7 @@ __all__ = [
     "OracleTask",
     "OutOfLabels",
     "Predictor",
+    "PrivateRows",
     "QuestionPool",
     "QuestionSession",
     "Record",

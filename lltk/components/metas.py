@@ -177,6 +177,13 @@ class MetaUpdater(Component, ABC):
         scores = None if forecast else joined([step.forecast for step in steps])
         return Step(state, [step.memory for step in steps], scores, visits=steps)
 
+    def settled(self, state: Any, ctx: Context) -> Any:
+        """The state to serve from at the end of a run, for a model that is costly to fit.
+
+        It may predict better, but must learn on exactly as `state` would.
+        """
+        return state
+
     def explain(self, state: Any, memory: Any, ctx: Context) -> Knowledge:
         """What it has learned, for people to read."""
         return Knowledge()

@@ -135,6 +135,12 @@ class OneVsRest(BatchMetaUpdater):
         by_visit = list(zip(*(step.memory for step in steps), strict=True))
         return Step(after, by_visit, state.scores(odds))
 
+    def settled(self, state: ClassStates, ctx: Context) -> ClassStates:
+        copies = (
+            self.inner.settled(own, self._binary(k, ctx)) for k, own in enumerate(state.copies)
+        )
+        return attrs.evolve(state, copies=tuple(copies))
+
     def explain_each(
         self, state: ClassStates, memory: PerClass | None, ctx: Context
     ) -> list[Knowledge]:

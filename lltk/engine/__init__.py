@@ -146,7 +146,7 @@ class Engine(PredictingEngine):
         for outcome in run.learn(run.visits(tasks), backtest=isinstance(tasks, Panel)):
             for result in run.results(outcome) if each else ():
                 each(result)  # type: ignore[misc]
-        return run.report()
+        return run.finish()
 
     def learn_questions(self, tasks: Sequence[Task], **about: Any) -> Iterator[int]:
         """Certify tasks that have the same rows side by side, as the result is iterated over.

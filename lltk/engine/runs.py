@@ -21,6 +21,7 @@ from lltk.predictions import blocks, ranges
 from lltk.predictions.attempts import Setting
 from lltk.predictions.backtests import Backtester
 from lltk.predictions.outcomes import Outcome
+from lltk.predictions.threads import one_thread
 from lltk.state.engine_state import EngineState
 from lltk.state.log import VisitLog
 from lltk.state.monitor import BoundMonitor
@@ -89,6 +90,14 @@ class Run:
             probabilities=shares and {level: own[back] for level, own in shares.items()},
             ranges=None if outcome.asked is None else outcome.asked[back],
         )
+
+    def finish(self) -> Report:
+        """Let the model settle for serving, and return the report."""
+        if (state := self.engine._state) and not state.timeline:
+            ctx = state.context(state.model)
+            with one_thread():
+                state.model.state = ctx.meta.settled(state.model.state, ctx)
+        return self.report()
 
     def report(self) -> Report:
         """The report on this run."""

@@ -111,7 +111,7 @@ def learn_new_rows(
     else:
         taught = engine.attachment("seen rows", TaughtRows) if resumable else None
         complete, skipped = _learn_tasks(run, table, taught, append, collected, stop, progress)
-    report = run.report()
+    report = run.finish() if complete else run.report()
     if not complete:
         return TableUpdate(report, skipped, complete=False, predictions=None)
     if not engine.tasks:
