@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import lltk
+from lltk.certificates.identities import RowIndex
 from lltk.datasets.digits import digit_tasks
 from tests.certify.questions.pools import certify, holds, topics
 from tests.labelling.people import answer_sheet, read_lines, write_lines
@@ -124,6 +125,21 @@ def test_no_answer_is_lost_to_sorting_comments_or_extra_work(run, sheet):
     assert run(EMPTY.reverse())[1]["labels"] == asked
     (again,) = (line for line in read_lines(sheet) if line["topic 0"] == "")
     assert (again["id"], again["note"]) == (left["id"], left["note"])
+
+
+def test_answers_that_nobody_asked_for_replace_none_that_are_chosen():
+    def chosen(extra):
+        engine, y = lltk.Engine("vote-sequential:ask=cells,epsilon=0.3"), np.full(len(X), np.nan)
+        y[:extra], account = SIGNS["topic 0"][:extra], None
+        while not (account and (account.certified or engine.inspect()[1]["q"].trial)):
+            asked = np.isin(keys, np.array(account.asked if account else [], np.uint64))
+            y[asked] = SIGNS["topic 0"][asked]
+            list(engine.learn_questions([lltk.Task("q", X, y)]))
+            account = engine.attachment("labels", dict).accounts["q"]
+        return account.labels - extra
+
+    keys = RowIndex(lltk.Task("", X, X[:, 0])).keys
+    assert min(chosen(0), chosen(100)) >= 30
 
 
 @pytest.mark.parametrize(

@@ -53,8 +53,8 @@ def false_certificate(seed, name):
     keys = RowIndex(lltk.Task("", X, topic)).keys
 
     def answer():
-        for j, q in enumerate(names):
-            asked = np.isin(keys, np.array(ledger().account(q).asked, np.uint64))
+        for j, account in enumerate(ledger().accounts.values()):
+            asked = np.isin(keys, np.array(account.asked, np.uint64))
             given[asked, j] = truth[asked, j]
         list(rounds(slice(None), given))
         return {q: memory.trial for q, memory in engine.inspect()[1].items()}
