@@ -186,6 +186,7 @@ class Account:
 
     def move(self, moves: dict[int, int]) -> None:
         """Give rows new keys. `moves` maps old keys to new ones."""
+        self.digest = self.digest and 0  # the table is no longer the one that its tests began on
         self.paid = {moves.get(key, key): label for key, label in self.paid.items()}
         for keys in (self.asked, self.random, self.tested, self.by_oracle):
             keys[:] = [moves.get(key, key) for key in keys]

@@ -69,7 +69,7 @@ def learn_questions(
     # Rows and questions are sorted, so that their order in the table changes nothing.
     index = RowIndex(first)
     rows, encoder = read_only(first.X[index.by_key]), state.encoder
-    if ledger.digest != index.digest:  # the scale is that of the pool as it is now
+    if ledger.digest != index.digest or not state.model.memories:  # scale the pool as it is now
         scale = encoder.anchor is not None
         encoder = Encoder.start(rows.shape[1], first.schema, state.loss, scale=scale)
         encoder = encoder.updated(rows, first.schema, first.name)

@@ -157,3 +157,18 @@ def test_a_task_out_of_budget_has_its_best_answers_marked(certify, tmp_path):
     written = pl.read_csv("p.csv", infer_schema_length=None)[:300]
     assert not written["certified"].any()
     assert (written["prediction"] == pl.Series(LABELS[:300])).mean() > 0.8
+
+
+def test_rows_that_cannot_be_told_apart_after_a_sort_are_asked_again(tmp_path):
+    table, truth = tickets()
+
+    def session(table):
+        table.write_csv(tmp_path / "t.csv")
+        return lltk.QuestionSession(tmp_path / "t.csv", drop="id", epsilon=0.1)
+
+    with session(table) as first:
+        first.run(oracle=lambda rows, names: dict.fromkeys(names, truth[rows["id"]]))
+    with session(table.reverse().with_columns(id=pl.col("id") + 1000)) as renumbered:
+        assert renumbered.run()
+    assert not any(task.facts["covered"] for task in renumbered.report().tasks)
+    assert "oracle" not in renumbered.filled()["billing (by)"]
