@@ -27,6 +27,8 @@ _SORTED = _VOIDED.evolve(
 
 @migration("lltk.Certificate", to_format=2)
 def certificate(node: Node, root: Node) -> Node:
+    if node["certified"] and _was_sorted(root["ledgers"]["labels"]):
+        return _SORTED
     return _VOIDED if _UNSOUND_CLAIM in (node.get("claim") or "") else node
 
 
@@ -41,7 +43,7 @@ def account(node: Node, root: Node) -> Node:
         moves = _moves(node, _pool_snapshots(ledger))
         paid = {moves.get(key, key): label for key, label in node["paid"].items()}
         asked = [moves.get(key, key) for key in node["asked"]]
-        return new.evolve(paid=paid, asked=asked, certificate=_SORTED, digest=0)
+        return new.evolve(paid=paid, asked=asked, digest=0)
     if answers is None:
         return new
     signs, checked = np.where(answers, 1, -1).astype(np.int16), np.zeros(len(answers), bool)
@@ -66,14 +68,6 @@ def requests(node: Node, root: Node) -> Node:
     moves = {name: _moves(account, snapshots) for name, account in accounts.items()}
     made = {id_: (POOL, moves[name].get(key, key)) for id_, (name, key) in node["requests"].items()}
     return node.evolve(requests=made, snapshots={POOL: snapshots})
-
-
-@migration("lltk.Result", to_format=2)
-def result(node: Node, root: Node) -> Node:
-    """The record of a sorted pool no longer calls its questions certified."""
-    if node.get("certificate") is None or not _was_sorted(root["ledgers"]["labels"]):
-        return node
-    return node.evolve(certificate=_SORTED)
 
 
 @lru_cache(1)

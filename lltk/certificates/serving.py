@@ -15,6 +15,7 @@ from lltk.components.base import one_per_row
 from lltk.components.oracles import Mask
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
+from lltk.core.forecasts import as_forecast
 from lltk.core.hashing import Hashes
 from lltk.core.losses import loss_named
 from lltk.core.records import Result
@@ -52,8 +53,9 @@ def predict(
             return scores - 1
     else:
         rows, ctx = account.encoder.rows(X, schema), state.context(model, account.encoder)
-        scores = model.meta.predict(model.state, model.memories.get(name), rows, ctx)
-        if not np.isfinite(scores := one_per_row(scores, len(X), str(model.meta))).all():
+        made = model.meta.predict(model.state, model.memories.get(name), rows, ctx)
+        scores = one_per_row(as_forecast(made).scores, len(X), str(model.meta))
+        if not np.isfinite(scores).all():
             raise LltkError(f"{model.meta} returned scores that are not finite.")
     return account.encoder.target.decode(scores, loss_named("zero-one"))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -15,6 +14,7 @@ from lltk import certificates
 from lltk.certificates.ledger import Account, Status
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
+from lltk.core.forecasts import as_forecast
 from lltk.core.losses import loss_named
 from lltk.core.records import Certificate, Result
 from lltk.core.tasks import OracleTask, Task
@@ -108,14 +108,16 @@ class LongForm(Form):
         """A task's certified predictions or, if it has ended without, the best that there are."""
         if account.certified:
             return self.engine.predict(task)
-        if account.encoder and not account.asked and task.name not in self._queued:
-            shared, memories, ctx = self.engine.inspect()
-            X, memory = account.encoder.rows(task.X, task.schema), memories.get(task.name)
-            with suppress(LltkError):  # the meta-updater has nothing to go by
-                scores = None if memory is None else ctx.meta.predict(shared, memory, X, ctx)
-                decode = account.encoder.target.decode
-                return None if scores is None else decode(scores, loss_named("zero-one"))
-        return None
+        if not account.encoder or account.asked or task.name in self._queued:
+            return None
+        shared, memories, ctx = self.engine.inspect()
+        if (memory := memories.get(task.name)) is None:
+            return None
+        try:
+            made = ctx.meta.predict(shared, memory, account.encoder.rows(task.X, task.schema), ctx)
+        except LltkError:  # the meta-updater has nothing to go by
+            return None
+        return account.encoder.target.decode(as_forecast(made).scores, loss_named("zero-one"))
 
     def _visit(self, task: Task | OracleTask) -> Result:
         """Visit a task, unless it might ask for labels when the batch is full."""

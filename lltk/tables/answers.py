@@ -106,8 +106,8 @@ def chosen(cells: pl.Series, options: Sequence[str]) -> Array:
     """Each cell's place among the options, or NaN if it is none of them."""
     words, codes = _words(cells)
     places = {name_key(option): place for place, option in enumerate(options)}
-    found: Array = np.array([places.get(name_key(word), np.nan) for word in words], np.float64)
-    return found[codes]
+    found: Array = np.array([places.get(name_key(word), np.nan) for word in words], float)[codes]
+    return found
 
 
 def check_options(
