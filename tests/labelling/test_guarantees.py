@@ -95,6 +95,7 @@ def test_a_sorted_table_keeps_its_answers_and_its_certificate(tmp_path, ask):
 
     first, second = certify(table), certify(table.reverse())
     assert np.sum((first[0]["billing"] == "yes").to_numpy() != truth) <= 60
+    assert np.sum((first[0]["billing (by)"] == "oracle").to_numpy()) < 250  # refund votes for it
     assert (first[0].equals(second[0]), first[1]) == (True, second[1])
 
 

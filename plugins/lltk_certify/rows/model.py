@@ -73,7 +73,10 @@ def _log_odds(
 
     X = np.column_stack([_SHARPNESS * features, one[:, 0]])
     own = np.column_stack(
-        [_held_out(X, start[:, j], signs[:, j], ctx.child(j)) for j in range(len(names))]
+        [
+            _held_out(_with_voters(X, signs, j), start[:, j], signs[:, j], ctx.child(j))
+            for j in range(len(names))
+        ]
     )
     rival = _rival(start + own) if len(names) > 1 else 0 * own
     terms = [_Term(one, 0.0, 1.0), _Term(start, 1.0, 0.3), _Term(own, 1.0, 0.5)]
@@ -89,6 +92,13 @@ def _rival(scores: Array) -> Array:
     """For each cell, the highest score in its row's other columns, or its own if there is none."""
     ranked = np.sort(scores, axis=1)[:, -2:]
     return np.where(scores == ranked[:, -1:], ranked[:, :1], ranked[:, -1:])
+
+
+def _with_voters(X: Array, signs: Array, column: int) -> Array:
+    """The rows, with the labels of any question that is answered where this one is mostly not."""
+    known = ~np.isnan(signs[np.isnan(signs[:, column])])
+    voters = 2 * known.sum(axis=0) > len(known)
+    return np.column_stack([X, np.nan_to_num(signs[:, voters])]) if voters.any() else X
 
 
 def _held_out(X: Array, start: Array, signs: Array, ctx: Context) -> Array:
