@@ -22,6 +22,7 @@ from lltk.reports.terminal import printable
 COMMANDS = (
     "run",
     "predict",
+    "forecast",
     "explain",
     "certify",
     "compare",

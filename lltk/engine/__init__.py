@@ -19,7 +19,7 @@ from lltk.core.periods import Panel, Period
 from lltk.core.records import Result
 from lltk.core.results import Report
 from lltk.core.tasks import OracleTask, Task, renamed
-from lltk.engine.predicting import PredictingEngine
+from lltk.engine.forecasting import ForecastingEngine
 from lltk.engine.runs import Run
 from lltk.predictions import ranges
 from lltk.registry.lookup import build
@@ -30,7 +30,7 @@ from lltk.state.monitor import BoundMonitor
 _TRIAL_ROWS = 32  # enough for `check_saveable` to see the kind of state that a run builds
 
 
-class Engine(PredictingEngine):
+class Engine(ForecastingEngine):
     """Learns a stream of tasks, with one meta-updater and one within-task learner.
 
     Parameters

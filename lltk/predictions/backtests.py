@@ -24,10 +24,13 @@ _TRACES, _TRACE_ROWS = 4, 100  # the tasks that a report plots, and the latest r
 class Backtester:
     """Follows a run over a whole panel, and forecasts ahead from some of its last periods."""
 
-    def __init__(self, panel: RawVisits, interval: float | None) -> None:
+    def __init__(
+        self, panel: RawVisits, interval: float | None, horizon: int | None = None
+    ) -> None:
         assert panel.times is not None
         self._panel, self._interval, self._plan = panel, interval, _Plan()
         self._times = panel.times[panel.starts]
+        self._horizon = horizon
         self._distances: dict[int, Array] = {}
         self._points: dict[str, list[Array]] = {}
         numbers = {name: k for k, name in enumerate(dict.fromkeys(panel.names))}

@@ -133,6 +133,8 @@ def _learned(
     cusum = state.schedule.cusum
     if served:
         outcome = served.outcome(setting.interval, y, *encoder.target.shape)
+        if found.timeline:
+            found.timeline = found.timeline.with_errors(batch, raw.y - outcome.predictions)
         if state.loss.family in ranges.FAMILIES and state.model.memories:
             found.calibration = state.calibrator.run(served.errors, ranges.USUAL_ENDS)
     else:

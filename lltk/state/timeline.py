@@ -10,6 +10,7 @@ from lltk.core.batches import Batch, RawVisits
 from lltk.core.state_types import state_type
 from lltk.core.times import Clock
 from lltk.numerics.schedule import Schedule
+from lltk.state.recent_errors import RecentErrors
 
 _GROWTH = 8  # a block of periods adds at most one part in so many to the visits
 _NEARLY = 0.9  # of a step, as months and days vary in length
@@ -30,6 +31,8 @@ class Timeline:
         How many have been learned.
     tasks
         How many there were when the present block began.
+    errors
+        Each task's latest errors, for totals.
     """
 
     clock: Clock
@@ -37,6 +40,7 @@ class Timeline:
     last: Array = attrs.field(factory=lambda: np.zeros(0))
     periods: int = 0
     tasks: int = 0
+    errors: RecentErrors = attrs.field(factory=RecentErrors)
 
     def closing_period(self, raw: RawVisits, schedule: Schedule) -> int | None:
         """Which of these periods ends the present block, if any does.
@@ -65,5 +69,9 @@ class Timeline:
         clock = clock.updated(times[bounds[:-1]], local[bounds[:-1]], times - previous, local)
         periods = self.periods + len(bounds) - 1
         if batch.closes:
-            return Timeline(clock, clock, last, periods, len(last))
-        return Timeline(self.clock, clock, last, periods, self.tasks)
+            return Timeline(clock, clock, last, periods, len(last), self.errors)
+        return Timeline(self.clock, clock, last, periods, self.tasks, self.errors)
+
+    def with_errors(self, batch: Batch, errors: Array) -> Timeline:
+        """The timeline with a record of the errors of a batch's rows."""
+        return attrs.evolve(self, errors=self.errors.updated(batch, errors))

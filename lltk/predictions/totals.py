@@ -1,0 +1,97 @@
+"""Ranges for the sum of several tasks' forecasts, which allow for shocks that the tasks share.
+
+The tasks' own ranges give each one's standard deviation s. With a mean correlation ρ between their
+errors, the variance of the sum is Σs² + ρ((Σs)² − Σs²). Each total gets its own ρ at each distance,
+from its tasks' latest one-step errors.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from lltk.core.arrays import Array
+
+_NODES = np.linspace(-2.5, 2.5, 11)  # of a standard normal
+_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+LEVELS = ndtr(_NODES)
+"""The levels of the quantiles that `deviations` takes."""
+
+LEAST_PERIODS = 4
+"""With the errors of fewer periods, tasks are taken to err as one."""
+
+_SETTLING = 3  # the first periods, up to one part in this, show a model that is still learning
+
+
+def deviations(quantiles: Array) -> Array:
+    """Standard deviations, from the quantiles at `LEVELS` on the last axis."""
+    centred = quantiles - (quantiles @ _WEIGHTS)[..., None]
+    return np.asarray(np.sqrt(centred**2 @ _WEIGHTS / (_NODES**2 @ _WEIGHTS)))
+
+
+def settled(errors: Array, periods: int) -> Array:
+    """The latest `errors`, less any from the start of a history of so many `periods`."""
+    return errors[max(len(errors) - (periods - periods // _SETTLING), 0) :]
+
+
+def range_of_total(margins: Array, spreads: Array, errors: Array, levels: Array) -> Array:
+    """How far the quantiles of a total lie from the sum of its tasks' predictions.
+
+    Parameters
+    ----------
+    margins
+        The same for each task, of shape (distances, tasks, levels), from one step ahead onward.
+    spreads
+        The tasks' standard deviations, of shape (distances, tasks).
+    errors
+        Their latest one-step errors, of shape (periods, tasks), with NaN for none.
+    levels
+        Those of the quantiles.
+
+    Returns
+    -------
+    Array
+        Of shape (distances, levels).
+    """
+    together, apart = spreads.sum(axis=1) ** 2, (spreads**2).sum(axis=1)
+    carried = zip(_carried(errors, spreads), spreads, strict=True)
+    correlations = np.array([_mean_correlation(own, spread) for own, spread in carried])
+    variances = np.maximum(apart + correlations * (together - apart), apart / max(len(errors), 1))
+    # The sum of one task, or of tasks that err as one, has their shape. Many others make it normal.
+    share = np.sqrt(np.divide(variances, together, np.ones(len(apart)), where=together > 0))[
+        :, None
+    ]
+    normal = np.sqrt(variances)[:, None] * stdtrit(max(len(errors), LEAST_PERIODS), levels)
+    return np.asarray(share**2 * margins.sum(axis=1) + (1 - share) * normal)
+
+
+def _carried(errors: Array, spreads: Array) -> list[Array]:
+    """What the one-step errors would have been at each distance.
+
+    A forecast from h steps back also lacks what the h − 1 errors since then have taught. The growth
+    of the variance with the distance says how much of each error that is. So a shock that is shared
+    and lasts counts for more, further ahead, than noise that passes.
+    """
+    first = spreads[0] > 0
+    growth = (
+        np.median(spreads[:, first] / spreads[0, first], axis=1) if first.any() else spreads[:, 0]
+    )
+    gains = np.sqrt(np.diff(np.maximum.accumulate(growth**2)))
+    carried, filled = [errors], np.nan_to_num(errors)
+    for lag, gain in enumerate(gains, 1):
+        carried.append(carried[-1].copy())
+        carried[-1][lag:] += gain * filled[:-lag]
+    return carried
+
+
+def _mean_correlation(errors: Array, spreads: Array) -> float:
+    """That over all pairs of tasks, each weighed by the product of its spreads."""
+    seen, filled = ~np.isnan(errors), np.nan_to_num(errors)
+    sizes = np.sqrt((filled**2).sum(axis=0) / np.maximum(seen.sum(axis=0), 1))
+    scaled = np.divide(filled * spreads, sizes, np.zeros_like(filled), where=sizes > 0)
+    products, most = (
+        own.sum(axis=1) ** 2 - (own**2).sum(axis=1) for own in (scaled, seen * spreads)
+    )
+    if np.count_nonzero(most > 0) < LEAST_PERIODS:
+        return 1.0
+    return min(float(products.sum() / most.sum()), 1.0)
