@@ -84,6 +84,7 @@ METHODS = {
         name: partial(ours, meta=name)
         for name in ("learned-prior", "alone", "pooled", "ewa-ll-integrated", "ewa-ll-dictionary")
     },
+    **{name: partial(ours, meta=name) for name in ("ella", "reptile")},
     "river": partial(theirs, settings=peers.RIVER),
     "Vowpal Wabbit": partial(theirs, settings=peers.VOWPAL_WABBIT),
     "GPBoost": partial(theirs, settings=peers.GPBOOST),
