@@ -29,6 +29,7 @@ from lltk.core.losses import Loss, sign
 from lltk.core.names import task_name
 from lltk.core.nodes import Node, migration
 from lltk.core.notices import Notice
+from lltk.core.printable import Printable as _Printable
 from lltk.core.private_rows import PrivateRows
 from lltk.core.records import Certificate, Guarantee, Record, Result
 from lltk.core.representations import Identity, Representation, Standardised
@@ -151,3 +152,4 @@ def __getattr__(name: str) -> Any:
 
 
 Task._read_frame = lambda X, y: __getattr__("read_frame")(X, y)
+_Printable._write = lambda found: import_module("lltk.reports.display").text_of(found)

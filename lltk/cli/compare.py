@@ -48,6 +48,12 @@ def compare(
         typer.Option(metavar="G", help="A ground class. Repeatable. Default: each learner's own."),
     ] = None,
     loss: common.LossOption = None,
+    rank_by: Annotated[
+        str,
+        typer.Option(
+            metavar="WHAT", help="online, held-out, forgetting, or a number of shots, as in 5-shot."
+        ),
+    ] = "online",
     seeds: Annotated[
         int, typer.Option(metavar="N", min=1, help="How many orders of the tasks to run.")
     ] = 3,
@@ -73,12 +79,14 @@ def compare(
     Braces, in quotes, sweep an option: --learner "oga:step_size={0.01,0.1}".
     """
     from lltk import comparing
-    from lltk.comparing.rankings import print_comparison
+    from lltk.comparing.rankings import NO_CURVES, print_comparison
 
     check_outputs([table], csv, curves)
     picture = curves.suffix[1:].lower() if curves else None
     if curves and picture not in _PICTURES:
         raise LltkError(f"Cannot draw {curves}: end its name in .{' or .'.join(_PICTURES)}.")
+    if curves and rank_by != "online":
+        raise LltkError(NO_CURVES.format(rank_by))
     tasks = Engine(loss=loss).read_tasks(
         table,
         task=task,
@@ -105,6 +113,7 @@ def compare(
         learner,
         ground=ground,
         loss=loss,
+        rank_by=rank_by,
         seeds=seeds,
         jobs=jobs,
         scheduler=scheduler,

@@ -6,8 +6,10 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, cast
 
+import attrs
 import numpy as np
 
+from lltk.comparing.criteria import Criterion
 from lltk.comparing.grids import Grid, GridPoint, Pair, Pickled, RunResult
 from lltk.comparing.rankings import Comparison, in_table_order, ranked
 from lltk.comparing.sweeps import swept
@@ -38,6 +40,7 @@ def compare(
     *,
     ground: object = None,
     loss: str | None = None,
+    rank_by: str = "online",
     seeds: int = 3,
     jobs: int = 1,
     scheduler: object = None,
@@ -57,8 +60,14 @@ def compare(
         `auto`, all the baselines of a run are added, and every run is in time order.
     loss
         As for `Engine`. One loss scores every pair.
+    rank_by
+        "online" is the loss on each row before it is learned. "held-out" is the loss at the end, on
+        a quarter of each task's rows. "forgetting" is how far that has risen from its least since
+        the task was learned. "5-shot", for any number, is the loss on a quarter of the tasks, each
+        of which shows only so many labels. A table with a time column is ranked only online.
     seeds
-        The number of runs of each pair. A seed shuffles the tasks, and seeds the engine.
+        The number of runs of each pair. A seed shuffles the tasks, seeds the engine, and picks
+        what is held out.
     jobs, scheduler, executor
         Where the runs happen: in so many local processes, on a Dask scheduler (an address or a
         client), or on a `concurrent.futures` executor. The results are the same anywhere.
@@ -73,12 +82,18 @@ def compare(
     [('pooled', 'helped'), ('alone', None)]
     """
     _check_options(seeds, jobs, scheduler, executor)
+    criterion = Criterion.named(rank_by)
     if loss == "multinomial" and hasattr(tasks, "readings"):
         from lltk.tables.classes import as_classes  # loaded already, for this is a table
 
         tasks = as_classes(cast("Table", tasks))
     visits = tasks if isinstance(tasks, Sequence) else list(tasks)
     if isinstance(visits, Panel):
+        if criterion.kind != "online":
+            raise LltkError(
+                f"A table with a time column cannot be ranked by {criterion}, as later rows would "
+                "inform earlier ones. Its online loss is already that of forecasts."
+            )
         by_task = ((task.name, task.y) for task in visits.by_task)
         outlines = [Result(name=n, rows=len(y), labels=int(np.sum(y == y))) for n, y in by_task]
         offered = {cls.name for _, cls in offers("meta")}
@@ -89,13 +104,17 @@ def compare(
         metas = swept(metas) or DEFAULT_METAS
     if sum(outline.labels for outline in outlines) < 2:
         raise LltkError("There is nothing to compare on: the tasks hold fewer than two labels.")
+    if not isinstance(visits, Panel) and criterion.kind != "online":
+        criterion.check(visits)
+        # Rows are held out at random, so their order in the table gives nothing away.
+        outlines = [attrs.evolve(own, sorted_target=False, sorted_columns=()) for own in outlines]
     pairs = _pairs([*metas, *rivals], learners, ground, table=visits[0].schema is not None)
-    grid = _grid(visits, outlines, pairs, loss)
+    grid = attrs.evolve(_grid(visits, outlines, pairs, loss), criterion=criterion)
     runs = [(pair, seed) for pair in range(len(pairs)) for seed in range(seeds)]
     with closing(_outcomes(grid, runs, jobs, scheduler, executor)) as arriving:
         done = dict(outcome for _, outcome in zip(progress(runs), arriving, strict=True))
     outcomes = [[done[pair, seed] for seed in range(seeds)] for pair in range(len(pairs))]
-    return ranked(pairs, outcomes, outlines, grid.loss, rivals)
+    return ranked(pairs, outcomes, outlines, grid.loss, rivals, str(criterion))
 
 
 def _check_options(seeds: int, jobs: int, scheduler: object, executor: object) -> None:

@@ -11,13 +11,17 @@ import numpy as np
 from lltk.comparing.metrics import Metric, metric_of
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, cause
+from lltk.core.printable import Printable
 from lltk.core.tasks import Task
 from lltk.engine import Engine
 from lltk.engine.trials import held_out_rows, scratch_copy
+from lltk.reports.display import written
+from lltk.reports.terminal import print_columns
+from lltk.reports.text import counted, number
 
 
 @attrs.frozen(eq=False, kw_only=True, repr=False)
-class Evaluation:
+class Evaluation(Printable):
     """What `evaluate` measured. A figure that no test task defines is None.
 
     Transfer follows Lopez-Paz and Ranzato (2017), and forgetting Chaudhry and others (2018).
@@ -71,11 +75,19 @@ class Evaluation:
         return _mean([since[:-1].max() - since[-1] for since in self._since_learned()])
 
     def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={x:.4g}" for name, x in self._figures().items())
+        return f"Evaluation(metric={self.metric!r}, {shown})"
+
+    def __str__(self) -> str:
+        rows = [(name.replace("_", " "), number(x)) for name, x in self._figures().items()]
+        table = written(lambda console: print_columns(console, rows, "<>"))
+        return f"Held-out {self.metric} on {counted(len(self.test), 'task')}\n{table}"
+
+    def _figures(self) -> dict[str, float]:
         names = ("final", "forward_transfer", "backward_transfer", "forgetting")
         figures = {name: getattr(self, name) for name in names}
         figures |= {f"{k}-shot": own.mean() for k, own in self.adaptation.items()}
-        shown = ", ".join(f"{name}={x:.4g}" for name, x in figures.items() if x is not None)
-        return f"Evaluation(metric={self.metric!r}, {shown})"
+        return {name: x for name, x in figures.items() if x is not None}
 
     def _signed(self, values: Array) -> Array:
         return values if self.greater_is_better else -values

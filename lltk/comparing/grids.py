@@ -11,6 +11,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401 (its BLAS must be loaded before its threads can be limited)
 from threadpoolctl import threadpool_limits
 
+from lltk.comparing.criteria import Criterion, Measured
 from lltk.components import Component, GroundClass, Learner, MetaUpdater
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, UnmetNeed, cause
@@ -113,6 +114,7 @@ class Grid:
     loss: str
     pairs: Sequence[Pickled[Pair]]
     registered: Sequence[Pickled[type[Component]]]
+    criterion: Criterion = attrs.field(factory=Criterion)
 
     def run(self, number: int, seed: int) -> RunResult:
         """Do one run, on one thread: the rounding of a sum depends on how many share it."""
@@ -130,16 +132,21 @@ class Grid:
             )
         engine = Engine(**pair._asdict(), loss=self.loss, seed=seed, baselines=False, bounds=())
         totals, scored = np.zeros((2, self.owners.max() + 1))
-        results: Iterable[tuple[int, Result]]
+        measured: Iterable[Measured]
         if isinstance(self.visits, Panel):  # time fixes the order
-            turns, results = np.arange(len(totals)), enumerate(engine.run(self.visits).visits)
+            turns = order = np.arange(len(totals))
+            measured = map(_online, engine.run(self.visits).visits)
         else:
-            turns, tasks = np.random.default_rng(seed).permutation(len(totals)), self.visits
-            order = np.argsort(turns[self.owners], kind="stable").tolist()
-            results = ((index, engine.learn(tasks[index])) for index in order)
-        for index, result in results:
-            totals[self.owners[index]] += (result.loss or 0.0) * result.scored
-            scored[self.owners[index]] += result.scored
+            turns = np.random.default_rng(seed).permutation(len(totals))
+            order = np.argsort(turns[self.owners], kind="stable")
+            tasks = [self.visits[index] for index in order.tolist()]
+            if self.criterion.kind == "online":
+                measured = map(_online, map(engine.learn, tasks))
+            else:
+                measured = self.criterion.measure(engine, tasks, seed)
+        for owner, (loss, labels) in zip(self.owners[order], measured, strict=False):
+            totals[owner] += loss * labels
+            scored[owner] += labels
         return RunResult(
             losses=totals / np.where(scored, scored, np.nan),
             turns=turns,
@@ -147,3 +154,7 @@ class Grid:
             learner=engine.report().learner,
             ground=str(engine.choices["ground"]),
         )
+
+
+def _online(result: Result) -> Measured:
+    return result.loss or 0.0, result.scored

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from io import StringIO
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 from rich.console import Console
+from scipy.special import stdtrit
 
 from lltk.comparing.grids import Pair, RunResult
 from lltk.comparing.results import Configuration, learning_curves, tidy_frame
 from lltk.components import Component
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
+from lltk.core.printable import Printable
 from lltk.core.records import Result
 from lltk.reports.columns import RowOrder
-from lltk.reports.intervals import Gain, paired_gain
+from lltk.reports.display import written
+from lltk.reports.intervals import LEVEL, Gain, paired_gain
 from lltk.reports.order import order_cautions
 from lltk.reports.summaries import plain
 from lltk.reports.terminal import print_columns, print_paragraph
@@ -30,9 +32,14 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
+NO_CURVES = "Learning curves show the online loss, and this ranking is by {}."
 _LEGEND = (
     "The gain is how far the loss lies below that of {} with the same choice of learner. "
     "Intervals are over tasks, approximate, and hold for one pair at a time."
+)
+_OVER_SEEDS = (
+    "The interval over seeds shows how much the figure depends on the order of the tasks, and on "
+    "what is held out. It does not show how another table would differ."
 )
 _LONGEST_NAME = 18  # characters: two such names and the figures fit in 80 columns
 _TWO_ENCODINGS = (
@@ -45,9 +52,12 @@ _TWO_ENCODINGS = (
 class Standing:
     """A pair that finished. Its `loss` is the mean over tasks of their mean over seeds.
 
+    Where rows are held out, `loss` is the figure that it was ranked by: the mean of `seed_losses`.
+    `seed_interval` is Student's 95% interval for that mean, or None with one seed.
+
     `gain` and `answer` compare it with its `rival` under the same learner, ground class and
     encoding. That is `alone` or, with a time column, the best baseline. All three are None for the
-    rival itself, and where no baseline finished.
+    rival itself, where no baseline finished, and in a ranking by forgetting.
     """
 
     meta: str
@@ -55,6 +65,7 @@ class Standing:
     ground: str
     loss: float
     seed_losses: tuple[float, ...]
+    seed_interval: tuple[float, float] | None = None
     gain: Gain | None = None
     answer: Answer | None = None
     rival: str | None = None
@@ -72,8 +83,12 @@ class Failure:
 
 
 @attrs.frozen(kw_only=True, repr=False)
-class Comparison:
-    """The `ranking` of the pairs that finished, best first, and the others' `failures`."""
+class Comparison(Printable):
+    """The `ranking` of the pairs that finished, best first, and the others' `failures`.
+
+    `rank_by` and `loss_name` say what was measured, on so many `tasks` and `seeds`. `cautions` say
+    why a verdict was withheld, or may mislead.
+    """
 
     loss_name: str
     tasks: int
@@ -81,6 +96,7 @@ class Comparison:
     ranking: tuple[Standing, ...]
     failures: tuple[Failure, ...]
     cautions: tuple[str, ...]
+    rank_by: str = "online"
     _configurations: tuple[Configuration, ...] = attrs.field(default=(), eq=False)
     _task_names: tuple[str, ...] = attrs.field(default=(), eq=False)
 
@@ -113,14 +129,16 @@ class Comparison:
         """
         if not self._configurations:
             raise LltkError("No pair finished, so there are no learning curves.")
+        if self.rank_by != "online":
+            raise LltkError(NO_CURVES.format(self.rank_by))
         if window is not None and (not isinstance(window, Integral) or window < 1):
             raise LltkError(f"window must be a whole number, 1 or more, not {window!r}.")
         return learning_curves(self._configurations, self.loss_name, window)
 
     def __repr__(self) -> str:
-        text = StringIO()
-        print_comparison(self, Console(file=text, width=80, color_system=None, force_jupyter=False))
-        return text.getvalue().rstrip()
+        return written(lambda console: print_comparison(self, console))
+
+    __str__ = __repr__
 
 
 def ranked(
@@ -129,6 +147,7 @@ def ranked(
     visits: Sequence[Result],
     loss: str,
     baselines: Sequence[str],
+    rank_by: str,
 ) -> Comparison:
     """Rank the pairs by their outcomes, of which each has one per seed.
 
@@ -147,18 +166,20 @@ def ranked(
             learner = labels.get(id(pair.learner), str(own[0].learner))
             ground = labels.get(id(pair.ground), str(own[0].ground))
             finished.append((pair, Configuration(labels[id(pair.meta)], learner, ground, own)))
-    finished.sort(key=lambda entry: np.nanmean(_means(entry[1].losses)))
+    finished.sort(key=lambda entry: _figure(entry[1].losses, rank_by))
     rivals = {_setting(pair): own for pair, own in finished[::-1] if pair.meta.name in baselines}
     mixed = len({pair.scale for pair in pairs}) > 1
     tasks, order = len({visit.name for visit in visits if visit.labels}), RowOrder.of(visits)
-    reason = objection(order, tasks)
+    if rank_by != "online" and finished:
+        tasks = int(np.isfinite(finished[0][1].losses).any(axis=0).sum())
+    reason = None if rank_by == "forgetting" else objection(order, tasks)
     ranking, configurations = [], []
     for pair, configuration in finished:
         losses, rival = configuration.losses, rivals.get(_setting(pair))
         if pair.meta.name == "alone" and mixed and not pair.scale:
             continue
         gain = None
-        if rival and rival is not configuration:
+        if rival and rival is not configuration and rank_by != "forgetting":
             gain = paired_gain(_means(losses), _means(rival.losses))
         configurations.append(configuration)
         ranking.append(
@@ -166,8 +187,9 @@ def ranked(
                 meta=configuration.meta,
                 learner=configuration.learner,
                 ground=configuration.ground,
-                loss=float(np.nanmean(_means(losses))),
+                loss=_figure(losses, rank_by),
                 seed_losses=tuple(np.nanmean(losses, axis=1).tolist()),
+                seed_interval=_student(np.nanmean(losses, axis=1)),
                 gain=attrs.evolve(gain, interval=None) if gain and reason else gain,
                 answer=("withheld" if reason else ANSWERS[gain.direction]) if gain else None,
                 rival=rival.meta if rival and gain else None,
@@ -176,6 +198,7 @@ def ranked(
     cautions = [f"No verdict: {reason}"] if reason else []
     return Comparison(
         loss_name=loss,
+        rank_by=rank_by,
         tasks=tasks,
         seeds=len(outcomes[0]),
         ranking=tuple(ranking),
@@ -226,12 +249,28 @@ def _means(losses: Array) -> Array:
     return means
 
 
+def _figure(losses: Array, rank_by: str) -> float:
+    """What a pair is ranked by. Seeds that hold out different rows each count once."""
+    return float(np.nanmean(_means(losses) if rank_by == "online" else np.nanmean(losses, axis=1)))
+
+
+def _student(values: Array) -> tuple[float, float] | None:
+    """Student's interval for the mean of the seeds' figures."""
+    if len(values) < 2:
+        return None
+    reach = stdtrit(len(values) - 1, (1 + LEVEL) / 2) * values.std(ddof=1) / len(values) ** 0.5
+    return float(values.mean() - reach), float(values.mean() + reach)
+
+
 def print_comparison(comparison: Comparison, console: Console) -> None:
     """Print the ranking, how to read it, and each failure."""
     if comparison.ranking:
         extent = f"{counted(comparison.tasks, 'task')}, {counted(comparison.seeds, 'seed')}"
-        print_paragraph(console, f"Mean {comparison.loss_name} loss ({extent})", style="bold")
-        _print_ranking(comparison.ranking, console)
+        kind = {"online": "", "forgetting": "rise in held-out "}.get(
+            by := comparison.rank_by, f"{by} "
+        )
+        print_paragraph(console, f"Mean {kind}{comparison.loss_name} loss ({extent})", style="bold")
+        _print_ranking(comparison.ranking, by, console)
     for caution in comparison.cautions:
         print_paragraph(console, caution, style="yellow")
     if comparison.failures:
@@ -244,7 +283,7 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
         print_paragraph(console, f"{pair} {ending}: {failure.reason}", indent=2, hang=2)
 
 
-def _print_ranking(ranking: Sequence[Standing], console: Console) -> None:
+def _print_ranking(ranking: Sequence[Standing], rank_by: str, console: Console) -> None:
     notes: dict[str, str] = {}
 
     def named(spec: str) -> str:
@@ -257,14 +296,22 @@ def _print_ranking(ranking: Sequence[Standing], console: Console) -> None:
     parts = ["meta", "learner"]
     if len({(pair.meta, pair.learner) for pair in ranking}) < len(ranking):
         parts.append("ground")
-    rows = [("", *parts, "loss", "gain", "95% interval", "")]
+    over_seeds = rank_by != "online" and ranking[0].seed_interval is not None
+    titles = ["forgetting" if rank_by == "forgetting" else "loss", *["95% over seeds"] * over_seeds]
+    gains = [] if rank_by == "forgetting" else ["gain", "95% interval", ""]
+    rows = [("", *parts, *titles, *gains)]
     for rank, pair in enumerate(ranking, start=1):
         names = (named(getattr(pair, part)) for part in parts)
-        rows.append((str(rank), *names, number(pair.loss), *_gain_cells(pair)))
-    print_columns(console, rows, f">{'<' * len(parts)}>>><", header=True)
+        ends = [" to ".join(map(number, pair.seed_interval or ()))] * over_seeds
+        cells = _gain_cells(pair) if gains else ()
+        rows.append((str(rank), *names, number(pair.loss), *ends, *cells))
+    sides = f">{'<' * len(parts)}{'>' * len(titles)}{'>><' if gains else ''}"
+    print_columns(console, rows, sides, header=True)
     for spec, mark in notes.items():
         print_paragraph(console, f"{mark} {spec}", indent=2, hang=4, style="dim")
     console.print()
+    if over_seeds:
+        print_paragraph(console, _OVER_SEEDS, style="dim")
     if rivals := dict.fromkeys(pair.rival for pair in ranking if pair.rival):
         print_paragraph(console, _LEGEND.format(" or ".join(rivals)), style="dim")
 

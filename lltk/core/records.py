@@ -8,6 +8,7 @@ import attrs
 from lltk.core.arrays import Array
 from lltk.core.errors import UnmetNeed
 from lltk.core.notices import Notice
+from lltk.core.printable import Printable
 from lltk.core.schemas import Level
 from lltk.core.state_types import state_type
 
@@ -53,7 +54,7 @@ class Coverage:
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class Result:
+class Result(Printable):
     """One visit to a task.
 
     Attributes

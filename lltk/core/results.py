@@ -14,6 +14,7 @@ import numpy as np
 from lltk.core.arrays import Array, Indices
 from lltk.core.notices import Notice
 from lltk.core.periods import Backtest
+from lltk.core.printable import Printable
 from lltk.core.records import Coverage, Guarantee, Result
 
 USUAL_LEVEL = 0.8
@@ -181,7 +182,7 @@ def _as_results(visits: Iterable[Result]) -> Results:
 
 
 @attrs.frozen(eq=False, kw_only=True, repr=False)
-class Report:
+class Report(Printable):
     """The `visits` and `notices` of one run, and the `bounds`, which cover the engine's life.
 
     With a time column, there is one visit for each task, and a `backtest`.

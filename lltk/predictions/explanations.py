@@ -14,6 +14,7 @@ from lltk.components.context import Context
 from lltk.components.one_vs_rest import OneVsRest
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
+from lltk.core.printable import Printable
 from lltk.features.classes import CategoricalTarget
 from lltk.predictions.effects import Effect, Terms
 from lltk.state.engine_state import EngineState
@@ -28,7 +29,7 @@ _FIGURES = ("estimate", "standard_error", "lower", "upper")
 
 
 @attrs.frozen(kw_only=True)
-class Explanation:
+class Explanation(Printable):
     """Linear effects by column name, per unit of the column. Any part may be empty.
 
     They are in the target's units, or log-odds for classes, or the log of the mean for counts.
