@@ -170,7 +170,7 @@ def _timeline_to_forecast(state: EngineState) -> Timeline:
 
 def _have_stopped(timeline: Timeline) -> Mask:
     """Which tasks have been without a label for much longer than they were before."""
-    clock, times = timeline.latest, np.array(timeline.errors.times)
+    clock, times = timeline.latest, timeline.errors.times
     missed = clock.steps((clock.now or 0.0) - timeline.last)
     if len(times):  # nights and weekends are steps, but have no periods to miss
         since = len(times) - np.searchsorted(times, timeline.last, "right")

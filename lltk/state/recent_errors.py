@@ -20,32 +20,33 @@ class RecentErrors:
 
     Attributes
     ----------
-    closed, times
-        For each block that has ended, every task's error by its number, and the latest time.
-        NaN marks a task that had no label, or no forecast.
+    closed, ends
+        Each task's error in each block that has ended, of shape (tasks, blocks), and the blocks'
+        latest times. NaN marks a task that had no label, and the places that no block has filled.
     present
         The same errors for the block that has begun.
     """
 
-    closed: tuple[Array, ...] = ()
-    times: tuple[float, ...] = ()
-    present: Array = attrs.field(factory=lambda: np.zeros(0, np.float32))
+    closed: Array = attrs.field(factory=lambda: np.zeros((0, _BLOCKS), np.float32))
+    ends: Array = attrs.field(factory=lambda: np.full(_BLOCKS, np.nan))
+    present: Array = attrs.field(factory=lambda: np.zeros(0))
 
     def updated(self, batch: Batch, errors: Array) -> RecentErrors:
         """The record after a batch whose rows had these `errors`, in the target's units."""
         tasks = batch.numbers[batch.starts]
-        present = padded(self.present, tasks.max() + 1, np.nan).astype(np.float32)
+        present = padded(self.present, max(tasks.max() + 1, len(self.closed)), np.nan)
         present[tasks] = batch.means(errors).clip(-_LARGEST, _LARGEST)
         if not batch.closes:
             return attrs.evolve(self, present=present)
-        assert batch.time is not None
-        return RecentErrors(
-            (*self.closed, present)[-_BLOCKS:], (*self.times, batch.time)[-_BLOCKS:]
-        )
+        closed = np.full((len(present), _BLOCKS), np.nan, self.closed.dtype)
+        closed[: len(self.closed), :-1], closed[:, -1] = self.closed[:, 1:], present
+        return RecentErrors(closed, np.append(self.ends[1:], batch.time or 0.0))
+
+    @property
+    def times(self) -> Array:
+        """The latest time of each block on record."""
+        return self.ends[~np.isnan(self.ends)]
 
     def matrix(self, tasks: int) -> Array:
-        """The closed blocks, of shape (blocks, tasks)."""
-        matrix = np.full((len(self.closed), tasks), np.nan)
-        for row, errors in zip(matrix, self.closed, strict=True):
-            row[: len(errors)] = errors
-        return matrix
+        """The errors of the blocks on record, of shape (blocks, tasks)."""
+        return padded(self.closed, tasks, np.nan).T[~np.isnan(self.ends)].astype(float)
