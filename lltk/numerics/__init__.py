@@ -3,6 +3,7 @@
 from lltk.core.arrays import Indices, Mask, distinct, padded, read_only, split
 from lltk.core.batches import Factor
 from lltk.core.forecasts import joined
+from lltk.core.hashing import scrambled
 from lltk.numerics.gaussian import FilterPass, Gaussian, Starts, filter_visits
 from lltk.numerics.hedge import Hedge
 from lltk.numerics.likelihoods import (
@@ -46,6 +47,7 @@ __all__ = [
     "padded",
     "read_only",
     "running_total",
+    "scrambled",
     "split",
     "summarise",
     "weigh_count",

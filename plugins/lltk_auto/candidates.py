@@ -3,14 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from functools import cached_property
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import attrs
 
-from lltk import Context, GroundClass, Learner, MetaUpdater, UnmetNeed, build, state_type
+from lltk import Batch, Context, GroundClass, Learner, MetaUpdater, UnmetNeed, build, state_type
+from lltk.numerics import Mask
 from lltk_auto.transformed import Proportional
 
 Choice: TypeAlias = MetaUpdater | tuple[MetaUpdater, Learner]
+
+
+@runtime_checkable
+class Intermittent(Protocol):
+    """A candidate that sees every visit, and says itself when it is worth blending."""
+
+    def ready(self, state: Any, memories: Sequence[Any], batch: Batch) -> Mask:
+        """The visits in which to blend it."""
+
+    def favour(self, state: Any) -> float:
+        """A factor on its weight in the blend, for rows that are only predicted."""
 
 
 @state_type("lltk_auto.Candidate")
@@ -34,6 +47,10 @@ class Candidate:
 
     def context(self, key: int, ctx: Context) -> Context:
         return ctx.child(key, meta=self.meta, learner=self.learner, ground=self.ground)
+
+    @cached_property
+    def rests_itself(self) -> bool:
+        return isinstance(self.meta, Intermittent)
 
     def applies(self, ctx: Context) -> bool:
         """False if the target has ruled it out. The first candidate then answers for it."""

@@ -70,11 +70,11 @@ class Ensemble:
     ) -> MixedForecast:
         """The forecast of a batch without labels, with the variances of the first candidate."""
         hedge, blend = self.served or (self.hedge, self.blend)
-        awake, advice, parts = self._awake(memories, ctx)[0], self._blank(batch), {}
+        awake, advice, parts = self._awake(memories, batch, ctx)[0], self._blank(batch), {}
         for k, own, kept, part, rows in self._parts(self._running(awake), memories, batch, ctx):
             parts[k] = own.predict_batch(self.states[k], kept, part)
             advice[k if k else slice(None), rows] = parts[k].scores
-        self._blended(blend, memories, awake, advice, batch, ctx)
+        self._blended(self._favoured(blend), memories, awake, advice, batch, ctx)
         mixed = _mixed(advice, hedge.weights, list(parts))
         return MixedForecast(
             mixed, parts[0].variances, deviations=parts[0].deviations, parts=parts, advice=advice
@@ -88,59 +88,66 @@ class Ensemble:
         ctx: Context,
     ) -> Step:
         """Run the candidates on a batch, mix their scores, and weigh them again."""
-        awake, lists = self._awake(memories, ctx, learning=True)
-        running, advice, steps = self._running(awake), self._blank(batch), {}
+        awake, lists = self._awake(memories, batch, ctx, learning=True)
+        counted, advice, steps = self._running(awake), self._blank(batch), {}
+        running = counted | [candidate.rests_itself for candidate in self.candidates]
         if batch.changed:  # those that rest learn of the change from its last visit
             running[-1] = [candidate.applies(ctx) for candidate in self.candidates]
         states, parts = list(self.states), np.full((len(self.states), len(memories)), None)
         for k, own, kept, part, rows in self._parts(running, memories, batch, ctx):
-            if part.changed and not awake[-1, k]:
+            if part.changed and not counted[-1, k]:
                 part = attrs.evolve(part, changed=1)
             steps[k] = own.learn_batch(states[k], kept, part, made and made.parts[k])
-            advice[k if k else slice(None), rows] = steps[k].forecast.scores
+            if counted[:, k].any():
+                advice[k if k else slice(None), rows] = steps[k].forecast.scores
+                if (running[:, k] > counted[:, k]).any():
+                    np.copyto(advice[k], advice[0], where=~counted[batch.owners, k])
             states[k] = steps[k].state
             parts[k, running[:, k]] = np.fromiter(steps[k].memory, object, len(kept))
-        if batch.changed:
-            advice[:-1, batch.starts[-1] :][~self._running(awake)[-1]] = advice[
-                0, batch.starts[-1] :
-            ]
         after = attrs.evolve(self, states=tuple(states))
         if made and ctx.clock and batch.time == ctx.clock.start:  # nothing forecasts a first period
             recent = self._recent(memories)
             recent[:, -1] += batch.labels
-            return Step(after, _memories(parts, lists, recent))
+            return Step(after, _memories(parts, lists, awake, recent))
 
         blended = self._blended(self.blend, memories, awake, advice, batch, ctx)
-        hedge, mixed, facts = self._weighed(
-            made.advice if made else advice, list(steps), batch, ctx
-        )
+        ran = np.flatnonzero(counted.any(axis=0)).tolist()
+        hedge, mixed, facts = self._weighed(made.advice if made else advice, ran, batch, ctx)
         blend = blended.blend.forgetting() if batch.changed else blended.blend
         after = attrs.evolve(after, hedge=hedge, blend=blend)
         if made:
             served = None if batch.closes else self.served or (self.hedge, self.blend)
             after = attrs.evolve(after, served=served)
         else:
-            facts["shares"] = _shares(facts["weights"], blended.weights, self._running(awake))
+            facts["shares"] = _shares(facts["weights"], blended.weights, counted)
         if self.scheduler:
             new = np.array([memory is None for memory in memories])
-            scheduler = self.scheduler.updated(new, batch, blended.worth, facts["mixed_loss"])
+            worth = blended.worth[:, : self.scheduler.sums.shape[1]]
+            scheduler = self.scheduler.updated(new, batch, worth, facts["mixed_loss"])
             after = attrs.evolve(after, scheduler=scheduler)
-        kept = _memories(parts, lists, blended.recent)
+        kept = _memories(parts, lists, awake, blended.recent)
         return Step(after, kept, mixed, facts, variances=steps[0].forecast.variances)
 
     def shares(self, memory: Memory | None, ctx: Context) -> Array:
         """Each candidate's part in recent predictions, or in a given task's next one."""
-        awake, weights = self._awake([memory], ctx)[0], self.blend.usual[None]
+        row = Batch.of_visit("", np.zeros((1, 0)), np.full(1, np.nan))
+        awake, weights = self._awake([memory], row, ctx)[0], self.blend.usual[None]
+        weights = weights * (awake | [not candidate.rests_itself for candidate in self.candidates])
+        weights /= weights.sum()
         if memory:
-            row = Batch.of_visit("", np.zeros((1, 0)), np.full(1, np.nan))
             weights = self._blended(
-                self.blend, [memory], awake, 0 * self._blank(row), row, ctx
+                self._favoured(self.blend), [memory], awake, 0 * self._blank(row), row, ctx
             ).weights
         shares: Array = _shares(self.hedge.weights[None], weights, self._running(awake))[0]
         return shares
 
     def _awake(
-        self, memories: Sequence[Memory | None], ctx: Context, *, learning: bool = False
+        self,
+        memories: Sequence[Memory | None],
+        batch: Batch,
+        ctx: Context,
+        *,
+        learning: bool = False,
     ) -> tuple[Mask, list[tuple[int, ...]]]:
         """The candidates that are blended in each visit: as a mask, and as their positions."""
         everyone = tuple(range(len(self.candidates)))
@@ -151,7 +158,17 @@ class Ensemble:
         for row, kind in zip(mask, kinds, strict=True):
             row[list(kind)] = True
         mask &= [candidate.applies(ctx) for candidate in self.candidates]
-        return mask[chosen], lists
+        mask = mask[chosen]
+        for k, candidate in enumerate(self.candidates):
+            if k and candidate.rests_itself:
+                kept = [memory.parts[k] if memory else None for memory in memories]
+                mask[:, k] = candidate.meta.ready(self.states[k], kept, batch)  # type: ignore[attr-defined]
+        return mask, lists
+
+    def _favoured(self, blend: Blend) -> Blend:
+        pairs = zip(self.candidates, self.states, strict=True)
+        favours = [c.meta.favour(own) if c.rests_itself else 1.0 for c, own in pairs]  # type: ignore[attr-defined]
+        return attrs.evolve(blend, log_prior=blend.log_prior + np.log(favours))
 
     def _running(self, awake: Mask) -> Mask:
         running: Mask = awake | [name == "alone" for name in self.names[:-1]]
@@ -252,9 +269,9 @@ def _shares(weights: Array, blended: Array, running: Mask) -> Array:
     return shares
 
 
-def _memories(parts: Any, awake: list[tuple[int, ...]], recent: Array) -> list[Memory]:
-    blended = [v for v, own in enumerate(awake) if len(own) > 1]
+def _memories(parts: Any, lists: list[tuple[int, ...]], awake: Mask, recent: Array) -> list[Memory]:
+    blended = np.flatnonzero(awake.sum(axis=1) > 1)
     losses = np.full(len(awake), None)
     losses[blended] = np.fromiter(recent[blended, :-1], object, len(blended))
     by_task = zip(*parts.tolist(), strict=True)
-    return list(map(Memory, by_task, awake, recent[:, -1].tolist(), losses.tolist()))
+    return list(map(Memory, by_task, lists, recent[:, -1].tolist(), losses.tolist()))

@@ -65,7 +65,9 @@ class Auto(BatchMetaUpdater):
             states=tuple(c.meta.init(c.context(k, ctx)) for k, c in enumerate(candidates)),
             hedge=Hedge.start(size + 1, prior=[*(1 - _BLEND_PRIOR) * prior, _BLEND_PRIOR]),
             blend=Blend.start(prior),
-            scheduler=Scheduler.start(size) if rests else None,
+            scheduler=Scheduler.start(sum(not c.rests_itself for c in candidates))
+            if rests
+            else None,
         )
 
     def predict_batch(
@@ -96,6 +98,12 @@ class Auto(BatchMetaUpdater):
         facts = {key: _chained(first.facts[key], values) for key, values in rest.facts.items()}
         return Step(
             rest.state, first.memory + rest.memory, joined([first.forecast, rest.forecast]), facts
+        )
+
+    def settled(self, state: Ensemble, ctx: Context) -> Ensemble:
+        pairs = enumerate(zip(state.candidates, state.states, strict=True))
+        return attrs.evolve(
+            state, states=tuple(c.meta.settled(own, c.context(k, ctx)) for k, (c, own) in pairs)
         )
 
     def explain(self, state: Ensemble, memory: Memory | None, ctx: Context) -> Knowledge:

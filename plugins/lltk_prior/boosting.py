@@ -2,67 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import attrs
 import numpy as np
 from attrs.validators import ge
-from numpy.typing import NDArray
 
-from lltk import Array, Batch, Context, Representation, kernel, state_type
+from lltk import Array, Batch, Context, state_type
 from lltk_prior.learned import LearnedPrior
 from lltk_prior.meta import Expansion
 from lltk_prior.priors import Prior
+from lltk_prior.trees.boosting import Objective, boost
+from lltk_prior.trees.forests import Forest
+from lltk_prior.trees.growing import Binned
 
 _FEWEST_ROWS = 40
-_LARGEST = 1e30  # scikit-learn's trees add up their inputs in single precision
 _GROWTH = 1.25  # the trees are grown again when the labelled rows have grown by this factor
 _MIN_WEIGHT = 0.04  # of a row with a confident class, whose working residual would be huge
-
-
-@state_type("lltk_prior.Forest")
-@attrs.frozen(eq=False)
-class Forest(Representation):
-    """Rows, with the sum of some regression trees as a last column.
-
-    Each tree starts at one of the `roots`. A node's `links` are its column and its two children,
-    and its value is its threshold; a leaf has the column −1, and its value is its score.
-    """
-
-    roots: NDArray[np.int32]
-    links: NDArray[np.int32]
-    values: Array
-
-    @classmethod
-    def of(cls, booster: Any) -> Forest:
-        """The trees of a fitted `GradientBoostingRegressor`, without its starting constant."""
-        roots, links, values = [0], [], []
-        for tree in (estimator.tree_ for estimator in booster.estimators_[:, 0]):
-            leaf = tree.children_left < 0
-            children = roots[-1] + np.column_stack([tree.children_left, tree.children_right])
-            links.append(np.column_stack([np.where(leaf, -1, tree.feature), children]))
-            values.append(
-                np.where(leaf, booster.learning_rate * tree.value.ravel(), tree.threshold)
-            )
-            roots.append(roots[-1] + tree.node_count)
-        return cls(
-            np.array(roots[:-1], np.int32), np.vstack(links, dtype=np.int32), np.hstack(values)
-        )
-
-    def __call__(self, X: Array) -> tuple[Array, None]:
-        return np.column_stack([X, _descend(self.roots, self.links, self.values, X)]), None
-
-
-@kernel
-def _descend(roots: NDArray[np.int32], links: NDArray[np.int32], values: Array, X: Array) -> Array:
-    scores = np.zeros(len(X))
-    for root in roots:
-        for i in range(len(X)):
-            node = root
-            while links[node, 0] >= 0:
-                node = links[node, 1 if X[i, links[node, 0]] <= values[node] else 2]
-            scores[i] += values[node]
-    return scores
 
 
 @state_type("lltk_prior.Boosting")
@@ -122,20 +76,11 @@ def _working_residuals(scores: Array, y: Array, classes: bool) -> tuple[Array, A
 
 
 def _grow(sample: Array) -> Forest:
-    """Boost on the residuals. scikit-learn's faster histogram booster keeps its trees private."""
-    from sklearn.ensemble import GradientBoostingRegressor
-
+    """Boost on the residuals."""
+    sample = np.random.default_rng(0).permutation(sample)
     X, residuals, weights = sample[:, :-2], sample[:, -2], sample[:, -1]
-    booster = GradientBoostingRegressor(
-        n_estimators=60,
-        max_depth=None,
-        max_leaf_nodes=12,
-        min_samples_leaf=10,
-        subsample=0.5,
-        random_state=0,
-    )
-    X = X.clip(-_LARGEST, _LARGEST)
-    return Forest.of(booster.fit(X, residuals / (residuals.std() or 1.0), weights))
+    objective = Objective("real", residuals / (residuals.std() or 1.0), weights.copy())
+    return boost(Binned.of(X), objective, np.zeros(len(X))).forest
 
 
 @attrs.frozen
@@ -151,5 +96,4 @@ class BoostedPrior(LearnedPrior):
         return True
 
     def _expansion(self, ctx: Context) -> Boosting:
-        bare = Forest(np.empty(0, np.int32), np.empty((0, 3), np.int32), np.empty(0))
-        return Boosting(bare, np.empty((0, len(ctx.columns) + 2)), self.rows)
+        return Boosting(Forest.sum_of([]), np.empty((0, len(ctx.columns) + 2)), self.rows)

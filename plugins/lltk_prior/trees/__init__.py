@@ -1,0 +1,1 @@
+"""Boosted trees that all tasks share."""

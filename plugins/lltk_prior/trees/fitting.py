@@ -1,0 +1,122 @@
+"""Fit the shared score to a sample: the mean of two boosted models, neither of which sees the task.
+
+One boosts from a ridge regression, beside the tasks' effects, and so suits tasks that differ. The
+other boosts from a constant, and suits tasks whose differences the columns explain.
+"""
+
+from __future__ import annotations
+
+import math
+
+import attrs
+import numpy as np
+
+from lltk import Array, state_type
+from lltk_prior.trees.boosting import Objective, boost
+from lltk_prior.trees.forests import Forest
+from lltk_prior.trees.growing import Binned
+from lltk_prior.trees.heads import Heads, fit_heads
+from lltk_prior.trees.samples import Rows
+
+_RIDGE, _NEWTON_STEPS, _STEP_SHARES = 30.0, 6, (1.0, 0.4, 0.1, 0.0)
+_KNOTS, _MOST_CURVED, _GLANCE = (0.1, 0.35, 0.65, 0.9), 20, 256  # quantiles, columns and rows
+_LEAST_LEFT = 0.1  # of a row's variance, once its own leverage is taken out
+_LEAST_SAVED, _CHANCE_ROWS = 0.005, 20  # trees must save this share of the loss, and so many rows'
+
+
+@state_type("lltk_prior.TreeFit")
+@attrs.frozen(eq=False)
+class TreeFit:
+    """The shared score f = x·`weights` + the `forest`'s, in so many of the target's `unit`.
+
+    `low` and `high` are the columns' range in the sample, beyond which f is flat. `saved` is the
+    share of the additive curves' loss that the trees save on rows that they did not see.
+    """
+
+    forest: Forest
+    weights: Array
+    low: Array
+    high: Array
+    unit: float
+    origin: float
+    heads: Heads
+    saved: float
+
+    def scores(self, X: Array) -> Array:
+        linear: Array = np.einsum("ij,j->i", X.clip(self.low, self.high), self.weights)
+        return linear + self.forest.scores(X)
+
+
+def fit(rows: Rows, family: str) -> TreeFit | None:
+    """The fit to a sample, or None if trees add nothing to curves and the tasks' heads."""
+    origin, unit = (float(rows.y.mean()), float(rows.y.std())) if family == "real" else (0.0, 1.0)
+    if not np.ptp(rows.y):
+        return None
+    objective, binned = Objective(family, (rows.y - origin) / unit, rows.weight), Binned.of(rows.X)
+    level = _level(objective, rows.offset)
+    linear, enough = (
+        _ridge(_with_splines(rows.X), objective, rows.offset)[1],
+        max(_LEAST_SAVED, _CHANCE_ROWS / len(rows.y)),
+    )
+    additive = linear + rows.offset + fit_heads(linear, rows.offset, rows.tasks, objective)[1]
+    if boost(binned, objective, additive, enough).saved < enough:
+        return None
+    plain = boost(binned, objective, level + rows.offset)
+    offset = rows.offset + fit_heads(level + plain.scores, rows.offset, rows.tasks, objective)[1]
+    weights, linear = _ridge(rows.X, objective, offset)
+    beside = boost(binned, objective, linear + offset)
+    weights[0] += level
+    f = (linear + beside.scores + level + plain.scores) / 2
+    heads, effects = fit_heads(f, rows.offset, rows.tasks, objective)
+    return TreeFit(
+        forest=Forest.sum_of([beside.forest, plain.forest], 1 / 2),
+        weights=weights / 2,
+        low=rows.X.min(axis=0),
+        high=rows.X.max(axis=0),
+        unit=unit,
+        origin=origin,
+        heads=heads,
+        saved=1 - objective.loss(f + rows.offset + effects) / objective.loss(additive),
+    )
+
+
+def _with_splines(X: Array) -> Array:
+    """The rows, with linear splines of the first columns that have many values."""
+    curved = [column for column in X.T if len(np.unique(column[:_GLANCE])) > len(_KNOTS)]
+    hinges = [
+        (column - knot).clip(*((0, None) if level > 0.5 else (None, 0)))
+        for column in curved[:_MOST_CURVED]
+        for level, knot in zip(_KNOTS, np.quantile(column, _KNOTS), strict=True)
+    ]
+    return np.column_stack([X, *hinges])
+
+
+def _level(objective: Objective, offset: Array) -> float:
+    """The best constant score."""
+    y, weight = objective.y, objective.weight
+    if objective.family == "binary":
+        return math.log(weight[y > 0].sum() / weight[y < 0].sum())
+    return math.log(weight @ y / (weight @ np.exp(offset))) if objective.family == "count" else 0.0
+
+
+def _ridge(X: Array, objective: Objective, offset: Array) -> tuple[Array, Array]:
+    """A ridge regression's weights, and each row's score as if it were fitted without that row."""
+    centre, spread = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1.0)
+    centre[0] = 0.0
+    Z, penalty = (X - centre) / spread, np.append(1e-6, np.full(len(centre) - 1, _RIDGE))
+
+    def cost(weights: Array) -> float:
+        return objective.loss(Z @ weights + offset) + float(penalty @ np.square(weights))
+
+    weights = np.append(_level(objective, offset), np.zeros(len(centre) - 1))
+    for _ in range(1 if objective.family == "real" else _NEWTON_STEPS):
+        g, h = objective.slopes(Z @ weights + offset)
+        covariance = np.linalg.inv((Z.T * h) @ Z + np.diag(penalty))
+        step = covariance @ (Z.T @ g - penalty * weights)
+        weights = min((weights + share * step for share in _STEP_SHARES), key=cost)
+    g, h = objective.slopes(Z @ weights + offset)
+    variances = ((Z @ covariance) * Z).sum(axis=1)
+    apart = Z @ weights - variances * g / np.maximum(1 - h * variances, _LEAST_LEFT)
+    weights /= spread
+    weights[0] -= weights @ centre
+    return weights, apart

@@ -1,0 +1,209 @@
+"""`shared-trees`: boosted trees that all tasks share, under a small head for each task."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+from attrs.validators import ge
+
+from lltk import Array, Batch, BatchMetaUpdater, Context, Forecast, Step, UnmetNeed, state_type
+from lltk.numerics import Likelihood, Mask, Starts, filter_visits, read_only
+from lltk_prior.trees.fitting import TreeFit, fit
+from lltk_prior.trees.heads import Heads
+from lltk_prior.trees.samples import Sample
+
+_FIRST_ROWS, _GROWTH, _IDLE_GROWTH = 512, 2, 4  # fits come as the rows grow by these factors
+_LEAST_SHARE = 0.25  # of the rows, that the sample must hold for known tasks to be fitted again
+_MOST_COLUMNS = 512
+_NEUTRAL_SAVING, _FAVOURS = 0.02, (0.1, 20.0)  # where `favour` is 1, and its limits
+
+
+@state_type("lltk_prior.Generation")
+@attrs.frozen(eq=False)
+class Generation:
+    """A `fit`, made after so many `rows`, which is its name, with heads for so many `tasks`."""
+
+    fit: TreeFit
+    rows: int
+    tasks: int
+
+
+@state_type("lltk_prior.Head")
+@attrs.frozen(eq=False)
+class Head:
+    """A task's `belief` about its head, as the mean above a root, under a `generation`'s trees."""
+
+    generation: int
+    belief: Array
+
+
+@state_type("lltk_prior.Grove")
+@attrs.frozen(eq=False, kw_only=True)
+class Grove:
+    """The state of `shared-trees`.
+
+    Attributes
+    ----------
+    generations
+        The fits in use, oldest first. Once the sample holds too little of each task, a new fit
+        serves only new tasks.
+    view
+        A fit from the end of a run, which only serves. Learning goes on without it, so that a run
+        that was resumed gives the same model as one that was not.
+    due, fitted
+        The rows at which to fit again, and the size of the sample at the last fit.
+    """
+
+    sample: Sample
+    likelihood: Likelihood
+    generations: tuple[Generation, ...] = ()
+    view: Generation | None = None
+    tasks: int = 0
+    due: int = _FIRST_ROWS
+    fitted: int = 0
+
+    @property
+    def covers_all(self) -> bool:
+        return self.sample.size >= _LEAST_SHARE * self.sample.seen and not self.sample.missed
+
+
+@attrs.frozen
+class SharedTrees(BatchMetaUpdater):
+    """Boosted trees that all tasks share, under a level and a slope for each task.
+
+    It finds curves and interactions. Until trees beat additive curves on its sample of rows, it is
+    not `ready`, and predicts only the mean. So it is made to be a candidate of `auto`.
+
+    Parameters
+    ----------
+    rows
+        The size of the sample. It is kept beside the state file, and never in it or in a pickle.
+    """
+
+    name = "shared-trees"
+    families = ("real", "binary", "count")
+    scales_arrays = True
+    rows: int = attrs.field(default=16_384, validator=ge(_FIRST_ROWS))
+
+    def check(self, ctx: Context) -> None:
+        super().check(ctx)
+        if not ctx.learner.conjugate:
+            raise UnmetNeed(
+                f"{self.name} runs the filter of plain `bayes`, and cannot use {ctx.learner}."
+            )
+        if not ctx.intercept or len(ctx.columns) > _MOST_COLUMNS:
+            raise UnmetNeed(f"{self.name} needs scaled rows of at most {_MOST_COLUMNS} columns.")
+
+    def init(self, ctx: Context) -> Grove:
+        return Grove(sample=Sample(self.rows), likelihood=Likelihood.of(ctx.loss))
+
+    def ready(self, state: Grove, memories: Sequence[Any], batch: Batch) -> Mask:
+        """The visits for which it has trees, and a head."""
+        return _generations(_served(state, batch), state, memories, batch) >= 0
+
+    def favour(self, state: Grove) -> float:
+        """A factor on its weight when it serves, from what it saves in cross-validation.
+
+        Its record as a stream passes is that of older trees, which had seen fewer tasks.
+        """
+        if state.view is None:
+            return 1.0
+        return float(np.clip((max(state.view.fit.saved, 0.0) / _NEUTRAL_SAVING) ** 1.5, *_FAVOURS))
+
+    def predict_batch(
+        self, state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context
+    ) -> Forecast:
+        return Forecast(_passed(state, memories, batch, ctx).scores)
+
+    def learn_batch(
+        self,
+        state: Grove,
+        memories: Sequence[Any],
+        batch: Batch,
+        forecast: Forecast | None,
+        ctx: Context,
+    ) -> Step:
+        step = _passed(state, memories, batch, ctx)
+        tasks = max(state.tasks, int(batch.numbers.max()) + 1)
+        after = attrs.evolve(step.state, sample=state.sample.updated(batch), tasks=tasks, view=None)
+        sample = after.sample
+        if batch.closes and sample.seen >= after.due and sample.size >= after.fitted:
+            latest = _generation(after, ctx)
+            kept = () if after.covers_all else after.generations
+            due = sample.seen * (_GROWTH if latest and after.covers_all else _IDLE_GROWTH)
+            generations = (*kept, latest) if latest else kept
+            after = attrs.evolve(after, generations=generations, due=due, fitted=sample.size)
+        return attrs.evolve(step, state=after)
+
+    def settled(self, state: Grove, ctx: Context) -> Grove:
+        sample = state.sample
+        if state.view or not state.covers_all or sample.size < max(state.fitted, _FIRST_ROWS):
+            return state
+        if not state.generations and sample.seen < state.due / _GROWTH:
+            return state
+        if state.generations and sample.seen == state.generations[-1].rows:
+            return attrs.evolve(state, view=state.generations[-1])
+        return attrs.evolve(state, view=_generation(state, ctx))
+
+
+def _generation(state: Grove, ctx: Context) -> Generation | None:
+    found = fit(state.sample.taken(), ctx.loss.family)
+    return Generation(found, state.sample.seen, state.tasks * state.covers_all) if found else None
+
+
+def _served(state: Grove, batch: Batch) -> tuple[Generation, ...]:
+    return (state.view,) if state.view and not batch.labelled.any() else state.generations
+
+
+def _generations(
+    served: Sequence[Generation], state: Grove, memories: Sequence[Any], batch: Batch
+) -> Any:
+    """The place of each visit's generation among those that are `served`, or −1 if it has none."""
+    if not served:
+        return np.full(len(memories), -1)
+    numbers, places = batch.numbers[batch.starts], {own.rows: k for k, own in enumerate(served)}
+    chosen = np.array([places.get(memory.generation, -1) if memory else -1 for memory in memories])
+    chosen[(chosen < 0) & (numbers < served[0].tasks)] = 0
+    return np.where(numbers >= state.tasks, len(served) - 1, chosen)
+
+
+def _passed(state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context) -> Step:
+    """Filter each visit's head over its rows."""
+    served, likelihood, kept = _served(state, batch), state.likelihood, [None] * len(memories)
+    scores = batch.offsets + (ctx.scale.offset or 0.0)
+    if not served:
+        return Step(state, kept, scores)
+    chosen = _generations(served, state, memories, batch)
+    for visits, rows, part in batch.split(chosen):
+        if chosen[visits[0]] < 0:
+            continue
+        found, name = served[chosen[visits[0]]].fit, served[chosen[visits[0]]].rows
+        beliefs = _beliefs(found.heads, part.numbers[part.starts])
+        for k, memory in enumerate(memories[v] for v in visits):
+            if memory and memory.generation == name:
+                beliefs[k] = memory.belief
+        z = found.heads.design(f := found.scores(part.X))
+        offset = part.offsets + f + (z * found.heads.shared).sum(axis=1)
+        y = (part.y - found.origin) / found.unit
+        noises = np.full(len(visits), found.heads.noise)
+        starts = Starts(beliefs[:, 0].copy(), beliefs[:, 1:].copy(), noises, np.arange(len(visits)))
+        own = attrs.evolve(part, X=read_only(z), y=read_only(y), offset=read_only(offset))
+        passed = filter_visits(starts, own, likelihood, keep=True)
+        scores[rows], likelihood = found.origin + found.unit * passed.scores, passed.likelihood
+        for v, belief in zip(visits, np.hstack([starts.means[:, None], starts.roots]), strict=True):
+            kept[v] = Head(name, belief)  # type: ignore[call-overload]
+    return Step(attrs.evolve(state, likelihood=likelihood), kept, scores)
+
+
+def _beliefs(heads: Heads, numbers: Any) -> Array:
+    """Some tasks' beliefs as they were fitted, or else the prior: (tasks, 3, 2)."""
+    beliefs = np.tile(
+        np.vstack([np.zeros(2), np.diag(np.sqrt(heads.variances))]), (len(numbers), 1, 1)
+    )
+    places = np.minimum(np.searchsorted(heads.tasks, numbers), len(heads.tasks) - 1)
+    known = heads.tasks[places] == numbers
+    beliefs[known, 0], beliefs[known, 1:] = heads.means[places[known]], heads.roots[places[known]]
+    return beliefs

@@ -1,0 +1,73 @@
+"""A bounded, uniform sample of a stream's labelled rows."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from lltk import Array, Batch, PrivateRows, state_type
+from lltk.numerics import Indices, scrambled
+
+_TICKET, _TASK, _LABEL, _WEIGHT, _OFFSET, _FEATURES = range(6)
+
+
+class Rows(NamedTuple):
+    """Sampled rows, in random order."""
+
+    X: Array
+    y: Array
+    weight: Array
+    offset: Array
+    tasks: Indices
+
+
+@state_type("lltk_prior.Sample")
+@attrs.frozen(eq=False)
+class Sample:
+    """Each of the `seen` rows draws a ticket, and the `capacity` lowest stay.
+
+    So the sample does not depend on how the rows were cut into batches. `limit` is a ticket above
+    which none can stay. A state file holds the counts, but not the `rows`.
+    """
+
+    capacity: int
+    rows: PrivateRows = attrs.field(factory=PrivateRows)
+    seen: int = 0
+    limit: float = 1.0
+    missed: int = 0
+    """How many rows had been seen when the sample was last lost."""
+
+    @property
+    def size(self) -> int:
+        return min(sum(map(len, self.rows.arrays)), self.capacity)
+
+    def updated(self, batch: Batch) -> Sample:
+        """The sample after a batch's labelled rows."""
+        sample = self if self.rows.arrays else attrs.evolve(self, limit=1.0, missed=self.seen)
+        rows = np.flatnonzero(batch.labelled)
+        tickets = (
+            scrambled(np.arange(1, len(rows) + 1, dtype=np.uint64) + np.uint64(self.seen)) / 2.0**64
+        )
+        kept = rows[tickets < sample.limit]
+        about = (own[kept] for own in (batch.numbers, batch.y, batch.weights, batch.offsets))
+        parts = (
+            *self.rows.arrays,
+            np.column_stack([tickets[tickets < sample.limit], *about, batch.X[kept]]),
+        )
+        sample = attrs.evolve(sample, rows=PrivateRows(parts), seen=self.seen + len(rows))
+        if len(parts) < 64 and sum(map(len, parts)) < 2 * self.capacity:
+            return sample
+        table = sample._table()
+        limit = float(table[-1, _TICKET]) if len(table) == self.capacity else 1.0
+        return attrs.evolve(sample, rows=PrivateRows((table,)), limit=limit)
+
+    def taken(self) -> Rows:
+        table = self._table()
+        y, weight, offset = table[:, _LABEL:_FEATURES].T.copy()
+        return Rows(table[:, _FEATURES:], y, weight, offset, table[:, _TASK].astype(np.intp))
+
+    def _table(self) -> Array:
+        table = np.concatenate(self.rows.arrays)
+        return table[np.argsort(table[:, _TICKET], kind="stable")[: self.capacity]]

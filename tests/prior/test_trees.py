@@ -1,0 +1,116 @@
+"""Shared trees: the booster, the sample, and their part in the default model."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import lltk
+from lltk_prior.trees.boosting import Objective, boost
+from lltk_prior.trees.growing import Binned
+from lltk_prior.trees.heads import fit_heads
+from lltk_prior.trees.samples import Sample
+
+
+def stream(kind="number", tasks=50, rows=25, product=2.0, seed=0):
+    """Tasks with their own levels, whose score is a product of two columns."""
+    rng, made = np.random.default_rng(seed), []
+    for name in range(tasks):
+        X = rng.uniform(-1, 1, (rows, 3))
+        score = product * np.sign(X[:, 0] * X[:, 1]) + X[:, 2] + rng.normal(0, 0.3)
+        y = {
+            "number": score + rng.normal(0, 0.3, rows),
+            "class": np.sign(score + rng.logistic(size=rows)),
+            "count": rng.poisson(np.exp(score / 2)),
+        }[kind]
+        made.append(lltk.Task(f"{seed} {name}", X, y))
+    return made
+
+
+def test_a_tree_scores_raw_rows_as_it_scored_their_bins():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.ones(900), rng.normal(size=900), rng.random(900) < 0.1])
+    y, scores = np.sin(3 * X[:, 1]) + 2 * X[:, 2], np.zeros(900)
+    slopes, fitted = np.column_stack([y, np.ones(900)]), np.arange(900) % 5 > 0
+    tree = Binned.of(X).tree(slopes, fitted, np.ones(2, bool), 1.0, scores)
+    assert (tree.scores(X) == scores).all()
+    assert np.mean((y - scores)[~fitted] ** 2) < 0.15 * y.var()
+
+
+def test_scores_out_of_fold_do_not_fit_noise():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(600, 4)), rng.normal(size=600)
+    assert boost(Binned.of(X), Objective("real", y, np.ones(600)), np.zeros(600)).saved < 0.02
+
+
+def test_a_head_is_left_out_of_its_own_row():
+    rng, tasks = np.random.default_rng(0), np.repeat(np.arange(300), 4)
+    f, levels, noise = rng.normal(size=1200), rng.normal(size=300), rng.normal(size=1200)
+    objective = Objective("real", f + levels[tasks] + noise, np.ones(1200))
+    heads, apart = fit_heads(f, np.zeros(1200), tasks, objective)
+    assert (heads.variances[0], heads.noise) == pytest.approx((1, 1), rel=0.25)
+    assert abs(np.corrcoef(apart, noise)[0, 1]) < 0.07
+    assert np.corrcoef(apart, levels[tasks])[0, 1] > 0.8
+
+
+def test_the_sample_is_uniform_however_the_rows_are_cut():
+    def sampled(size):
+        sample = Sample(500)
+        for y in np.arange(5000.0).reshape(-1, size):
+            sample = sample.updated(lltk.Batch.of_visit("", np.ones((size, 1)), y))
+        return sample.taken().y
+
+    assert (sampled(10) == sampled(5000)).all()
+    assert np.histogram(sampled(10), 5)[0] == pytest.approx([100] * 5, abs=30)
+
+
+@pytest.mark.parametrize(
+    ("kind", "loss", "share"),
+    [("number", "square", 0.2), ("class", "logistic", 0.75), ("count", "poisson", 0.6)],
+)
+def test_the_default_finds_an_interaction_in_unseen_tasks(kind, loss, share):
+    unseen = stream(kind, tasks=1, rows=500, seed=1)[0]
+
+    def error(meta):
+        engine = lltk.Engine(meta, loss=loss, baselines=False)
+        engine.run(stream(kind))
+        y = (unseen.y + 1) / 2 if kind == "class" else unseen.y
+        return np.mean((engine.predict("new", unseen.X) - y) ** 2)
+
+    assert error("auto") < share * error("learned-prior")
+
+
+def test_trees_rest_on_straight_lines():
+    engine = lltk.Engine(baselines=False)
+    engine.run(stream(product=0.0))
+    assert engine.explain().weights["shared-trees"] == 0
+
+
+def test_the_fit_at_the_end_of_a_run_changes_no_later_learning():
+    tasks, whole, parted = stream(), lltk.Engine(), lltk.Engine()
+    expected = [visit.loss for visit in whole.run(tasks).visits[35:]]
+    parted.run(tasks[:35])
+    assert [visit.loss for visit in parted.run(tasks[35:]).visits] == expected
+    assert (whole.predict("0 3", tasks[0].X) == parted.predict("0 3", tasks[0].X)).all()
+
+
+def test_a_pickle_serves_and_learns_without_the_sample(tmp_path):
+    tasks, engine = stream(), lltk.Engine("shared-trees", baselines=False)
+    engine.run(tasks)
+    engine.save(tmp_path / "state")
+    labels = engine._state.model.state.sample.taken().y[:20]
+    for stored in (pickle.dumps(engine), (tmp_path / "state").read_bytes()):
+        assert not any(label.tobytes() in stored for label in labels if label)
+    copy = pickle.loads(pickle.dumps(engine))
+    assert (copy.predict("0 3", tasks[0].X) == engine.predict("0 3", tasks[0].X)).all()
+    assert copy.run(stream(tasks=10, seed=2)).loss < 1.0
+
+
+def test_tasks_keep_their_heads_once_the_sample_holds_little_of_them():
+    tasks, engine = stream(tasks=130, rows=40), lltk.Engine("shared-trees:rows=512")
+    engine.run(tasks)
+    known, unknown = (
+        [np.mean(engine.predict(name or task.name, task.X) - task.y) ** 2 for task in tasks]
+        for name in (None, "new")
+    )
+    assert np.mean(known) < 0.3 * np.mean(unknown)
