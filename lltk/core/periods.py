@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias, overload
 
 import attrs
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from lltk.core.arrays import Array
 from lltk.core.schemas import Schema
-from lltk.core.times import Clock
 
 Indices: TypeAlias = NDArray[np.intp]
 
@@ -127,48 +126,3 @@ class Panel(Sequence[Period]):
 
     def _period(self, order: Indices, time: float) -> Period:
         return attrs.evolve(self._whole.take(order), time=time, names=self.names)
-
-
-@attrs.frozen(kw_only=True)
-class Distance:
-    """How forecasts did a number of `steps` ahead: mean losses over `rows`, and the coverage."""
-
-    steps: int
-    rows: int
-    loss: float | None
-    baselines: Mapping[str, float | None]
-    coverage: float | None
-
-
-@attrs.frozen(eq=False)
-class Trace:
-    """One task's latest rows: their local times, labels, forecasts and ranges, NaN for none."""
-
-    task: str
-    times: Array
-    y: Array
-    predictions: Array
-    lower: Array
-    upper: Array
-
-
-@attrs.frozen(eq=False, kw_only=True)
-class Backtest:
-    """What a report has for a run in time.
-
-    Attributes
-    ----------
-    clock
-        The step and the seasons.
-    level
-        That of the ranges in the `distances` and `traces`.
-    distances
-        Forecasts that were made from some of the last periods, several steps ahead.
-    traces
-        A few tasks, to plot.
-    """
-
-    clock: Clock
-    level: float = 0.8
-    distances: tuple[Distance, ...] = ()
-    traces: tuple[Trace, ...] = ()

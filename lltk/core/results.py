@@ -12,8 +12,8 @@ import attrs
 import numpy as np
 
 from lltk.core.arrays import Array, Indices
+from lltk.core.backtests import Backtest
 from lltk.core.notices import Notice
-from lltk.core.periods import Backtest
 from lltk.core.printable import Printable
 from lltk.core.records import Coverage, Guarantee, Result
 

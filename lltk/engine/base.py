@@ -13,9 +13,9 @@ import attrs
 
 from lltk import certificates
 from lltk.components.context import Context
+from lltk.core.backtests import Backtest
 from lltk.core.errors import LltkError
 from lltk.core.foreign import reading
-from lltk.core.periods import Backtest
 from lltk.core.records import Result
 from lltk.core.results import Report
 from lltk.core.schemas import Schema

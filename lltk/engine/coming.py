@@ -9,9 +9,12 @@ import numpy as np
 import polars as pl
 
 from lltk.core.arrays import Array, Indices, Mask
+from lltk.core.backtests import Outlook, Trace
 from lltk.core.errors import LltkError, UnmetNeed, suggest
 from lltk.core.names import split_key
+from lltk.core.periods import Panel
 from lltk.core.results import Tally
+from lltk.core.schemas import Column
 from lltk.core.times import written
 from lltk.engine.base import EngineBase
 from lltk.engine.futures import read_future
@@ -25,6 +28,7 @@ ALL = "all"
 _MOST_ROWS = 100_000_000
 _MISSED = 2  # a series may miss so many periods, or so many times its longest gap, and go on
 _REPEATS = 0.01  # a greater share of rows that repeat a task's period is no slip of an export
+_HISTORY, _NEARLY_ALL = 100, 0.98  # the periods of a total to plot, and the share that each needs
 _SHOWN = 5  # names in a notice
 
 
@@ -42,6 +46,7 @@ class Coming:
     """
 
     def __init__(self, engine: EngineBase, horizon: int, future: Any, interval: float) -> None:
+        self._engine, self._interval = engine, interval
         self._state = state = engine._begun()
         self._timeline = timeline = _timeline_to_forecast(state)
         self._levels = ranges.ends_of(interval, state.loss) if self.has_ranges else np.zeros(0)
@@ -102,6 +107,33 @@ class Coming:
                 **{key: pl.Series(own.T.ravel(), nan_to_null=True) for key, own in figures.items()},
             }
         )
+
+    def outlook(self, table: Panel) -> Outlook:
+        """What a report shows, with the history of the total from the `table` that was learned."""
+        sums, ends = self.totals([np.arange(len(self.tasks))])
+        blank = np.full(len(sums), np.nan)
+        return Outlook(
+            tasks=tuple(self.tasks),
+            predictions=self.predictions,
+            lower=self.ends[..., 0],
+            upper=self.ends[..., 1],
+            total=Trace(ALL, self.local, blank, sums[:, 0], *ends[:, 0].T),
+            history=self._history(self._engine._with_names(table, aloud=False)),
+            level=self._interval,
+            notes=tuple(dict.fromkeys(self.notes)),
+        )
+
+    def _history(self, table: Panel) -> Trace:
+        """The sums of these tasks' labels in the latest periods that have nearly all of them."""
+        end = int(np.searchsorted(table.times, self._timeline.latest.now or 0.0, "right"))
+        rows, times = table[max(end - _HISTORY, 0) : end].stacked()
+        sizes = dict(zip(self.tasks, np.abs(self.predictions).sum(axis=0).tolist(), strict=True))
+        size = np.array([sizes.get(name, np.nan) for name in table.names])[rows.owners]
+        kept = ~np.isnan(size + rows.y)
+        _, first, periods = np.unique(times[kept], return_index=True, return_inverse=True)
+        whole = np.bincount(periods, size[kept]) >= _NEARLY_ALL * sum(sizes.values())
+        sums = np.bincount(periods, rows.y[kept])[whole]
+        return Trace(ALL, rows.local[kept][first][whole], sums, *np.full((3, len(sums)), np.nan))
 
     def totals(self, groups: list[Indices]) -> tuple[Array, Array]:
         """The `predictions` and `ends` of the sums of some groups of the tasks."""
@@ -182,7 +214,7 @@ def _have_stopped(timeline: Timeline) -> Mask:
     return np.asarray(missed > _MISSED * longest)
 
 
-def _on_features(X: Array, columns: Any) -> list[str]:
+def _on_features(X: Array, columns: tuple[Column, ...]) -> list[str]:
     """Sentences on which features the rows have."""
     kinds: dict[str, list[str]] = {}
     shares = zip(columns, np.mean(~np.isnan(X), axis=0).tolist(), strict=True)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
+
+import attrs
 
 from lltk.core.errors import LltkError
 from lltk.core.notices import Notice, log_notices
@@ -14,6 +17,8 @@ from lltk.engine.predicting import PredictingEngine
 
 if TYPE_CHECKING:
     import polars as pl
+
+_log = logging.getLogger(__name__)
 
 
 class ForecastingEngine(PredictingEngine):
@@ -74,8 +79,20 @@ def check_horizon(horizon: int | None, table: object) -> None:
 def with_outlook(
     report: Report, engine: EngineBase, table: object, horizon: int | None, interval: float | None
 ) -> Report:
-    """The report of a run on this `table`, with the coming periods if there is a `horizon`."""
-    return report
+    """The report of a run on this `table`, with the coming periods if there is a `horizon`.
+
+    If they cannot be forecast, a warning says why, and what the run has learned is not lost.
+    """
+    if horizon is None or report.backtest is None or not isinstance(table, Panel):
+        return report
+    from lltk.engine.coming import Coming
+
+    try:
+        outlook = Coming(engine, horizon, table, interval or USUAL_LEVEL).outlook(table)
+    except LltkError as error:
+        _log.warning("Warning: the coming periods are not shown. %s", error)
+        return report
+    return attrs.evolve(report, backtest=attrs.evolve(report.backtest, outlook=outlook))
 
 
 def _checked(horizon: object) -> int:

@@ -29,7 +29,15 @@ from lltk.reports.certificates import certificate_warnings
 from lltk.reports.columns import columns_of
 from lltk.reports.effects import UNDETERMINED, scale_of
 from lltk.reports.findings import findings
-from lltk.reports.forecasts import distance_table, shown_baselines, timing
+from lltk.reports.forecasts import (
+    ONE_STEP,
+    by_distance,
+    coming_periods,
+    coming_series,
+    headline,
+    shown_baselines,
+    timing,
+)
 from lltk.reports.measures import Measure
 from lltk.reports.plots import drawn
 from lltk.reports.verdicts import RIVALS, verdict_on
@@ -85,7 +93,8 @@ def write_html(
     harmed, first = ranked[gains < 0][::-1], np.arange(len(columns.names))[: _LIMITS["tasks"]]
     page = _template().render(
         accuracy=accuracy,
-        distances=distance_table(report, verdict.rival),
+        distances=by_distance(report),
+        coming=_coming(report),
         timing=timing(report.backtest) if report.backtest else "",
         tiles=_tiles(report, accuracy),
         findings=found,
@@ -153,6 +162,19 @@ def _tiles(report: Report, accuracy: Numbers | Classes | None) -> list[Tile]:
             (f"{100 * coverage.level:g}% ranges held", text.percent(coverage.share), remark)
         )
     return tiles
+
+
+def _coming(report: Report) -> dict[str, Any] | None:
+    """What the page says of the coming periods."""
+    if not (report.backtest and (outlook := report.backtest.outlook)):
+        return None
+    clock = report.backtest.clock
+    return {
+        "headline": headline(outlook, clock),
+        "rest": ONE_STEP,
+        "periods": coming_periods(outlook, clock),
+        "series": coming_series(outlook, clock),
+    }
 
 
 def _certificates(report: Report) -> dict[str, Any]:

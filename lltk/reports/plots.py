@@ -12,7 +12,7 @@ from lltk.core.records import Result
 from lltk.core.results import Report
 from lltk.reports import canvas as c
 from lltk.reports.columns import Columns, Counts, columns_of
-from lltk.reports.forecast_plots import forecasts
+from lltk.reports.forecast_plots import forecasts, total
 from lltk.reports.measures import Measure
 from lltk.reports.summaries import NOT_CERTIFIED, route_of, task_gains
 from lltk.reports.text import number, shortened
@@ -44,6 +44,7 @@ def drawn(report: Report, columns: Columns, rival: str, width: float) -> dict[st
     """The plots by name, without fallback fonts: on the page, the browser supplies those."""
     measure = Measure(report.loss_name)
     made = {
+        "total": total(report, width),
         "forecasts": forecasts(report, width),
         "learning_curve": None if report.backtest else learning_curve(columns, measure, width),
         "gains": gains(columns, rival, measure, width),

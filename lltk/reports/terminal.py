@@ -10,7 +10,15 @@ from rich.text import Text
 from lltk.core.records import BOUND_FAILED, Guarantee
 from lltk.core.results import Report
 from lltk.reports.columns import columns_of
-from lltk.reports.forecasts import distance_table, shown_baselines, timing
+from lltk.reports.forecasts import (
+    ONE_STEP,
+    Section,
+    by_distance,
+    coming_periods,
+    headline,
+    shown_baselines,
+    timing,
+)
 from lltk.reports.measures import Measure
 from lltk.reports.summaries import BASELINE_MEANINGS, extent
 from lltk.reports.text import capitalised, counted, number, printable, shortened
@@ -26,6 +34,8 @@ _STYLES = {"helped": "green", "harmed": "red", "unclear": "", "withheld": "yello
 def print_report(report: Report, console: Console) -> None:
     """Print the verdict, the loss beside the baselines', the ranges' coverage, and the bounds.
 
+    Any coming periods and their backtest come first.
+
     Parameters
     ----------
     report
@@ -34,7 +44,13 @@ def print_report(report: Report, console: Console) -> None:
         Any rich console.
     """
     columns, measure = columns_of(report), Measure(report.loss_name)
-    found = verdict_on(report, columns)
+    found, backtest = verdict_on(report, columns), by_distance(report)
+    if report.backtest and (outlook := report.backtest.outlook):
+        print_paragraph(console, headline(outlook, report.backtest.clock), style="bold")
+        _print_section(console, coming_periods(outlook, report.backtest.clock))
+        _print_section(console, backtest)
+        _print_section(console, Section(title=f"{ONE_STEP}:", rows=[]))
+        backtest = None
     print_paragraph(console, found.sentence, style=f"bold {_STYLES[found.answer]}")
     if found.gain and found.gain.harmed:
         tasks = counted(found.gain.tasks, "task")
@@ -50,11 +66,7 @@ def print_report(report: Report, console: Console) -> None:
             for name, loss in shown_baselines(report).items()
         ]
         print_columns(console, rows, "<><")
-    if rows_ahead := distance_table(report, found.rival):
-        console.print()
-        title = "The same by distance ahead, over the rows of some of the last periods"
-        print_paragraph(console, title, style="bold")
-        print_columns(console, rows_ahead, "<" + ">" * (len(rows_ahead[0]) - 1), header=True)
+    _print_section(console, backtest)
     if report.backtest:
         console.print()
         print_paragraph(console, timing(report.backtest))
@@ -63,6 +75,17 @@ def print_report(report: Report, console: Console) -> None:
         held = f"{coverage.share:.1%} of {counted(coverage.rows, 'label')}"
         print_paragraph(console, f"{100 * coverage.level:g}% ranges held {held}.")
     print_bounds(report.bounds, console)
+
+
+def _print_section(console: Console, section: Section | None) -> None:
+    if section is None:
+        return
+    console.print()
+    print_paragraph(console, section.title, style="bold")
+    if rows := section.rows:
+        print_columns(console, rows, "<" + ">" * (len(rows[0]) - 1), header=True)
+    for remark in section.remarks:
+        print_paragraph(console, remark, indent=2)
 
 
 def print_bounds(bounds: Sequence[Guarantee], console: Console) -> None:
