@@ -69,7 +69,7 @@ class Coming:
             )
         if new:
             self.notes.append(f"forecast from the other series alone, as new: {_listed(new)}.")
-        figures = np.full((len(raw.y), 4), np.nan)
+        figures = np.full((len(raw.y), 5), np.nan)
         for part, rows in parts_of(state, raw):
             served = Served(state, part)
             figures[rows, 0] = served.predictions
@@ -77,10 +77,10 @@ class Coming:
             if self.has_ranges:
                 quantiles = served.quantiles(np.append(self._levels, totals.LEVELS))
                 figures[rows, 1:3] = quantiles[:, :2]
-                figures[rows, 3] = totals.deviations(quantiles[:, 2:])
+                figures[rows, 3:] = totals.deviations(quantiles[:, 2:])
         figures = figures.reshape(horizon, len(self.tasks), -1)
         self.predictions, self.ends = figures[..., 0], figures[..., 1:3]
-        self._spreads = figures[..., 3]
+        self._deviations = figures[..., 3], figures[..., 4]
 
     @property
     def has_ranges(self) -> bool:
@@ -149,9 +149,10 @@ class Coming:
                 "too few periods show how far the series err together, so the ranges of totals "
                 "take them to err as one. They are likely too wide."
             )
+        spreads = totals.borne_out(*self._deviations, errors)
         margins = self.ends - self.predictions[..., None]
         for g, own in enumerate(groups):
-            given = margins[:, own], self._spreads[:, own], errors[:, own], self._levels
+            given = margins[:, own], spreads[:, own], errors[:, own], self._levels
             floor = 0.0 if (self.ends[:, own] >= 0).all() else -np.inf
             ends[:, g] = np.maximum(sums[:, g, None] + totals.range_of_total(*given), floor)
         return sums, ranges.rounded(ends, self._state.loss)

@@ -14,6 +14,7 @@ from lltk.core.arrays import Array
 
 _NODES = np.linspace(-2.5, 2.5, 11)  # of a standard normal
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+_MIDDLE = np.abs(_NODES) < 2
 LEVELS = ndtr(_NODES)
 """The levels of the quantiles that `deviations` takes."""
 
@@ -24,9 +25,25 @@ _SETTLING = 3  # the first periods, up to one part in this, show a model that is
 
 
 def deviations(quantiles: Array) -> Array:
-    """Standard deviations, from the quantiles at `LEVELS` on the last axis."""
-    centred = quantiles - (quantiles @ _WEIGHTS)[..., None]
-    return np.asarray(np.sqrt(centred**2 @ _WEIGHTS / (_NODES**2 @ _WEIGHTS)))
+    """Standard deviations, from quantiles at `LEVELS`, of shape (rows, levels).
+
+    There are two for each row: by the middle alone as if it were normal, and with the tails.
+    """
+    middle = quantiles[:, _MIDDLE] @ _NODES[_MIDDLE] / (_NODES[_MIDDLE] @ _NODES[_MIDDLE])
+    centred = quantiles - (quantiles @ _WEIGHTS)[:, None]
+    return np.column_stack(
+        [middle.clip(0), np.sqrt(centred**2 @ _WEIGHTS / (_NODES**2 @ _WEIGHTS))]
+    )
+
+
+def borne_out(middle: Array, whole: Array, errors: Array) -> Array:
+    """The two `deviations`, each of shape (distances, tasks), as one.
+
+    Sparse demand varies in its tails alone, but far quantiles are rough. So the tails count only as
+    far as the task's own latest `errors` bear them out.
+    """
+    growth = np.divide(whole, whole[0], np.ones_like(whole), where=whole[0] > 0)
+    return np.asarray(np.maximum(middle, np.fmin(whole, growth * _sizes(errors))))
 
 
 def settled(errors: Array, periods: int) -> Array:
@@ -86,8 +103,7 @@ def _carried(errors: Array, spreads: Array) -> list[Array]:
 
 def _mean_correlation(errors: Array, spreads: Array) -> float:
     """That over all pairs of tasks, each weighed by the product of its spreads."""
-    seen, filled = ~np.isnan(errors), np.nan_to_num(errors)
-    sizes = np.sqrt((filled**2).sum(axis=0) / np.maximum(seen.sum(axis=0), 1))
+    seen, filled, sizes = ~np.isnan(errors), np.nan_to_num(errors), _sizes(errors)
     scaled = np.divide(filled * spreads, sizes, np.zeros_like(filled), where=sizes > 0)
     products, most = (
         own.sum(axis=1) ** 2 - (own**2).sum(axis=1) for own in (scaled, seen * spreads)
@@ -95,3 +111,9 @@ def _mean_correlation(errors: Array, spreads: Array) -> float:
     if np.count_nonzero(most > 0) < LEAST_PERIODS:
         return 1.0
     return min(float(products.sum() / most.sum()), 1.0)
+
+
+def _sizes(errors: Array) -> Array:
+    """Each task's root mean squared error, or NaN if it has none."""
+    counts = np.count_nonzero(~np.isnan(errors), axis=0)
+    return np.asarray(np.sqrt(np.nansum(errors**2, axis=0) / np.where(counts, counts, np.nan)))
