@@ -69,7 +69,7 @@ class Coming:
             )
         if new:
             self.notes.append(f"forecast from the other series alone, as new: {_listed(new)}.")
-        figures = np.full((len(raw.y), 5), np.nan)
+        figures: Array = np.full((len(raw.y), 5), np.nan)
         for part, rows in parts_of(state, raw):
             served = Served(state, part)
             figures[rows, 0] = served.predictions
@@ -132,7 +132,7 @@ class Coming:
         kept = ~np.isnan(size + rows.y)
         _, first, periods = np.unique(times[kept], return_index=True, return_inverse=True)
         whole = np.bincount(periods, size[kept]) >= _NEARLY_ALL * sum(sizes.values())
-        sums = np.bincount(periods, rows.y[kept])[whole]
+        sums = np.bincount(periods, rows.y[kept])[whole].astype(float)
         return Trace(ALL, rows.local[kept][first][whole], sums, *np.full((3, len(sums)), np.nan))
 
     def totals(self, groups: list[Indices]) -> tuple[Array, Array]:

@@ -55,7 +55,7 @@ class Future:
         )
         periods = np.zeros(len(given), int) if self.periods is None else self.periods
         shape = 1 if self.periods is None else len(times), 1 if self.names is None else len(tasks)
-        cells = np.full((*shape, given.shape[1]), np.nan)
+        cells: Array = np.full((*shape, given.shape[1]), np.nan)
         cells[periods, owners] = given
         kept = cells[periods, owners]
         for row in np.flatnonzero(((kept != given) & ~np.isnan(given)).any(axis=1))[:1]:
@@ -91,6 +91,7 @@ def read_future(engine: EngineBase, source: Any, clock: Clock, times: Array) -> 
     """
     schema = engine.schema
     assert schema
+    table: Any
     if source is None or isinstance(source, Panel):
         table = source and source[int(np.searchsorted(source.times, clock.now or 0.0, "right")) :]
         if not table:
