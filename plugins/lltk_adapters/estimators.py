@@ -10,6 +10,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
@@ -23,6 +24,7 @@ class _Lifelong(BaseEstimator):
     """What the regressor and the classifier share: tasks in, and one number per row out."""
 
     _losses: tuple[str, ...]
+    _exposed = False  # whether it was fitted with exposures
 
     def __init__(
         self,
@@ -50,21 +52,25 @@ class _Lifelong(BaseEstimator):
         return hasattr(self, "engine_")
 
     def _reset(self) -> Self:
-        for learned in ("engine_", "classes_", "_numbered"):
+        for learned in ("engine_", "classes_", "_numbered", "_exposed"):
             self.__dict__.pop(learned, None)
         return self
 
-    def _learn(self, X: Any, y: Array) -> Self:
+    def _learn(self, X: Any, y: Array, weight: Any, exposure: Any = None) -> Self:
         """Visit each task in X once, in order of first appearance."""
-        engine = self.engine_ if self.__sklearn_is_fitted__() else self._new_engine()
-        for _, task in self._tasks(engine, X, y):
+        fitted = self.__sklearn_is_fitted__()
+        engine = self.engine_ if fitted else self._new_engine(counts=exposure is not None)
+        for _, task in list(self._tasks(engine, X, y, weight, exposure)):
             engine.learn(task)
+        self._exposed = exposure is not None
         self.engine_: Engine = engine
         return self
 
-    def _predict(self, X: Any, method: Callable[[Engine, Task], Array] = Engine.predict) -> Array:
+    def _predict(
+        self, X: Any, method: Callable[[Engine, Task], Array] = Engine.predict, exposure: Any = None
+    ) -> Array:
         check_is_fitted(self)
-        rows, tasks = zip(*self._tasks(self.engine_, X), strict=True)
+        rows, tasks = zip(*self._tasks(self.engine_, X, exposure=exposure), strict=True)
         predictions = np.concatenate([method(self.engine_, task) for task in tasks])
         return predictions[np.argsort(np.concatenate(rows))]
 
@@ -75,8 +81,9 @@ class _Lifelong(BaseEstimator):
         """What the schema is to say of the target."""
         return {"classes": None}
 
-    def _new_engine(self) -> Engine:
-        meta, loss, seed = build("meta", self.meta), self._loss(), self.random_state
+    def _new_engine(self, *, counts: bool) -> Engine:
+        meta, seed = build("meta", self.meta), self.random_state
+        loss = "poisson" if counts and self.loss is None else self._loss()
         if loss not in self._losses:
             raise LltkError(f"{type(self).__name__} takes the loss {' or '.join(self._losses)}.")
         if not meta.learns:
@@ -95,13 +102,21 @@ class _Lifelong(BaseEstimator):
         )
 
     def _tasks(
-        self, engine: Engine, X: Any, y: Array | None = None
+        self,
+        engine: Engine,
+        X: Any,
+        y: Array | None = None,
+        weight: Any = None,
+        exposure: Any = None,
     ) -> Iterator[tuple[list[int], Task]]:
         """For each task in X, the positions of its rows, and the task."""
         if not hasattr(X, "columns"):
             X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
         elif not len(X):
             raise LltkError("X has no rows.")
+        weight, exposure = _per_row(weight, X, "sample_weight"), _per_row(exposure, X, "exposure")
+        if weight is not None and not weight.any():
+            raise LltkError("Every sample_weight is zero, so there is nothing to learn.")
         X, key = with_key_columns(X, self.task), tuple(key_columns(self.task))
         validate_data(self, X, reset=not self.__sklearn_is_fitted__(), skip_check_array=True)
         groups, features = split(X, self.task, getattr(self, "feature_names_in_", None))
@@ -113,7 +128,29 @@ class _Lifelong(BaseEstimator):
         column = (key if len(key) > 1 else key[0]) if named else None
         schema, peers = attrs.evolve(schema, target=target, task=column), tuple(groups)
         for name, rows in groups.items():
-            yield rows, Task(name, matrix[rows], y[rows], schema=schema, peers=peers)
+            yield (
+                rows,
+                Task(
+                    name,
+                    matrix[rows],
+                    y[rows],
+                    weight=None if weight is None else weight[rows],
+                    exposure=None if exposure is None else exposure[rows],
+                    schema=schema,
+                    peers=peers,
+                ),
+            )
+
+
+def _per_row(values: Any, X: Any, what: str) -> Array | None:
+    """Weights or exposures as numbers of shape (rows,). One number stands for every row."""
+    if values is None:
+        return None
+    check_aligned(X, values, what)
+    numbers = np.asarray(values, dtype=float)
+    if numbers.shape not in ((), (len(X),)):
+        raise LltkError(f"X has {len(X):,} rows, but {what} has shape {numbers.shape}.")
+    return np.broadcast_to(numbers, len(X))
 
 
 class LifelongRegressor(RegressorMixin, _Lifelong):
@@ -146,19 +183,44 @@ class LifelongRegressor(RegressorMixin, _Lifelong):
 
     _losses = ("square", "absolute", "poisson")
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn afresh from X, of shape (rows, columns), and the numbers y, of shape (rows,)."""
-        return self._reset().partial_fit(X, y)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
+        """Learn afresh from X, of shape (rows, columns), and the numbers y, of shape (rows,).
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
-        """Learn more rows, of new tasks or known ones."""
+        Parameters
+        ----------
+        sample_weight
+            How many times each row counts, of shape (rows,).
+        exposure
+            What multiplies the mean of each row's count, of shape (rows,). It implies the poisson
+            loss, and `predict` and `score` then need exposures too.
+        """
+        return self._reset().partial_fit(X, y, sample_weight, exposure)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> Self:
+        """Learn more rows, of new tasks or known ones. The arguments are those of `fit`."""
+        self._require(exposure)
         check_aligned(X, y)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
-        return self._learn(X, y)
+        return self._learn(X, y, sample_weight, exposure)
 
-    def predict(self, X: Any) -> Array:
-        """Each row's prediction, which is zero-shot for a task that was never seen."""
-        return self._predict(X)
+    def predict(self, X: Any, exposure: Any = None) -> Array:
+        """Each row's prediction, which is zero-shot for a task that was never seen.
+
+        After a fit with exposures, give each row's `exposure`, or 1 for the rate.
+        """
+        self._require(exposure)
+        return self._predict(X, exposure=exposure)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """R² of the predictions under these exposures."""
+        return float(r2_score(y, self.predict(X, exposure), sample_weight=sample_weight))
+
+    def _require(self, exposure: Any) -> None:
+        if exposure is None and self._exposed:
+            raise LltkError(
+                "This model was fitted with exposures. Pass each row's as exposure=, or "
+                "exposure=1 for rates."
+            )
 
 
 class LifelongClassifier(ClassifierMixin, _Lifelong):
@@ -177,11 +239,14 @@ class LifelongClassifier(ClassifierMixin, _Lifelong):
         tags.classifier_tags.multi_class = self._has_probabilities()
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn afresh from X, of shape (rows, columns), and the classes y, of shape (rows,)."""
-        return self._reset().partial_fit(X, y)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn afresh from X, of shape (rows, columns), and the classes y, of shape (rows,).
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        `sample_weight`, of shape (rows,), says how many times each row counts.
+        """
+        return self._reset().partial_fit(X, y, sample_weight=sample_weight)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn more rows. Under the multinomial loss, a class may first come in any call.
 
         Otherwise the first call fixes them: if its y lacks one of the `classes`, name them all.
@@ -205,7 +270,9 @@ class LifelongClassifier(ClassifierMixin, _Lifelong):
             raise LltkError("There must be 2 classes or more, not 1 class.")
         order = np.argsort(numbered)
         self._numbered, self.classes_ = numbered, numbered[order]
-        return self._learn(X, order[np.searchsorted(self.classes_, y)].astype(np.float64))
+        return self._learn(
+            X, order[np.searchsorted(self.classes_, y)].astype(np.float64), sample_weight
+        )
 
     def predict(self, X: Any) -> Any:
         """Each row's class, which is zero-shot for a task that was never seen."""

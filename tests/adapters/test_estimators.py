@@ -28,8 +28,13 @@ WORDS = np.where(Y > 0, "up", "down")
 
 
 def expected_failures(estimator):
-    reason = "It blanks random cells of X, and a row that names no task is refused."
-    return {} if estimator.task is None else {"check_estimators_pickle": reason}
+    failures = {
+        "check_sample_weight_equivalence_on_dense_data": "It shuffles the rows, and an online "
+        "learner depends on their order."
+    }
+    if estimator.task is not None:
+        failures["check_estimators_pickle"] = "It blanks cells of X, so some rows name no task."
+    return failures
 
 
 @parametrize_with_checks(
@@ -164,3 +169,31 @@ def test_only_the_logistic_loss_gives_probabilities():
 def test_bad_input_gets_a_clear_error(model, table, message):
     with pytest.raises(lltk.LltkError, match=message):
         model.fit(table, Y)
+
+
+@pytest.mark.parametrize("estimator", [LifelongRegressor, LifelongClassifier])
+def test_weights_decide_between_rows_that_disagree(estimator):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(4, size=400), rng.normal(size=400)])
+    trusted = rng.random(400) < 0.4
+    y = np.where(trusted, X[:, 1] > 0, X[:, 1] < 0).astype(int)
+    for weight, expected in [(None, [1, 0]), (np.where(trusted, 3, 0.1), [0, 1])]:
+        model = estimator(task=0).fit(X, y, sample_weight=weight)
+        assert (model.predict([[0, -1], [0, 1]]) > 0.5).tolist() == expected
+    with pytest.raises(ValueError, match="sample_weight has shape"):
+        model.fit(X, y, sample_weight=[1, 2])
+
+
+def test_exposures_multiply_the_mean_and_are_never_dropped():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(4, size=400), rng.normal(size=400)])
+    hours = rng.uniform(1, 20, 400)
+    y = rng.poisson(2 * hours)
+    model = LifelongRegressor(task=0).fit(X, y, exposure=hours)
+    assert model.predict(X, exposure=1) == pytest.approx(2, rel=0.2)
+    assert model.predict(X, exposure=hours) == pytest.approx(hours * model.predict(X, 1), rel=1e-3)
+    assert model.score(X, y, exposure=hours) > 0.7
+    for call in (lambda: model.predict(X), lambda: model.partial_fit(X, y)):
+        with pytest.raises(ValueError, match="fitted with exposures"):
+            call()
+    assert model.fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.2)
