@@ -183,9 +183,20 @@ def _as_results(visits: Iterable[Result]) -> Results:
 
 @attrs.frozen(eq=False, kw_only=True, repr=False)
 class Report(Printable):
-    """The `visits` and `notices` of one run, and the `bounds`, which cover the engine's life.
+    """What one run found. `print` shows its verdict, as `lltk run` does.
 
-    With a time column, there is one visit for each task, and a `backtest`.
+    Attributes
+    ----------
+    meta, learner, loss_name
+        The names of the meta-updater, the learner and the loss.
+    visits
+        A `Result` for each visit. With a time column, there is one for each task.
+    bounds
+        A `Guarantee` from each bound. These cover the engine's whole life, and not only this run.
+    backtest
+        With a time column, the losses by distance ahead.
+    notices
+        The first 64 of the run's notices.
     """
 
     meta: str
@@ -214,7 +225,10 @@ class Report(Printable):
 
     @property
     def coverage(self) -> Coverage | None:
-        """How often a row's range, made before its label was seen, held that label."""
+        """How often a row's range, made before its label was seen, held that label.
+
+        It has the ranges' `level`, the counts of `rows` and of those `covered`, and their `share`.
+        """
         rows, covered = (int(self.visits.counts(c).sum()) for c in (Tally.RANGED, Tally.COVERED))
         return Coverage(self.visits.level, covered, rows) if rows else None
 
