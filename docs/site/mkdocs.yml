@@ -75,3 +75,4 @@ nav:
   - Project:
       - architecture.md
       - contributing.md
+      - changelog.md
