@@ -40,6 +40,7 @@ from lltk.core.tasks import OracleTask, Task, check_aligned
 from lltk.core.times import Clock, Season
 from lltk.distances import Bracket, discrepancy, distance, majority_votes
 from lltk.engine import Engine
+from lltk.journal import fingerprints  # noqa: F401  (declares types that state files hold)
 from lltk.numerics.gaussian import Gaussian
 from lltk.numerics.hedge import Hedge
 from lltk.numerics.wide_gaussian import WideGaussian
@@ -47,7 +48,6 @@ from lltk.predictions.effects import Effect
 from lltk.predictions.explanations import Explanation
 from lltk.registry.hooks import hookimpl
 from lltk.registry.lookup import build, register, unregister
-from lltk.workflows import deduplication  # noqa: F401  (declares a type that state files hold)
 
 if TYPE_CHECKING:
     from lltk.comparing import compare

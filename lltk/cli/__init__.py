@@ -24,6 +24,7 @@ COMMANDS = (
     "predict",
     "forecast",
     "explain",
+    "forget",
     "certify",
     "compare",
     "plugins",

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import attrs
 import typer
 from rich.filesize import decimal
 
@@ -17,7 +18,8 @@ from lltk.core.periods import Panel
 from lltk.engine import Engine
 from lltk.reports.terminal import print_report
 from lltk.reports.text import counted
-from lltk.workflows.resuming import TableUpdate, check_outputs, learn_new_rows, opened
+from lltk.workflows.resuming import check_outputs, opened
+from lltk.workflows.updates import TableUpdate, learn_new_rows
 
 if TYPE_CHECKING:
     from lltk.tables import Table
@@ -52,6 +54,20 @@ def run(
     append: Annotated[
         bool, typer.Option("--append", help="The table holds new rows only: skip none.")
     ] = False,
+    merge: Annotated[
+        bool, typer.Option("--merge", help="Rows replace their earlier versions. Absent ones stay.")
+    ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="The table is the whole history: delete absent rows.")
+    ] = False,
+    id: Annotated[
+        str | None,
+        typer.Option("--id", metavar="COL", help="The column by which an edited row is known."),
+    ] = None,
+    no_rows: Annotated[
+        bool | None,
+        typer.Option("--no-rows/--rows", help="Keep no journal of rows beside the state, or do."),
+    ] = None,
     predictions: common.PredictionsOption = None,
     interval: common.IntervalOption = None,
     keep: common.KeepOption = None,
@@ -61,10 +77,13 @@ def run(
 ) -> None:
     """Learn a table's tasks in turn, and say whether transfer helped."""
     from lltk.tables.predictions import check_keepable, read_kept, with_kept
+    from lltk.tables.roles import NOT_A_FEATURE
     from lltk.tables.writing import write_csv
 
     if keep and not predictions:
         raise LltkError("--keep copies columns to the predictions: add --predictions FILE.")
+    if (merge or replace or no_rows) and not state:
+        raise LltkError("--merge, --replace and --no-rows are about a state: add --state FILE.")
     check_outputs([table], state, predictions, report)
     choices = {"meta": meta, "learner": learner, "ground": ground, "loss": loss, "seed": seed}
     with opened(state, trust=trust, **choices) as engine:
@@ -74,7 +93,7 @@ def run(
             target=target,
             weight=weight,
             exposure=exposure,
-            drop=drop or (),
+            drop=[name for name in drop or () if name != id],
             kinds=common.parse_kinds(kind),
             encoding=encoding,
             skip_missing_task=skip_missing_task,
@@ -90,7 +109,10 @@ def run(
         kept = read_kept(
             table, keep or (), [*tasks.schema.named_columns, *filter(None, [target])], encoding
         )
-        print_table(tasks, stderr=json, suggest_time=True)
+        shown = tasks.notices
+        if engine._journal.segments and not engine._journal.no_rows:  # a new column may yet be used
+            shown = tuple(notice for notice in shown if NOT_A_FEATURE not in notice)
+        print_table(attrs.evolve(tasks, notices=shown), stderr=json, suggest_time=True)
         timed = isinstance(tasks, Panel)
         if state:
             engine.check_saveable(tasks[0])
@@ -99,9 +121,14 @@ def run(
                 engine,
                 tasks,
                 append=append,
+                merge=merge,
+                replace=replace,
+                id=id,
+                no_rows=no_rows,
                 predictions=bool(predictions or report),
                 interval=interval,
-                resumable=bool(state or report),  # the page ranks the tasks, so none is forgotten
+                resumable=bool(state or id),
+                keep_tasks=bool(report),  # the page ranks them
                 stop=stop,
                 progress=partial(tracked, noun="periods" if timed else "tasks"),
             )
@@ -112,14 +139,16 @@ def run(
             if state:  # last, because once it is saved these rows are never predicted again
                 engine.save(state)
     if not update.complete:
-        done = "finished periods" if timed else f"{len(update.report.visits):,} finished tasks"
-        common.tell(f"Interrupted. The {done} are saved: run the same command again to go on.")
+        common.tell("Interrupted. The state is saved: run the same command again to go on.")
         raise typer.Exit(INTERRUPTED)
-    if update.skipped:
-        why = "at or before the time already learned" if timed else "that an earlier run taught"
-        common.console(stderr=json).print(f"Skipped {counted(update.skipped, 'row')} {why}.\n")
+    counts = {"new": update.new, "changed": update.changed, "deleted": update.deleted}
+    if state:
+        line = f"Rows: {', '.join(f'{count:,} {what}' for what, count in counts.items())}."
+        if update.skipped:
+            line += f" Skipped {counted(update.skipped, 'row')} that an earlier run taught."
+        common.console(stderr=json).print(f"{line}\n", soft_wrap=True)
     if json:
-        common.print_json({**reports.as_json(update.report), "skipped": update.skipped})
+        common.print_json({**reports.as_json(update.report), **counts, "skipped": update.skipped})
     else:
         print_report(update.report, common.console())
     if state:

@@ -45,7 +45,7 @@ def row_hashes(task: RawVisits) -> Hashes:
     for j, column in enumerate(columns):
         if column.kind == "category":
             cells[:, j] = _category_hashes(column, task.X[:, j])
-    kept = [j for j, column in enumerate(columns) if not _embeds(column)]
+    kept = [j for j, column in enumerate(columns) if not embeds(column)]
     salts = np.array([hashed(columns[j].name.casefold()) for j in kept], np.uint64)
     hashes += scrambled(cells[:, kept] ^ salts).sum(axis=1, dtype=np.uint64)
     return hashes
@@ -56,7 +56,7 @@ def feature_hashes(task: Task) -> Hashes:
     hashes = np.zeros(len(task.X), np.uint64)
     for j, cells in enumerate(task.X.T):
         column = task.schema.columns[j] if task.schema else None
-        if column and _embeds(column):
+        if column and embeds(column):
             continue
         missing = np.isnan(cells)
         bits = (cells + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
@@ -73,7 +73,7 @@ def mixed(bits: Hashes, salt: int) -> Hashes:
     return scrambled(scrambled(bits + np.uint64(salt)) + np.uint64(salt))
 
 
-def _embeds(column: Column) -> bool:
+def embeds(column: Column) -> bool:
     """Whether this is part of a text's embedding. Its first coordinate is a hash of the text."""
     return bool(column.model) and not column.name.endswith("[0]")
 

@@ -15,7 +15,8 @@ from lltk.core.state_types import state_type
 class PrivateRows:
     """Some `arrays` in a component's state, which neither a state file nor a pickle holds.
 
-    So a component may find them gone, and must then go on without them.
+    They are saved beside the state, in `STATE.rows`, and must not be changed in place. A component
+    may find them gone, and must then go on without them.
     """
 
     arrays: tuple[Array, ...] = ()

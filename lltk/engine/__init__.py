@@ -19,6 +19,7 @@ from lltk.core.periods import Panel, Period
 from lltk.core.records import Result
 from lltk.core.results import Report
 from lltk.core.tasks import OracleTask, Task, renamed
+from lltk.engine import forgetting
 from lltk.engine.forecasting import ForecastingEngine
 from lltk.engine.runs import Run
 from lltk.predictions import ranges
@@ -161,6 +162,15 @@ class Engine(ForecastingEngine):
         rounds = certificates.learn_questions(state, tasks, monitor, self._attachments, **about)
         self._state, self._monitor = state, monitor
         return rounds
+
+    def forget(self, *tasks: object) -> None:
+        """Remove these tasks, as if they had never been there. Unknown ones are ignored.
+
+        That takes the journal of `learn_new_rows`, from which the rest is learned again. Without
+        one, only what was learned of these tasks alone is freed, and any sample of rows. Their
+        names stay, and so does what they taught the others.
+        """
+        forgetting.forget(self, tasks)
 
     def check_saveable(self, task: Task | Period | None = None) -> None:
         """Raise now if `save` would refuse later. A `task` lets a new engine try out its state."""

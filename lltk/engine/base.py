@@ -22,8 +22,10 @@ from lltk.core.schemas import Schema
 from lltk.core.tasks import OracleTask, Task
 from lltk.engine.names import NameFinder
 from lltk.engine.requests import RequestReader
+from lltk.journal.index import JOURNAL, Journal
 from lltk.state.engine_state import EngineState, Settings
 from lltk.state.files import read_state, write_state
+from lltk.state.folder import RowFolder
 from lltk.state.monitor import BoundMonitor
 from lltk.state.pickles import from_pickle, to_pickle
 
@@ -81,6 +83,9 @@ class EngineBase:
 
         if like := self.schema:
             like = attrs.evolve(like, target=self._begun().encoder.target.expected(like.target))
+            chosen = self._settings.loss or self._settings.meta.default_loss
+            if JOURNAL in self._attachments and not chosen and not like.target.words:
+                options["may_be_number"] = True  # a replay can then learn it as one
         table = self._with_names(read_tasks(source, like=like, **options), aloud=False)
         return as_classes(table) if self.choices["loss"] == "multinomial" else table
 
@@ -97,18 +102,6 @@ class EngineBase:
             backtest=Backtest(clock=state.timeline.latest) if state and state.timeline else None,
             notices=state.visits.notices if state and whole else (),
         )
-
-    def forget(self, task: object) -> None:
-        """Free what was learned of one `task` alone. What it taught the others stays."""
-        name = self.name_of(task)
-        if self._state is None or name not in self._known():
-            return
-        if self._state.timeline:
-            raise LltkError("An engine that has a time column cannot forget one task.")
-        if not self._settings.meta.learns:
-            certificates.forget(self._state, name, self._attachments)
-            return
-        self._state.forget([name])
 
     def inspect(self) -> tuple[Any, Mapping[str, Any], Context]:
         """The meta-updater's state, its memory of each task, and their context. Only read them."""
@@ -131,8 +124,14 @@ class EngineBase:
         return value
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the engine to one file. A failure at any moment leaves the old file whole."""
-        write_state(Path(path), self._content())
+        """Write the engine to one file. A failure at any moment leaves the old file whole.
+
+        Any rows that it keeps go to the folder `path`.rows, which only its owner can read.
+        """
+        journal, path = self._journal, Path(path)
+        is_device = path.exists() and not path.is_file()
+        folder = None if journal.no_rows or is_device else self._folder
+        write_state(path, self._content(), folder, journal.files)
 
     @classmethod
     def load(
@@ -142,9 +141,9 @@ class EngineBase:
 
         No code that the file holds or names is run unless you `trust` it, as pickled models need.
         """
-        engine = cls.__new__(cls)
-        engine._adopt(read_state(Path(path), trust=trust), executor)
-        engine.trusted = trust
+        engine, folder = cls.__new__(cls), RowFolder(Path(path))
+        engine._adopt(read_state(Path(path), folder, trust=trust), executor)
+        engine.trusted, engine._folder = trust, folder
         return engine
 
     def __getstate__(self) -> dict[str, Any]:
@@ -167,6 +166,17 @@ class EngineBase:
         self._monitor: BoundMonitor | None = None
         self._finder = NameFinder()
         self._reader = RequestReader()
+        self._folder = RowFolder()
+
+    @property
+    def _has_many_classes(self) -> bool:
+        """Whether the user chose to learn any target as classes."""
+        return (self._settings.loss or self._settings.meta.default_loss) == "multinomial"
+
+    @property
+    def _journal(self) -> Journal:
+        journal: Journal = self._attachments.get(JOURNAL) or Journal()
+        return journal
 
     def _known(self) -> Collection[str]:
         """The names of the tasks that it has learned from, or paid labels for."""

@@ -66,4 +66,9 @@ def collect(predictions: Predictions, outcome: Outcome) -> None:
     extras = probability_columns(outcome.probabilities or {})
     if outcome.asked is not None:
         extras = {"lower": outcome.asked[:, 0], "upper": outcome.asked[:, 1]}
-    predictions.add(outcome.raw, outcome.predictions, extras, learned=outcome.learned)
+    raw, values, learned = outcome.raw, outcome.predictions, outcome.learned
+    assert raw.rows is not None
+    if not (own := raw.rows > 0).all():  # the others come from the journal
+        raw, values, learned = raw.where(own), values[own], learned[own]
+        extras = {title: column[own] for title, column in extras.items()}
+    predictions.add(raw, values, extras, learned=learned)

@@ -14,24 +14,31 @@ from lltk.components import Component
 from lltk.core.errors import LltkError
 from lltk.core.foreign import Foreign
 from lltk.core.nodes import Node
+from lltk.core.private_rows import PrivateRows
 from lltk.core.state_types import BY_CLASS, init_arguments
 from lltk.registry.loading import KINDS
 from lltk.registry.lookup import installed_packages, offers, plugins
+from lltk.state.folder import Samples
 from lltk.state.upgrading import FORMAT, construct, only_scalars, upgrade
 
 _ARRAY_KINDS = "biufmMUS"  # booleans, numbers, times and text: nothing that holds a Python object
 
 
 def encode(
-    value: Any, foreign: list[Any] | None = None, *, models: list[Any] | None = None
+    value: Any,
+    foreign: list[Any] | None = None,
+    *,
+    models: list[Any] | None = None,
+    samples: Samples | None = None,
 ) -> tuple[dict[str, Any], list[memoryview]]:
     """A JSON document, and the bytes of the arrays that it describes, in order.
 
     Given a list `foreign`, any object that lltk and the installed plugins do not declare is put
     there, for the caller to keep. Without one, an object that cannot be saved is refused.
-    A list `models` takes only the objects that are marked as `Foreign`.
+    A list `models` takes only the objects that are marked as `Foreign`. `PrivateRows` go to
+    `samples`, and are otherwise left out.
     """
-    writer = _Writer(foreign, models)
+    writer = _Writer(foreign, models, samples)
     root = writer.value(value)
     return {"table": writer.table, "root": root}, writer.buffers
 
@@ -43,13 +50,14 @@ def decode(
     *,
     foreign: Sequence[Any] = (),
     models: Sequence[Any] = (),
+    samples: Samples | None = None,
 ) -> Any:
     """The value that `encode` was given, with each array read straight from `data`.
 
     A document of an older `format` is decoded into plain nodes, and goes through the migrations.
     """
     plugins()  # importing the plugins declares their types
-    reader = _Reader(data, foreign, models, old=format < FORMAT)
+    reader = _Reader(data, foreign, models, samples, old=format < FORMAT)
     for entry in document["table"]:
         reader.table.append(reader.entry(entry))
     root = reader.value(document["root"])
@@ -57,8 +65,10 @@ def decode(
 
 
 class _Writer:
-    def __init__(self, foreign: list[Any] | None, models: list[Any] | None) -> None:
-        self._foreign, self._models = foreign, models
+    def __init__(
+        self, foreign: list[Any] | None, models: list[Any] | None, samples: Samples | None
+    ) -> None:
+        self._foreign, self._models, self._samples = foreign, models, samples
         self._installed = installed_packages() if foreign is not None else set()
         self.table: list[dict[str, Any]] = []
         self.buffers: list[memoryview] = []
@@ -93,6 +103,8 @@ class _Writer:
             order = "F" if value.flags.fnc else "C"
             self.buffers.append(_bytes_of(value, order))
             return {"array": value.dtype.str, "shape": value.shape, "order": order}
+        if type(value) is PrivateRows and value.arrays and self._samples:
+            return {"sample": self._samples.keep(value)}
         if type(value) is Foreign and self._models is not None:
             self._models.append(value.model)
             return {"model": len(self._models) - 1}
@@ -133,9 +145,16 @@ class _Writer:
 
 class _Reader:
     def __init__(
-        self, data: BinaryIO, foreign: Sequence[Any], models: Sequence[Any], *, old: bool
+        self,
+        data: BinaryIO,
+        foreign: Sequence[Any],
+        models: Sequence[Any],
+        samples: Samples | None,
+        *,
+        old: bool,
     ) -> None:
         self._data, self._foreign, self._models, self._old = data, foreign, models, old
+        self._samples = samples
         self.table: list[Any] = []
         self.owners: dict[str, str] = {}
 
@@ -159,6 +178,8 @@ class _Reader:
             return self._array(np.dtype(entry["array"]), entry["shape"], entry["order"])
         if "foreign" in entry:
             return self._foreign[entry["foreign"]]
+        if "sample" in entry:
+            return self._samples.fetch(entry["sample"]) if self._samples else PrivateRows()
         if "model" in entry:
             return self._models[entry["model"]]
         if "component" in entry:

@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
@@ -16,6 +16,7 @@ from lltk.core.errors import LltkError, cause
 from lltk.core.foreign import reading
 from lltk.state.archives import pack, unpack
 from lltk.state.codec import decode, encode
+from lltk.state.folder import RowFolder, Samples
 from lltk.state.upgrading import FORMAT, require_known
 
 log = logging.getLogger(__name__)
@@ -28,10 +29,12 @@ _DIGEST_SIZE = hashlib.sha256().digest_size
 _noted: set[Path] = set()  # the files whose need for trust is known
 
 
-def serialise(content: Any) -> tuple[dict[str, Any], list[memoryview]]:
+def serialise(
+    content: Any, samples: Samples | None = None
+) -> tuple[dict[str, Any], list[memoryview]]:
     """A file's JSON and its bytes. Other libraries' models, if any, come last, in one archive."""
     models: list[Any] = []
-    document, buffers = encode(content, models=models)
+    document, buffers = encode(content, models=models, samples=samples)
     if models:
         doubts, archive = pack(models)
         document["archive"] = {"size": len(archive), "pickled": doubts}
@@ -39,19 +42,25 @@ def serialise(content: Any) -> tuple[dict[str, Any], list[memoryview]]:
     return document, buffers
 
 
-def write_state(path: Path, content: Any) -> None:
-    """Save `content`, replacing the file in one step."""
+def write_state(
+    path: Path, content: Any, folder: RowFolder | None = None, files: Collection[str] = ()
+) -> None:
+    """Save `content`, replacing the file in one step.
+
+    With a `folder`, its `files` and the content's private rows are put beside the state first.
+    """
+    samples = folder and Samples(folder)
     try:
-        document, buffers = serialise(content)
+        document, buffers = serialise(content, samples)
     except LltkError as error:
         raise LltkError(f"Cannot save {path}: {error}.") from None
-    text = json.dumps(document, separators=(",", ":"), allow_nan=False, check_circular=False)
-    digest = hashlib.sha256()
+    require_writable(path)
+    files = {*files, *(samples.names if samples else ())}
+    if folder:
+        folder.write(path, files)
     with replacing(path) as file:
-        for part in (memoryview(f"lltk state, format {FORMAT}\n{text}\n".encode()), *buffers):
-            digest.update(part)
-            file.write(part)
-        file.write(digest.digest())
+        _write(file, document, buffers)
+    (folder or RowFolder()).sweep(path, files)
     if (doubts := document.get("archive", {}).get("pickled")) and path not in _noted:
         _noted.add(path)
         log.warning(
@@ -60,18 +69,40 @@ def write_state(path: Path, content: Any) -> None:
         )
 
 
-def read_state(path: Path, *, trust: bool = False) -> Any:
-    """The content of a state file, once its format and checksum have been verified.
+def write_stream(file: BinaryIO, content: Any, samples: Samples) -> None:
+    """Write the bytes of a state file."""
+    _write(file, *serialise(content, samples))
+
+
+def _write(file: BinaryIO, document: dict[str, Any], buffers: list[memoryview]) -> None:
+    text = json.dumps(document, separators=(",", ":"), allow_nan=False, check_circular=False)
+    digest = hashlib.sha256()
+    for part in (memoryview(f"lltk state, format {FORMAT}\n{text}\n".encode()), *buffers):
+        digest.update(part)
+        file.write(part)
+    file.write(digest.digest())
+
+
+def read_state(path: Path, folder: RowFolder | None = None, *, trust: bool = False) -> Any:
+    """The content of a state file, with the private rows that its `folder` has.
 
     Without `trust`, nothing that the file holds or names is run or imported.
     """
     if not isinstance(trust, bool):
         raise LltkError(f"trust must be True or False, not {trust!r}.")
     try:
-        with path.open("rb") as file, reading(trust=trust):
-            return _read(file if file.seekable() else BytesIO(file.read()), path)
+        with path.open("rb") as file:
+            whole = file if file.seekable() else BytesIO(file.read())
+            return read_stream(whole, path, folder and Samples(folder), trust=trust)
     except OSError as error:
         raise LltkError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_stream(file: BinaryIO, path: Path | str, samples: Samples | None, *, trust: bool) -> Any:
+    """The content of an open state file, once its format and checksum have been verified."""
+    try:
+        with reading(trust=trust):
+            return _read(file, Path(path), samples)
     except LltkError as error:
         raise LltkError(f"Cannot open {path}: {str(error).rstrip('.')}.") from None
     except _INVALID as error:
@@ -80,7 +111,7 @@ def read_state(path: Path, *, trust: bool = False) -> Any:
         ) from error
 
 
-def _read(file: BinaryIO, path: Path) -> Any:
+def _read(file: BinaryIO, path: Path, samples: Samples | None) -> Any:
     header = _HEADER.match(file.readline(_LONGEST_HEADER))
     if not header:
         raise LltkError("it is not an lltk state file, or its start is damaged")
@@ -97,7 +128,7 @@ def _read(file: BinaryIO, path: Path) -> Any:
         if archive["pickled"]:
             _noted.add(path)
         file.seek(arrays)
-    return decode(document, file, format, models=models)
+    return decode(document, file, format, models=models, samples=samples)
 
 
 def _checksum(file: BinaryIO, size: int) -> bytes:

@@ -24,6 +24,7 @@ from lltk.tables.sources import MAX_CELL, Source
 from lltk.tables.table import Indices, Mask, Role
 from lltk.tables.words import canonical_text, clean_text, distinct, is_missing, quoted
 
+_OPAQUE = (pl.Binary, pl.Object, pl.Duration)
 _SLICE = 1 << 19  # the cells that are converted at once
 _NOT_WHOLE = r"(?-u)[.,]\d|^[+-]?0\d|\d{16}"  # or would be spelt otherwise once it is a number
 
@@ -164,14 +165,27 @@ class Cell:
         self.column.source.note(message, self.column.index, self.row)
 
 
-def collect(source: Source, columns: Sequence[RawColumn], text: Collection[RawColumn]) -> None:
-    """Read the cells of these columns. Those in `text` stay text even if they look like numbers."""
+def collect(
+    source: Source,
+    columns: Sequence[RawColumn],
+    text: Collection[RawColumn],
+    spare: Sequence[RawColumn] = (),
+) -> list[pl.Series]:
+    """Read the cells of these columns. Those in `text` stay text even if they look like numbers.
+
+    The `spare` columns are returned as they are written, unless their cells cannot be text.
+    """
     collectors = {column.index: _CellBuffer(column, column in text) for column in columns}
-    for block in source.blocks(list(collectors)):
+    written: dict[int, list[pl.Series]] = {column.index: [] for column in spare}
+    for block in source.blocks(list({**collectors, **written})):
         for j, cells in block.items():
-            collectors[j].add(cells)
+            if j in collectors:
+                collectors[j].add(cells)
+            if j in written and not (cells.dtype.is_nested() or cells.dtype in _OPAQUE):
+                written[j].append(cells)
     for column in columns:
         column.cells = collectors.pop(column.index).finish()
+    return [pl.concat(own).alias(source.names[j]) for j, own in written.items() if own]
 
 
 class _CellBuffer:

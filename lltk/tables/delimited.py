@@ -225,6 +225,8 @@ def _head(text: str, separator: str) -> tuple[list[list[str]], list[int]]:
 def _separator_score(head: list[list[str]], wanted: Collection[str]) -> tuple[bool, int, int]:
     """Whether it finds the names, how many rows have its commonest width, and that width."""
     widths = Counter(len(row) for row in head if len(row) > 1)
+    if len(wanted) == 1 and head and len(head[0]) == 1 and has_names(head[0], wanted):
+        return True, -widths.total(), 1  # one column: the separator that splits fewest rows
     rows, width = max(((rows, width) for width, rows in widths.items()), default=(0, 0))
     return any(has_names(row, wanted) for row in head), rows, width
 

@@ -91,6 +91,8 @@ def _numbers(raw: RawColumn, cells: NumberCells) -> tuple[Array, Column]:
         if filled.any():
             message = f"this is a {cells.kind}, where {_expected_by(raw)} a {column.kind}."
             raise raw.first(filled).error(message)
+    if column and column.notation == EMPTY and cells.kind == "date":
+        column = attrs.evolve(column, kind="date")
     if column is None or raw.declared:
         column = Column(raw.name, cells.kind, notation=cells.notation, unit=cells.unit)
     return values, column

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import polars as pl
 
 from lltk.core.arrays import Array
 from lltk.tables.cells import RawColumn, TextCells, VectorCells
@@ -34,14 +35,17 @@ def is_key(name: str) -> bool:
     return bool(numbered or _KEY.fullmatch(name))
 
 
-def leave_out_identifier(column: RawColumn, tasks: Indices) -> None:
-    """Leave a column out if it has no name, or only tells the rows or their `tasks` apart."""
+def leave_out_identifier(column: RawColumn, tasks: Indices) -> pl.Series | None:
+    """Leave a column out if it has no name, or only tells the rows or their `tasks` apart.
+
+    Returns its cells if it has a name and is left out.
+    """
     if not column.name:
         if column.cells.filled_rows().any():
             column.note("it has no name, like a row identifier, and is left out.")
             column.description = "has no name"
     elif isinstance(column.cells, VectorCells):
-        return
+        return None
     elif (rows := _identifies_rows(column, tasks)) or _restates_tasks(column, tasks):
         column.description = "looks like a row identifier" if rows else "only restates the task"
         keep = column.kind_option("category" if isinstance(column.cells, TextCells) else "number")
@@ -49,9 +53,11 @@ def leave_out_identifier(column: RawColumn, tasks: Indices) -> None:
             keep = f"{column.kind_option('text')} reads it as text, and {keep}"
         column.note(f"it {column.description}, and is left out. {keep} keeps it.")
     else:
-        return
-    column.role = "left out"
+        return None
+    cells, column.role = column.cells, "left out"
     del column.cells
+    own = cells.words.gather(cells.codes) if isinstance(cells, TextCells) else cells.values
+    return pl.Series(column.name, own) if column.name else None
 
 
 def _identifies_rows(column: RawColumn, tasks: Indices) -> bool:

@@ -52,6 +52,7 @@ def read_tasks(  # type: ignore[misc]
     date_format: str | None = None,
     zone: str | None = None,
     sum_by: str | None = None,
+    may_be_number: bool = False,
 ) -> Table | Panel:
     """Read a table as a sequence of tasks.
 
@@ -99,6 +100,8 @@ def read_tasks(  # type: ignore[misc]
     sum_by
         "hour", "day", "week", "month", "quarter" or "year". Each task's labels are added up by
         that period, and one without rows is 0.
+    may_be_number
+        Whether a third value makes a number of a target that had two in `like`, and is no error.
 
     Returns
     -------
@@ -130,6 +133,7 @@ def read_tasks(  # type: ignore[misc]
         return read_table(
             Roles(opened, like),
             plan,
+            may_be_number=may_be_number,
             target=target,
             weight=weight,
             exposure=exposure,

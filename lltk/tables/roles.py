@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+import polars as pl
 
 from lltk.core.arrays import Array
 from lltk.core.schemas import MAX_INDICATORS, Column, Schema
 from lltk.tables.cells import NumberCells, RawColumn, TextCells, collect
 from lltk.tables.features import read_feature
+from lltk.tables.identifiers import is_key
 from lltk.tables.keys import name_rows
 from lltk.tables.kinds import declare
 from lltk.tables.parsing import parse
@@ -20,6 +22,7 @@ from lltk.tables.times import prepare_times
 from lltk.tables.vectors import read_vectors, table_columns, vector_size
 from lltk.tables.words import canonical_text, name_key, quoted
 
+NOT_A_FEATURE = "left out, as not among the first table's features"
 _SHOWN = 10  # the columns that a notice names
 
 
@@ -34,6 +37,8 @@ class Roles:
         self.columns = [RawColumn(source, j, name) for j, name in enumerate(source.names)]
         self.features: list[RawColumn] = []  # in the order of the schema
         self.models: dict[str, SentenceModel] = {}  # by text column, once the features are read
+        self.extra: list[RawColumn] = []  # those that the first table did not have as features
+        self.written: list[pl.Series] = []  # the cells of those, and of any that may be ids
 
     def assign(self, index: int, role: Role, description: str = "") -> RawColumn:
         column = self.columns[index]
@@ -91,12 +96,13 @@ class Roles:
         if like is None:
             self.features = [self.assign(column.index, "feature") for column in rest]
         elif rest := [column for column in rest if column.name]:
+            self.extra = rest
             for column in rest:
                 self.assign(column.index, "left out", "not a feature of the first table")
             names = ", ".join(quoted(column.name) for column in rest[:_SHOWN])
             more = f" and {len(rest) - _SHOWN:,} more" if len(rest) > _SHOWN else ""
             if not quietly:
-                source.note(f"left out, as not among the first table's features: {names}{more}.")
+                source.note(f"{NOT_A_FEATURE}: {names}{more}.")
 
     def declare_kinds(self, kinds: Mapping[str, str]) -> None:
         """Apply the user's `kinds`. Call it once every column has its role."""
@@ -126,11 +132,14 @@ class Roles:
         if target and (target.word_levels or (target.words and not is_boolean(target))):
             text |= {column for column in used if column.role == "target"}
         text |= {*(times if date_format else ()), *(c for c in also if c.role == "left out")}
-        collect(self.source, used, text)
+        ids = [c for c in self.features if key and not c.expected and is_key(c.name)]
+        self.written = collect(self.source, used, text, [*self.extra, *ids])
         if (key or times) and not len([*key, *times][0].cells.filled_rows()):
             raise self.source.error("it has a header, but no rows.")
         if key:
             self.source.kept = name_rows(key, used, skip_missing_task)
+        if (kept := self.source.kept) is not None:
+            self.written = [cells.gather(kept) for cells in self.written]
         text = text.union(times).difference(prepare_times(times, date_format) if times else ())
         parse([column for column in used if column not in text and column.name], date_format)
         for column in used:

@@ -17,7 +17,7 @@ from lltk.tables.keys import find_key, read_key
 from lltk.tables.layouts import Plan
 from lltk.tables.reshaping import Rows
 from lltk.tables.roles import Roles
-from lltk.tables.table import Table, as_panel, grouped, shared
+from lltk.tables.table import Remainder, Table, as_panel, grouped, shared
 from lltk.tables.targets import is_boolean, read_target
 from lltk.tables.times import FORMAT_ADVICE, read_times
 from lltk.tables.weights import assign_measure, read_measure
@@ -34,6 +34,7 @@ def read_table(
     drop: Sequence[str],
     kinds: Mapping[str, str],
     skip_missing_task: bool,
+    may_be_number: bool,
     rng: np.random.Generator | None,
 ) -> Table | Panel:
     """The table that `read_tasks` returns. With an `rng`, it is shuffled."""
@@ -81,12 +82,15 @@ def read_table(
         panels.refuse_folding(time_columns[0], longer, tasks)
     if plan.layout == "series in columns":
         values = layouts.numeric_series(roles, values)
-    y, labels = _labels(target_column, len(tasks), like)
+    y, labels = _labels(target_column, len(tasks), like, may_be_number)
     weights, column_of_weights = read_measure(weight_column, unused=np.isnan(y))
     exposures, column_of_exposures = read_measure(exposure_column)
+    written = {cells.name: cells for cells in roles.written}
     for column in roles.features:
-        if not column.expected:
-            leave_out_identifier(column, tasks)
+        if not column.expected and (cells := leave_out_identifier(column, tasks)) is not None:
+            written.setdefault(column.name, cells)
+    named = {str(name): kind for name, kind in kinds.items()}
+    rest = Remainder(() if is_wide else tuple(written.values()), tuple(drop), named)
     X, columns = roles.read_features(len(tasks))
     key_names = (like.task_columns if like else ()) or tuple(column.name for column in key)
     task = key_names if len(key_names) > 1 else key_names[0] if key_names else layouts.SERIES
@@ -99,7 +103,7 @@ def read_table(
         table = _table(
             roles, schema, Rows(names, tasks, X, y, y[:0], y[:0], weights, exposures), rng
         )
-        return attrs.evolve(table, likely_time=likely_time)
+        return attrs.evolve(table, likely_time=likely_time, remainder=rest)
 
     schema = attrs.evolve(
         schema,
@@ -114,17 +118,25 @@ def read_table(
         is_dropped = like is not None and name_key(like.target.name) in map(name_key, drop)
         rows = _unpivoted(rows, values, plan, blank=is_dropped)
     if plan.sum_by:
-        rows, schema = _summed(roles, rows, schema, plan.sum_by)
+        rows, schema = _summable(roles, rows, schema, plan.sum_by)
+        kept = np.arange(len(rows.y)) if is_wide or source.kept is None else source.kept
+        rest = attrs.evolve(rest, unsummed=rows, numbers=kept + 1)
+        rows = reshaping.summed(source, rows, plan.sum_by, schema.zone)
     elif not np.isnan(rows.y).all():
         dates = times.column.kind == "date"
         is_daily = dates and not (rows.local % 1).any()
         panels.note_spacing(source, rows.tasks, rows.local if is_daily else rows.utc, dates=dates)
-    return as_panel(_table(roles, schema, rows, None), rows.utc, rows.local)
+    table = attrs.evolve(_table(roles, schema, rows, None), remainder=rest)
+    return as_panel(table, rows.utc, rows.local)
 
 
-def _labels(column: RawColumn | None, rows: int, like: Schema | None) -> tuple[Array, Target]:
+def _labels(
+    column: RawColumn | None, rows: int, like: Schema | None, may_be_number: bool
+) -> tuple[Array, Target]:
     if column:
-        return read_target(column, like.target if like else None, whole=True)
+        return read_target(
+            column, like.target if like else None, whole=True, may_be_number=may_be_number
+        )
     return np.full(rows, np.nan), like.target if like else Target(layouts.VALUE)
 
 
@@ -146,7 +158,7 @@ def _unpivoted(rows: Rows, columns: Sequence[RawColumn], plan: Plan, *, blank: b
     return reshaping.by_series(rows, names, values)
 
 
-def _summed(roles: Roles, rows: Rows, schema: Schema, unit: str) -> tuple[Rows, Schema]:
+def _summable(roles: Roles, rows: Rows, schema: Schema, unit: str) -> tuple[Rows, Schema]:
     source, target = roles.source, schema.target
     if schema.time and schema.time.kind != "date":
         raise source.error(f"its times are plain numbers, which have no {unit}s. {FORMAT_ADVICE}")
@@ -165,7 +177,7 @@ def _summed(roles: Roles, rows: Rows, schema: Schema, unit: str) -> tuple[Rows, 
         elif column.role == "target":
             column.description = f"number, summed by {unit}"
     source.notices[:] = [notice for notice in source.notices if THIRD_VALUE not in notice]
-    return reshaping.summed(source, rows, unit, schema.zone), schema
+    return rows, schema
 
 
 def _table(roles: Roles, schema: Schema, rows: Rows, rng: np.random.Generator | None) -> Table:

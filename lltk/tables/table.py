@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar, overload
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, overload
 
 import attrs
 import numpy as np
@@ -13,6 +13,11 @@ from lltk.core.arrays import Array
 from lltk.core.periods import Panel, Period
 from lltk.core.schemas import Schema
 from lltk.core.tasks import Task
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lltk.tables.reshaping import Rows
 
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -39,6 +44,27 @@ class Reading:
 
     def __str__(self) -> str:
         return f"{self.name} ({self.role}): {self.description}"
+
+
+@attrs.frozen(eq=False)
+class Remainder:
+    """What a journal keeps of a table, beside its values.
+
+    Attributes
+    ----------
+    cells
+        The columns that are no features, and were not dropped.
+    dropped, kinds
+        As `read_tasks` was given them.
+    unsummed, numbers
+        If the table's rows are sums, the rows that were added up, and their numbers in the file.
+    """
+
+    cells: tuple[pl.Series, ...] = ()
+    dropped: tuple[str, ...] = ()
+    kinds: Mapping[str, str] = attrs.field(factory=dict)
+    unsummed: Rows | None = None
+    numbers: Indices | None = None
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -72,6 +98,7 @@ class Table(Sequence[Task]):
     likely_time: str | None = None  # a feature that looks like the time of a panel
     _weight: Array | None = None  # like `_y`, these have a value for each row
     _exposure: Array | None = None
+    _remainder: Remainder = Remainder()
 
     def __len__(self) -> int:
         return len(self.names)

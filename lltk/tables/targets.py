@@ -18,7 +18,9 @@ _START_AGAIN = (
 _FEW_ROWS = 4  # three values in so few rows do not suggest two classes and a typo
 
 
-def read_target(raw: RawColumn, target: Target | None, *, whole: bool) -> tuple[Array, Target]:
+def read_target(
+    raw: RawColumn, target: Target | None, *, whole: bool, may_be_number: bool = False
+) -> tuple[Array, Target]:
     """A column's labels, one for each row, and its entry in the schema.
 
     Parameters
@@ -28,6 +30,8 @@ def read_target(raw: RawColumn, target: Target | None, *, whole: bool) -> tuple[
     whole
         Whether the column has the rows of all tasks. In one task's rows, two values may be
         chance, and the second class may not have come yet.
+    may_be_number
+        Whether a third value makes a number of two classes, and is no error.
     """
     cells, declared = raw.cells, raw.expected.kind if raw.expected and raw.declared else None
     if isinstance(cells, NumberCells):
@@ -40,7 +44,9 @@ def read_target(raw: RawColumn, target: Target | None, *, whole: bool) -> tuple[
             unit = cells.unit if filled.any() else None
             is_amount = classes is not None and (bool(unit) or not set(classes) <= _CODES)
             target = Target(raw.name, classes, None, cells.notation, unit, is_amount=is_amount)
-        elif target.is_amount and (filled & ~np.isin(y, target.classes or ())).any():
+        elif (target.is_amount or may_be_number) and (
+            filled & ~np.isin(y, target.classes or ())
+        ).any():
             target = attrs.evolve(target, classes=None)
         elif target.classes and (strays := filled & ~np.isin(y, target.classes)).any():
             third = _third_class(f"{y[strays][0]:g}", target)

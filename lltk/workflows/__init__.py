@@ -1,5 +1,5 @@
 """Work that spans several runs of an engine, such as learning a grown table night after night."""
 
-from lltk.workflows.resuming import TableUpdate, learn_new_rows
+from lltk.workflows.updates import TableUpdate, learn_new_rows
 
 __all__ = ["TableUpdate", "learn_new_rows"]

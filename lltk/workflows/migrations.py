@@ -4,14 +4,15 @@ import numpy as np
 
 from lltk.core.hashing import Hashes, hashed, scrambled
 from lltk.core.nodes import Node, migration
-from lltk.workflows.deduplication import TaughtRows
+from lltk.journal.fingerprints import TaughtRows
 
 
 @migration("lltk.SeenRows", to_format=2)
 def taught_rows(node: Node, root: Node) -> TaughtRows:
     """Each task had its own hashes. A row's key was its hash plus its count of earlier copies."""
     taught = TaughtRows(appending=node["appending"], appended=node["appended"])
-    taught.add([_with_task(hashes, name) for name, hashes in node["hashes"].items()], ())
+    by_task = (_with_task(hashes, name) for name, hashes in node["hashes"].items())
+    taught.hashes = np.concatenate([taught.hashes, *by_task])
     held = []
     for name, (keys, predictions) in node.get("unwritten", {}).items():
         known = node["hashes"][name]

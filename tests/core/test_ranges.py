@@ -12,7 +12,7 @@ import pytest
 
 import lltk
 from lltk.calibration.calibrator import Calibrator, Errors
-from lltk.workflows.resuming import learn_new_rows
+from lltk.workflows import learn_new_rows
 from tests.testing import sound
 
 ENDS = np.array([0.1, 0.9])

@@ -1,0 +1,217 @@
+"""Teach an engine a revision of its journal: the new rows, after any that it must learn again."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Generator
+from copy import deepcopy
+from itertools import pairwise
+
+import attrs
+import numpy as np
+import polars as pl
+
+from lltk.core.arrays import Array
+from lltk.core.periods import Panel
+from lltk.engine import streams
+from lltk.engine.base import EngineBase
+from lltk.engine.runs import Run
+from lltk.journal import checkpoints, frames, without_rows
+from lltk.journal.fingerprints import TaughtRows
+from lltk.journal.frames import LABEL, STAMP, TASK
+from lltk.journal.index import JOURNAL, TAUGHT, Checkpoint
+from lltk.journal.revisions import Revision
+from lltk.journal.segments import Damaged, History
+from lltk.predictions.outcomes import Outcome
+from lltk.tables.table import Table
+
+_MOST_LAG = 64  # a revision that reaches further back is taken for an exception
+
+
+class Replay:
+    """Takes an engine back to before a `revision`'s first change, and then through its stream.
+
+    Attributes
+    ----------
+    stream
+        What there is to learn. The rows of the `table` that are to be predicted have their numbers.
+    done
+        How many of its visits or periods are learned.
+    """
+
+    def __init__(self, engine: EngineBase, revision: Revision, table: Table | Panel | None) -> None:
+        self._engine, self._revision, self.done = engine, revision, 0
+        self._state, self._start = engine._state, revision.now
+        self._checkpoints = list(revision.journal.checkpoints)
+        self._goes_back = bool(revision.reshaped) or revision.since <= revision.now
+        if self._goes_back:
+            self._go_back()
+        elif revision.schema.sum_by:  # a part of its periods has no rows that could be kept
+            self._state = deepcopy(self._state)
+        revision.schema = frames.widened(revision.schema, revision.rows)
+        since = min(revision.since, np.nextafter(revision.now, math.inf))
+        self.stream = frames.stream_of(revision.rows, revision.schema, self._start, since, table)
+        self._first = int(np.searchsorted(self.stream.stamps, since))
+
+    def _go_back(self) -> None:
+        engine, revision = self._engine, self._revision
+        since = -math.inf if revision.reshaped else revision.since
+        self._checkpoints = [own for own in self._checkpoints if own.last < since]
+        found = checkpoints.restore(self._checkpoints, engine._folder, trust=engine.trusted)
+        self._state, self._start = found or (None, -math.inf)
+        if self._start < revision.history.lost:
+            raise without_rows.refusal("Rows that were learned have changed")
+        revision.rows = revision.history.before(revision.rows, self._start)
+
+    def learn(self, run: Run, stop: Callable[[], bool]) -> Generator[Outcome, None, None]:
+        """Yield the outcomes from the first change on, and then commit what was learned.
+
+        If it stops or fails before the model has caught up, the engine stays as it was.
+        """
+        engine, items, stamps = self._engine, self.stream.items, self.stream.stamps
+        before, mark = (engine._state, engine._monitor), self._plan_checkpoint()
+        if self._state is not engine._state:
+            engine._state, engine._monitor = self._state, None
+        is_panel = isinstance(items, Panel)
+        cut = 0 if is_panel else int(np.searchsorted(stamps, mark, "right"))
+        try:
+            for first, last in pairwise(sorted({0, self._first, cut, len(stamps)})):
+                own = run if first >= self._first else Run(engine)
+                visits = streams.of_any_table(items[first:last])
+                for outcome in own.learn(visits, backtest=is_panel and own is run):
+                    self.done += (
+                        len(outcome.raw.periods) - 1 if is_panel else len(outcome.raw.names)
+                    )
+                    stamp, ends = stamps[self.done - 1], self.done == len(stamps)
+                    if self._start < mark <= stamp and (ends or stamps[self.done] > stamp):
+                        mark = math.inf
+                        self._checkpoint(float(stamp))
+                    if own is run:
+                        yield outcome
+                    if not ends and outcome.learned.any() and stop():
+                        return
+        finally:
+            if self._has_caught_up():
+                self._commit()
+            else:
+                engine._state, engine._monitor = before
+                self.done = 0
+                engine._folder.retain(engine._journal.files)
+
+    def _has_caught_up(self) -> bool:
+        revision, rest = self._revision, self.stream.stamps[self.done :]
+        if not len(rest):
+            return True
+        is_all_or_none = revision.schema.sum_by or revision.since == -math.inf
+        return bool(self.done and rest[0] > revision.now and not is_all_or_none)
+
+    def _plan_checkpoint(self) -> float:
+        """The stamp after which one is due. If the stream does not pass it, one may be due now."""
+        revision, journal, stream = self._revision, self._revision.journal, self.stream
+        stamps: Array = np.arange(1.0, max(revision.now, 0) + 1)
+        if revision.schema.time:
+            stamps = revision.taught.periods.times
+        if (depth := int((stamps >= revision.since).sum())) < _MOST_LAG:
+            journal = revision.journal = attrs.evolve(journal, lag=max(journal.lag, depth + 1))
+        stamps = np.union1d(stamps[stamps <= self._start], stream.labelled)[::-1]
+        ripe, stale = (
+            stamps[k] if k < len(stamps) else -math.inf for k in (journal.lag, 2 * journal.lag)
+        )
+        self._ripe = ripe
+        newest = max((own.last for own in self._checkpoints), default=-math.inf)
+        is_old = newest < stale and ripe <= self._start
+        if self._state and len(stream.labelled) and (is_old or newest < revision.history.lost):
+            self._checkpoint(self._start, self._state)
+        return float(ripe)
+
+    def _checkpoint(self, last: float, state: object = None) -> None:
+        state = state or self._engine._state
+        if state and not self._revision.journal.no_rows:
+            self._checkpoints += checkpoints.take(state, last, self._engine._folder)
+
+    def _commit(self) -> None:
+        """Put the rows that were learned in the journal, and their fingerprints in the state."""
+        engine, revision, stream = self._engine, self._revision, self.stream
+        journal, taught, schema, rows = (
+            revision.journal,
+            revision.taught,
+            revision.schema,
+            revision.rows,
+        )
+        is_done, stamp = self.done == len(stream.stamps), pl.col(STAMP)
+        finished = [] if schema.time else list(stream.items.names[self._first : self.done])
+        if not is_done:
+            last = stream.stamps[self.done]
+            rows = rows.filter((stamp < last) | (stamp == last) & pl.col(TASK).is_in(finished))
+        labelled = pl.col(LABEL).is_not_null()
+        rows = rows.filter(stamp <= stamp.filter(labelled).max() if schema.sum_by else labelled)
+        self._fingerprint(rows)
+        taught.checksum = revision.checksum if is_done else None
+        if is_done or not revision.appends:
+            taught.appending, taught.appended = None, {}
+        else:
+            earlier = taught.appended if taught.appending == revision.checksum else {}
+            taught.appending, taught.appended = revision.checksum, earlier | dict.fromkeys(finished)
+        state = engine._state
+        if journal.no_rows and state:
+            now = state.timeline.latest.now if state.timeline else max(revision.now, 0.0) + 1
+            journal = journal.without_rows(now or 0.0)
+        else:
+            if revision.rewrite < math.inf:
+                segments = revision.history.rewritten(rows, revision.rewrite)
+                journal = attrs.evolve(journal, segments=segments)
+            kept: tuple[Checkpoint, ...] = checkpoints.thinned(self._checkpoints, self._ripe)
+            journal = attrs.evolve(journal, checkpoints=kept)
+        journal = attrs.evolve(journal, visits=state.learned if state else 0)
+        engine._attachments.update({JOURNAL: journal, TAUGHT: taught})
+        engine._folder.retain(journal.files)
+
+    def _fingerprint(self, rows: pl.DataFrame) -> None:
+        revision, taught, schema = self._revision, self._revision.taught, self._revision.schema
+        if schema.time:
+            rows = frames.sums_of(rows, schema).filter(pl.col(STAMP) > self._start)
+            earlier = taught.periods.where(taught.periods.times <= self._start)
+            taught.periods = earlier.followed_by(frames.period_hashes(rows, schema))
+            return
+        keeps = not revision.history.is_whole
+        rows = rows.filter(pl.col(STAMP) > revision.now) if keeps else rows
+        id, count = revision.id, len(taught.hashes) * keeps
+        if id and id in rows and not rows[id].has_nulls() and (not keeps or id == taught.id):
+            taught.id, taught.ids = id, np.append(taught.ids[:count], frames.id_hashes(rows[id]))
+        elif len(rows):
+            taught.id, taught.ids = None, taught.ids[:0]
+        taught.hashes = np.append(taught.hashes[:count], frames.row_hashes_of(rows, schema))
+
+
+def forget(engine: EngineBase, names: Collection[str]) -> int | None:
+    """Learn all again without some tasks. Returns their number of rows, or None without a journal."""
+    journal, schema = engine._journal, engine.schema
+    history = History(journal.segments, engine._folder)
+    if not (schema and history.is_whole and engine._begun().learned == journal.visits):
+        return None
+    try:
+        before = history.before(pl.DataFrame())
+    except Damaged:
+        return None
+    rows = before.filter(~pl.col(TASK).is_in(list(names)))
+    if not len(rows):
+        emptied = attrs.evolve(journal, segments=(), checkpoints=(), visits=0)
+        engine._state = engine._monitor = None
+        engine._attachments.update({JOURNAL: emptied, TAUGHT: TaughtRows()})
+        engine._folder.retain(())
+        return len(before)
+    found = Revision(
+        journal=journal,
+        taught=TaughtRows(),
+        history=history,
+        schema=frames.widened(schema, rows),
+        rows=rows,
+        now=math.inf if schema.time else journal.last,
+        id=engine.attachment(TAUGHT, TaughtRows).id,
+    )
+    found.infer([], many_classes=engine._has_many_classes, before=None)
+    found.since, run = -math.inf, Run(engine)
+    for _ in Replay(engine, found, None).learn(run, lambda: False):
+        pass
+    run.finish()
+    return len(before) - len(rows)

@@ -1,0 +1,42 @@
+"""Earlier states, from which a replay need not start at the first row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from io import BytesIO
+
+from lltk.core.errors import LltkError
+from lltk.journal.index import Checkpoint
+from lltk.state.engine_state import EngineState
+from lltk.state.files import read_stream, write_stream
+from lltk.state.folder import RowFolder, Samples
+
+
+def take(state: object, last: float, folder: RowFolder) -> list[Checkpoint]:
+    """A checkpoint of a state that has learned up to `last`, or none if it cannot be saved."""
+    file, samples = BytesIO(), Samples(folder)
+    try:
+        write_stream(file, state, samples)
+    except LltkError:
+        return []
+    return [Checkpoint(folder.add(file.getvalue(), "checkpoint"), last, tuple(samples.names))]
+
+
+def restore(
+    checkpoints: Sequence[Checkpoint], folder: RowFolder, *, trust: bool
+) -> tuple[EngineState, float] | None:
+    """The latest whole state among these, and the stamp that it has learned up to."""
+    for own in reversed(checkpoints):
+        if all(map(folder.read, own.samples)):
+            with suppress(LltkError):
+                file = BytesIO(folder.read(own.name) or b"")
+                return read_stream(file, own.name, Samples(folder), trust=trust), own.last
+    return None
+
+
+def thinned(checkpoints: Sequence[Checkpoint], mark: float) -> tuple[Checkpoint, ...]:
+    """The latest checkpoint up to the stamp `mark`, and the first after it, which will succeed it."""
+    ordered = sorted(checkpoints, key=lambda own: own.last)
+    ripe = sum(own.last <= mark for own in ordered)
+    return tuple(ordered[max(ripe - 1, 0) : ripe + 1])

@@ -1,0 +1,240 @@
+"""Bring an engine up to date with a table: its new, late, corrected and deleted rows."""
+
+from __future__ import annotations
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from lltk.core.errors import LltkError
+from lltk.core.periods import Panel
+from lltk.core.results import Report
+from lltk.engine import Engine, streams
+from lltk.engine.runs import Run
+from lltk.journal.fingerprints import TaughtRows, keys_of
+from lltk.journal.index import TAUGHT, Mode
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from lltk.tables import Table
+    from lltk.tables.predictions import Predictions
+
+log = logging.getLogger(__name__)
+
+_SHOWN = 5  # the columns that a notice names
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class TableUpdate:
+    """What `learn_new_rows` did.
+
+    Attributes
+    ----------
+    report
+        The report on this call's visits, from the first change on.
+    new, changed, deleted
+        The numbers of labelled rows that were added, corrected and removed.
+    skipped
+        The number of the table's rows that an earlier call taught.
+    complete
+        False if `stop` ended the call early.
+    predictions
+        If asked for and complete, the rows of `lltk run --predictions` as a polars frame.
+    """
+
+    report: Report
+    new: int = 0
+    changed: int = 0
+    deleted: int = 0
+    skipped: int = 0
+    complete: bool
+    predictions: pl.DataFrame | None = None
+
+
+def learn_new_rows(
+    engine: Engine,
+    table: Table | Panel,
+    *,
+    append: bool = False,
+    merge: bool = False,
+    replace: bool = False,
+    id: str | None = None,
+    no_rows: bool | None = None,
+    predictions: bool = False,
+    interval: float | None = None,
+    resumable: bool = True,
+    keep_tasks: bool = False,
+    stop: Callable[[], bool] = lambda: False,
+    progress: Callable[[Any], Iterable[Any]] = iter,
+) -> TableUpdate:
+    """Merge a table into the rows that an engine has learned, as `lltk run --state` does.
+
+    New rows are learned, and known ones skipped. After a late, corrected or deleted row, the model
+    is as if the data had been so from the start. An ambiguous table raises `LltkError`, and changes
+    nothing. The engine remembers `append`, `merge`, `replace`, `id` and `no_rows`.
+
+    Parameters
+    ----------
+    engine
+        It keeps a journal of the rows, which `engine.save` writes beside the state file.
+    table
+        The tasks or periods, from `engine.read_tasks`.
+    append, merge, replace
+        At most one. All rows are new; rows replace their earlier versions, and absent ones stay; or
+        the table is the whole history.
+    id
+        The column by which a row's earlier version is known. By default, its task and time.
+    no_rows
+        Whether to keep no journal, and no sample of rows in any file.
+    predictions
+        Whether to collect the prediction of each row that is not skipped.
+    interval
+        The level of the ranges that go with the predictions, and whose coverage is reported.
+    resumable, keep_tasks
+        If not `resumable`, all rows are learned and none is recorded. To save memory, each task is
+        then forgotten once it is learned, unless `keep_tasks`.
+    stop
+        Asked between batches. After True, the same call again goes on from there.
+    progress
+        Wraps a sequence with an item for each task or period, as `tqdm` does.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> sales = pl.DataFrame({"store": list("aabb"), "price": [1, 2, 1, 3], "sold": [9, 7, 8, 4]})
+    >>> engine = Engine("alone")
+    >>> for export in (sales[:3], sales):
+    ...     update = learn_new_rows(engine, engine.read_tasks(export, task="store", target="sold"))
+    ...     print(update.new, update.skipped)
+    3 0
+    1 3
+    """
+    from lltk.tables.predictions import Predictions
+
+    if not engine.choices["meta"].learns:
+        raise LltkError(f"{engine.choices['meta']} certifies tasks: use `lltk certify`.")
+    given: dict[Mode, bool] = {"append": append, "merge": merge, "replace": replace}
+    if len(modes := [mode for mode, chosen in given.items() if chosen]) > 1:
+        raise LltkError(f"Give only one of {' and '.join(f'--{m} ({m}=)' for m in modes)}.")
+    table, run, counts = engine._with_names(table), Run(engine, interval), dict[str, int]()
+    collected = Predictions(table, ranges=interval is not None) if predictions else None
+    first = engine.schema or table.schema
+    if resumable and bool(first.time) == bool(table.schema.time):
+        answers = {"id": None if id is None else str(id), "no_rows": no_rows}
+        mode = modes[0] if modes else None
+        complete, counts = _revise(run, table, mode, answers, collected, stop, progress)
+    else:
+        complete = _learn_all(run, table, collected, stop, progress, keep_tasks=keep_tasks)
+        counts["new"] = run.report().labels
+    if not complete:
+        return TableUpdate(report=run.report(), complete=False, **counts)  # type: ignore[arg-type]
+    report = run.finish()
+    if not engine.tasks:
+        raise LltkError(f"No row has a value in {table.schema.target.name!r}: nothing to learn.")
+    frame = collected.frame(report.loss_name) if collected else None
+    if frame is not None and interval is not None and _lacks_ranges(frame):
+        log.warning(
+            "Note: no row has a range. Ranges come from the errors made while learning, and this "
+            "state has none on record. Teach it new labelled rows."
+        )
+    return TableUpdate(report=report, complete=True, predictions=frame, **counts)
+
+
+def _revise(
+    run: Run,
+    table: Table | Panel,
+    mode: Mode | None,
+    answers: dict[str, Any],
+    collected: Predictions | None,
+    stop: Callable[[], bool],
+    progress: Callable[[Any], Iterable[Any]],
+) -> tuple[bool, dict[str, int]]:
+    """Whether the table was finished, and its counts of rows."""
+    from lltk.engine.replaying import Replay
+    from lltk.engine.tables import collect
+    from lltk.journal.revisions import Reviser
+    from lltk.journal.segments import Damaged
+
+    engine, replay = run.engine, None
+    answers = {name: value for name, value in answers.items() if value is not None}
+    reviser = Reviser(
+        state=engine._state,
+        journal=attrs.evolve(engine._journal, **answers),
+        taught=engine._attachments.get(TAUGHT) or TaughtRows(),
+        folder=engine._folder,
+        mode=mode,
+        many_classes=engine._has_many_classes,
+    )
+    while replay is None:
+        with suppress(Damaged):  # the next attempt does without that file
+            replay = Replay(engine, found := reviser.revise(table), table)
+    counts = {name: getattr(found, name) for name in ("new", "changed", "deleted", "skipped")}
+    if stop():
+        return False, counts
+    if found.reshaped and engine._state:
+        names = ", ".join(map(repr, found.reshaped[:_SHOWN])) + ", …" * (
+            len(found.reshaped) > _SHOWN
+        )
+        log.warning("Note: all rows are learned again, as these columns have changed: %s.", names)
+    taught, ticks, done = found.taught, iter(progress(replay.stream.stamps)), 0
+    if collected and len(taught.held):
+        taught.ask(run.interval)
+        for raw in streams.of_any_table(table):
+            rows, columns = taught.release(raw)
+            collected.add(raw.where(rows), columns.pop("prediction"), columns, learned=True)
+    with closing(replay.learn(run, stop)) as outcomes:
+        for outcome in outcomes:
+            if collected:
+                collect(collected, outcome)
+            done += len(list(islice(ticks, replay.done - done)))
+    if complete := replay.done == len(replay.stream.stamps):
+        deque(ticks, maxlen=0)
+    if collected and complete:
+        taught.held, taught.unwritten = taught.held[:0].copy(), {}
+    elif collected and replay.done:
+        taught.hold([_held(raw, collected) for raw in streams.of_any_table(table)], run.interval)
+    return complete, counts
+
+
+def _learn_all(
+    run: Run,
+    table: Table | Panel,
+    collected: Predictions | None,
+    stop: Callable[[], bool],
+    progress: Callable[[Any], Iterable[Any]],
+    *,
+    keep_tasks: bool,
+) -> bool:
+    """Learn a table without a record of its rows, and return whether it was finished."""
+    from lltk.engine.tables import collect
+
+    is_panel = isinstance(table, Panel)
+    ticks, left = iter(progress(range(len(table)))), len(table)
+    for outcome in run.learn(run.visits(table), backtest=is_panel):
+        if not (is_panel or keep_tasks) and run.engine._state:
+            run.engine._state.forget(outcome.raw.names)
+        if collected:
+            collect(collected, outcome)
+        count = len(outcome.raw.periods) - 1 if is_panel else len(outcome.raw.names)
+        if (left := left - len(list(islice(ticks, count)))) and stop():
+            return False
+    deque(ticks, maxlen=0)
+    return True
+
+
+def _held(raw: Any, collected: Predictions) -> tuple[Any, dict[str, Any]]:
+    predictions, extras = collected.of(raw)
+    rows = ~np.isnan(predictions + raw.y)
+    columns = {"prediction": predictions, **extras}
+    return keys_of(raw)[rows], {title: values[rows] for title, values in columns.items()}
+
+
+def _lacks_ranges(predictions: pl.DataFrame) -> bool:
+    return bool(predictions["prediction"].count()) and not predictions["lower"].count()
