@@ -12,6 +12,7 @@ from rich.filesize import decimal
 
 from lltk import reports
 from lltk.cli import common
+from lltk.cli.forecast import HorizonOption
 from lltk.cli.terminal import INTERRUPTED, print_table, stop_requests, tracked
 from lltk.core.errors import LltkError
 from lltk.core.periods import Panel
@@ -70,6 +71,7 @@ def run(
     ] = None,
     predictions: common.PredictionsOption = None,
     interval: common.IntervalOption = None,
+    horizon: HorizonOption = None,
     keep: common.KeepOption = None,
     report: common.ReportOption = None,
     trust: common.TrustOption = False,
@@ -127,6 +129,7 @@ def run(
                 no_rows=no_rows,
                 predictions=bool(predictions or report),
                 interval=interval,
+                horizon=horizon,
                 resumable=bool(state or id),
                 keep_tasks=bool(report),  # the page ranks them
                 stop=stop,
@@ -161,7 +164,7 @@ def _write_page(
     notes = [*table.notices, *map(str, table.readings)]
     report, rows = update.report, dict[str, Any](table=table, predictions=update.predictions)
     if not report.labels:
-        report, rows = engine.report(), {}
+        report, rows = attrs.evolve(engine.report(), backtest=report.backtest), {}
         notes.insert(0, "The table had no new labels, so this page covers all earlier runs.")
     key = " and ".join(table.schema.task_columns)
     title = f"{table.schema.target.name} by {key}, in {source.name}"

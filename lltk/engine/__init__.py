@@ -20,7 +20,7 @@ from lltk.core.records import Result
 from lltk.core.results import Report
 from lltk.core.tasks import OracleTask, Task, renamed
 from lltk.engine import forgetting
-from lltk.engine.forecasting import ForecastingEngine
+from lltk.engine.forecasting import ForecastingEngine, check_horizon, with_outlook
 from lltk.engine.runs import Run
 from lltk.predictions import ranges
 from lltk.registry.lookup import build
@@ -123,6 +123,7 @@ class Engine(ForecastingEngine):
         *,
         each: Callable[[Result], object] | None = None,
         interval: float | None = None,
+        horizon: int | None = None,
     ) -> Report:
         """Visit every task, and report on those visits.
 
@@ -135,7 +136,10 @@ class Engine(ForecastingEngine):
             Called with every result. Those have the predictions, which the report does not keep.
         interval
             The level of ranges for those results, as for `learn`.
+        horizon
+            With a time column, how many coming periods the report forecasts and backtests.
         """
+        check_horizon(horizon, tasks)
         if not self._settings.meta.learns:
             results = []
             for result in certificates.run(self.learn, tasks, self.inspect):  # type: ignore[arg-type]
@@ -143,11 +147,11 @@ class Engine(ForecastingEngine):
                 if each:
                     each(result)
             return self.report(results)
-        run = Run(self, interval)
+        run = Run(self, interval, horizon)
         for outcome in run.learn(run.visits(tasks), backtest=isinstance(tasks, Panel)):
             for result in run.results(outcome) if each else ():
                 each(result)  # type: ignore[misc]
-        return run.finish()
+        return with_outlook(run.finish(), self, tasks, horizon, interval)
 
     def learn_questions(self, tasks: Sequence[Task], **about: Any) -> Iterator[int]:
         """Certify tasks that have the same rows side by side, as the result is iterated over.

@@ -20,7 +20,7 @@ NO_JOURNAL = (
 
 
 def erase(engine: EngineBase, names: Sequence[str]) -> int | None:
-    """Leave no trace of some tasks, and return their number of rows. None if that cannot be done."""
+    """Leave no trace of some tasks. Returns their number of rows, or None if it cannot."""
     if JOURNAL not in engine._attachments:
         return None
     from lltk.engine.replaying import forget

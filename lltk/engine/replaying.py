@@ -108,10 +108,11 @@ class Replay:
     def _plan_checkpoint(self) -> float:
         """The stamp after which one is due. If the stream does not pass it, one may be due now."""
         revision, journal, stream = self._revision, self._revision.journal, self.stream
-        stamps: Array = np.arange(1.0, max(revision.now, 0) + 1)
-        if revision.schema.time:
-            stamps = revision.taught.periods.times
-        if (depth := int((stamps >= revision.since).sum())) < _MOST_LAG:
+        stamps: Array = revision.taught.periods.times
+        if not revision.schema.time:
+            stamps = np.arange(1.0, max(revision.now, 0) + 1)
+        depth = int((stamps >= revision.since).sum())
+        if depth < min(_MOST_LAG, len(stamps) // 2):
             journal = revision.journal = attrs.evolve(journal, lag=max(journal.lag, depth + 1))
         stamps = np.union1d(stamps[stamps <= self._start], stream.labelled)[::-1]
         ripe, stale = (
@@ -184,7 +185,7 @@ class Replay:
 
 
 def forget(engine: EngineBase, names: Collection[str]) -> int | None:
-    """Learn all again without some tasks. Returns their number of rows, or None without a journal."""
+    """Learn again without some tasks. Returns their number of rows, or None without a journal."""
     journal, schema = engine._journal, engine.schema
     history = History(journal.segments, engine._folder)
     if not (schema and history.is_whole and engine._begun().learned == journal.visits):

@@ -30,8 +30,10 @@ from lltk.state.monitor import BoundMonitor
 class Run:
     """Teaches an `engine`, with ranges at the level `interval`, and keeps a log of its own."""
 
-    def __init__(self, engine: EngineBase, interval: float | None = None) -> None:
-        self.engine, self.interval = engine, interval
+    def __init__(
+        self, engine: EngineBase, interval: float | None = None, horizon: int | None = None
+    ) -> None:
+        self.engine, self.interval, self.horizon = engine, interval, horizon
         self.log: VisitLog | None = None
         self._backtester: Backtester | None = None
 
@@ -59,7 +61,7 @@ class Run:
             if self.log is None:
                 self.log = state.visits.emptied(self.interval or USUAL_LEVEL)
             if backtest:
-                self._backtester = Backtester(raw, self.interval)
+                self._backtester = Backtester(raw, self.interval, self.horizon)
                 self._backtester.look_ahead(state)
             monitor = engine._monitor or BoundMonitor(state)
             setting = Setting(monitor=monitor, executor=engine._executor, interval=self.interval)

@@ -16,6 +16,7 @@ from lltk.core.errors import LltkError
 from lltk.core.periods import Panel
 from lltk.core.results import Report
 from lltk.engine import Engine, streams
+from lltk.engine.forecasting import check_horizon, with_outlook
 from lltk.engine.runs import Run
 from lltk.journal.fingerprints import TaughtRows, keys_of
 from lltk.journal.index import TAUGHT, Mode
@@ -69,6 +70,7 @@ def learn_new_rows(
     no_rows: bool | None = None,
     predictions: bool = False,
     interval: float | None = None,
+    horizon: int | None = None,
     resumable: bool = True,
     keep_tasks: bool = False,
     stop: Callable[[], bool] = lambda: False,
@@ -97,6 +99,8 @@ def learn_new_rows(
         Whether to collect the prediction of each row that is not skipped.
     interval
         The level of the ranges that go with the predictions, and whose coverage is reported.
+    horizon
+        With a time column, how many coming periods the report forecasts and backtests.
     resumable, keep_tasks
         If not `resumable`, all rows are learned and none is recorded. To save memory, each task is
         then forgotten once it is learned, unless `keep_tasks`.
@@ -123,7 +127,8 @@ def learn_new_rows(
     given: dict[Mode, bool] = {"append": append, "merge": merge, "replace": replace}
     if len(modes := [mode for mode, chosen in given.items() if chosen]) > 1:
         raise LltkError(f"Give only one of {' and '.join(f'--{m} ({m}=)' for m in modes)}.")
-    table, run, counts = engine._with_names(table), Run(engine, interval), dict[str, int]()
+    check_horizon(horizon, table)
+    table, run, counts = engine._with_names(table), Run(engine, interval, horizon), dict[str, int]()
     collected = Predictions(table, ranges=interval is not None) if predictions else None
     first = engine.schema or table.schema
     if resumable and bool(first.time) == bool(table.schema.time):
@@ -138,6 +143,7 @@ def learn_new_rows(
     report = run.finish()
     if not engine.tasks:
         raise LltkError(f"No row has a value in {table.schema.target.name!r}: nothing to learn.")
+    report = with_outlook(report, engine, table, horizon, interval)
     frame = collected.frame(report.loss_name) if collected else None
     if frame is not None and interval is not None and _lacks_ranges(frame):
         log.warning(

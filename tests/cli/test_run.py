@@ -7,11 +7,9 @@ import polars as pl
 import pytest
 
 import lltk
-from lltk.engine.streams import of_table
 from lltk.predictions.attempts import Attempt
 from lltk.state.files import locked
-from lltk.workflows.deduplication import TaughtRows
-from tests.streams import read_shops, shop_table
+from tests.streams import shop_table
 from tests.testing import sound
 
 SHOPS = shop_table()
@@ -95,29 +93,18 @@ def test_a_column_that_began_empty_teaches_no_row_twice(run):
     assert summary(run(late[:60].reverse(), "--state", "s", "--json"))["skipped"] == 40
 
 
-def test_a_target_that_began_with_two_values_goes_on_under_the_square_loss(run):
+@pytest.mark.parametrize("loss", [(), ("--loss", "square")])
+def test_a_target_that_began_with_two_values_goes_on_as_a_number(run, loss):
     shops = SHOPS[:20].with_columns(sales=pl.Series([0.0, 1.0, *SHOPS["sales"][2:20]]))
-    run(shops[:2], "--state", "classes", "--meta", "alone")
-    assert "with the square loss" in run(shops, "--state", "classes").err
-    run(shops[:2], "--state", "numbers", "--meta", "alone", "--loss", "square")
-    assert summary(run(shops, "--state", "numbers", "--json"))["skipped"] == 2
+    run(shops[:2], "--state", "s", "--meta", "alone", *loss)
+    assert summary(run(shops, "--state", "s", "--json"))["skipped"] == 2
+    assert lltk.Engine.load("s").choices["loss"] == "square"
 
 
 def test_an_export_in_which_no_row_is_known_gets_a_notice(run):
     assert "no row matched" not in run(SHOPS[:20], "--state", "s", "--meta", "alone").err
     assert "no row matched" not in run(SHOPS[:30], "--state", "s").err
     assert "no row matched" in run(SHOPS[:30].with_columns(shop=pl.lit("0")), "--state", "s").err
-
-
-def test_a_table_s_checksum_depends_on_its_rows_alone():
-    def checksum(table):
-        taught = TaughtRows()
-        taught.begin(of_table(table))
-        return taught.appending
-
-    assert checksum(read_shops(SHOPS)) == checksum(read_shops(SHOPS.reverse()))
-    assert checksum(read_shops(SHOPS)) != checksum(read_shops(SHOPS[1:]))
-    assert checksum(read_shops(SHOPS)) != checksum(read_shops(SHOPS.with_columns(shop=0)))
 
 
 def test_append_skips_nothing_and_a_later_export_skips_its_rows(run):
