@@ -36,7 +36,7 @@ def restore(
 
 
 def thinned(checkpoints: Sequence[Checkpoint], mark: float) -> tuple[Checkpoint, ...]:
-    """The latest checkpoint up to the stamp `mark`, and the first after it, which will succeed it."""
+    """The latest checkpoint up to the stamp `mark`, and the next, which will succeed it."""
     ordered = sorted(checkpoints, key=lambda own: own.last)
     ripe = sum(own.last <= mark for own in ordered)
     return tuple(ordered[max(ripe - 1, 0) : ripe + 1])

@@ -1,4 +1,4 @@
-"""What a state file holds of its rows: hashes, which tell without the journal that one has changed."""
+"""What a state file holds of its rows: hashes, which tell that one has changed."""
 
 from __future__ import annotations
 

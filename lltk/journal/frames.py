@@ -19,6 +19,7 @@ from lltk.core.hashing import Hashes, hashed
 from lltk.core.periods import Panel
 from lltk.core.schemas import Column, Schema
 from lltk.journal.fingerprints import PeriodHashes, with_tasks
+from lltk.tables.cells import renumbered
 from lltk.tables.frames import FrameSource
 from lltk.tables.reshaping import Rows, summed
 from lltk.tables.table import Table, as_panel, grouped, row_numbers, rows_by_task
@@ -77,7 +78,9 @@ def _rows(table: Table | Panel, tasks: Table, stamp: float) -> tuple[Rows, Indic
         if not firsts.is_sorted() or ((np.diff(order) < 0) & (np.diff(own) == 0)).any():
             places = order
     measures = tasks._weight, tasks._exposure
-    return Rows(list(tasks.names), owners, tasks._X, tasks._y, times, local, *measures), places
+    return Rows(list(tasks.names), owners, tasks._X, tasks._y, times, local, *measures), np.asarray(
+        places, np.intp
+    )
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -196,28 +199,20 @@ def stream_of(
         own = own.filter(pl.col(STAMP) >= since)
         frame = frame.drop(ROW).join(own, [TASK, STAMP], "left", maintain_order="left")
     if not len(frame):
-        none = np.zeros(0)
-        return Stream(
-            Table(schema, (), (), (), none, none, none[:0].astype(int), np.zeros((0, 2), int)),
-            none,
-            none,
-        )
-    rows = values_of(
-        frame if schema.time else (frame := frame.sort(STAMP, maintain_order=True)), schema
-    )
-    names, visits, labelled = rows.names, rows.tasks, np.unique(rows.utc[~np.isnan(rows.y)])
+        none, places = np.zeros(0), np.zeros((0, 2), np.intp)
+        return Stream(Table(schema, (), (), (), none, none, places[:, 0], places), none, none)
+    frame = frame if schema.time else frame.sort(STAMP, maintain_order=True)
+    rows, kept = values_of(frame, schema), frame[ROW].fill_null(0).to_numpy() - 1
+    tasks, visits = rows.names, rows.tasks
     if not schema.time:
-        pairs = pl.Series(rows.utc.astype(np.int64) * len(names) + visits)
-        first, visits = pairs.arg_unique().to_numpy(), distinct(pairs)[1]
-        names = [names[k] for k in rows.tasks[first].tolist()]
-    (_, order, spans), kept = grouped(visits, None), frame[ROW].fill_null(0).to_numpy() - 1
-    about = schema, (), (), tuple(names)
-    tasks = Table(
-        *about, rows.X, rows.y, order, spans, kept, weight=rows.weight, exposure=rows.exposure
-    )
+        first, visits = renumbered(rows.utc.astype(np.int64) * len(tasks) + visits)
+        tasks = [tasks[k] for k in rows.tasks[first].tolist()]
+    values = rows.X, rows.y, *grouped(visits, None)[1:], kept
+    items = Table(schema, (), (), tuple(tasks), *values, weight=rows.weight, exposure=rows.exposure)
+    labelled = np.unique(rows.utc[~np.isnan(rows.y)])
     if not schema.time:
-        return Stream(tasks, rows.utc[first], labelled)
-    panel = as_panel(tasks, rows.utc, rows.local)
+        return Stream(items, rows.utc[first], labelled)
+    panel = as_panel(items, rows.utc, rows.local)
     return Stream(panel, panel.times, labelled)
 
 
@@ -227,7 +222,9 @@ def _categories(column: Column) -> tuple[str, ...] | None:
 
 def _cells(values: Array, words: Sequence[str] | None) -> pl.Series:
     cells = pl.Series(values, nan_to_null=True)
-    return cells if words is None else pl.Series(words, dtype=str).gather(cells.cast(pl.UInt32))
+    return (
+        cells if words is None else pl.Series(words, dtype=pl.String).gather(cells.cast(pl.UInt32))
+    )
 
 
 def _values(cells: pl.Series, words: Sequence[str] | None) -> Array:

@@ -12,7 +12,7 @@ from lltk.core.arrays import Indices, Mask
 from lltk.core.errors import LltkError
 from lltk.core.hashing import Hashes, embeds
 from lltk.core.schemas import EMPTY, Schema
-from lltk.journal.frames import EXPOSURE, LABEL, ROW, STAMP, TASK, WEIGHT, as_text, unused_columns
+from lltk.journal.frames import EXPOSURE, LABEL, ROW, STAMP, TASK, WEIGHT, unused_columns
 from lltk.journal.index import Mode
 from lltk.tables.identifiers import is_key
 
@@ -95,14 +95,9 @@ def match(old: pl.DataFrame, new: pl.DataFrame, schema: Schema, named: str | Non
     if not len(old):
         return attrs.evolve(Match.none(old, new), id=named or find_id(new, schema))
     if named:
-        if named not in old or old[named].has_nulls():  # those rows are known by their values
-            partners = paired(hashes(old, values), hashes(new, values))
-            ids = old.get_column(named, default=pl.repeat(None, len(old), dtype=str, eager=True))
-            found = as_text(ids).scatter(
-                partners[partners >= 0], as_text(new[named]).filter(partners >= 0)
-            )
-            old = old.with_columns(as_text(ids).fill_null(found).alias(named))
-            new = new.with_columns(as_text(new[named]))
+        if old[named].has_nulls():  # those rows are known by their values
+            places = pl.Series(paired(hashes(new, values), hashes(old, values))).replace(-1, None)
+            old = old.with_columns(old[named].fill_null(new[named].gather(places)))
         return _judged(old, new, _by_key(old, new, [named], content), schema, named)
     is_single = bool(schema.time) and not any(own[slot].is_duplicated().any() for own in (old, new))
     if (not is_single or schema.sum_by) and (id := find_id(new, schema, old)):
@@ -158,7 +153,7 @@ def _doubt_of_id(
 def _judged(
     old: pl.DataFrame, new: pl.DataFrame, found: Match, schema: Schema, id: str | None
 ) -> Match:
-    """The match, with a doubt unless the table lacks only whole tasks and each task's oldest rows."""
+    """The match, with a doubt unless the table lacks only whole tasks and the oldest rows."""
     found, known = attrs.evolve(found, id=id), found.partners >= 0
     if not (known.any() and found.absent.any()):
         return found

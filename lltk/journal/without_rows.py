@@ -72,7 +72,7 @@ def match_rows(
     present = label_counts(state, new.filter(same)).filter(pl.col(TASK).is_in(new[TASK].implode()))
     lacking = present.filter(pl.col("here") < pl.col("learned"))[TASK]
     unknown = ~same & (new[TASK].is_in(lacking.implode()) & new[LABEL].is_not_null()).to_numpy()
-    if present["here"].sum() < _MOST * present["learned"].sum():
+    if present["here"].sum() < _MOST * float(present["learned"].sum()):
         unknown &= precedes(new, same)
     return attrs.evolve(found, doubt=edit_doubt(new, unknown)) if unknown.any() else found
 
@@ -86,7 +86,11 @@ def first_change(
     hashes, it can tell only a label too many, or one that is later than its task's last.
     """
     assert state.timeline
-    now, ours, theirs = state.timeline.latest.now, taught.periods, period_hashes(sums, schema)
+    now, ours, theirs = (
+        state.timeline.latest.now or 0.0,
+        taught.periods,
+        period_hashes(sums, schema),
+    )
     theirs = theirs.where((theirs.times > taught.unhashed) & (theirs.times <= now))
     ours = ours if whole else ours.where(np.isin(ours.times, theirs.times))
     first = float(ours.differences(theirs).min(initial=math.inf))

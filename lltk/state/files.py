@@ -49,7 +49,7 @@ def write_state(
 
     With a `folder`, its `files` and the content's private rows are put beside the state first.
     """
-    samples = folder and Samples(folder)
+    samples = Samples(folder) if folder else None
     try:
         document, buffers = serialise(content, samples)
     except LltkError as error:
@@ -93,7 +93,7 @@ def read_state(path: Path, folder: RowFolder | None = None, *, trust: bool = Fal
     try:
         with path.open("rb") as file:
             whole = file if file.seekable() else BytesIO(file.read())
-            return read_stream(whole, path, folder and Samples(folder), trust=trust)
+            return read_stream(whole, path, Samples(folder) if folder else None, trust=trust)
     except OSError as error:
         raise LltkError(f"Cannot read {path}: {error.strerror}.") from None
 

@@ -165,7 +165,7 @@ def _revise(
     """Whether the table was finished, and its counts of rows."""
     from lltk.engine.replaying import Replay
     from lltk.engine.tables import collect
-    from lltk.journal.revisions import Reviser
+    from lltk.journal.merging import Reviser
     from lltk.journal.segments import Damaged
 
     engine, replay = run.engine, None

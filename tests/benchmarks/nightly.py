@@ -46,9 +46,8 @@ def measure(series, periods, meta, folder):
         seconds.append(time.process_time() - start)
     frame.write_parquet(folder / "table.parquet")
     patterns = "table.parquet", "state.rows/*.parquet", "state.rows/*.checkpoint", "state"
-    return np.median(seconds), *(
-        sum(p.stat().st_size for p in folder.glob(own)) for own in patterns
-    )
+    sizes = [sum(path.stat().st_size for path in folder.glob(own)) for own in patterns]
+    return np.median(seconds), *sizes
 
 
 def main():

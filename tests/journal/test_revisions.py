@@ -2,7 +2,6 @@
 
 import datetime as dt
 import json
-import os
 import pickle
 import shutil
 from pathlib import Path
@@ -238,7 +237,7 @@ def test_a_save_that_fails_at_any_file_loses_nothing(tmp_path, monkeypatch, fail
     engine = run(edited(PANEL, 1)[:40], lltk.Engine.load(state), merge=True)[0]
     engine.save(state)
     assert_as_one_run(engine, edited(PANEL, 1)[:100])
-    assert len(os.listdir(f"{state}.rows")) == 2
+    assert len(list(tmp_path.glob("s.rows/*"))) == 2
 
 
 @pytest.mark.parametrize("frame", [PANEL, ROWS])
