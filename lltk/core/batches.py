@@ -220,6 +220,8 @@ class Batch(Visits):
     running
         The last columns of X hold the effects of those ids from before the visit. Here they also
         draw on the visit's earlier labels. See `online`.
+    unknown
+        With a time column, the cells of X that are blank in a column that has never been, or None.
     centre, spread, origin
         The way back to the table's units: `centre + spread * X`, and `origin + y` for numbers.
     """
@@ -230,12 +232,13 @@ class Batch(Visits):
     changed: int = 0
     ids: Mapping[str, Factor] = attrs.field(factory=dict)
     running: Array | None = None
+    unknown: Mask | None = None
     centre: Array | None = None
     spread: Array | None = None
     origin: float = 0.0
     _shared: list[Any] = attrs.field(factory=list, init=False, repr=False)
 
-    _BY_ROW = (*Visits._BY_ROW, "numbers", "serials", "running")
+    _BY_ROW = (*Visits._BY_ROW, "numbers", "serials", "running", "unknown")
 
     @classmethod
     def of_visit(cls, name: str, X: Array, y: Array, **fields: Any) -> Batch:

@@ -142,6 +142,15 @@ class Encoder:
             X[:, -self.layout.effects :] = self.ids.effects(factors, len(X))
         return read_only(X), screening
 
+    def unknown(self, numbers: Array) -> Mask | None:
+        """The encoded cells that are blank in a column with no flag for that, if there are any."""
+        if not (self.layout and (blank := np.isnan(numbers)).any()):
+            return None
+        unknown = np.zeros((len(numbers), len(self.columns())), bool)
+        unflagged = [name not in self.layout.flags.keys for name in self._numeric]
+        unknown[:, 1 : 1 + len(unflagged)] = blank & unflagged
+        return unknown if unknown.any() else None
+
     def rows(self, X: Array, schema: Schema | None = None) -> Array:
         """`read`, for the bare rows of one task."""
         return self.read(RawVisits.of_rows("", X, schema))[0]

@@ -23,6 +23,7 @@ _PRIOR_PERIODS = 2.0, 20.0  # the range of what other tasks' noise is worth, in 
 _SETTLED = 4.0  # a task with this many errors has half a say in the law of noise
 _SLOPE_WEIGHT = 0.5  # the weight of the guess at how noise grows with size
 _GUESS_TASKS, _GUESS_SPREAD = 2.0, 0.5  # and of the guess at the variance of log σ² about that
+_END_CHANCE = 1e-4  # that a task ends in a given period, and is zero from then on
 _TINY = 1e-300
 
 
@@ -41,8 +42,10 @@ class Histories:
         The squared residuals of z, and their degrees of freedom.
     losses, scored
         The squared one-step errors in y, and the count of periods in them.
-    outliers
-        The sign of its latest z, if that was far from the forecast, and otherwise 0.
+    zeros
+        The count of its periods, how many of those were all zero, and how many of the latest.
+    features
+        The recent mean and variance of each feature: (tasks, 2, features).
     """
 
     last: Array
@@ -53,11 +56,13 @@ class Histories:
     losses: Array
     residuals: Array
     freedom: Array
-    outliers: Array
+    zeros: Array
+    features: Array
 
     @classmethod
-    def blank(cls, candidates: int) -> Histories:
-        return cls(*[np.zeros(0)] * 5, *[np.zeros((0, candidates))] * 4)
+    def blank(cls, candidates: int, features: int) -> Histories:
+        shapes = [()] * 5 + [(candidates,)] * 3 + [(3,), (2, features)]
+        return cls(*(np.zeros((0, *shape)) for shape in shapes))
 
     def copy(self, tasks: int) -> Histories:
         """A copy with at least this many tasks."""
@@ -82,6 +87,12 @@ class Histories:
 
     def log_sizes(self, offset: float) -> Array:
         return np.log(self.sizes / (self.periods + _TINY) + offset)[:, None]
+
+    def alive(self) -> Array:
+        """The chance that each task has not ended, given how rare its latest run of zeros is."""
+        periods, zeros, run = self.zeros.T
+        chance = ((zeros - run + 1) / (periods - run + 1)) ** run
+        return np.asarray(chance / (chance + _END_CHANCE * (run > 0) * (zeros < periods)))
 
     def ratios(self) -> Array:
         """Each candidate's recent loss on each task, over the mean of all candidates'."""

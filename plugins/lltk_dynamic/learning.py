@@ -20,9 +20,8 @@ _YOUTH = 4.0  # early on, period t counts as t to this power: the first errors s
 _SPARSE = 1.25  # steps for each of a usual task's periods, beyond which its periods count instead
 _SUPPORT_POWER = {False: 20.0, True: 100.0}  # for numbers and classes, whose losses differ less
 _SIGNED, _RULED_OUT = 0.2, 50.0  # a label this share of the largest below 0 rules logarithms out
+_SPARSE_SHARE = 0.5  # so do this many zeros, whose logarithms would hide the mean
 _RECENT_STEPS = 50  # a task that has been silent for longer has no say in the prior or weights
-_OUTLIER = 4.0  # standard deviations: a label farther out is believed only if the next one agrees
-_USUAL = 2  # the drift whose doubts of a label count for its size and the labels' spread
 _REFITS = 24, 8  # refits come as the history grows by one part in this, for few tasks and many
 _REFIT_PERIODS = 8  # the longest wait for a refit
 _EARLY_PERIODS, _EARLY_STEPS = 8, 3  # the first refits take several steps
@@ -41,23 +40,18 @@ def learn(
 
     If they end a block, `clock` is the new one. Otherwise only their own tasks' forecasts change.
     """
-    seen, after, believed = model.seen, model, y
+    seen, after = model.seen, model
     numbers = seen.numbers and seen.numbers.updated(y, closes=clock is not None)
-    labels, spreads, outliers = _labels(
-        model, numbers if clock else model.numbers, advice, y, weight
-    )
+    labels, spreads = _labels(model, numbers if clock else model.numbers, advice, y, weight)
     arrival = np.argsort(rows.times, kind="stable")  # sums then round alike in any batches
     if numbers:
-        numbers = numbers.measured(labels[arrival, _USUAL :: len(model.drifts)])
-        believed = labels[:, _USUAL] + numbers.origins[0]
+        numbers = numbers.measured(labels[arrival, :: len(model.drifts)])
     firsts = np.flatnonzero(np.diff(rows.tasks, prepend=-1))
     features = seen.features.updated(rows.X[arrival]), np.minimum(seen.low, rows.X.min(axis=0))
     seen = Seen(numbers, *features, seen.visits + len(firsts))
     if clock:
         after = _redesigned(attrs.evolve(model, numbers=numbers, seen=seen), rows, clock)
-    remembered = _remembered(
-        after, rows, firsts, y, weight, np.abs(believed), advice, labels, outliers
-    )
+    remembered = _remembered(after, rows, firsts, y, weight, advice, labels)
     histories = model.histories.put(rows.tasks[firsts], remembered)
     pages = _filtered(after, rows, advice.histories.last, labels, spreads)
     after = attrs.evolve(after, pages=pages, histories=histories, seen=seen)
@@ -110,10 +104,8 @@ def _remembered(
     firsts: Indices,
     y: Array,
     weight: Array,
-    sizes: Array,
     advice: Advice,
     labels: Array,
-    outliers: Array,
 ) -> Histories:
     """The histories of the rows' tasks after them. `firsts` are each task's first row."""
     single = len(firsts) == len(y)
@@ -123,7 +115,14 @@ def _remembered(
         weighted: Array = (weight * values.T).T
         return weighted if single else np.add.reduceat(weighted, firsts)
 
-    counts = total(np.ones(len(y)))
+    counts, sizes = total(np.ones(len(y))), np.abs(y)
+    zero, (periods, zeros, run) = total(sizes) == 0, old.zeros.T
+    share = 1 / (_SIZE_DECAY * old.periods[:, None] + 1)
+    step = total(rows.X) / counts[:, None] - old.features[:, 0]
+    features = (
+        old.features[:, 0] + share * step,
+        (1 - share) * (old.features[:, 1] + share * step**2),
+    )
     decay, seen = _decay(model, _ERROR_DECAY), ~np.isnan(old.last)
     truth = y if model.numbers else (y + 1) / 2
     losses = total((advice.values - truth[:, None]) ** 2) * (seen / counts)[:, None]
@@ -139,7 +138,8 @@ def _remembered(
         losses=decay * old.losses + losses,
         residuals=decay * old.residuals + total(residuals),
         freedom=decay * old.freedom + total(settled),
-        outliers=np.sign(total(outliers)),
+        zeros=np.column_stack([periods + 1, zeros + zero, (run + 1) * zero]),
+        features=np.stack(features, axis=1),
     )
 
 
@@ -175,7 +175,9 @@ def _refitted(model: DynamicModel, *, now: bool) -> DynamicModel:
     recent = np.flatnonzero(last >= np.nanmax(last) - _RECENT_STEPS * (model.clock.step or 0))
     histories = model.histories.take(recent)
     support = histories.support(_SUPPORT_POWER[model.numbers is None])
-    if model.numbers and model.numbers.lowest < -_SIGNED * histories.largest.max():
+    periods, zeros, _ = histories.zeros.sum(axis=0)
+    sparse = zeros > _SPARSE_SHARE * periods
+    if model.numbers and (sparse or model.numbers.lowest < -_SIGNED * histories.largest.max()):
         support[len(model.drifts) :] = support.min() - _RULED_OUT
     after = attrs.evolve(model, support=support)
     width = model.population.width
@@ -197,16 +199,10 @@ def _refitted(model: DynamicModel, *, now: bool) -> DynamicModel:
 
 def _labels(
     model: DynamicModel, numbers: NumberLinks | None, advice: Advice, y: Array, weight: Array
-) -> tuple[Array, Array, Array]:
-    """Each candidate's z for each row, the factor on its noise, and the outliers' signs."""
+) -> tuple[Array, Array]:
+    """Each candidate's z for each row, and the factor on its noise."""
     if numbers is None:
         labels, variances = sites(advice.means, advice.variances, y, weight)
-        return labels, variances / np.array([drift.noise for drift in model.drifts]), 0 * labels
+        return labels, variances / np.array([drift.noise for drift in model.drifts])
     labels = np.repeat(numbers.linked(y), len(model.drifts), axis=1)
-    errors, limit = labels - advice.means, _OUTLIER * np.sqrt(advice.variances)
-    far = np.abs(errors) > limit
-    outliers = np.copysign(far, errors)
-    doubted = far & (outliers != advice.histories.outliers) & (advice.histories.scored[:, None] > 2)
-    doubted &= numbers.variances.any()
-    labels = np.where(doubted, advice.means + outliers * limit, labels)
-    return labels, np.ones(labels.shape) / weight[:, None], outliers
+    return labels, np.ones(labels.shape) / weight[:, None]

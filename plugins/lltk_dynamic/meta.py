@@ -90,7 +90,11 @@ class DynamicPrior(Forecaster):
             model = DynamicModel.start(
                 rows.X.shape[1], len(batch.names), classes=family == "binary"
             )
-        advice, back = model.advice(rows), np.argsort(order)
+        if batch.unknown is None:
+            advice = model.advice(rows)
+        else:
+            advice = model.guessing(rows, batch.unknown[np.ix_(order, _columns(ctx))])
+        back = np.argsort(order)
         outlook = advice.outlook
         if family == "binary":
             scores = np.log(outlook.mean + _TINY) - np.log(1 - outlook.mean + _TINY)

@@ -28,8 +28,16 @@ def model(node: Node, root: Node) -> Node:
     design, largest = node["design"], node["histories"]["largest"]
     seen = {"features": design["moments"], "low": design["low"]}
     seen |= {"numbers": node["numbers"], "visits": node["visits"]}
+    moments = np.stack([design["moments"]["mean"], design["moments"]["variance"]])
+    added = {
+        "zeros": np.zeros((len(largest), 3)),
+        "features": np.tile(moments, (len(largest), 1, 1)),
+    }
     return node.without("calibration").evolve(
-        seen=Node("lltk_dynamic.Seen", seen), tasks=len(largest), largest=float(largest.max())
+        histories=node["histories"].without("outliers").evolve(**added),
+        seen=Node("lltk_dynamic.Seen", seen),
+        tasks=len(largest),
+        largest=float(largest.max()),
     )
 
 

@@ -12,9 +12,9 @@ import attrs
 import numpy as np
 
 from lltk import Array, Clock, state_type
-from lltk.numerics import Indices, Moments
+from lltk.numerics import Indices, Mask, Moments
 from lltk_dynamic.design import FIXED, Design
-from lltk_dynamic.drifts import LABEL_NOISE, Drift, drifts_for, transitions
+from lltk_dynamic.drifts import LABEL_NOISE, LEVEL_NOISE, Drift, drifts_for, transitions
 from lltk_dynamic.filtering import FilterPage, by_page
 from lltk_dynamic.histories import Histories, NoiseLaw
 from lltk_dynamic.links import NumberLinks, probabilities
@@ -127,7 +127,7 @@ class DynamicModel:
             drifts=drifts,
             design=design,
             population=CoefficientPrior.blank(candidates, FIXED - 1),
-            histories=Histories.blank(candidates),
+            histories=Histories.blank(candidates, features),
             support=np.zeros(candidates),
         )
 
@@ -181,9 +181,43 @@ class DynamicModel:
         values = self.numbers.unlinked(means, variances, widths, largest)
         if not self.has_unit:  # all labels have been the same
             values[:] = self.numbers.origins[0]
-        outlook = self._blended(values, weights, rows.times)
+        if (further := self.further(rows.times)).any():
+            weights = self._at_distance(weights, self.elapsed(rows, histories.last), further)
+        outlook = self._blended(values * histories.alive()[:, None], weights, rows.times)
         settled = noise * drift / variances
         return Advice(histories, means, variances, settled, drift, values[0], outlook)
+
+    def guessing(self, rows: TimedRows, unknown: Mask) -> Advice:
+        """The advice for rows whose `unknown` features are taken to go on as in their tasks.
+
+        The range allows for how much each of those has varied there.
+        """
+        histories = self.histories.take(rows.tasks)
+        usual = np.stack([self.design.moments.mean, self.design.moments.variance])
+        recent = np.where(histories.periods[:, None, None] > 0, histories.features, usual)
+        X = np.where(unknown, recent[:, 0], rows.X)
+        advice = self.advice(attrs.evolve(rows, X=X))
+        outlook, variances = advice.outlook, np.square(advice.outlook.deviation)
+        for j in np.flatnonzero(unknown.any(axis=0)):
+            moved = X.copy()
+            moved[:, j] += unknown[:, j] * np.sqrt(recent[:, 1, j])
+            variances += np.square(
+                self.advice(attrs.evolve(rows, X=moved)).outlook.mean - outlook.mean
+            )
+        deviation = np.where(unknown.any(axis=1), np.sqrt(variances), outlook.deviation)
+        return attrs.evolve(advice, outlook=attrs.evolve(outlook, deviation=deviation))
+
+    def _at_distance(self, weights: Array, steps: Array, further: Array) -> Array:
+        """Weights for rows so many steps `further` than the next, from those earned one step ahead.
+
+        A candidate counts for less as its own variance grows, so a trend is not run out for long.
+        """
+        near, far = (
+            1 + transitions(self.drifts, own)[:, :, LEVEL_NOISE]
+            for own in (np.maximum(steps - further, 0.0), steps)
+        )
+        moved = weights * np.tile(np.square(near / far), self.links)
+        return np.where(further[:, None] > 0, moved / np.einsum("rc->r", moved)[:, None], weights)
 
     def _blended(self, values: Array, weights: Array, times: Array) -> BlendedForecast:
         mean, median, lower, upper = np.einsum("vrc,rc->vr", values, weights)

@@ -75,12 +75,14 @@ def test_ranges_hold_the_zeros_of_intermittent_demand():
 
 
 def test_counts_have_positive_means_and_whole_ranges():
-    rng, rates = np.random.default_rng(0), np.tile(np.geomspace(0.1, 30, 12), 20)
-    table = stores(periods=20).with_columns(sales=rng.poisson(rates))
-    made = forecasts(table, lltk.Engine(loss="poisson", baselines=False)).tail(60)
-    assert made["prediction"].min() > 0
-    assert made["lower"].dtype.is_integer()
-    assert np.median(np.abs(np.log(made["prediction"].to_numpy() / rates[-60:]))) < 0.25
+    rates, errors = np.tile(np.geomspace(0.1, 30, 12), 20), []
+    for seed in range(3):  # one seed's median ranges from 0.12 to 0.26
+        table = stores(periods=20).with_columns(sales=np.random.default_rng(seed).poisson(rates))
+        made = forecasts(table, lltk.Engine(loss="poisson", baselines=False)).tail(60)
+        assert made["prediction"].min() > 0
+        assert made["lower"].dtype.is_integer()
+        errors.append(np.median(np.abs(np.log(made["prediction"].to_numpy() / rates[-60:]))))
+    assert np.mean(errors) < 0.22
 
 
 @pytest.mark.parametrize("classes", [["low", "high"], ["low", "middle", "high"]], ids=len)

@@ -1,0 +1,120 @@
+"""What each part of the default model buys: python -m tests.benchmarks.ablations
+
+Each part is switched off in turn, on simulated data of the kind that it is for, and on plain data.
+The figures are the error without it over the error with it, as geometric means over the seeds.
+"""
+
+import logging
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+import polars as pl
+
+import lltk
+from lltk.features.fence import Fence
+from lltk.numerics.schedule import Cusum
+from lltk_auto import defaults
+from lltk_auto.scheduler import Scheduler
+from lltk_dynamic.histories import Histories
+from lltk_dynamic.model import DynamicModel
+
+SEEDS = (11, 12, 13)
+
+
+@cache
+def stream(kind, seed, tasks=120, rows=16):
+    """A frame, and the true mean of each row. Only the later tasks are scored."""
+    rng, task = np.random.default_rng(seed), np.repeat(np.arange(tasks), rows)
+    X, weights = rng.normal(size=(len(task), 4)), rng.normal([1, -1, 0.5, 0], 0.3, (tasks, 4))
+    if kind == "a change":
+        weights[tasks // 2 :] *= -1
+    mean, noise = (X * weights[task]).sum(axis=1), rng.normal(0, 0.5, len(task))
+    mean += (kind == "curves") * X[:, 0] ** 2 + (kind == "an interaction") * X[:, 0] * X[:, 1]
+    y = mean + noise
+    if kind == "sizes from 1 to 10,000":
+        mean = 10 ** rng.uniform(0, 4, tasks)[task] * np.exp(mean / 5)
+        y = mean * (1 + noise / 10)
+    clean = rng.random(len(y)) > 0.01 * (kind == "1% of labels −999")
+    return pl.DataFrame(X).with_columns(task=task, y=np.where(clean, y, -999)), mean
+
+
+def stream_error(kind, seed):
+    (frame, mean), made = stream(kind, seed), []
+    table = lltk.read_tasks(frame, task="task", target="y")
+    lltk.Engine(baselines=False).run(table, each=lambda result: made.append(result.predictions))
+    late = (frame["task"] >= 75).to_numpy()
+    return np.mean(
+        (np.concatenate(made) - np.where(frame["y"] > -999, frame["y"], mean))[late] ** 2
+    )
+
+
+def panel_error(kind, seed, tasks=20, periods=48, ahead=12):
+    rng, shape = np.random.default_rng(seed), (periods + ahead, tasks)
+    y = 100 + rng.normal(0, 1, shape).cumsum(axis=0) + rng.normal(0, 2, shape)
+    if kind == "smooth waves":
+        turns = np.arange(len(y))[:, None] / rng.uniform(12, 30, tasks) + rng.random(tasks)
+        y = 100 + 20 * np.sin(2 * np.pi * turns) + rng.normal(0, 0.3, shape)
+    if kind == "sales in 10% of periods":
+        y = (rng.random(shape) < 0.1) * rng.uniform(2, 8, shape)
+    if kind == "products that end":
+        y[40:, ::3] = 0.0
+    time, task = np.indices(shape).reshape(2, -1)
+    frame, engine = pl.DataFrame({"task": task, "time": time, "y": y.ravel()}), lltk.Engine()
+    engine.run(lltk.read_tasks(frame.head(periods * tasks), task="task", target="y", time="time"))
+    future = frame.tail(ahead * tasks)
+    return ((engine.predict_table(future.drop("y"))["prediction"] - future["y"]) ** 2).mean()
+
+
+def without(name):
+    usual = defaults._usual
+    return patch.object(
+        defaults, "_usual", lambda ctx: [pair for pair in usual(ctx) if name not in str(pair[0])]
+    )
+
+
+STREAM_PARTS = {
+    "the curves": ("curves", without("learned-curves")),
+    "the shared trees": ("an interaction", without("shared-trees")),
+    "the prior on logarithms": ("sizes from 1 to 10,000", without("proportional")),
+    "the prior with a window": ("a change", without("window")),
+    "the change detector": ("a change", patch.object(Cusum, "updated", lambda c, _: (c, None))),
+    "the fences": (
+        "1% of labels −999",
+        patch.object(Fence, "about", lambda values: Fence.open(values.shape[1])),
+    ),
+    "resting": ("curves", patch.object(Scheduler, "_worth_running", lambda own: own.awake)),
+}
+PANEL_PARTS = {
+    "weights by distance": (
+        "smooth waves",
+        patch.object(DynamicModel, "_at_distance", lambda _, weights, *__: weights),
+    ),
+    "no logarithms for sparse labels": (
+        "sales in 10% of periods",
+        patch("lltk_dynamic.learning._SPARSE_SHARE", 1.0),
+    ),
+    "the chance that a task has ended": (
+        "products that end",
+        patch.object(Histories, "alive", lambda own: np.ones(len(own.last))),
+    ),
+}
+
+
+def main():
+    logging.disable(logging.WARNING)
+    print("| Without | Data that it is for | Error there | On plain data |\n|---|---|--:|--:|")
+    for error, parts in ((stream_error, STREAM_PARTS), (panel_error, PANEL_PARTS)):
+        usual = cache(error)
+        for name, (kind, switch) in parts.items():
+            cells = []
+            for data in (kind, "plain"):
+                with switch:
+                    errors = [error(data, seed) for seed in SEEDS]
+                logs = np.log(errors) - np.log([usual(data, seed) for seed in SEEDS])
+                cells.append(f"{np.exp(logs.mean()):,.3f}")
+            print(f"| {name} | {kind} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""Peaks, sparse demand, products that end, and features that are not known ahead."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import lltk
+
+
+def sales(tasks, periods, seed=0):
+    """Tasks that sell about 100 in each period."""
+    rng = np.random.default_rng(seed)
+    task, time = np.tile(np.arange(tasks), periods), np.arange(periods).repeat(tasks)
+    y = rng.uniform(80, 120, tasks)[task] * rng.normal(1, 0.05, len(task))
+    return pl.DataFrame({"task": task, "time": time, "y": y})
+
+
+def taught(frame):
+    engine = lltk.Engine(baselines=False)
+    engine.run(lltk.read_tasks(frame, task="task", target="y", time="time"))
+    return engine
+
+
+def test_a_flagged_peak_is_learned_from_its_first_time():
+    flag = pl.col("time") % 20 == 19
+    frame = sales(10, 40).with_columns(y=pl.col("y") * (1 + 2 * flag), promotion=flag.cast(int))
+    last = frame.filter(pl.col("time") == 39)
+    made = taught(frame.filter(pl.col("time") < 39)).predict_table(last.drop("y"))
+    assert made["prediction"].mean() == pytest.approx(last["y"].mean(), rel=0.1)
+
+
+def test_sparse_demand_is_forecast_at_its_mean():
+    rng, frame = np.random.default_rng(1), sales(25, 80)
+    frame = frame.with_columns(y=(rng.random(len(frame)) < 0.1) * rng.uniform(2, 8, len(frame)))
+    made = taught(frame).predict_table(pl.DataFrame({"task": range(25), "time": 80}))
+    assert made["prediction"].mean() == pytest.approx(0.5, rel=0.25)
+
+
+def test_a_product_that_has_ended_is_forecast_at_zero_until_it_sells_again():
+    ended = (pl.col("task") == 2) & pl.col("time").is_between(25, 39)
+    frame = sales(6, 43).with_columns(y=pl.col("y") * ~ended)
+    assert taught(frame.filter(pl.col("time") < 40)).predict(2, {"time": 45}) < 0.1
+    assert taught(frame).predict(2, {"time": 43}) > 50
+
+
+def test_a_feature_that_is_blank_ahead_goes_on_as_in_its_task_with_a_wider_range():
+    frame = sales(20, 41).with_columns(visitors=pl.col("y") * (1 + pl.col("task")))
+    noise = np.random.default_rng(2).normal(1, 0.005, len(frame))
+    frame = frame.with_columns(y=3 * pl.col("visitors") * noise)
+    engine, last = taught(frame.filter(pl.col("time") < 40)), frame.filter(pl.col("time") == 40)
+    blank = last.drop("y").with_columns(visitors=pl.lit(None, float))
+    made = engine.predict_table(blank, interval=0.8)
+    assert (made["prediction"] / last["y"] - 1).abs().max() < 0.2
+    assert last["y"].is_between(made["lower"], made["upper"]).mean() >= 0.6
