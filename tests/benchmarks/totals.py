@@ -52,8 +52,8 @@ def coverage(seeds, origins, stores=6, products=8, history=50, **shocks):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=8)
-    parser.add_argument("--origins", type=int, default=40)
+    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--origins", type=int, default=25)
     options = parser.parse_args()
     logging.getLogger("lltk").setLevel(logging.ERROR)
     print(f"Coverage at {DISTANCES} periods ahead\n{'shocks':32}{'all':16}store")
