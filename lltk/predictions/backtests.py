@@ -49,6 +49,7 @@ class Backtester:
         assert panel.times is not None
         self._panel, self._interval, self._horizon = panel, interval, horizon
         self._times = panel.times[panel.starts]
+        self._labelled = np.unique(self._times[panel.labels > 0])
         self._done: set[int] = set()
         self._distances: dict[int, _Sums] = {}
         self._points: dict[str, list[Array]] = {}
@@ -79,26 +80,26 @@ class Backtester:
         """The distances to forecast now, if any. Origins lie in the last third of the history."""
         if clock.now is None or clock.start is None or clock.step is None or clock.now >= self._end:
             return []
-        left, past = (self._end - clock.now) / clock.step, (clock.now - clock.start) / clock.step
+        span, past = ((time - clock.start) / clock.step for time in (self._end, clock.now))
         season = clock.seasons[0].length / clock.step if clock.seasons else 1.0
         if self._horizon:
-            reach = round(min(self._horizon, (past + left) / _ASKED_SHARE))
-            stride = round(min(reach // 2 + 1, (past + left - reach) / _ASKED_SHARE / _ORIGINS))
+            reach = round(min(self._horizon, span / _ASKED_SHARE))
+            stride = round(min(reach // 2 + 1, (span - reach) / _ASKED_SHARE / _ORIGINS))
         else:
-            reach = round(
-                min(max(_LEAST_REACH, season), _MOST_REACH, (past + left) / _HISTORY_SHARE)
-            )
+            reach = round(min(max(_LEAST_REACH, season), _MOST_REACH, span / _HISTORY_SHARE))
             stride = reach // 2 + 1
         if reach < (1 if self._horizon else 2):
             return []
         distances = sorted({*(2**k for k in range(reach.bit_length())), reach})
         if self._horizon and reach <= _EVERY_DISTANCE:
             distances = list(range(1, reach + 1))
-        # The origins must fall in different places of a season.
-        stride = next(k for k in count(max(stride, 1)) if math.gcd(k, round(season)) == 1)
+        # The origins must fall in different places of a season, which for working days has five.
+        places = 5 if round(season) == 7 and clock.dates and not clock.weekends else round(season)
+        stride = next(k for k in range(max(stride, 1), 0, -1) if math.gcd(k, places) == 1)
         rows = _ASKED_ROWS if self._horizon else _ROWS
         origins = min(_ORIGINS, rows // (len(distances) * self._tasks) + 1)
-        spare = round(left) - reach  # the steps until the last possible origin
+        periods = len(self._labelled) - int(np.searchsorted(self._labelled, clock.now, "right"))
+        spare = min(round(span - past), periods) - reach  # until the last possible origin
         is_due = spare in range(0, origins * stride, stride) and 2 * spare <= past
         is_due = is_due and spare not in self._done
         self._done.add(spare)

@@ -15,6 +15,7 @@ from lltk.reports.text import capitalised, counted, number, percent
 
 _DIGITS = 3  # of a forecast
 _LARGEST, _PERIODS = 10, 4  # the series that a page lists, and the periods that it has room for
+_UNITS = ((1e12, " trillion"), (1e9, " billion"))
 _FEATURES = 12  # names in a sentence
 ONE_STEP = "One step ahead, over the whole run, with every feature known"
 _NAIVE = {
@@ -87,7 +88,7 @@ def coming_periods(outlook: Outlook, clock: Clock) -> Section:
     figures = np.column_stack([total.predictions, total.lower, total.upper])
     for time, own in zip(_times(total.times, clock), figures, strict=True):
         made, lower, upper = _figures(own, total.predictions)
-        rows.append([time, made, *[f"{lower} to {upper}"] * ranged])
+        rows.append([time, made, *[f"{lower.split()[0]} to {upper}"] * ranged])
     rows.append(["total", *_figures([total.predictions.sum()], total.predictions), *[""] * ranged])
     title = f"All {series:,} series together" if series > 1 else "The coming periods"
     return Section(title=title, rows=rows, remarks=list(map(capitalised, outlook.notes)))
@@ -170,11 +171,13 @@ def _shares(accuracy: Accuracy | None) -> list[str]:
 
 
 def _figures(values: Iterable[float], like: Array) -> list[str]:
-    """Numbers with the decimals that suit the largest of those that they are `like`."""
-    model = number(float(np.abs(like).max()), _DIGITS)
+    """Numbers in the unit and with the decimals that suit the largest that they are `like`."""
+    size = float(np.abs(like).max())
+    unit, word = next((pair for pair in _UNITS if size >= pair[0]), (1.0, ""))
+    model = number(size / unit, _DIGITS + bool(word))
     if "×" in model:
         return [number(value, _DIGITS) for value in values]
-    return [f"{value:z,.{len(model.partition('.')[2])}f}" for value in values]
+    return [f"{value / unit:z,.{len(model.partition('.')[2])}f}{word}" for value in values]
 
 
 def _times(times: Array, clock: Clock) -> list[str]:

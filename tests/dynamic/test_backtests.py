@@ -60,8 +60,9 @@ def test_a_run_shows_the_coming_periods_first(cli, tmp_path, monkeypatch):
     printed = cli(*run, "--report", "page.html").out
     page = re.sub(r"data:image[^\"]*", "", (tmp_path / "page.html").read_text(encoding="utf-8"))
     total = lltk.Engine.load("s.lltk").forecast(2, total_by="all")
+    billions = total["prediction"].sum() / 1e9
     for shown in (printed, page):
-        order = f"{total['prediction'].sum():,.0f} in total", "2021-10-01", "WAPE", "best baseline"
+        order = f"{billions:.3f} billion in total", "2021-10-01", "WAPE", "One step ahead"
         assert sorted(order, key=shown.index) == list(order)
         assert not re.search(r"\de\+\d", shown)
     again = json.loads(cli(*run, "--json").out)["time"]
