@@ -104,8 +104,8 @@ def compare(
         metas = swept(metas) or DEFAULT_METAS
     if sum(outline.labels for outline in outlines) < 2:
         raise LltkError("There is nothing to compare on: the tasks hold fewer than two labels.")
-    if not isinstance(visits, Panel) and criterion.kind != "online":
-        criterion.check(visits)
+    if criterion.kind != "online":
+        criterion.check(cast("Sequence[Task]", visits))
         # Rows are held out at random, so their order in the table gives nothing away.
         outlines = [attrs.evolve(own, sorted_target=False, sorted_columns=()) for own in outlines]
     pairs = _pairs([*metas, *rivals], learners, ground, table=visits[0].schema is not None)

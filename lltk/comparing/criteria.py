@@ -42,8 +42,6 @@ class Criterion:
 
     def check(self, visits: Sequence[Task]) -> None:
         """Refuse tasks on which no run could measure anything."""
-        if self.kind == "online":
-            return
         if self.kind != "held-out" and len({visit.name for visit in visits}) < 2:
             raise LltkError(f"Ranking by {self} takes two tasks or more.")
         needed = self.shots + 1 if self.kind == "shot" else 2

@@ -174,6 +174,7 @@ def ranked(
         tasks = int(np.isfinite(finished[0][1].losses).any(axis=0).sum())
     reason = None if rank_by == "forgetting" else objection(order, tasks)
     ranking, configurations = [], []
+    least = -np.inf if rank_by == "forgetting" else 0.0
     for pair, configuration in finished:
         losses, rival = configuration.losses, rivals.get(_setting(pair))
         if pair.meta.name == "alone" and mixed and not pair.scale:
@@ -189,7 +190,7 @@ def ranked(
                 ground=configuration.ground,
                 loss=_figure(losses, rank_by),
                 seed_losses=tuple(np.nanmean(losses, axis=1).tolist()),
-                seed_interval=_student(np.nanmean(losses, axis=1)),
+                seed_interval=_student(np.nanmean(losses, axis=1), least),
                 gain=attrs.evolve(gain, interval=None) if gain and reason else gain,
                 answer=("withheld" if reason else ANSWERS[gain.direction]) if gain else None,
                 rival=rival.meta if rival and gain else None,
@@ -254,12 +255,12 @@ def _figure(losses: Array, rank_by: str) -> float:
     return float(np.nanmean(_means(losses) if rank_by == "online" else np.nanmean(losses, axis=1)))
 
 
-def _student(values: Array) -> tuple[float, float] | None:
-    """Student's interval for the mean of the seeds' figures."""
+def _student(values: Array, least: float) -> tuple[float, float] | None:
+    """Student's interval for the mean of the seeds' figures, which cannot lie below `least`."""
     if len(values) < 2:
         return None
     reach = stdtrit(len(values) - 1, (1 + LEVEL) / 2) * values.std(ddof=1) / len(values) ** 0.5
-    return float(values.mean() - reach), float(values.mean() + reach)
+    return max(float(values.mean() - reach), least), float(values.mean() + reach)
 
 
 def print_comparison(comparison: Comparison, console: Console) -> None:

@@ -85,4 +85,4 @@ def _start(state: Initialisation, ctx: Context) -> Representation:
 def _learned(predictor: Predictor, ctx: Context) -> Array:
     """How far a learner has come from its start. Its own intercept joins the constant's weight."""
     weights, intercept = ctx.linear_weights(predictor)
-    return weights + intercept * ctx.intercept * (np.arange(len(weights)) == 0)
+    return np.append(weights[0] + intercept, weights[1:]) if ctx.intercept else weights
