@@ -48,6 +48,7 @@ nav:
       - auto.md
       - reports.md
       - forecasting.md
+      - nightly.md
       - state.md
       - certify.md
       - python.md

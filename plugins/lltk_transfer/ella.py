@@ -128,7 +128,8 @@ class Ella(MetaUpdater):
             code = sparse_code(state.basis, theta, D, self.sparsity)
         state = _counted(state, theta, D, code, times=1)
         ridge = self.penalty * state.tasks * np.eye(len(state.b))
-        basis: Array = np.linalg.solve(state.A + ridge, state.b).reshape(self.size, -1).T.copy()
+        columns = np.linalg.solve(state.A + ridge, state.b).reshape(self.size, -1)
+        basis = np.array(columns.T, dtype=np.float64, order="C")
 
         if memory and labels.bit_length() > memory.labels.bit_length():  # they have doubled
             start = _restart(basis, code, labels * D, predictor.unit)
