@@ -43,8 +43,7 @@ class Replay:
         self._engine, self._revision, self.done = engine, revision, 0
         self._state, self._start = engine._state, revision.now
         self._checkpoints = list(revision.journal.checkpoints)
-        self._goes_back = bool(revision.reshaped) or revision.since <= revision.now
-        if self._goes_back:
+        if revision.restarts or revision.since <= revision.now:
             self._go_back()
         elif revision.schema.sum_by:  # a part of its periods has no rows that could be kept
             self._state = deepcopy(self._state)
@@ -55,7 +54,7 @@ class Replay:
 
     def _go_back(self) -> None:
         engine, revision = self._engine, self._revision
-        since = -math.inf if revision.reshaped else revision.since
+        since = -math.inf if revision.restarts else revision.since
         self._checkpoints = [own for own in self._checkpoints if own.last < since]
         found = checkpoints.restore(self._checkpoints, engine._folder, trust=engine.trusted)
         self._state, self._start = found or (None, -math.inf)

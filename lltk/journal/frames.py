@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 import polars as pl
 
-from lltk.core.arrays import Array, Indices
+from lltk.core.arrays import Array, Indices, Mask
 from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError
 from lltk.core.hashing import Hashes, hashed
@@ -28,7 +28,7 @@ from lltk.tables.words import canonical_text, clean_text, distinct
 TASK, LABEL, WEIGHT, EXPOSURE = "<task>", "<label>", "<weight>", "<exposure>"
 STAMP, LOCAL = "<stamp>", "<local time>"
 ROW = "<row>"
-"""A row's number in the table at hand if it is to be predicted, and otherwise 0. It is not kept."""
+"""A row's number in the table at hand if it is to be predicted, and else 0 or less. Not kept."""
 OWN = (TASK, LABEL, WEIGHT, EXPOSURE, STAMP, LOCAL, ROW)
 
 
@@ -81,6 +81,11 @@ def _rows(table: Table | Panel, tasks: Table, stamp: float) -> tuple[Rows, Indic
     return Rows(list(tasks.names), owners, tasks._X, tasks._y, times, local, *measures), np.asarray(
         places, np.intp
     )
+
+
+def marked(frame: pl.DataFrame, skipped: Mask) -> pl.DataFrame:
+    """The rows, with a minus before the number of each that is `skipped`."""
+    return frame.with_columns(pl.col(ROW) * pl.Series(np.where(skipped, -1, 1)))
 
 
 def as_text(cells: pl.Series) -> pl.Series:

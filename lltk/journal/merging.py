@@ -65,7 +65,7 @@ class Reviser:
                 ~(_LABELLED & (pl.col(STAMP) <= found.now if found.schema.time else done))
             )
         removed = new[:0]
-        if history.is_whole or (found.schema.time and not self._rebuilds_panel(found)):
+        if history.is_whole or (found.schema.time and not self._rebuilds(found)):
             removed = self._merge(found)
         elif not found.schema.time:
             self._merge_by_hashes(found)
@@ -94,7 +94,7 @@ class Reviser:
                 dropped += [cells.name for cells in rest.cells if not is_key(cells.name)]
             now = now if state.timeline else max(now, 0.0) + 1
             journal = journal.without_rows(now)
-            taught.unhashed, taught.periods = now, taught.periods.where(taught.periods.times > now)
+            taught.unhashed = now
         dropped = [name for name in dropped if name_key(name) != name_key(journal.id or "")]
         kinds = {**journal.kinds, **rest.kinds}
         journal = attrs.evolve(journal, dropped=tuple(dict.fromkeys(dropped)), kinds=kinds)
@@ -144,9 +144,13 @@ class Reviser:
         places[match.partners[known]] = len(old) + np.flatnonzero(known)
         unplaced = mode == "replace" and not schema.time and (match.doubt or not match.id)
         if unplaced and found.new and found.deleted:  # some are edits, of which rows is not known
-            found.rows, found.since, found.rewrite = _marked(new, match.same), -math.inf, -math.inf
+            found.rows, found.since, found.rewrite = (
+                frames.marked(new, match.same),
+                -math.inf,
+                -math.inf,
+            )
             return old.filter(edited)
-        both = pl.concat([old, _marked(new, match.same)])
+        both = pl.concat([old, frames.marked(new, match.same)])
         rows = both[np.append(places[~deleted], len(old) + np.flatnonzero(~known))]
         if not schema.time:  # a corrected row stays in its visit
             rows = rows.with_columns(
@@ -165,7 +169,7 @@ class Reviser:
         mode = self._mode(found, match, len(np.unique(taught.hashes)) == len(taught.hashes))
         match = Match.none(pl.DataFrame(taught.hashes), new) if mode == "append" else match
         self._counted(found, new, match, int(match.deleted(mode).sum()))
-        known, found.rows = match.partners >= 0, _marked(new, match.same)
+        known, found.rows = match.partners >= 0, frames.marked(new, match.same)
         is_whole = not match.absent.any() and without_rows.covers(self.state, new.filter(known))
         found.since = found.rewrite = found.now + 1 if found.new else math.inf
         if is_whole or mode == "replace":
@@ -181,39 +185,9 @@ class Reviser:
         else:  # the new rows join those of the last segment, if that is still there
             found.rows = found.history.before(found.rows.filter(~known), math.inf)
 
-    def _rebuilds_panel(self, found: Revision) -> bool:
-        """Where rows are lost, take a whole history as the journal, or else check and skip them."""
+    def _rebuilds(self, found: Revision) -> bool:
         assert self.state
-        new, schema, mode = found.rows, found.schema, found.journal.mode
-        sums, is_lost = frames.sums_of(new, schema), pl.col(STAMP) <= found.history.lost
-        whole = self.mode == "replace" or (
-            mode != "append" and without_rows.covers(self.state, sums)
-        )
-        sums = sums if whole else sums.filter(is_lost)
-        first = without_rows.first_change(self.state, found.taught, sums, schema, whole=whole)
-        if not whole:
-            if self.mode == "append" and len(late := sums.filter(_LABELLED)):
-                first = float(late[STAMP].to_numpy().min())
-            if first < math.inf:
-                raise without_rows.refusal(without_rows.changed_at(first, schema))
-            found.rows = new.filter(~is_lost)
-            return False
-        if self.mode == "replace" and found.taught.unhashed > -math.inf:
-            first = -math.inf
-        found.history.discard()
-        ours, theirs = found.taught.periods, frames.period_hashes(sums, schema)
-        same = new[STAMP].to_numpy() <= found.now
-        changed = new[STAMP].is_in(ours.differences(theirs).tolist()).to_numpy()
-        changed &= same & (new[STAMP].to_numpy() >= first)
-        labelled = new[LABEL].is_not_null().to_numpy()
-        found.new, found.changed = int((labelled & ~same).sum()), int((labelled & changed).sum())
-        found.rows = _marked(new, same & ~changed)
-        found.since = min(first, theirs.times[theirs.times > found.now].min(initial=math.inf))
-        found.rewrite, found.taught.unhashed = -math.inf, -math.inf
-        found.taught.periods = theirs.where(
-            theirs.times < min(first, np.nextafter(found.now, math.inf))
-        )
-        return True
+        return without_rows.rebuilds_panel(self.state, found, self.mode)
 
     def _mode(self, found: Revision, match: Match, are_distinct: bool) -> Mode | None:
         """The user's word for this table, or their last one unless the table belies it."""
@@ -279,11 +253,6 @@ class Reviser:
             is_logistic = self.state and self.state.loss.classes
             if is_logistic and not found.schema.target.classes:
                 raise without_rows.refusal(f"{before.target.name!r} has a third value")
-
-
-def _marked(new: pl.DataFrame, skipped: Mask) -> pl.DataFrame:
-    """The rows, with a minus before the number of each that is `skipped`."""
-    return new.with_columns(pl.col(ROW) * pl.Series(np.where(skipped, -1, 1)))
 
 
 def _checked_id(new: pl.DataFrame, name: str) -> str:

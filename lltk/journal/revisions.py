@@ -28,8 +28,8 @@ class Revision:
         The latest stamp learned so far, and the first at which the stream changes.
     rewrite
         The first stamp at which the journal's rows change.
-    reshaped
-        The columns whose encoding changes, so that everything is learned again.
+    restarts, reshaped
+        Whether everything is learned again, and any columns whose new encoding is the reason.
     """
 
     journal: Journal
@@ -40,6 +40,7 @@ class Revision:
     now: float
     since: float = math.inf
     rewrite: float = math.inf
+    restarts: bool = False
     reshaped: tuple[str, ...] = ()
     id: str | None = None
     checksum: str | None = None
@@ -61,6 +62,7 @@ class Revision:
         )
         old, new = columns.shape_of(before) if before else {}, columns.shape_of(schema)
         if old != new:
+            self.restarts = True
             self.reshaped = tuple(name for name in old | new if old.get(name) != new.get(name))
             self.rows, self.schema, self.rewrite = rows[np.argsort(first)], schema, -math.inf
         unused = tuple(frames.unused_columns(self.rows, self.schema))

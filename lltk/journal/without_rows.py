@@ -8,14 +8,27 @@ import attrs
 import numpy as np
 import polars as pl
 
+from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.hashing import scrambled
 from lltk.core.results import Tally
 from lltk.core.schemas import Schema
 from lltk.core.times import written
-from lltk.journal.fingerprints import TaughtRows
-from lltk.journal.frames import LABEL, STAMP, TASK, WEIGHT, id_hashes, period_hashes, row_hashes_of
+from lltk.journal.fingerprints import PeriodHashes, TaughtRows
+from lltk.journal.frames import (
+    LABEL,
+    STAMP,
+    TASK,
+    WEIGHT,
+    id_hashes,
+    marked,
+    period_hashes,
+    row_hashes_of,
+    sums_of,
+)
+from lltk.journal.index import Mode
 from lltk.journal.matching import Match, edit_doubt, paired, precedes
+from lltk.journal.revisions import Revision
 from lltk.state.engine_state import EngineState
 
 _MOST = 0.8  # a table with this share of its tasks' learned rows may be meant to have them all
@@ -33,8 +46,7 @@ def label_counts(state: EngineState, rows: pl.DataFrame) -> pl.DataFrame:
     tasks = state.visits.results()
     learned, unlearned = tasks.counts(Tally.LABELS), tasks.counts(Tally.UNLEARNED)
     ours = pl.DataFrame({TASK: list(tasks.names), "learned": learned, "seen": learned + unlearned})
-    counted = pl.col(LABEL).is_not_null() & (pl.col(WEIGHT) > 0 if WEIGHT in rows else True)
-    theirs = rows.filter(counted).group_by(TASK).len("here")
+    theirs = rows.filter(_counted(rows)).group_by(TASK).len("here").cast({"here": pl.Int64})
     return ours.group_by(TASK).sum().join(theirs, TASK, how="full", coalesce=True).fill_null(0)
 
 
@@ -77,37 +89,61 @@ def match_rows(
     return attrs.evolve(found, doubt=edit_doubt(new, unknown)) if unknown.any() else found
 
 
-def first_change(
-    state: EngineState, taught: TaughtRows, sums: pl.DataFrame, schema: Schema, *, whole: bool
-) -> float:
-    """The first learned time at which a panel's rows differ from those taught, or infinity.
+def rebuilds_panel(state: EngineState, found: Revision, mode: Mode | None) -> bool:
+    """Take a whole history as the journal. Otherwise check the rows of lost periods, and skip them.
 
-    Unless they are the `whole` history, only their own periods count. Where the state has no
-    hashes, it can tell only a label too many, or one that is later than its task's last.
+    Periods that have no hashes may hide a correction. So a model that takes on their rows learns
+    them again, which waits until it has something else to learn.
     """
-    assert state.timeline
-    now, ours, theirs = (
-        state.timeline.latest.now or 0.0,
-        taught.periods,
-        period_hashes(sums, schema),
+    new, schema, taught = found.rows, found.schema, found.taught
+    sums, is_lost = sums_of(new, schema), pl.col(STAMP) <= found.history.lost
+    whole = mode == "replace" or (found.journal.mode != "append" and covers(state, sums))
+    sums = sums if whole else sums.filter(is_lost)
+    theirs = period_hashes(sums, schema)
+    differing, late = _differences(taught, theirs, found.now, whole), _late(state, taught, sums)
+    coming, is_blind = theirs.times[theirs.times > found.now], taught.unhashed > -math.inf
+    if mode == "append" or (late and not whole):
+        differing = theirs.times
+    if not whole and len(differing):
+        dates = schema.time is not None and schema.time.kind == "date"
+        start = written(differing[0], dates)
+        raise refusal(f"From {start} on, the table's rows differ from those that were learned")
+    if not whole or (is_blind and not (mode == "replace" or late or len(differing) or len(coming))):
+        found.rows = new.filter(~is_lost)
+        return False
+    found.history.discard()
+    labelled, is_old = new[LABEL].is_not_null().to_numpy(), new[STAMP].to_numpy() <= found.now
+    changed = np.isin(new[STAMP].to_numpy(), differing)
+    found.new, found.changed = (
+        int((labelled & ~is_old).sum()) + late,
+        int((labelled & changed).sum()),
     )
-    theirs = theirs.where((theirs.times > taught.unhashed) & (theirs.times <= now))
-    ours = ours if whole else ours.where(np.isin(ours.times, theirs.times))
-    first = float(ours.differences(theirs).min(initial=math.inf))
-    old = sums.filter((pl.col(STAMP) <= taught.unhashed) & pl.col(LABEL).is_not_null())
-    if WEIGHT in old:
-        old = old.filter(pl.col(WEIGHT) > 0)
-    if len(old):
-        counts = label_counts(state, sums.filter(pl.col(STAMP) <= now))
-        last = np.append(state.timeline.last, -math.inf)[state.numbers(old[TASK].to_list())]
-        is_late = (old[STAMP].to_numpy() > last).any() and not (
-            counts["seen"] > counts["learned"]
-        ).any()
-        if is_late or (math.isinf(first) and (counts["here"] > counts["seen"]).any()):
-            return float(old[STAMP].to_numpy().min())
-    return first
+    found.rows, found.restarts = marked(new, is_old & ~changed), is_blind
+    found.since = float(np.append(differing, coming).min(initial=math.inf))
+    found.rewrite = taught.unhashed = -math.inf
+    taught.periods = theirs.where((theirs.times < found.since) & (theirs.times <= found.now))
+    return True
 
 
-def changed_at(time: float, schema: Schema) -> str:
-    dates = schema.time is not None and schema.time.kind == "date"
-    return f"From {written(time, dates)} on, the table's rows differ from those that were learned"
+def _differences(taught: TaughtRows, theirs: PeriodHashes, now: float, whole: bool) -> Array:
+    """The times of the hashed periods that differ. Absent ones count only for a `whole` history."""
+    ours = taught.periods
+    is_hashed = (theirs.times > taught.unhashed) | np.isin(theirs.times, ours.times)
+    theirs = theirs.where(is_hashed & (theirs.times <= now))
+    return (ours if whole else ours.where(np.isin(ours.times, theirs.times))).differences(theirs)
+
+
+def _late(state: EngineState, taught: TaughtRows, rows: pl.DataFrame) -> int:
+    """How many labels of periods without hashes are too many for their task, or too recent."""
+    assert state.timeline
+    rows = rows.filter(pl.col(STAMP) <= taught.unhashed, _counted(rows))
+    if not len(rows):
+        return 0
+    counts = label_counts(state, rows)
+    last = np.append(state.timeline.last, -math.inf)[state.numbers(rows[TASK].to_list())]
+    recent = (rows[STAMP].to_numpy() > last).sum() - (counts["seen"] - counts["learned"]).sum()
+    return int(max(recent, (counts["here"] - counts["seen"]).clip(lower_bound=0).sum()))
+
+
+def _counted(rows: pl.DataFrame) -> pl.Expr:
+    return pl.col(LABEL).is_not_null() & (pl.col(WEIGHT) > 0 if WEIGHT in rows else True)

@@ -205,8 +205,19 @@ def test_without_a_journal_it_learns_new_rows_and_again_only_from_a_whole_histor
 def test_rows_that_came_by_engine_run_are_not_lost_to_a_replay():
     engine = run(PANEL[:80])[0]
     engine.run(engine.read_tasks(PANEL[80:]))
-    run(edited(PANEL, 50)[40:80], engine)
+    with pytest.raises(lltk.LltkError, match="no journal"):
+        run(edited(PANEL, 50)[40:80], engine)
     assert_as_one_run(engine, PANEL)
+
+
+def test_a_panel_without_hashes_learns_a_whole_history_again():
+    engine = lltk.Engine("pooled")
+    engine.run(lltk.read_tasks(PANEL[1:80], task="store", target="y", time="date"))
+    assert run(PANEL[40:80], engine)[1] == (0, 0, 0, 40)
+    with pytest.raises(lltk.LltkError, match="no journal"):
+        run(PANEL[:79], engine)
+    assert run(edited(PANEL, 50), engine)[1][0] == 41
+    assert_as_one_run(engine, edited(PANEL, 50))
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "checkpoint"])
