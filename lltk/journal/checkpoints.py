@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from io import BytesIO
@@ -20,7 +21,8 @@ def take(state: object, last: float, folder: RowFolder) -> list[Checkpoint]:
         write_stream(file, state, samples)
     except LltkError:
         return []
-    return [Checkpoint(folder.add(file.getvalue(), "checkpoint"), last, tuple(samples.names))]
+    name = folder.add(zlib.compress(file.getbuffer(), 1), "checkpoint")
+    return [Checkpoint(name, last, tuple(samples.names))]
 
 
 def restore(
@@ -29,8 +31,8 @@ def restore(
     """The latest whole state among these, and the stamp that it has learned up to."""
     for own in reversed(checkpoints):
         if all(map(folder.read, own.samples)):
-            with suppress(LltkError):
-                file = BytesIO(folder.read(own.name) or b"")
+            with suppress(LltkError, zlib.error):
+                file = BytesIO(zlib.decompress(folder.read(own.name) or b""))
                 return read_stream(file, own.name, Samples(folder), trust=trust), own.last
     return None
 
