@@ -51,7 +51,7 @@ class Reviser:
         """Raise `LltkError` if the table is ambiguous, or needs rows that were not kept."""
         found, state = self._begun(table), self.state
         new, history = found.rows, found.history
-        if found.schema.time and not self.mode:
+        if found.schema.time and self.mode in (None, self.journal.mode):
             clock = state and state.timeline and state.timeline.latest
             ends = (
                 [clock.start or 0.0, clock.now or 0.0]
@@ -127,10 +127,14 @@ class Reviser:
         old = found.history.before(new[:0], since)
         if len(old) and (set(new.columns) - set(old.columns) or (named and old[named].has_nulls())):
             found.rewrite = -math.inf
+        if schema.time and not new[LABEL].count():  # it is only to be forecast, and erases nothing
+            new = new.filter(pl.col(STAMP) > found.journal.last)
         both = frames.stacked([old, new])
         old, new = both[: len(old)], both[len(old) :]
         found.schema = schema = frames.widened(schema, both)
-        match = matching.match(old, new, schema, named)
+        match = (
+            matching.match(old, new, schema, named) if new[LABEL].count() else Match.none(old, new)
+        )
         content = matching.hashes(
             old, [name for name in old.columns if name != STAMP or schema.time]
         )
@@ -192,6 +196,8 @@ class Reviser:
     def _mode(self, found: Revision, match: Match, are_distinct: bool) -> Mode | None:
         """The user's word for this table, or their last one unless the table belies it."""
         mode, repeats = found.journal.mode, int(match.same.sum())
+        if not found.rows[LABEL].count():
+            return None
         is_resumed = found.checksum == found.taught.appending
         is_repeat = found.checksum == found.taught.checksum or (
             repeats > 1 and (are_distinct or not match.absent.any())
@@ -209,12 +215,7 @@ class Reviser:
                 f"An earlier table was the whole history, but this one lacks most of the "
                 f"{len(match.absent):,} learned rows. {matching.ADVICE}"
             )
-        if (
-            mode is None
-            and len(match.absent)
-            and not (found.schema.time or match.id or repeats)
-            and found.rows[LABEL].count()
-        ):
+        if mode is None and len(match.absent) and not (found.schema.time or match.id or repeats):
             log.warning(
                 "Note: no row matched one that an earlier run taught, so all are learned as new. "
                 "If the table holds new rows only, say so with --append."
@@ -240,7 +241,7 @@ class Reviser:
         is_due = any(column.name == journal.id for column in found.schema.columns)
         if before is None:
             found.journal = attrs.evolve(journal, unused=unused, judged=size)
-        elif not set(unused) <= set(journal.unused):
+        elif not set(unused) <= set(journal.unused) or journal.kinds != self.journal.kinds:
             is_due = True
         elif found.new or found.changed or found.deleted:
             is_due |= size <= _FEW_ROWS or size >= 2 * journal.judged

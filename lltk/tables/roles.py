@@ -1,6 +1,7 @@
 """Give each column of a source its role, and read the columns that have one."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from lltk.tables.cells import NumberCells, RawColumn, TextCells, collect
 from lltk.tables.features import read_feature
 from lltk.tables.identifiers import is_key
 from lltk.tables.keys import name_rows
-from lltk.tables.kinds import declare
+from lltk.tables.kinds import Kind, declare
 from lltk.tables.parsing import parse
 from lltk.tables.sentences import SentenceModel
 from lltk.tables.sources import MAX_FEATURES, Source
@@ -109,7 +110,9 @@ class Roles:
         for name, kind in kinds.items():
             optional = self.like and name_key(str(name)) == name_key(self.like.target.name)
             if not optional or self.source.find(str(name)) is not None:
-                declare(self.columns[self.source.require(str(name))], kind, self.like)
+                column = self.columns[self.source.require(str(name))]
+                if not (column in self.extra and kind in get_args(Kind)):  # a replay may use that
+                    declare(column, kind, self.like)
 
     def load(
         self,

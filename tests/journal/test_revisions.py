@@ -95,6 +95,13 @@ def test_an_edit_needs_an_id_or_a_time(row):
     assert_as_one_run(engine, edited(ROWS, row))
 
 
+@pytest.mark.parametrize("frame", [PANEL, ORDERS])
+def test_a_table_without_labels_erases_none(frame):
+    engine = run(frame, replace=True)[0]
+    assert run(frame.with_columns(y=None), engine)[1][:3] == (0, 0, 0)
+    assert_as_one_run(engine, frame)
+
+
 def test_ids_that_start_again_in_each_file_overwrite_nothing():
     engine, second = run(ORDERS[:60])[0], ROWS[60:].with_row_index("order_id")
     with pytest.raises(lltk.LltkError, match="--append"):
