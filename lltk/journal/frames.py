@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 import polars as pl
 
-from lltk.core.arrays import Array, Indices, Mask
+from lltk.core.arrays import Array, Mask
 from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError
 from lltk.core.hashing import Hashes, hashed
@@ -22,7 +22,7 @@ from lltk.journal.fingerprints import PeriodHashes, with_tasks
 from lltk.tables.cells import renumbered
 from lltk.tables.frames import FrameSource
 from lltk.tables.reshaping import Rows, summed
-from lltk.tables.table import Table, as_panel, grouped, row_numbers, rows_by_task
+from lltk.tables.table import Indices, Table, as_panel, grouped, row_numbers, rows_by_task
 from lltk.tables.words import canonical_text, clean_text, distinct
 
 TASK, LABEL, WEIGHT, EXPOSURE = "<task>", "<label>", "<weight>", "<exposure>"
