@@ -13,6 +13,7 @@ import resource
 import sys
 import tempfile
 import time
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -75,12 +76,21 @@ def timestamps(days=50):
         report(f"{tasks:,} series with a timestamp for each row", frame, time="time")
 
 
+def write_million(path):
+    frame = table(1_000_000, 10)
+    frame.write_parquet(path / "rows.parquet")
+    frame.gather_every(10).drop("y").write_parquet(path / "asked.parquet")
+
+
 def million():
-    """Run this part by itself, since the peak is the whole process's."""
-    frame, start = table(1_000_000, 10), time.process_time()
-    engine = learned(frame)
-    frame, size = frame.gather_every(10).drop("y"), state_bytes(engine)
-    engine.predict_table(frame)
+    """From Parquet. Run this part by itself, since the peak is the whole process's."""
+    with tempfile.TemporaryDirectory() as folder:
+        writer = get_context("spawn").Process(target=write_million, args=[Path(folder)])
+        writer.start()
+        writer.join()
+        start, engine = time.process_time(), learned(Path(folder, "rows.parquet"))
+        size = state_bytes(engine)
+        engine.predict_table(Path(folder, "asked.parquet"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     took = time.process_time() - start
     print(f"A million tasks: {took:.0f} s, {size / 1e6:,.0f} bytes a task, peak {peak:.2f} GB")

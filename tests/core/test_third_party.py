@@ -128,12 +128,11 @@ def test_a_damaged_cache_of_kernels_is_compiled_again(tmp_path):
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
 
     assert run() == "4\n"
-    [index], [data] = tmp_path.rglob("*outer*.nbi"), tmp_path.rglob("*inner*.nbc")
-    index.write_bytes(b"")
-    data.write_bytes(half := data.read_bytes()[:100])
-    assert run() == "4\n"
-    assert index.read_bytes()
-    assert data.read_bytes() != half
+    for pattern, kept in (("*outer*.nbi", 0), ("*outer*.nbc", 100)):  # the index, and the code
+        [file] = tmp_path.rglob(pattern)
+        file.write_bytes(damaged := file.read_bytes()[:kept])
+        assert run() == "4\n"
+        assert file.read_bytes() != damaged
 
 
 def test_batch_methods_that_are_written_for_periods_get_nothing_else():
