@@ -117,7 +117,9 @@ def by_distance(report: Report) -> Section | None:
         return None
     title = "Backtest by distance ahead"
     if not (distances := backtest.distances):
-        return Section(title=title, rows=[], remarks=["This run learned too few periods for one."])
+        return Section(
+            title=title, rows=[], remarks=["This run learned too few periods for a backtest."]
+        )
     naive = [name for name in shown_baselines(report) if name.endswith("naive")]
     measure, in_shares = Measure(report.loss_name), any(own.accuracy for own in distances)
     ranged = all(own.coverage is not None for own in distances)
