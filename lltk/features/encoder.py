@@ -142,13 +142,12 @@ class Encoder:
             X[:, -self.layout.effects :] = self.ids.effects(factors, len(X))
         return read_only(X), screening
 
-    def unknown(self, numbers: Array) -> Mask | None:
-        """The encoded cells that are blank in a column with no flag for that, if there are any."""
-        if not (self.layout and (blank := np.isnan(numbers)).any()):
+    def unknown(self, raw: RawVisits, numbers: Array) -> Mask | None:
+        """The encoded cells that are blank in a column that has never been, if there are any."""
+        if not (self.layout and np.isnan(raw.X).any()):
             return None
-        unknown = np.zeros((len(numbers), len(self.columns())), bool)
-        unflagged = [name not in self.layout.flags.keys for name in self._numeric]
-        unknown[:, 1 : 1 + len(unflagged)] = blank & unflagged
+        cells = self.layout.unknown(numbers, raw.X, raw.schema)
+        unknown = np.pad(cells, [(0, 0), (1, len(self.columns()) - 1 - cells.shape[1])])
         return unknown if unknown.any() else None
 
     def rows(self, X: Array, schema: Schema | None = None) -> Array:

@@ -17,7 +17,7 @@ import attrs
 import numpy as np
 
 from lltk.core import units
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, Mask
 from lltk.core.batches import Factor
 from lltk.core.errors import LltkError, suggest
 from lltk.core.notices import Notice
@@ -154,6 +154,15 @@ class Layout:
             if sources[name][1].kind == "category":
                 numbers[:, j] = np.nan
         return numbers
+
+    def unknown(self, numbers: Array, X: Array, schema: Schema | None) -> Mask:
+        """For the numbers and the indicators, the blank cells that no column of its own marks."""
+        sources = self._sources(X, schema)
+        blocks = [np.isnan(numbers) & np.isin(self.numeric, self.flags.keys, invert=True)]
+        for name, slots in self.categories.items():
+            blank = np.isnan(X[:, [sources[name][0]]]) & (_MISSING not in slots.keys)
+            blocks.append(blank.repeat(slots.size, axis=1))
+        return np.hstack(blocks)
 
     def matrix(
         self, numbers: Array, X: Array, schema: Schema | None, *, learn: bool

@@ -58,7 +58,7 @@ class Served:
         encoder = state.encoder.opened(state.opening)[0] if state.opening else state.encoder
         X, self.screening = encoder.read(raw, state.clock)
         blank = read_only(np.full(len(X), np.nan))
-        unknown = encoder.unknown(self.screening.numbers) if state.timeline else None
+        unknown = encoder.unknown(raw, self.screening.numbers) if state.timeline else None
         fields = {"X": X, "y": blank, "unknown": unknown}
         self.batch = batch_of(raw, numbered(state, raw.names), state.encoder, **fields)
         self.forecast = self._forecast(state.model)

@@ -198,7 +198,7 @@ class DynamicModel:
         X = np.where(unknown, recent[:, 0], rows.X)
         advice = self.advice(attrs.evolve(rows, X=X))
         outlook, variances = advice.outlook, np.square(advice.outlook.deviation)
-        for j in np.flatnonzero(unknown.any(axis=0)):
+        for j in np.flatnonzero((unknown & (recent[:, 1] > 0)).any(axis=0)):
             moved = X.copy()
             moved[:, j] += unknown[:, j] * np.sqrt(recent[:, 1, j])
             variances += np.square(

@@ -52,11 +52,11 @@ def stream_error(kind, seed):
 def panel_error(kind, seed, tasks=20, periods=48, ahead=12):
     rng, shape = np.random.default_rng(seed), (periods + ahead, tasks)
     y = 100 + rng.normal(0, 1, shape).cumsum(axis=0) + rng.normal(0, 2, shape)
-    if kind == "smooth waves":
+    if kind == "noisy waves":
         turns = np.arange(len(y))[:, None] / rng.uniform(12, 30, tasks) + rng.random(tasks)
-        y = 100 + 20 * np.sin(2 * np.pi * turns) + rng.normal(0, 0.3, shape)
+        y = 100 + 20 * np.sin(2 * np.pi * turns) + rng.normal(0, 3, shape)
     if kind == "sales in 10% of periods":
-        y = (rng.random(shape) < 0.1) * rng.uniform(2, 8, shape)
+        y = (rng.random(shape) < 0.1) * rng.lognormal(1, 0.7, shape)
     if kind == "products that end":
         y[40:, ::3] = 0.0
     time, task = np.indices(shape).reshape(2, -1)
@@ -87,7 +87,7 @@ STREAM_PARTS = {
 }
 PANEL_PARTS = {
     "weights by distance": (
-        "smooth waves",
+        "noisy waves",
         patch.object(DynamicModel, "_at_distance", lambda _, weights, *__: weights),
     ),
     "no logarithms for sparse labels": (

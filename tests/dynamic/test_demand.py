@@ -52,3 +52,11 @@ def test_a_feature_that_is_blank_ahead_goes_on_as_in_its_task_with_a_wider_range
     made = engine.predict_table(blank, interval=0.8)
     assert (made["prediction"] / last["y"] - 1).abs().max() < 0.2
     assert last["y"].is_between(made["lower"], made["upper"]).mean() >= 0.6
+
+
+def test_a_blank_category_is_taken_for_the_task_s_own():
+    north = pl.col("task") < 3
+    region = pl.when(north).then(pl.lit("north")).otherwise(pl.lit("south"))
+    frame = sales(6, 20).with_columns(y=pl.col("y") / 10 + 100 * north, region=region)
+    made = taught(frame).forecast(1)["prediction"].to_numpy()
+    assert made == pytest.approx([110] * 3 + [10] * 3, abs=4)

@@ -60,7 +60,7 @@ def boost(binned: Binned, objective: Objective, start: Array, enough: float = 1.
     """
     rng, rows = np.random.default_rng(0), np.arange(len(start))
     folds, scores, slopes = rows % _FOLDS, np.tile(start, (_FOLDS, 1)), np.empty((len(start), 2))
-    fitted, trees = [folds != fold for fold in range(_FOLDS)], []
+    fitted, trees = [folds != fold for fold in range(_FOLDS)], list[Forest]()
     first = least = objective.loss(start)
     best, rounds, columns = start, 0, len(binned.columns)
     while (

@@ -67,9 +67,8 @@ def fit_heads(f: Array, offset: Array, tasks: Indices, objective: Objective) -> 
     g, h = objective.slopes(f + offset + moved)
     doubts = np.einsum("ij,ijk,ik->i", z, S[owners], z)
     apart = moved - doubts * g / np.maximum(1 - h * doubts, _LEAST_LEFT)
-    return Heads(
-        float(f.mean()), shared[:, 0], v, noise, names, b, np.linalg.cholesky(noise * S)
-    ), apart
+    roots = np.linalg.cholesky(noise * S).astype(np.float64)
+    return Heads(float(f.mean()), shared[:, 0], v, noise, names, b, roots), apart
 
 
 def _inverses(matrices: Array) -> Array:

@@ -102,7 +102,7 @@ class SharedTrees(BatchMetaUpdater):
 
     def ready(self, state: Grove, memories: Sequence[Any], batch: Batch) -> Mask:
         """The visits for which it has trees, and a head."""
-        return _generations(_served(state, batch), state, memories, batch) >= 0
+        return np.asarray(_generations(_served(state, batch), state, memories, batch) >= 0)
 
     def favour(self, state: Grove) -> float:
         """A factor on its weight when it serves, from what it saves in cross-validation.

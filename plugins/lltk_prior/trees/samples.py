@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -52,7 +52,7 @@ class Sample:
         )
         kept = rows[tickets < sample.limit]
         about = (own[kept] for own in (batch.numbers, batch.y, batch.weights, batch.offsets))
-        parts = (
+        parts: tuple[Any, ...] = (
             *self.rows.arrays,
             np.column_stack([tickets[tickets < sample.limit], *about, batch.X[kept]]),
         )
