@@ -56,10 +56,13 @@ def panel_error(kind, seed, tasks=20, periods=48, ahead=12):
         turns = np.arange(len(y))[:, None] / rng.uniform(12, 30, tasks) + rng.random(tasks)
         y = 100 + 20 * np.sin(2 * np.pi * turns) + rng.normal(0, 3, shape)
     if kind == "sales in 10% of periods":
-        y = (rng.random(shape) < 0.1) * rng.lognormal(1, 0.7, shape)
+        y = (rng.random(shape) < 0.1) * rng.lognormal(1, 0.7, shape).round()
+        y[periods:] = y.mean()
     if kind == "products that end":
+        y *= 1 + np.sin(np.arange(len(y)) * np.pi / 6)[:, None] / 2
         y[40:, ::3] = 0.0
     time, task = np.indices(shape).reshape(2, -1)
+    time = (np.datetime64("2015-01") + time).astype("datetime64[D]")
     frame, engine = pl.DataFrame({"task": task, "time": time, "y": y.ravel()}), lltk.Engine()
     engine.run(lltk.read_tasks(frame.head(periods * tasks), task="task", target="y", time="time"))
     future = frame.tail(ahead * tasks)
