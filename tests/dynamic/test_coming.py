@@ -158,3 +158,13 @@ def test_the_command_writes_what_the_engine_gives(engine, cli, tmp_path, monkeyp
     assert pl.read_csv(io.StringIO(printed)).equals(engine.forecast(3, FUTURE, 0.5))
     cli("forecast", "s.lltk", "--horizon", "2", "--total-by", "all", "--predictions", "all.csv")
     assert pl.read_csv("all.csv").equals(engine.forecast(2, total_by="all"))
+
+
+def test_a_category_that_is_fixed_in_each_task_need_not_be_given():
+    south = pl.col("store") > "s1"
+    region = pl.when(south).then(pl.lit("south")).otherwise(pl.lit("north"))
+    engine = taught(PAST.drop("price").with_columns(pl.col("sales") + 900 * south, region=region))
+    given = engine.forecast(
+        2, pl.DataFrame({"store": engine.tasks, "region": ["north"] * 2 + ["south"] * 2})
+    )
+    np.testing.assert_allclose(engine.forecast(2)["prediction"], given["prediction"], rtol=0.02)
