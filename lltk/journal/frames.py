@@ -36,6 +36,7 @@ def frame_of(table: Table | Panel, stamp: float) -> pl.DataFrame:
     """A table's rows. Without a time column they get this `stamp`."""
     tasks: Table = table.by_task if isinstance(table, Panel) else table
     schema, rest = table.schema, tasks._remainder
+    places: Indices
     if rest.unsummed:
         rows = attrs.evolve(rest.unsummed, names=list(tasks.names))
         places, numbers = np.arange(len(rows.y)), rest.numbers

@@ -1,10 +1,13 @@
 """Bring format 1's record of the taught rows up to date."""
 
+from typing import Any
+
 import numpy as np
 
+from lltk.core.batches import RawVisits
 from lltk.core.hashing import Hashes, hashed, scrambled
 from lltk.core.nodes import Node, migration
-from lltk.journal.fingerprints import TaughtRows
+from lltk.journal.fingerprints import TaughtRows, keys_of
 
 
 @migration("lltk.SeenRows", to_format=2)
@@ -25,3 +28,17 @@ def taught_rows(node: Node, root: Node) -> TaughtRows:
 
 def _with_task(hashes: Hashes, name: str) -> Hashes:
     return scrambled(hashes ^ np.uint64(hashed(name)))
+
+
+def hold_periods(
+    held: dict[str, Any], raw: RawVisits, interval: float | None, taught: TaughtRows
+) -> None:
+    """An interrupted run in time held its predictions by position, which needs its table."""
+    assert raw.times is not None
+    cells: Any = np.concatenate([raw.times, np.nan_to_num(raw.y), [interval or 0.0]]).view(
+        np.uint64
+    )
+    key = int(scrambled(cells + np.arange(len(cells), dtype=np.uint64)).sum())
+    if held["key"] == f"{key:016x}":
+        keys = keys_of(raw)[raw.periods[held["first"]] :][: len(held["predictions"])]
+        taught.hold([(keys, {"prediction": held["predictions"], **held["extras"]})], interval)

@@ -190,6 +190,10 @@ def _revise(
         )
         log.warning("Note: all rows are learned again, as these columns have changed: %s.", names)
     taught, ticks, done = found.taught, iter(progress(replay.stream.stamps)), 0
+    if held := engine._attachments.pop("unwritten periods", None):
+        from lltk.workflows.migrations import hold_periods
+
+        hold_periods(held, next(streams.of_any_table(table)), run.interval, taught)
     if collected and len(taught.held):
         taught.ask(run.interval)
         for raw in streams.of_any_table(table):

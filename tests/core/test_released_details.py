@@ -67,3 +67,12 @@ def test_a_guarantee_still_leaves_out_what_was_not_learned(opened):
     engine, seen = opened("wild")
     assert cases.guarantees(engine) == {"best-candidate": pytest.approx(seen["best-candidate"])}
     assert (1e6,) in [notice.values for notice in engine.report().notices]
+
+
+def test_a_stopped_run_in_time_still_writes_the_predictions_that_it_held():
+    """The file is `naive`, stopped after four periods of this table."""
+    labels = [float(k * k) for k in range(16)]
+    frame = pl.DataFrame({"s": ["a", "b"] * 8, "t": [k // 2 for k in range(16)], "y": labels})
+    engine = lltk.Engine.load(FOLDER / "stopped-periods.lltk")
+    update = learn_new_rows(engine, engine.read_tasks(frame), predictions=True)
+    assert (update.skipped, update.predictions["prediction"].to_list()[2:]) == (8, labels[:-2])
