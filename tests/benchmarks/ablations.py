@@ -50,12 +50,13 @@ def stream_error(kind, seed):
 
 
 def panel_error(kind, seed, tasks=20, periods=48, ahead=12):
+    periods *= 3 if kind.startswith("sales") else 1  # a rare sale's mean takes long to learn
     rng, shape = np.random.default_rng(seed), (periods + ahead, tasks)
     y = 100 + rng.normal(0, 1, shape).cumsum(axis=0) + rng.normal(0, 2, shape)
     if kind == "noisy waves":
         turns = np.arange(len(y))[:, None] / rng.uniform(12, 30, tasks) + rng.random(tasks)
         y = 100 + 20 * np.sin(2 * np.pi * turns) + rng.normal(0, 3, shape)
-    if kind == "sales in 10% of periods":
+    if kind == "sales in 10% of periods, in total":
         y = (rng.random(shape) < 0.1) * rng.lognormal(1, 0.7, shape).round()
         y[periods:] = y.mean()
     if kind == "products that end":
@@ -66,7 +67,8 @@ def panel_error(kind, seed, tasks=20, periods=48, ahead=12):
     frame, engine = pl.DataFrame({"task": task, "time": time, "y": y.ravel()}), lltk.Engine()
     engine.run(lltk.read_tasks(frame.head(periods * tasks), task="task", target="y", time="time"))
     future = frame.tail(ahead * tasks)
-    return ((engine.predict_table(future.drop("y"))["prediction"] - future["y"]) ** 2).mean()
+    errors = engine.predict_table(future.drop("y"))["prediction"] - future["y"]
+    return errors.mean() ** 2 if kind.startswith("sales") else (errors**2).mean()
 
 
 def without(name):
@@ -94,7 +96,7 @@ PANEL_PARTS = {
         patch.object(DynamicModel, "_at_distance", lambda _, weights, *__: weights),
     ),
     "no logarithms for sparse labels": (
-        "sales in 10% of periods",
+        "sales in 10% of periods, in total",
         patch("lltk_dynamic.learning._SPARSE_SHARE", 1.0),
     ),
     "the chance that a task has ended": (
