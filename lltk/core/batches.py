@@ -221,7 +221,7 @@ class Batch(Visits):
         The last columns of X hold the effects of those ids from before the visit. Here they also
         draw on the visit's earlier labels. See `online`.
     unknown
-        With a time column, the cells of X that are blank in a column that has never been, or None.
+        With a time column, the cells of X whose values are not known yet, or None.
     centre, spread, origin
         The way back to the table's units: `centre + spread * X`, and `origin + y` for numbers.
     """

@@ -71,7 +71,7 @@ class Coming:
             self.notes.append(f"forecast from the other series alone, as new: {_listed(new)}.")
         figures: Array = np.full((len(raw.y), 5), np.nan)
         for part, rows in parts_of(state, raw):
-            served = Served(state, part)
+            served = Served(state, part, ahead=True)
             figures[rows, 0] = served.predictions
             self.notes += map(str, served.screening.notices)
             if self.has_ranges:

@@ -142,11 +142,11 @@ class Encoder:
             X[:, -self.layout.effects :] = self.ids.effects(factors, len(X))
         return read_only(X), screening
 
-    def unknown(self, raw: RawVisits, numbers: Array) -> Mask | None:
-        """The encoded cells that are blank in a column that has never been, if there are any."""
+    def unknown(self, raw: RawVisits, numbers: Array, *, ahead: bool) -> Mask | None:
+        """The encoded cells whose values are not known, if any: see `Layout.unknown`."""
         if not (self.layout and np.isnan(raw.X).any()):
             return None
-        cells = self.layout.unknown(numbers, raw.X, raw.schema)
+        cells = self.layout.unknown(numbers, raw.X, raw.schema, ahead=ahead)
         unknown = np.pad(cells, [(0, 0), (1, len(self.columns()) - 1 - cells.shape[1])])
         return unknown if unknown.any() else None
 

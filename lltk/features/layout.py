@@ -155,14 +155,21 @@ class Layout:
                 numbers[:, j] = np.nan
         return numbers
 
-    def unknown(self, numbers: Array, X: Array, schema: Schema | None) -> Mask:
-        """For the numbers and the indicators, the blank cells that no column of its own marks."""
-        sources = self._sources(X, schema)
-        blocks = [np.isnan(numbers) & np.isin(self.numeric, self.flags.keys, invert=True)]
+    def unknown(self, numbers: Array, X: Array, schema: Schema | None, *, ahead: bool) -> Mask:
+        """The cells of the numbers, indicators and flags that stand for a value that is not known.
+
+        A blank is a value of its own in a column that has had one, unless the rows lie `ahead`.
+        """
+        sources, blank = self._sources(X, schema), np.isnan(numbers)
+        blocks = [blank & (ahead | np.isin(self.numeric, self.flags.keys, invert=True))]
         for name, slots in self.categories.items():
-            blank = np.isnan(X[:, [sources[name][0]]]) & (_MISSING not in slots.keys)
-            blocks.append(blank.repeat(slots.size, axis=1))
-        return np.hstack(blocks)
+            absent = np.isnan(X[:, [sources[name][0]]]) & (ahead or _MISSING not in slots.keys)
+            blocks.append(absent.repeat(slots.size, axis=1))
+        flags = np.zeros((len(X), self.flags.size), bool)
+        for j, flag in enumerate(self.flags.find(self.numeric)):
+            if ahead and flag >= 0:
+                flags[:, flag] |= blank[:, j]
+        return np.hstack([*blocks, flags])
 
     def matrix(
         self, numbers: Array, X: Array, schema: Schema | None, *, learn: bool

@@ -110,7 +110,7 @@ class Backtester:
         outcome = Outcome.blank(raw, len(state.models), asked=self._interval is not None)
         made = np.full(outcome.losses.shape, np.nan)
         for part, rows in parts_of(state, raw):
-            served, (y, target) = Served(state, part), state.encoder.labels(part)
+            served, (y, target) = Served(state, part, ahead=True), state.encoder.labels(part)
             outcome.put(rows, served.outcome(self._interval, y, *target.shape))
             for m, own in enumerate(served.forecasts * (state.loss.family in ranges.FAMILIES)):
                 scores = served.target.restricted(own.scores, None, served.target)

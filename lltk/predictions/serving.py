@@ -51,14 +51,19 @@ def batch_of(raw: RawVisits, numbers: Indices, encoder: Encoder, **fields: Any) 
 
 
 class Served:
-    """The model's forecast of some visits. With a time column, their tasks' numbers rise."""
+    """The model's forecast of some visits. With a time column, their tasks' numbers rise.
 
-    def __init__(self, state: EngineState, raw: RawVisits) -> None:
+    For rows that lie `ahead`, every blank feature is taken as not known yet.
+    """
+
+    def __init__(self, state: EngineState, raw: RawVisits, *, ahead: bool = False) -> None:
         self.state, self.raw, self.target = state, raw, state.encoder.target
         encoder = state.encoder.opened(state.opening)[0] if state.opening else state.encoder
         X, self.screening = encoder.read(raw, state.clock)
         blank = read_only(np.full(len(X), np.nan))
-        unknown = encoder.unknown(raw, self.screening.numbers) if state.timeline else None
+        unknown = (
+            encoder.unknown(raw, self.screening.numbers, ahead=ahead) if state.timeline else None
+        )
         fields = {"X": X, "y": blank, "unknown": unknown}
         self.batch = batch_of(raw, numbered(state, raw.names), state.encoder, **fields)
         self.forecast = self._forecast(state.model)

@@ -54,9 +54,13 @@ def test_a_feature_that_is_blank_ahead_goes_on_as_in_its_task_with_a_wider_range
     assert last["y"].is_between(made["lower"], made["upper"]).mean() >= 0.6
 
 
-def test_a_blank_category_is_taken_for_the_task_s_own():
+@pytest.mark.parametrize("blanks", [0, 1])
+def test_a_blank_category_is_taken_for_the_task_s_own(blanks):
     north = pl.col("task") < 3
     region = pl.when(north).then(pl.lit("north")).otherwise(pl.lit("south"))
     frame = sales(6, 20).with_columns(y=pl.col("y") / 10 + 100 * north, region=region)
+    frame = frame.with_columns(
+        region=pl.when(pl.int_range(pl.len()) != 51 * blanks - 1).then("region")
+    )
     made = taught(frame).forecast(1)["prediction"].to_numpy()
     assert made == pytest.approx([110] * 3 + [10] * 3, abs=4)
