@@ -111,7 +111,7 @@ def _write_files(names):
     for name, table in tables.items():
         table[: FIRST_SHOPS * ROWS].write_csv(f"{name}.csv")
     for name in names or COMMANDS:
-        rounds = {"waiting": 2, "questions": 5}.get(name)
+        rounds = {"waiting": 2, "questions": 2}.get(name)
         for _ in range(rounds or 1):
             respond()
             command = [sys.executable, "-m", "lltk", *COMMANDS[name], "--state", f"{name}.lltk"]

@@ -20,8 +20,8 @@ DEFAULT_MODELS = {"auto", "learned-prior", "learned-curves", "boosted-prior", "l
 """In a state of an earlier format, these may predict a little differently."""
 
 
-def test_every_earlier_format_has_its_files():
-    assert {name.split("/")[0] for name in FILES} >= {f"format-{n}" for n in range(1, FORMAT)}
+def test_every_format_has_its_files():
+    assert {name.split("/")[0] for name in FILES} >= {f"format-{n + 1}" for n in range(FORMAT)}
 
 
 @pytest.mark.parametrize("name", FILES)

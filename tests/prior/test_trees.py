@@ -1,6 +1,7 @@
 """Shared trees: the booster, the sample, and their part in the default model."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,3 +115,11 @@ def test_tasks_keep_their_heads_once_the_sample_holds_little_of_them():
         for name in (None, "new")
     )
     assert np.mean(known) < 0.3 * np.mean(unknown)
+
+
+def test_the_trees_of_format_2_open_without_their_sample():
+    folder = Path(__file__).with_name("fixtures")  # written once, from stream(tasks=22)
+    engine, X = lltk.Engine.load(folder / "format-2-trees.lltk"), stream(tasks=1)[0].X
+    served = [engine.predict(name, X) for name in ("0 3", "new")]
+    assert np.allclose(served, np.loadtxt(folder / "format-2-trees.txt"))
+    assert engine.run(stream(tasks=10, seed=2)).loss < 1.5
