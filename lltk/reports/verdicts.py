@@ -148,7 +148,7 @@ def _why_uncompared(columns: Columns, loss: float | None) -> str:
 
 def _cautions(columns: Columns) -> Iterator[str]:
     yield from order_cautions(columns.order)
-    if columns.wild:
+    if columns.wild and columns.unlearned:
         row, column, value = columns.wild
         yield (
             f"Wild values kept {counted(columns.unlearned, 'row')} from being learned, such as "
