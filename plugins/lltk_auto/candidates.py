@@ -81,6 +81,7 @@ def as_choices(specs: object) -> tuple[Choice, ...] | None:
 def names_of(choices: Sequence[Choice]) -> list[str]:
     """A distinct name for each choice."""
     plain = [" with ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in choices]
+    plain = [name.removesuffix(":backed=false") for name in plain]  # of no interest to users
     repeats = [plain[:k].count(name) for k, name in enumerate(plain)]
     return [f"{name} ({n + 1})" if n else name for name, n in zip(plain, repeats, strict=True)]
 

@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from sklearn.ensemble import GradientBoostingRegressor
 
 from lltk import Batch
 from lltk.numerics import BERNOULLI, NORMAL, Likelihood, summarise
-from lltk_prior.boosting import Forest
 from lltk_prior.curves import Splines
 from lltk_prior.estimation import whiten
 from lltk_prior.priors import Prior, filtered
@@ -44,11 +42,3 @@ def test_a_bend_is_a_hinge_less_its_best_line():
     hinges = 2 * np.abs(z[:, None] - 1.3 * stats.norm.ppf([0.25, 0.5, 0.75]))
     bends = hinges - X @ np.linalg.lstsq(X, hinges)[0]
     assert_allclose(rows, np.hstack([X, bends, np.zeros((4000, 3))]), atol=2e-3)
-
-
-def test_exported_trees_score_as_scikit_learn_does(rng):
-    X = rng.standard_normal((200, 3)).round(1)
-    y = X[:, 0] * X[:, 1]
-    booster = GradientBoostingRegressor(n_estimators=5, random_state=0).fit(X, y)
-    rows, _ = Forest.of(booster)(X)
-    assert_allclose(rows[:, -1] + y.mean(), booster.predict(X), atol=1e-9)

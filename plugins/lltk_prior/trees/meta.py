@@ -11,6 +11,7 @@ from attrs.validators import ge
 
 from lltk import Array, Batch, BatchMetaUpdater, Context, Forecast, Step, UnmetNeed, state_type
 from lltk.numerics import Likelihood, Mask, Starts, filter_visits, read_only
+from lltk_prior.learned import LearnedPrior
 from lltk_prior.trees.fitting import TreeFit, fit
 from lltk_prior.trees.heads import Heads
 from lltk_prior.trees.samples import Sample
@@ -18,6 +19,7 @@ from lltk_prior.trees.samples import Sample
 _FIRST_ROWS, _GROWTH, _IDLE_GROWTH = 512, 2, 4  # fits come as the rows grow by these factors
 _LEAST_SHARE = 0.25  # of the rows, that the sample must hold for known tasks to be fitted again
 _MOST_COLUMNS = 512
+_PRIOR = LearnedPrior()
 _NEUTRAL_SAVING, _FAVOURS = 0.02, (0.1, 20.0)  # where `favour` is 1, and its limits
 
 
@@ -36,8 +38,10 @@ class Generation:
 class Head:
     """A task's `belief` about its head, as the mean above a root, under a `generation`'s trees."""
 
-    generation: int
-    belief: Array
+    generation: int = 0
+    belief: Array | None = None
+    prior: Any = None
+    """What the backing prior keeps of the task."""
 
 
 @state_type("lltk_prior.Grove")
@@ -47,6 +51,8 @@ class Grove:
 
     Attributes
     ----------
+    prior
+        The state of the prior that backs it, if any.
     generations
         The fits in use, oldest first. Once the sample holds too little of each task, a new fit
         serves only new tasks.
@@ -59,6 +65,7 @@ class Grove:
 
     sample: Sample
     likelihood: Likelihood
+    prior: Any = None
     generations: tuple[Generation, ...] = ()
     view: Generation | None = None
     tasks: int = 0
@@ -75,30 +82,32 @@ class SharedTrees(BatchMetaUpdater):
     """Boosted trees that all tasks share, under a level and a slope for each task.
 
     It finds curves and interactions. Until trees beat additive curves on its sample of rows, it is
-    not `ready`, and predicts only the mean. So it is made to be a candidate of `auto`.
+    not `ready`, and `learned-prior` answers for it.
 
     Parameters
     ----------
     rows
         The size of the sample. It is kept beside the state file, and never in it or in a pickle.
+    backed
+        Whether to run that prior. `auto` has its own, and so does not.
     """
 
     name = "shared-trees"
     families = ("real", "binary", "count")
     scales_arrays = True
     rows: int = attrs.field(default=16_384, validator=ge(_FIRST_ROWS))
+    backed: bool = True
 
     def check(self, ctx: Context) -> None:
         super().check(ctx)
         if not ctx.learner.conjugate:
-            raise UnmetNeed(
-                f"{self.name} runs the filter of plain `bayes`, and cannot use {ctx.learner}."
-            )
+            raise UnmetNeed(f"{self.name} needs the learner `bayes`, without options.")
         if not ctx.intercept or len(ctx.columns) > _MOST_COLUMNS:
             raise UnmetNeed(f"{self.name} needs scaled rows of at most {_MOST_COLUMNS} columns.")
 
     def init(self, ctx: Context) -> Grove:
-        return Grove(sample=Sample(self.rows), likelihood=Likelihood.of(ctx.loss))
+        prior = _PRIOR.init(ctx.child(0, meta=_PRIOR)) if self.backed else None
+        return Grove(sample=Sample(self.rows), likelihood=Likelihood.of(ctx.loss), prior=prior)
 
     def ready(self, state: Grove, memories: Sequence[Any], batch: Batch) -> Mask:
         """The visits for which it has trees, and a head."""
@@ -116,7 +125,12 @@ class SharedTrees(BatchMetaUpdater):
     def predict_batch(
         self, state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context
     ) -> Forecast:
-        return Forecast(_passed(state, memories, batch, ctx).scores)
+        scores = _passed(state, memories, batch, ctx).scores
+        if self.backed:
+            kept = [memory.prior if memory else None for memory in memories]
+            plain = ctx.child(0, meta=_PRIOR).predict_batch(state.prior, kept, batch).scores
+            scores = np.where(self.ready(state, memories, batch)[batch.owners], scores, plain)
+        return Forecast(scores)
 
     def learn_batch(
         self,
@@ -127,6 +141,8 @@ class SharedTrees(BatchMetaUpdater):
         ctx: Context,
     ) -> Step:
         step = _passed(state, memories, batch, ctx)
+        if self.backed:
+            step = self._backed(step, memories, batch, forecast, ctx)
         tasks = max(state.tasks, int(batch.numbers.max()) + 1)
         after = attrs.evolve(step.state, sample=state.sample.updated(batch), tasks=tasks, view=None)
         sample = after.sample
@@ -137,6 +153,20 @@ class SharedTrees(BatchMetaUpdater):
             generations = (*kept, latest) if latest else kept
             after = attrs.evolve(after, generations=generations, due=due, fitted=sample.size)
         return attrs.evolve(step, state=after)
+
+    def _backed(
+        self, step: Step, memories: Sequence[Any], batch: Batch, forecast: Any, ctx: Context
+    ) -> Step:
+        """The step with the prior's too, whose scores stand in where no trees are ready."""
+        state, kept = step.state, [memory.prior if memory else None for memory in memories]
+        plain = ctx.child(0, meta=_PRIOR).learn_batch(state.prior, kept, batch, forecast)
+        ready = self.ready(state, memories, batch)[batch.owners]
+        pairs = zip(step.memory, plain.memory, strict=True)
+        return Step(
+            attrs.evolve(state, prior=plain.state),
+            [attrs.evolve(head or Head(), prior=own) for head, own in pairs],
+            np.where(ready, step.scores, plain.forecast.scores),
+        )
 
     def settled(self, state: Grove, ctx: Context) -> Grove:
         sample = state.sample
