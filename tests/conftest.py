@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -8,6 +9,9 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
 import pytest  # noqa: E402
 from attrs import frozen  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
+
+# The suite holds many objects, and would spend much of its time looking for cycles among them.
+gc.set_threshold(50_000, 20, 100)
 
 settings.register_profile(
     "seeded",
