@@ -17,7 +17,8 @@ import lltk
 from lltk.components import Component
 from lltk.core.errors import LltkError, cause
 from lltk.registry.loading import KINDS
-from lltk.reports.terminal import printable
+from lltk.reports.flags import on_command_line
+from lltk.reports.text import printable
 
 COMMANDS = (
     "run",
@@ -105,6 +106,7 @@ def main() -> None:
     # The libraries make many objects that all stay alive. Searching those costs most of a second.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
+    token = on_command_line.set(True)
     try:
         application()(prog_name="lltk")
     except Exception as error:
@@ -114,6 +116,7 @@ def main() -> None:
         print("Error:", _printable_lines(message), file=sys.stderr)
         sys.exit(BAD_INPUT)
     finally:
+        on_command_line.reset(token)
         log.removeHandler(handler)
 
 

@@ -44,7 +44,7 @@ def timing(backtest: Backtest) -> str:
     ]
     step = clock.describe() if clock.dates else f"{clock.step:g}"
     if not seasons:
-        hint = " --season N names one." if clock.chosen is None else ""
+        hint = " Name one with `seasons=`." if clock.chosen is None else ""
         return f"A step is {step}, and there is no season.{hint}"
     return f"A step is {step}. Seasons: {' and '.join(seasons)}."
 

@@ -11,6 +11,7 @@ from lltk.core.arrays import Array
 from lltk.core.records import BASELINES, Guarantee, Result
 from lltk.core.results import Report
 from lltk.reports.columns import Columns, Counts, columns_of
+from lltk.reports.flags import for_reader
 from lltk.reports.forecasts import backtest_as_json
 from lltk.reports.intervals import differences
 from lltk.reports.measures import Measure
@@ -71,8 +72,10 @@ def bounds_as_json(report: Report) -> list[dict[str, Any]]:
 
 def plain(value: Any) -> Any:
     """The value in JSON's own types, with None for a number that is not finite."""
-    if value is None or isinstance(value, str | int):
+    if value is None or isinstance(value, int):
         return value
+    if isinstance(value, str):
+        return for_reader(value)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, Mapping):

@@ -105,7 +105,8 @@ def print_bounds(bounds: Sequence[Guarantee], console: Console) -> None:
     if others := [bound for bound in bounds if not bound.applies]:
         console.print()
         count = counted(len(others), "other bound" if applying else "bound")
-        print_paragraph(console, f"{count} did not apply: --json gives the reasons.", style="dim")
+        line = f"{count} did not apply. A report in JSON or HTML says why."
+        print_paragraph(console, line, style="dim")
     for bound in others:
         if (bound.reason or "").startswith(BOUND_FAILED):
             print_paragraph(console, f"{bound.name}: {bound.reason}", indent=2, style="yellow")

@@ -3,6 +3,8 @@
 import math
 import re
 
+from lltk.reports.flags import for_reader
+
 # Control characters, line separators, overrides of the writing direction, lone surrogates.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -11,8 +13,11 @@ _PLAIN_POWERS = range(-7, 15)  # of ten, in numbers that are written out
 
 
 def printable(text: str) -> str:
-    """The text on one line, with each control character spelled out, as in `\\x1b`."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    """The text on one line, with each control character spelled out, as in `\\x1b`.
+
+    While a command runs, it names options by their flags.
+    """
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], for_reader(text))
 
 
 def shortened(text: str, length: int) -> str:

@@ -30,7 +30,7 @@ def test_the_verdict_comes_first_then_losses_then_bounds():
         "pooled     1.414",
         "tight: at most 0.2500, measured 0.1250\n    Quantity: regret\n    Assumes: i.i.d.",
         "loose: at most 40.00, measured -0.5000 (vacuous",
-        "2 other bounds did not apply: --json gives the reasons.",
+        "2 other bounds did not apply. A report in JSON or HTML says why.",
     ]
     places = [text.index(part) for part in expected]
     assert places == sorted(places)
@@ -41,7 +41,7 @@ def test_bounds_that_do_not_apply_take_one_line_unless_they_crashed():
     crashed = Guarantee(name="mine", value=None, reason="The bound failed: KeyError: 'x'")
     text = printed(report_of([], [*BOUNDS[2:], crashed]))
     assert text.splitlines()[-2:] == [
-        "3 bounds did not apply: --json gives the reasons.",
+        "3 bounds did not apply. A report in JSON or HTML says why.",
         "  mine: The bound failed: KeyError: 'x'",
     ]
 
