@@ -38,9 +38,11 @@ def shape_of(schema: Schema) -> dict[str, Hashable]:
     return shapes
 
 
-def is_stale(schema: Schema, table: pl.DataFrame, removed: pl.DataFrame) -> bool:
-    """Whether the rows of a `table`, or the loss of those `removed`, may change the schema."""
-    if shape_of(widened(schema, table)) != shape_of(schema):
+def is_stale(schema: Schema, read: Schema, table: pl.DataFrame, removed: pl.DataFrame) -> bool:
+    """Whether a `table` that was `read` so, or the loss of those `removed`, may change a schema."""
+    if shape_of(widened(schema, table)) != shape_of(schema) or (
+        read.target.word_levels and not schema.target.word_levels
+    ):
         return True
     labels, target = table[LABEL].drop_nulls(), schema.target
     if labels.dtype == pl.Float64 and (target.classes or target.levels):

@@ -14,6 +14,7 @@ from lltk.core.hashing import Hashes, embeds
 from lltk.core.schemas import EMPTY, Schema
 from lltk.journal.frames import EXPOSURE, LABEL, ROW, STAMP, TASK, WEIGHT, unused_columns
 from lltk.journal.index import Mode
+from lltk.journal.resemblance import resemble
 from lltk.tables.identifiers import is_key
 
 ADVICE = (
@@ -21,6 +22,10 @@ ADVICE = (
     "--replace if it is the whole history (append=, merge= or replace= in Python)."
 )
 ID_ADVICE = "--id COL (id=) names a column by which an edited row is known."
+_RESEMBLANCE = (
+    "The table's rows differ from the learned ones, but follow them closely. They may be new, or "
+    "the same rows with other values."
+)
 
 
 @attrs.frozen(eq=False)
@@ -113,7 +118,11 @@ def match(old: pl.DataFrame, new: pl.DataFrame, schema: Schema, named: str | Non
     if not schema.time:
         by_value = _by_key(old, new, values, content)
         by_value = attrs.evolve(by_value, superseded=np.zeros(len(old), bool))
-        return _judged(old, new, by_value, schema, None)
+        found = _judged(old, new, by_value, schema, None)
+        unknown = new.filter(pl.Series(found.partners < 0) & pl.col(LABEL).is_not_null())
+        if not found.doubt and resemble(old.filter(found.absent), unknown, features[1:]):
+            return attrs.evolve(found, doubt=_RESEMBLANCE)
+        return found
     found = _by_key(old, new, slot, content)
     edited = (found.partners >= 0) & ~found.same
     if (not is_single or schema.sum_by) and (count := edited.sum() + found.superseded.sum()):

@@ -245,7 +245,7 @@ class Reviser:
             is_due = True
         elif found.new or found.changed or found.deleted:
             is_due |= size <= _FEW_ROWS or size >= 2 * journal.judged
-            is_due = is_due or columns.is_stale(before, new, removed)
+            is_due = is_due or columns.is_stale(before, found.schema, new, removed)
         if is_due and found.history.is_whole and found.rows[LABEL].count():
             order = [reading.name for reading in table.readings]
             found.infer(order, many_classes=self.many_classes, before=before)

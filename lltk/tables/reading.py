@@ -101,7 +101,8 @@ def read_tasks(  # type: ignore[misc]
         "hour", "day", "week", "month", "quarter" or "year". Each task's labels are added up by
         that period, and one without rows is 0.
     may_be_number
-        Whether a third value makes a number of a target that had two in `like`, and is no error.
+        Whether a target that had two values in `like` may have a third. It is then a number, or
+        has many classes.
 
     Returns
     -------

@@ -2,10 +2,11 @@
 
 import attrs
 import numpy as np
+import polars as pl
 
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, Mask
 from lltk.core.schemas import MORE_CLASSES, Target
-from lltk.tables.cells import NumberCells, RawColumn
+from lltk.tables.cells import NumberCells, RawColumn, TextCells
 from lltk.tables.classes import THIRD_VALUE, count_words, describe_classes, with_words
 from lltk.tables.features import describe_numbers, finite_values
 from lltk.tables.words import are_no_and_yes, boolean_words, name_key, parse_booleans, quoted
@@ -31,7 +32,7 @@ def read_target(
         Whether the column has the rows of all tasks. In one task's rows, two values may be
         chance, and the second class may not have come yet.
     may_be_number
-        Whether a third value makes a number of two classes, and is no error.
+        Whether a third value makes a number or many classes of two, and is no error.
     """
     cells, declared = raw.cells, raw.expected.kind if raw.expected and raw.declared else None
     if isinstance(cells, NumberCells):
@@ -57,6 +58,8 @@ def read_target(
             target = Target(raw.name) if numeric else _text_classes(raw, whole)
         elif target.word_levels:
             target = with_words(raw, target)
+        elif may_be_number and target.words and _strays(raw, _word_labels(raw, target)).any():
+            target = _with_third_word(raw, target)
         y, raw.description = _text_labels(raw, target), "number"
     if target.word_levels:
         raw.description = describe_classes(target)
@@ -112,7 +115,29 @@ def _text_classes(raw: RawColumn, whole: bool) -> Target:
     return Target(raw.name, (0.0, 1.0), (lesser, greater) if names else None)
 
 
+def _with_third_word(raw: RawColumn, target: Target) -> Target:
+    """A target of two words as one of many. The column's yes and no are spelt as before."""
+    words, labels = raw.text.words.to_list(), _word_labels(raw, target).tolist()
+    first = target.words or ()
+    spelt = [first[int(k)] if k == k else word for word, k in zip(words, labels, strict=True)]
+    raw.cells = TextCells(pl.Series(spelt), raw.text.codes)
+    return with_words(raw, attrs.evolve(target, classes=None, words=None, levels=first))
+
+
 def _text_labels(raw: RawColumn, target: Target) -> Array:
+    if (strays := _strays(raw, labels := _word_labels(raw, target))).any():
+        cell = raw.first_with(strays)
+        wrong = _third_class(str(cell), target) if target.classes else f"{cell} is not a number."
+        raise cell.error(wrong)
+    return labels[raw.text.codes]
+
+
+def _strays(raw: RawColumn, labels: Array) -> Mask:
+    return np.isnan(labels) & ~raw.text.missing
+
+
+def _word_labels(raw: RawColumn, target: Target) -> Array:
+    """The label that each word stands for, or NaN."""
     text = raw.text
     labels, lower = np.full(len(text.words), np.nan), text.words.str.to_lowercase()
     if target.classes and is_boolean(target):
@@ -124,11 +149,7 @@ def _text_labels(raw: RawColumn, target: Target) -> Array:
     if target.word_levels:
         positions = {name_key(word): k for k, word in enumerate(target.word_levels)}
         labels = np.array([positions.get(name_key(word), np.nan) for word in text.words])
-    if (strays := np.isnan(labels) & ~text.missing).any():
-        cell = raw.first_with(strays)
-        wrong = _third_class(str(cell), target) if target.classes else f"{cell} is not a number."
-        raise cell.error(wrong)
-    return labels[text.codes]
+    return labels
 
 
 def _class_names(target: Target) -> str:

@@ -95,6 +95,53 @@ def test_an_edit_needs_an_id_or_a_time(row):
     assert_as_one_run(engine, edited(ROWS, row))
 
 
+EXPORTS = {
+    "rounded": ROWS.with_columns(c("price", "y").round(1)),
+    "single precision": ROWS.cast({"price": pl.Float32, "y": pl.Float32}),
+    "other labels": ROWS.with_columns(c("y").shuffle(0)),
+    "other units": ROWS.with_columns(c("price") * 1.19, c("y") / 1000),
+    "one feature": ROWS.with_columns(c("price").exp()),
+    "most labels": ROWS.with_columns(c("y") + (c("store") != "store 0")),
+}
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("change", EXPORTS)
+def test_an_export_whose_rows_all_changed_is_not_learned_twice(change, shuffled):
+    engine, export = run(ROWS[:100])[0], EXPORTS[change]
+    export = export[:110].sample(fraction=1, shuffle=shuffled and change != "other units", seed=0)
+    with pytest.raises(lltk.LltkError, match=r"append.*replace.*id"):
+        run(export, engine)
+    run(export, engine, replace=True)
+    assert_as_one_run(engine, export)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 7])
+@pytest.mark.parametrize("features", [[], ["price"], ["promo"], ["day", "weekday"], ["size", "x"]])
+def test_the_next_night_of_the_same_tasks_needs_no_option(features, rows):
+    day = pl.int_range(pl.len()) // 10
+    frame = sales(10, 3 * rows).with_columns(
+        promo=c("price") > 0.5, day=day, weekday=day % 7, size=c("store").rank(), x=c("price") % 1
+    )
+    engine = None
+    for night in frame.select("store", "y", *features).iter_slices(10 * rows):
+        engine, counts = run(night, engine)
+        assert counts == (10 * rows, 0, 0, 0)
+
+
+@pytest.mark.parametrize("words", [("no", "yes", "maybe"), ("red", "blue", "green")])
+@pytest.mark.parametrize("frame", [PANEL, ORDERS.sort("store", "order_id")])
+def test_a_third_word_is_learned_as_one_run_would(frame, words):
+    third = (pl.int_range(pl.len()) >= 60) & (c("price") > 0.8)
+    number = pl.when(third).then(2).otherwise(c("price") > 0)
+    frame = frame.with_columns(y=number.replace_strict(dict(enumerate(words))))
+    engine = run(frame[:60])[0]
+    with pytest.raises(lltk.LltkError, match="no journal"):
+        run(frame[60:], shipped(engine))
+    assert run(frame[40:], engine)[1] == (60, 0, 0, 20)
+    assert engine.predict_table(frame).equals(run(frame)[0].predict_table(frame))
+
+
 @pytest.mark.parametrize("frame", [PANEL, ORDERS])
 def test_a_table_without_labels_erases_none(frame):
     engine = run(frame, replace=True)[0]
