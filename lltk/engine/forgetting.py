@@ -15,7 +15,8 @@ log = logging.getLogger(__name__)
 
 NO_JOURNAL = (
     "the state has no whole journal of its rows, from which to learn again without a task. Put its "
-    "folder STATE.rows back beside it, or run the whole history less that task with --replace."
+    "folder STATE.rows back beside it, or learn the whole history less that task with "
+    "`replace=True`."
 )
 
 

@@ -32,5 +32,6 @@ def refuse_far_times(new: pl.DataFrame, learned: Array, schema: Schema) -> None:
                 f"The time of row {row[ROW]}, of the task {row[TASK]!r}, is "
                 f"{written(times[k + 1], dates)}, and the latest before it is "
                 f"{written(times[k], dates)}. Correct it. If it is right, say so once by giving "
-                "--append, --merge or --replace, other than the one that the state remembers."
+                "`append=True`, `merge=True` or `replace=True`, other than the one that the state "
+                "remembers."
             )

@@ -18,10 +18,10 @@ from lltk.journal.resemblance import resemble
 from lltk.tables.identifiers import is_key
 
 ADVICE = (
-    "Say what the table is: --append if all its rows are new, --merge if absent rows stay, or "
-    "--replace if it is the whole history (append=, merge= or replace= in Python)."
+    "Say what the table is: `append=True` if all its rows are new, `merge=True` if absent rows "
+    "stay, or `replace=True` if it is the whole history."
 )
-ID_ADVICE = "--id COL (id=) names a column by which an edited row is known."
+ID_ADVICE = "`id=` names a column by which an edited row is known."
 _RESEMBLANCE = (
     "The table's rows differ from the learned ones, but follow them closely. They may be new, or "
     "the same rows with other values."
@@ -112,7 +112,7 @@ def match(old: pl.DataFrame, new: pl.DataFrame, schema: Schema, named: str | Non
         if not doubt:
             return found
         by_value = _by_key(old, new, slot if schema.time else values, content)
-        advice = f"If it does name each row for good, say --id {id} (id=)."
+        advice = f"If it does name each row for good, say `id={id!r}`."
         superseded = by_value.superseded & bool(schema.time)
         return attrs.evolve(by_value, superseded=superseded, doubt=f"{doubt} {advice}")
     if not schema.time:

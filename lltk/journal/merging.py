@@ -206,8 +206,8 @@ class Reviser:
             return None
         if self.mode == "append" and (is_repeat or match.same.all()) and repeats and not is_resumed:
             log.warning(
-                "Warning: an earlier run already taught %s rows of this table, and --append "
-                "teaches every row again, which flatters the loss. --merge skips known rows.",
+                "Warning: an earlier run already taught %s rows of this table, and `append=True` "
+                "teaches every row again, which flatters the loss. `merge=True` skips known rows.",
                 f"{repeats:,}",
             )
         if mode == "replace" and not self.mode and match.absent.sum() > len(match.absent) / 2:
@@ -218,7 +218,7 @@ class Reviser:
         if mode is None and len(match.absent) and not (found.schema.time or match.id or repeats):
             log.warning(
                 "Note: no row matched one that an earlier run taught, so all are learned as new. "
-                "If the table holds new rows only, say so with --append."
+                "If the table holds new rows only, say so with `append=True`."
             )
         found.appends = mode == "append"
         return mode
@@ -261,12 +261,12 @@ def _checked_id(new: pl.DataFrame, name: str) -> str:
     names = {name_key(own): own for own in new.columns if own not in frames.OWN}
     if (found := names.get(name_key(name))) is None:
         raise LltkError(
-            f"--id (id=) needs a column {name!r} that is not dropped, and is not the task, the "
+            f"`id=` needs a column {name!r} that is not dropped, and is not the task, the "
             f"time or the target. {suggest(name, names.values())}"
         )
     if len(bad := new.filter(pl.col(found).is_null() | ~pl.col(found).is_first_distinct())):
         raise LltkError(
-            f"Row {bad[ROW][0]}: its {found!r} is empty, or is an earlier row's too. With --id "
-            "(id=), every row needs its own."
+            f"Row {bad[ROW][0]}: its {found!r} is empty, or is an earlier row's too. With `id=`, "
+            "every row needs its own."
         )
     return found

@@ -37,7 +37,7 @@ _MOST = 0.8  # a table with this share of its tasks' learned rows may be meant t
 def refusal(what: str) -> LltkError:
     return LltkError(
         f"{what}, and the state has no journal of its rows from which to learn again. Put its "
-        "folder STATE.rows back beside it, or give the whole history with --replace (replace=True)."
+        "folder STATE.rows back beside it, or give the whole history with `replace=True`."
     )
 
 

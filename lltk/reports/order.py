@@ -8,8 +8,7 @@ from lltk.reports.columns import RowOrder
 
 SORTED = (
     "the rows are sorted by the target, so each label gives the next one away; if that is their "
-    "order in time, add the time as a column, and otherwise run again with --shuffle "
-    "(shuffle=True in read_tasks)."
+    "order in time, add the time as a column, and otherwise read the table with `shuffle=True`."
 )
 TRENDING = (
     "The target only rises or only falls along {!r} in many tasks, so the rows look to be in time "

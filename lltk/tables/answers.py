@@ -55,7 +55,7 @@ def yes_or_no(cells: pl.Series, source: Source, index: int, *, known: bool) -> A
     row = int(wrong.argmax())
     raise source.error(
         f"{quoted(words[int(codes[row])])} is neither yes nor no. Correct or empty it. If the "
-        "column is no question, drop it or give it a --kind.",
+        "column is no question, drop it or give its kind with `kinds=`.",
         index,
         row,
     )
@@ -118,12 +118,12 @@ def check_options(
     if stray := next((word for word in found if name_key(word) not in keys), None):
         raise source.error(
             f"{quoted(stray)} under {quoted(title)} is no option. {suggest(stray, options)} If it "
-            "is a new one, name it with --option (option= in Python)."
+            "is a new one, name it with `option=`."
         )
     if not 2 <= len(options) <= _MOST_OPTIONS:
         raise source.error(
             f"{quoted(title)} has {len(options):,} options, and a choice takes from 2 to "
-            f"{_MOST_OPTIONS}. Name each with --option (option= in Python)."
+            f"{_MOST_OPTIONS}. Name each with `option=`."
         )
 
 

@@ -143,8 +143,7 @@ class RawColumn:
 
     def kind_option(self, kind: str) -> str:
         """The option that gives the column this kind, as a message shows it."""
-        setting = f"{self.name}={kind}"
-        return f"--kind {setting!r}" if " " in setting else f"--kind {setting}"
+        return f"`kinds={ {self.name: kind} }`"
 
 
 @attrs.frozen

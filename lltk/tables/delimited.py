@@ -103,12 +103,12 @@ class CsvSource(Spreadsheet):
         elif not encoding.startswith("utf") and codecs.lookup(encoding) != codecs.lookup(expected):
             raise self.error(
                 f"it is not {expected} text, or is damaged or cut off. "
-                "Name its encoding with --encoding (encoding=), or save it again as UTF-8."
+                "Name its encoding with `encoding=`, or save it again as UTF-8."
             )
         if not self._encoding:
             self.note(
                 f"it is not UTF-8, and is read as {encoding}. "
-                "If its letters come out wrong, name its encoding with --encoding."
+                "If its letters come out wrong, name its encoding with `encoding=`."
             )
         return text
 
@@ -123,7 +123,7 @@ class CsvSource(Spreadsheet):
         if len(first) > 1:
             raise self.error(
                 f"it mixes encodings: line {first[True]} is UTF-8, and line {first[False]} is not. "
-                "Save all its parts as UTF-8. If none is, name its encoding with --encoding."
+                "Save all its parts as UTF-8. If none is, name its encoding with `encoding=`."
             )
 
     def _read_header(self, text: str, wanted: Collection[str]) -> str:

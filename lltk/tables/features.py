@@ -132,7 +132,7 @@ def _categories(raw: RawColumn, column: Column) -> tuple[Array, Column]:
 
 
 def _expected_by(raw: RawColumn) -> str:
-    return "--kind asks for" if raw.declared else "the first table had"
+    return "`kinds=` asks for" if raw.declared else "the first table had"
 
 
 def _like_others(count: int) -> str:

@@ -36,7 +36,7 @@ def find_key(source: Source, names: Sequence[str], like: Schema | None) -> list[
     ):
         raise source.error(
             f"the first table's tasks were named by {old}, not {new}. "
-            "Go on with that --task, or start a new state."
+            "Name those columns with `task=`, or start a new state."
         )
     source.note(f"{new} is taken for {old}, which named the first table's tasks.")
     return columns
@@ -97,7 +97,7 @@ def _taskless_rows(key: Sequence[RawColumn], numbers: Sequence[Array], skip_miss
             if not skip_missing:
                 raise cell.error(
                     f"the cell is empty. Every row needs the name of its task. Fill in {count}, or "
-                    "leave them out with --skip-missing-task (skip_missing_task=True)."
+                    "leave them out with `skip_missing_task=True`."
                 )
             cell.note(f"the cell is empty. Left out for having no task: {count}.")
             left_out |= empty

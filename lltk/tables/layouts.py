@@ -69,20 +69,20 @@ def plan_for(
     elif like is None and target is None and key and not times:
         layout = "periods in columns"
     elif like is None and target is None and key:
-        raise LltkError("Say which column to predict, with --target (target=).")
+        raise LltkError("Say which column to predict, with `target=`.")
     given = {"task": key, "target": target is not None, "time": times}
     for option in _UNNAMED[layout]:
         if given[option]:
             raise LltkError(f"The first table had {layout}, and no {option} column. Leave it out.")
     if "task" not in _UNNAMED[layout] and not (key := key or (like.task_columns if like else ())):
         raise LltkError(
-            "Say which column names each row's task, with --task (task=): its name, or a list of "
-            "names. For one series, name its time with --time (time=)."
+            "Say which column names each row's task, with `task=`: its name, or a list of "
+            "names. For one series, name its time with `time=`."
         )
     if like and "time" not in _UNNAMED[layout]:
         times = times or like.time_columns
     if sum_by not in (None, *SUM_UNITS):
-        raise LltkError(f"--sum-by (sum_by=) takes {', '.join(SUM_UNITS)}, not {sum_by!r}.")
+        raise LltkError(f"`sum_by=` takes {', '.join(SUM_UNITS)}, not {sum_by!r}.")
     if zone is not None:
         time_zone(zone)
     if date_format is not None and not re.search("%[YyGs]|^serial$", str(date_format)):
@@ -91,14 +91,14 @@ def plan_for(
         layout,
         key,
         times,
-        _agreed("season", _checked_seasons(seasons), like, like.seasons if like else None),
+        _agreed("seasons", _checked_seasons(seasons), like, like.seasons if like else None),
         date_format or (like.date_format if like else None),
         _agreed("zone", zone, like, like.zone if like else None),
-        _agreed("sum-by", sum_by, like, like.sum_by if like else None),
+        _agreed("sum_by", sum_by, like, like.sum_by if like else None),
     )
     for option, value in (("Seasons need", seasons), ("A zone needs", zone), ("Sums need", sum_by)):
         if value is not None and not plan.is_timed:
-            raise LltkError(f"{option} a time column. Name it with --time (time= in Python).")
+            raise LltkError(f"{option} a time column. Name it with `time=`.")
     return plan
 
 
@@ -123,8 +123,8 @@ def _agreed(option: str, given: T | None, like: Schema | None, first: T | None) 
     if given is not None and like and like.time and given != first:
         had = "none" if first is None else repr(first)
         raise LltkError(
-            f"--{option} {given!r} differs from the first table, which had {had}. "
-            f"Leave --{option} out to go on as before, or start again with a new state."
+            f"`{option}={given!r}` differs from the first table, which had {had}. "
+            f"Leave `{option}=` out to go on as before, or start again with a new state."
         )
     return first if given is None else given
 
@@ -152,7 +152,7 @@ def assign_values(roles: Roles, plan: Plan, others: Iterable[str]) -> list[RawCo
         columns = [column for column, is_time in zip(columns, are_times, strict=True) if is_time]
         if len(columns) < (1 if roles.like else 2):
             raise roles.source.error(
-                "say which column to predict, with --target (target=). Only a table whose headers "
+                "say which column to predict, with `target=`. Only a table whose headers "
                 "are times, such as 2023 or Jan-24, needs none."
             )
     for column in columns:
@@ -173,7 +173,9 @@ def numeric_series(roles: Roles, columns: Sequence[RawColumn]) -> list[RawColumn
             column.role = "feature"
             roles.features.append(column)
     if not series:
-        raise roles.source.error("it has no column of numbers to forecast. Name one with --target.")
+        raise roles.source.error(
+            "it has no column of numbers to forecast. Name one with `target=`."
+        )
     return series
 
 

@@ -51,10 +51,11 @@ def refuse_folding(time: RawColumn, longer: Sequence[RawColumn], tasks: Indices)
         order = np.lexsort((values, cells.values, tasks))
         if ((np.diff(values[order]) < 0) & (np.diff(tasks[order]) == 0)).any():
             is_enough = unit != "hour" and not unit_named(column.name)  # a date says it all
-            fix = f"--time {column.name!r}" + f" --time {time.name!r}" * (not is_enough)
+            fix = column.name if is_enough else [column.name, time.name]
             raise time.error(
                 f"it starts again with each {column.name!r}, so later rows would inform earlier "
-                f"ones. Say {fix} (time=), or {time.kind_option('number')} if it alone is the time."
+                f"ones. Say `time={fix!r}`, or {time.kind_option('number')} if it alone is "
+                "the time."
             )
 
 
@@ -82,10 +83,10 @@ def note_spacing(source: Source, tasks: Indices, times: Array, *, dates: bool) -
     if dates and filled < _DISTINCT * len(times):
         source.note(
             f"{len(times):,} rows fall in {filled:,} periods of their tasks, and each row is "
-            "forecast by itself. To forecast totals, add --sum-by (sum_by=) with a unit like day."
+            "forecast by itself. To forecast totals, add `sum_by=` with a unit like day."
         )
     if places is not None and span > filled:
-        advice = " If that means 0, add --sum-by (sum_by=) with a unit like day." * dates
+        advice = " If that means 0, add `sum_by=` with a unit like day." * dates
         source.note(
             f"{span - filled:,} of the {span:,} periods within the tasks' spans are absent, and "
             f"are taken as unknown.{advice}"

@@ -222,7 +222,7 @@ def _resolve_ambiguity(column: RawColumn, parsed: _Parsed, proven: set[str]) -> 
     if parsed.notation.kind == "date":
         days = np.floor(values).astype("M8[D]").tolist()
         meanings = [f"{day.day} {day:%B %Y}" for day in days]
-        fix = "dates as year-month-day, or give --date-format (date_format=), as in %d/%m/%Y"
+        fix = "dates as year-month-day, or give `date_format=`, as in %d/%m/%Y"
     raise cell.error(
         f"{cell} is ambiguous: it could be {' or '.join(meanings)}, and no other cell settles it. "
         f"Write the {fix}."

@@ -123,7 +123,7 @@ def check_keepable(schema: Schema, keep: object) -> None:
     """Refuse to copy columns to predictions that are not for the table's own rows."""
     if keep and schema.is_reshaped:
         raise LltkError(
-            "No column can be kept (--keep, keep=): the predictions are for each task and period, "
+            "No column can be kept with `keep=`: the predictions are for each task and period, "
             "and not for the table's own rows."
         )
 

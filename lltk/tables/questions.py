@@ -142,8 +142,8 @@ class _Answers:
         if not self.labels:
             raise source.error(
                 "it has no question. Add a column for each, with its wording as the header, and "
-                "cells that are yes, no or empty. For one category of many, use --choice, and for "
-                "a column of tags, --kind COL=tags."
+                "cells that are yes, no or empty. For one category of many, use `choice=`, and for "
+                "a column of tags, `kinds={'COL': 'tags'}`."
             )
 
     def read_choice(self, title: str, earlier: Sequence[str], named: Sequence[str]) -> None:
@@ -252,7 +252,8 @@ def read_questions(
     X, columns = roles.read_features(len(cells))
     if not columns:
         raise source.error(
-            "it has no features to learn from. If a column holds texts, say --kind COL=text."
+            "it has no features to learn from. If a column holds texts, say "
+            "`kinds={'COL': 'text'}`."
         )
     schema = like if like and like.columns == columns else Schema(columns, _TARGET)
     shared, rows = Task("", X, np.zeros(len(X))).X, np.arange(1, len(X) + 1)  # one read-only copy

@@ -178,7 +178,7 @@ class SentenceModel:
     def _unusable(self, error: Exception) -> LltkError:
         return LltkError(
             f"{self.name} does not run as a sentence model ({cause(error)}). "
-            f"Name another, as in --kind COL=text:{DEFAULT_MODEL}."
+            f"Name another, as in `kinds={{'COL': 'text:{DEFAULT_MODEL}'}}`."
         )
 
 
@@ -236,5 +236,5 @@ def _download(name: str, revision: str, file: str) -> Path | None:
         raise LltkError(
             f"The sentence model {name!r} is no folder, and its {file} could not be downloaded "
             f"({type(error).__name__}). Check the name and the network. Or put {_TOKENIZER} and "
-            "model.onnx in a folder, and say --kind COL=text:FOLDER."
+            "model.onnx in a folder, and say `kinds={'COL': 'text:FOLDER'}`."
         ) from None

@@ -149,7 +149,7 @@ def _unpivoted(rows: Rows, columns: Sequence[RawColumn], plan: Plan, *, blank: b
         if len(rows.names) < len(values) and not plan.sum_by:
             columns[0].source.note(
                 f"its {len(values):,} rows belong to {len(rows.names):,} task(s). If each row is a "
-                "series, name more columns with --task (task=)."
+                "series, name more columns with `task=`."
             )
         return reshaping.by_period(rows, values)
     names = [task_name(column.name) for column in columns]

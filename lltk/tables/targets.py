@@ -40,7 +40,7 @@ def read_target(
         filled = cells.filled_rows()
         if target is None:
             if declared and declared != cells.kind and filled.any():
-                raise raw.error(f"it holds {cells.kind}s, where --kind asks for {declared}s.")
+                raise raw.error(f"it holds {cells.kind}s, where `kinds=` asks for {declared}s.")
             classes = None if declared else _number_classes(raw, y, whole)
             unit = cells.unit if filled.any() else None
             is_amount = classes is not None and (bool(unit) or not set(classes) <= _CODES)

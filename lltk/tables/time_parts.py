@@ -35,8 +35,8 @@ _CLOCK = {"hour": 24, "minute": 24 * 60, "second": 86_400}  # how many make a da
 _BY_GREATEST = {4: "quarter", 12: "month", 52: "week", 53: "week"}
 _BY_LETTER = {"q": "quarter", "m": "month", "p": "month", "w": "week"}
 _ADVICE = (
-    "Name the columns year, quarter, month, week, day, hour or minute, or give --date-format "
-    "(date_format=) for their cells joined by spaces, as in '%Y %V'."
+    "Name the columns year, quarter, month, week, day, hour or minute, or give `date_format=` "
+    "for their cells joined by spaces, as in '%Y %V'."
 )
 
 

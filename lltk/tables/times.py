@@ -17,7 +17,7 @@ from lltk.tables.notations import DIGITS
 from lltk.tables.time_parts import combined
 from lltk.tables.words import canonical_text
 
-FORMAT_ADVICE = "Say how it is written with --date-format (date_format=), as in %d/%m/%Y or %Y%V."
+FORMAT_ADVICE = "Say how it is written with `date_format=`, as in %d/%m/%Y or %Y%V."
 
 _ZONE = r"\d:\d\d(?::[\d.]+)?\s?(?:[aApP][mM])? ?(?:([+-])(\d\d):?(\d\d)?|Z|UTC|GMT)$"
 _SPAN = r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$"  # how pandas writes a week
@@ -106,7 +106,7 @@ def _check_not_local(column: RawColumn, times: Array, zone: str) -> None:
         if (utc_offsets(before + step - offset, zone) > offset).any():
             raise column.error(
                 f"its times skip the hour that clocks in {zone} skip, so they are local already. "
-                "Leave --zone (zone=) out: it is for times in UTC."
+                "Leave `zone=` out: it is for times in UTC."
             )
     column.note(f"its times name no zone, and are taken for UTC. Seasons follow {zone}.")
 
@@ -129,7 +129,8 @@ def _prepare_numbers(column: RawColumn, cells: NumberCells) -> None:
             meaning = written(calendars.read_numbers(first, notation).days[0], dates=True)
             column.note(
                 f"{first[0]:.15g} is read as the date {meaning} ({notation}). "
-                f"--date-format reads it otherwise, and {column.kind_option('number')} as a number."
+                f"`date_format=` reads it otherwise, and {column.kind_option('number')} reads it "
+                "as a number."
             )
     if notation in (*_NUMBER_NOTATIONS, DIGITS):
         days = calendars.read_numbers(np.where(filled, cells.values, np.nan), notation).days

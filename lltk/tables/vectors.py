@@ -36,7 +36,7 @@ def vector_size(raw: RawColumn, known: Sequence[Column]) -> int:
         now, before = (
             f"vectors of {n:,} numbers" if n else "single values" for n in (size, expected)
         )
-        asker = "--kind asks for" if raw.declared else "the first table had"
+        asker = "`kinds=` asks for" if raw.declared else "the first table had"
         raise raw.error(f"it holds {now}, but {asker} {before}.")
     return expected
 

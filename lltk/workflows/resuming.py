@@ -32,9 +32,10 @@ def opened(state: Path | None, *, trust: bool = False, **choices: Any) -> Iterat
         asked = Engine(**{"meta": saved["meta"], **given}).choices
         for key in given:
             if asked[key] != saved[key]:
+                made = saved[key] if key == "seed" else str(saved[key])
                 raise LltkError(
-                    f"{state} was made with --{key} {saved[key]}, not {asked[key]}. "
-                    f"Leave --{key} out to go on with it, or name a new state file."
+                    f"{state} was made with `{key}={made!r}`, not {asked[key]}. "
+                    f"Leave `{key}=` out to go on with it, or name a new state file."
                 )
         yield engine
 

@@ -126,7 +126,7 @@ def learn_new_rows(
         raise LltkError(f"{engine.choices['meta']} certifies tasks: use `lltk certify`.")
     given: dict[Mode, bool] = {"append": append, "merge": merge, "replace": replace}
     if len(modes := [mode for mode, chosen in given.items() if chosen]) > 1:
-        raise LltkError(f"Give only one of {' and '.join(f'--{m} ({m}=)' for m in modes)}.")
+        raise LltkError(f"Give only one of {' and '.join(f'`{m}=True`' for m in modes)}.")
     check_horizon(horizon, table)
     table, run, counts = engine._with_names(table), Run(engine, interval, horizon), dict[str, int]()
     collected = Predictions(table, ranges=interval is not None) if predictions else None

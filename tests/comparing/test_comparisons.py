@@ -69,7 +69,7 @@ def test_sorted_targets_withhold_the_answer():
     tasks = [lltk.Task(t.name, t.X[np.argsort(t.y)], np.sort(t.y)) for t in related()]
     found = lltk.compare(tasks, "pooled", seeds=1)
     assert found.ranking[0].answer == "withheld"
-    assert "--shuffle" in found.cautions[0]
+    assert "shuffle=True" in found.cautions[0]
 
 
 def test_failed_and_refused_pairs_are_reported_and_the_others_finish():

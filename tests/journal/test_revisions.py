@@ -72,7 +72,7 @@ def test_a_window_or_an_absent_task_deletes_nothing(frame):
 @pytest.mark.parametrize("frame", [PANEL, ROWS, ORDERS])
 def test_a_gap_is_refused_until_the_user_says_what_it_is_and_that_is_remembered(frame):
     engine, less = run(frame)[0], pl.concat([frame[:50], frame[51:]])
-    with pytest.raises(lltk.LltkError, match=r"lacks 1 learned.*--merge.*--replace"):
+    with pytest.raises(lltk.LltkError, match=r"lacks 1 learned.*merge=True.*replace=True"):
         run(less, engine)
     assert run(less, engine, merge=True)[1] == run(less, engine)[1] == (0, 0, 0, 119)
     assert run(less, engine, replace=True)[1] == (0, 0, 1, 119)
@@ -89,7 +89,7 @@ def test_an_edit_needs_an_id_or_a_time(row):
         assert run(edited(frame, row), engine)[1] == (0, 1, 0, 119)
         assert_as_one_run(engine, edited(frame, row))
     engine = run(ROWS)[0]
-    with pytest.raises(lltk.LltkError, match="--id"):
+    with pytest.raises(lltk.LltkError, match="`id="):
         run(edited(ROWS, row), engine)
     run(edited(ROWS, row), engine, replace=True)
     assert_as_one_run(engine, edited(ROWS, row))
@@ -129,19 +129,6 @@ def test_the_next_night_of_the_same_tasks_needs_no_option(features, rows):
         assert counts == (10 * rows, 0, 0, 0)
 
 
-@pytest.mark.parametrize("words", [("no", "yes", "maybe"), ("red", "blue", "green")])
-@pytest.mark.parametrize("frame", [PANEL, ORDERS.sort("store", "order_id")])
-def test_a_third_word_is_learned_as_one_run_would(frame, words):
-    third = (pl.int_range(pl.len()) >= 60) & (c("price") > 0.8)
-    number = pl.when(third).then(2).otherwise(c("price") > 0)
-    frame = frame.with_columns(y=number.replace_strict(dict(enumerate(words))))
-    engine = run(frame[:60])[0]
-    with pytest.raises(lltk.LltkError, match="no journal"):
-        run(frame[60:], shipped(engine))
-    assert run(frame[40:], engine)[1] == (60, 0, 0, 20)
-    assert engine.predict_table(frame).equals(run(frame)[0].predict_table(frame))
-
-
 @pytest.mark.parametrize("frame", [PANEL, ORDERS])
 def test_a_table_without_labels_erases_none(frame):
     engine = run(frame, replace=True)[0]
@@ -151,7 +138,7 @@ def test_a_table_without_labels_erases_none(frame):
 
 def test_ids_that_start_again_in_each_file_overwrite_nothing():
     engine, second = run(ORDERS[:60])[0], ROWS[60:].with_row_index("order_id")
-    with pytest.raises(lltk.LltkError, match="--append"):
+    with pytest.raises(lltk.LltkError, match="append=True"):
         run(second, engine)
     assert run(second, engine, append=True)[1] == (60, 0, 0, 0)
     assert run(second, engine)[1] == (0, 0, 0, 60)

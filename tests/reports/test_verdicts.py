@@ -141,7 +141,7 @@ def test_visits_to_one_task_count_once():
 def test_a_table_sorted_by_target_gets_no_verdict_until_it_is_shuffled():
     table = schools().sort("school", "y")
     assert judged(table).answer == "withheld"
-    assert "--shuffle" in judged(table).sentence
+    assert "`shuffle=True`" in judged(table).sentence
     assert judged(table, shuffle=True).answer == "helped"
 
 

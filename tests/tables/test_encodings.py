@@ -18,7 +18,7 @@ UNMARKED = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", 
 def test_common_encodings_are_read_unasked(mark, encoding, pack, save):
     table = read_tasks(save(pack(mark + TEXT.encode(encoding))), task="t", target="y")
     assert table.names == ("Zürich", "Genève €")
-    assert ["--encoding" in notice for notice in table.notices] == [True] * ("-8" not in encoding)
+    assert ["encoding=" in notice for notice in table.notices] == [True] * ("-8" not in encoding)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_common_encodings_are_read_unasked(mark, encoding, pack, save):
 )
 def test_any_other_is_named(encoding, name, save):
     path = save(f"t,y\n{name},1\n".encode(encoding))
-    assert "--encoding" in read_tasks(path, task="t", target="y").notices[0]
+    assert "encoding=" in read_tasks(path, task="t", target="y").notices[0]
     table = read_tasks(path, task="t", target="y", encoding=encoding)
     assert (table.names, table.notices) == ((name,), ())
     assert read_cells(path, encoding=encoding)["t"].to_list() == [name]

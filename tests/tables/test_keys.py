@@ -50,7 +50,7 @@ def test_ids_in_place_of_a_column_s_name_are_refused():
 
 def test_rows_with_no_task_can_be_skipped_and_leave_no_trace(tmp_path):
     text = "store,x,y;a,1,yes;,junk,maybe;b,2,no;a,3,no"
-    with pytest.raises(lltk.LltkError, match=r"row 2 .*1 of 4 rows.*--skip-missing-task"):
+    with pytest.raises(lltk.LltkError, match=r"row 2 .*1 of 4 rows.*skip_missing_task=True"):
         from_text(tmp_path, text)
     table = from_text(tmp_path, text, skip_missing_task=True)
     assert [task.rows.tolist() for task in table] == [[1, 4], [3]]

@@ -25,8 +25,7 @@ CODES += "b,19700104,94107,17\n"
 def test_a_doubtful_number_gets_a_notice_that_names_the_option(name, cells, kind, read):
     table = read(**{name: cells})
     [notice] = table.notices
-    assert "--kind" in notice
-    assert f"{name}={kind}" in notice
+    assert f"`kinds={ {name: kind} }`" in notice
     assert table.schema.columns[0].kind == "number"
     assert read(like=table.schema, **{name: cells}).notices == ()
     declared = read(kinds={name: kind}, **{name: cells})
@@ -71,8 +70,8 @@ def test_a_frame_s_types_can_be_overruled():
     ("kinds", "cells", "message"),
     [
         ({"x": "number"}, ["1", "2", "4+"] * 5, r"row 3 .*'4\+' is not a number"),
-        ({"x": "number"}, ["red"], "'red' is not a number, but --kind asks for one"),
-        ({"x": "number"}, ["2024-01-01"], "a date, where --kind asks for a number"),
+        ({"x": "number"}, ["red"], "'red' is not a number, but `kinds=` asks for one"),
+        ({"x": "number"}, ["2024-01-01"], "a date, where `kinds=` asks for a number"),
         ({"x": "date"}, [20240101, 20241301], "row 2 .*20241301 is not a date"),
         ({"x": "colour"}, [1], "Choose from number, category, date"),
         ({"xx": "date"}, [1], "no column 'xx'"),

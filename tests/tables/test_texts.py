@@ -109,14 +109,14 @@ def test_each_lack_is_met_with_what_to_do(monkeypatch, tmp_path):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    assert "--kind COL=text:FOLDER" in refusal({"body": "text:nobody/nothing"})
+    assert "`kinds={'COL': 'text:FOLDER'}`" in refusal({"body": "text:nobody/nothing"})
     assert "needs tokenizer.json" in refusal({"body": f"text:{tmp_path}"})
     assert "only a feature" in refusal({"y": "text:model"})
     (tmp_path / "model" / "model.onnx").write_text("damaged")
     assert "does not run as a sentence model" in refusal({"body": "text:model"})
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert "lltk-lifelong[text]" in refusal({"body": "text"})
-    assert "--kind body=text" in lltk.read_tasks(LONG, task="desk", target="y").notices[0]
+    assert "{'body': 'text'}" in lltk.read_tasks(LONG, task="desk", target="y").notices[0]
 
 
 def test_the_default_model_puts_like_sentences_together():

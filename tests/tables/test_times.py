@@ -111,7 +111,7 @@ def test_a_date_format_is_followed_and_remembered(cells, date_format, first):
 @pytest.mark.parametrize(
     ("cells", "options", "message"),
     [
-        ([f"{m}/1/2018" for m in range(1, 13)], {}, "ambiguous.*--date-format"),
+        ([f"{m}/1/2018" for m in range(1, 13)], {}, "ambiguous.*date_format="),
         (["2024 Q1", "2024 Q2", "2024 Q5"], {}, "row 3.*no period"),
         (["2024-01", "2024-02", "2024-13"], {}, "row 3.*no period"),
         (["1/2/2024", "x"], {"date_format": "%d/%m/%Y"}, "row 2.*does not fit"),
@@ -140,7 +140,7 @@ def test_a_doubtful_time_is_refused(cells, options, message):
 def test_a_time_that_starts_again_is_refused(cells, options):
     longer, time = cells
     with pytest.raises(
-        lltk.LltkError, match=f"starts again with each '{longer}'.*--time '{longer}'"
+        lltk.LltkError, match=f"starts again with each '{longer}'.*Say .*time.*'{longer}'"
     ):
         read(cells, time=time, **options)
     assert read(cells, time=time, kinds={time: "number"})
