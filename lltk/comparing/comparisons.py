@@ -1,36 +1,36 @@
 """Compare pairs of meta-updater and learner on one stream of tasks."""
 
-from collections.abc import Callable, Collection, Generator, Iterable, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent.futures import Executor
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, cast
 
 import attrs
 import numpy as np
 
+from lltk import workers
 from lltk.comparing.criteria import Criterion
-from lltk.comparing.grids import Grid, GridPoint, Pair, Pickled, RunResult
+from lltk.comparing.grids import Grid, Pair, RunResult
 from lltk.comparing.rankings import Comparison, in_table_order, ranked
 from lltk.comparing.sweeps import swept
-from lltk.comparing.workers import Submit, gather, on_executor, on_processes
 from lltk.components.base import same_option
 from lltk.core.batches import RawVisits
-from lltk.core.errors import LltkError
+from lltk.core.errors import LltkError, cause
 from lltk.core.losses import loss_named
 from lltk.core.periods import Panel
 from lltk.core.records import BASELINES, Result
 from lltk.core.tasks import Task
 from lltk.predictions.tallies import row_order
-from lltk.registry.lookup import build, offers, registered_classes
+from lltk.registry.lookup import build, offers
 from lltk.state.engine_state import Settings
+from lltk.workers.parcels import Pickled
+from lltk.workers.pools import has_died
 
 if TYPE_CHECKING:
     from lltk.tables import Table
 
 DEFAULT_METAS = ("auto", "learned-prior", "pooled")
 _NAIVE = ("naive", "seasonal-naive")
-_NEEDS_DASK = "A scheduler needs Dask. Install it with: pip install 'lltk-lifelong[dask]'"
 
 
 def compare(
@@ -81,7 +81,8 @@ def compare(
     >>> [(pair.meta, pair.answer) for pair in compare(tasks, "pooled", seeds=1).ranking]
     [('pooled', 'helped'), ('alone', None)]
     """
-    _check_options(seeds, jobs, scheduler, executor)
+    if not isinstance(seeds, Integral) or seeds < 1:
+        raise LltkError(f"seeds must be a whole number, 1 or more, not {seeds!r}.")
     criterion = Criterion.named(rank_by)
     if loss == "multinomial" and hasattr(tasks, "readings"):
         from lltk.tables.classes import as_classes  # loaded already, for this is a table
@@ -111,23 +112,15 @@ def compare(
     pairs = _pairs([*metas, *rivals], learners, ground, table=visits[0].schema is not None)
     grid = attrs.evolve(_grid(visits, outlines, pairs, loss), criterion=criterion)
     runs = [(pair, seed) for pair in range(len(pairs)) for seed in range(seeds)]
-    with closing(_outcomes(grid, runs, jobs, scheduler, executor)) as arriving:
-        done = dict(outcome for _, outcome in zip(progress(runs), arriving, strict=True))
+    with workers.using(jobs, scheduler, executor) as pool:
+        arriving = pool.map(grid.run, runs, ahead=len(runs), failed=_failed)
+        done = dict(zip(progress(runs), arriving, strict=True))
     outcomes = [[done[pair, seed] for seed in range(seeds)] for pair in range(len(pairs))]
     return ranked(pairs, outcomes, outlines, grid.loss, rivals, str(criterion))
 
 
-def _check_options(seeds: int, jobs: int, scheduler: object, executor: object) -> None:
-    for name, count in {"seeds": seeds, "jobs": jobs}.items():
-        if not isinstance(count, Integral) or count < 1:
-            raise LltkError(f"{name} must be a whole number, 1 or more, not {count!r}.")
-    places = {"jobs": jobs if jobs > 1 else None, "scheduler": scheduler, "executor": executor}
-    if len(chosen := [name for name, given in places.items() if given is not None]) > 1:
-        raise LltkError(f"Choose one place for the runs, not {' and '.join(chosen)}.")
-    if executor is not None and not hasattr(executor, "submit"):
-        raise LltkError(f"An executor is a concurrent.futures.Executor, not {executor!r}.")
-    if executor is not None and hasattr(executor, "get_executor"):
-        raise LltkError("Pass a Dask client as scheduler=, not as executor=.")
+def _failed(error: Exception) -> RunResult:
+    return RunResult(reason="Its worker process died." if has_died(error) else cause(error))
 
 
 def _pairs(metas: list[object], learners: object, ground: object, *, table: bool) -> list[Pair]:
@@ -186,28 +179,4 @@ def _grid(
         owners=np.array([numbers[outline.name] for outline in outlines]),
         loss=plain.loss_for(visits[0].schema).name,
         pairs=[Pickled(pair, map(type, filter(None, pair[:3]))) for pair in pairs],
-        registered=[Pickled(cls, [cls]) for cls in registered_classes()],
     )
-
-
-def _outcomes(
-    grid: Grid, runs: list[GridPoint], jobs: int, scheduler: object, executor: Executor | None
-) -> Generator[tuple[GridPoint, RunResult], None, None]:
-    place: AbstractContextManager[Submit]
-    if scheduler is not None:
-        try:
-            from lltk.comparing.clusters import on_cluster
-        except ImportError:
-            raise LltkError(_NEEDS_DASK) from None
-        place = on_cluster(grid, scheduler)
-    elif isinstance(executor, ThreadPoolExecutor):
-        place = nullcontext(lambda run: executor.submit(grid.run, *run))
-    elif executor is not None:
-        place = on_executor(grid, executor.submit)
-    elif jobs > 1:
-        place = on_processes(grid, min(jobs, len(runs)))
-    else:
-        yield from ((run, grid.run(*run)) for run in runs)
-        return
-    with place as submit:
-        yield from gather(submit, runs)

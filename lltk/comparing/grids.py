@@ -1,77 +1,25 @@
 """A grid of pairs over seeds, in a form that can be sent to workers, and one run in it."""
 
-import sys
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import attrs
-import cloudpickle
 import numpy as np
 import scipy.linalg  # noqa: F401 (its BLAS must be loaded before its threads can be limited)
 from threadpoolctl import threadpool_limits
 
 from lltk.comparing.criteria import Criterion, Measured
-from lltk.components import Component, GroundClass, Learner, MetaUpdater
+from lltk.components import GroundClass, Learner, MetaUpdater
 from lltk.core.arrays import Array
-from lltk.core.errors import LltkError, UnmetNeed, cause
+from lltk.core.errors import UnmetNeed, cause
 from lltk.core.periods import Panel
 from lltk.core.records import Result
 from lltk.core.tasks import Task
 from lltk.engine import Engine
-from lltk.registry import lookup as registry
+from lltk.workers.parcels import Pickled
 
-T = TypeVar("T")
 GridPoint = tuple[int, int]
 """One run: the number of a pair, and a seed."""
-
-_ADVICE = "Install it on every worker as a plugin, or compare without workers."
-
-
-class Pickled(Generic[T]):
-    """A value that is pickled apart from its container, so that a failure affects only itself.
-
-    It is pickled twice: by reference, and with the code of each module of `classes` that no
-    installed plugin offers. A worker uses the first that it can load.
-    """
-
-    def __init__(self, value: T, classes: Iterable[type]) -> None:
-        installed = {cls for plugin in registry.plugins() for cls in plugin.components}
-        installed -= set(registry.registered_classes())
-        self._value: tuple[T] | None = (value,)
-        self._modules = {cls.__module__ for cls in classes if cls not in installed}
-        self._pickles: list[bytes] = []
-        self._error = ""
-
-    def __getstate__(self) -> dict[str, Any]:
-        pickles, message = [], ""
-        for modules in [set(), self._modules] if self._modules else [set()]:
-            try:
-                pickles.append(_pickled(self._value, modules))
-            except Exception as error:
-                message = message or f"It cannot be sent to a worker ({cause(error)})."
-        return {**vars(self), "_value": None, "_pickles": pickles, "_error": message}
-
-    def load(self) -> T:
-        """The value, or an error that says why it did not arrive."""
-        if self._value:
-            return self._value[0]
-        message = self._error
-        for data in self._pickles:
-            try:
-                self._value = cloudpickle.loads(data)
-                return self.load()
-            except Exception as error:
-                message = f"A worker cannot load it ({cause(error)})."
-        raise LltkError(f"{message} {_ADVICE}")
-
-
-def _pickled(value: object, modules: set[str]) -> bytes:
-    with ExitStack() as undo:
-        for name in (modules & set(sys.modules)) - cloudpickle.list_registry_pickle_by_value():
-            cloudpickle.register_pickle_by_value(sys.modules[name])
-            undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
-        return bytes(cloudpickle.dumps(value))
 
 
 class Pair(NamedTuple):
@@ -113,11 +61,11 @@ class Grid:
     owners: np.ndarray
     loss: str
     pairs: Sequence[Pickled[Pair]]
-    registered: Sequence[Pickled[type[Component]]]
     criterion: Criterion = attrs.field(factory=Criterion)
 
-    def run(self, number: int, seed: int) -> RunResult:
+    def run(self, point: GridPoint) -> RunResult:
         """Do one run, on one thread: the rounding of a sum depends on how many share it."""
+        number, seed = point
         try:
             pair = self.pairs[number].load()
             with threadpool_limits(1):

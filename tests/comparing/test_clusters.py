@@ -9,8 +9,8 @@ import pytest
 from distributed import Client
 
 import lltk
-from lltk.comparing import clusters
 from lltk.registry import lookup as registry
+from lltk.workers import clusters
 from tests.comparing.parts import Guess, Watched, related
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 import lltk
-from lltk.comparing.grids import Pickled
+from lltk.workers.parcels import Pickled
 from tests.comparing.parts import Broken, Fatal, Guess, Steps, Watched, related
 
 METAS = ["pooled", Guess, Broken]
