@@ -76,7 +76,9 @@ def application() -> typer.Typer:
         rich_markup_mode=None,
     )
     for name in COMMANDS:
-        app.command(name, cls=_Command)(getattr(import_module(f"lltk.cli.{name}"), name))
+        command = getattr(import_module(f"lltk.cli.{name}"), name)
+        summary = (command.__doc__ or "").partition("\n")[0]  # which is then wrapped, and not cut
+        app.command(name, cls=_Command, short_help=summary)(command)
     app.callback()(_options)
     return app
 

@@ -14,12 +14,7 @@ from lltk.cli import common
 from lltk.cli.terminal import INTERRUPTED, print_table, stop_requests, tracked
 from lltk.core.errors import LltkError
 from lltk.core.results import Report
-from lltk.reports.certificates import (
-    certificates_as_json,
-    effort,
-    print_certificates,
-    sources,
-)
+from lltk.reports.certificates import certificates_as_json, effort, print_certificates
 from lltk.reports.text import counted, printable
 from lltk.workflows.resuming import check_outputs
 
@@ -178,8 +173,8 @@ def _publish(
         own = {"mode": session.mode, "waiting": asked, "rows_read": read, "rows_shown": shown}
         common.print_json(certificates_as_json(outcome) | own)
     else:
-        notes = ([effort(outcome, read, shown)] if wide else []) + sources(outcome)
-        print_certificates(outcome, common.console(), note=" ".join(notes))
+        note = effort(outcome, read, shown) if wide else ""
+        print_certificates(outcome, common.console(), note=note)
 
 
 def _ask_for_labels(

@@ -47,7 +47,7 @@ def _certify_digits() -> None:
     )
     screen.print()
     meta = f"vote-sequential:epsilon=0.1,delta=0.05,horizon={len(tasks)}"
-    print_certificates(Engine(meta).run(tracked(tasks, "Certifying")), screen, each=False)
+    print_certificates(Engine(meta).run(tracked(tasks, "Certifying")), screen, limit=0)
     alone = Engine(f"{meta},transfer=false").run(tasks)
     certified = sum(task.certified for task in alone.tasks)
     screen.print(f"\nEach task alone: {certified} certified, for {alone.labels:,} labels.")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from lltk.cli.common import console, tell
 from lltk.core.periods import Panel
-from lltk.reports.text import counted, printable
+from lltk.reports.text import counted, listed, printable
 
 if TYPE_CHECKING:
     from lltk.tables import Table
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 INTERRUPTED = 130  # the exit status that a shell gives to Ctrl-C
-_NAMES_SHOWN = 12  # on one line of columns that were read alike
 _SECONDS_BETWEEN_LINES = 10  # of progress, in a log
 
 
@@ -47,9 +46,7 @@ def print_table(
     periods = f" and {counted(len(table), 'period')}" if isinstance(table, Panel) else ""
     screen.print(extent + periods, style="bold")
     for (role, description), names in alike.items():
-        more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-        line = f"  {role:<9}{', '.join(names[:_NAMES_SHOWN])}{more}: {description}"
-        screen.print(printable(line), soft_wrap=True)
+        screen.print(printable(f"  {role:<9}{listed(names)}: {description}"), soft_wrap=True)
     screen.print()
 
 

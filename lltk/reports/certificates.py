@@ -1,16 +1,17 @@
-"""A run that certified tasks, in the terminal and as JSON."""
+"""A run that certified tasks, in words and as JSON."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sized
 from typing import Any
 
+import attrs
 from rich.console import Console
 
 from lltk.core.records import Certificate, Result
 from lltk.core.results import Report
 from lltk.reports.summaries import bounds_as_json, plain
-from lltk.reports.terminal import print_bounds, print_columns, print_paragraph
-from lltk.reports.text import counted
+from lltk.reports.terminal import print_bounds, print_heading, print_paragraph, print_section
+from lltk.reports.text import Section, counted, listed
 
 _RESTARTS = "Starting afresh with a new state until a task passes voids the claim."
 _ESTIMATED = ("recall", "precision")
@@ -37,57 +38,90 @@ def certificates_as_json(report: Report) -> dict[str, Any]:
     return dict(plain(content))
 
 
-def print_certificates(
-    report: Report, console: Console, *, each: bool = True, note: str = ""
-) -> None:
-    """Print the totals with any `note` and, for `each` task, how it ended and what is claimed."""
-    tasks = report.tasks
+@attrs.frozen(kw_only=True)
+class Certification:
+    """What the terminal, `print` and the page all say of a run that certified tasks.
+
+    Attributes
+    ----------
+    headline, complete
+        How many tasks were certified and how, and whether all were.
+    notes, warnings
+        Sentences on what the certificates rest on and are about, and on how they might mislead.
+    tasks
+        A row for each task.
+    lists
+        By their titles, the claims and the reasons for having none, each after its tasks' names.
+    caveat
+        What would void the claims, if there are any.
+    """
+
+    headline: str
+    complete: bool
+    notes: list[str]
+    warnings: list[str]
+    tasks: Section
+    lists: dict[str, list[str]]
+    caveat: str
+
+
+def certification(report: Report, limit: int | None = None) -> Certification:
+    """A report's certificates in words. The table and each list stop after `limit` lines."""
+    tasks = list(report.tasks)
     certified = [task for task in tasks if task.certified]
-    routes = Counter(_certificate(task).route for task in certified)
     headline = (
         f"Certified {len(certified):,} of {counted(len(tasks), 'task')} "
         f"with {counted(report.labels, 'label')}"
     )
+    routes = Counter(_certificate(task).route for task in certified)
     if routes and all(map(_is_pooled, certified)):
         headline += ": one claim, pooled over them. It proves nothing of any one alone"
     elif routes:
         headline += ": " + ", ".join(f"{count:,} by a {route}" for route, count in routes.items())
-    style = "bold green" if len(certified) == len(tasks) else "bold yellow"
-    print_paragraph(console, f"{headline}.", style=style)
-    if note:
-        print_paragraph(console, note)
-    for scope in dict.fromkeys(filter(None, (_certificate(task).scope for task in certified))):
-        print_paragraph(console, f"The certificates are about {scope}.")
-    for warning in certificate_warnings(report):
-        print_paragraph(console, warning, style="yellow")
-    if not each:
-        return
-    console.print()
-    rows: list[tuple[str, ...]] = [
-        (task.name, f"{task.rows:,}", f"{task.labels:,}", _outcome(task)) for task in tasks
-    ]
-    rows = [("task", "rows", "labels", "outcome"), *rows]
-    if estimated := any("recall" in task.facts for task in tasks):
-        cells = [[_estimate(task.facts.get(name)) for name in _ESTIMATED] for task in tasks]
-        rows = [(*row, *own) for row, own in zip(rows, [_ESTIMATED, *cells], strict=True)]
-    print_columns(console, rows, "<>><" + "<<" * estimated, header=True)
-    if estimated:
-        console.print()
-        print_paragraph(console, _ESTIMATES)
-    _print_grouped(console, "What is claimed", [(t, _certificate(t).claim) for t in certified])
+    scopes = dict.fromkeys(filter(None, (_certificate(task).scope for task in certified)))
+    notes = [f"The certificates are about {scope}." for scope in scopes]
+    if count := _by_oracle(report):
+        given = counted(count, "label")
+        notes.append(f"An oracle gave {given}, and the claims take its answers as true.")
     stopped = [task for task in tasks if not task.certified and not _waits(task)]
-    _print_grouped(console, "Not certified", [(t, _certificate(t).reason) for t in stopped])
-    if applying := [bound for bound in report.bounds if bound.applies]:
-        print_bounds(applying, console)
-    if certified:
+    lists = {
+        "What is claimed": _grouped(certified, "claim"),
+        "Not certified": _grouped(stopped, "reason"),
+    }
+    return Certification(
+        headline=f"{headline}.",
+        complete=len(certified) == len(tasks),
+        notes=notes,
+        warnings=[f"Warning for {line}" for line in _grouped(tasks, "warning")],
+        tasks=_table(tasks, limit),
+        lists={title: own[:limit] + _more(own, limit) for title, own in lists.items() if own},
+        caveat=_RESTARTS * bool(certified),
+    )
+
+
+def print_certificates(
+    report: Report, console: Console, *, limit: int | None = None, note: str = ""
+) -> None:
+    """Print the totals with any `note`, and then how each of up to `limit` tasks ended."""
+    found = certification(report, limit)
+    print_paragraph(
+        console, found.headline, style=f"bold {'green' if found.complete else 'yellow'}"
+    )
+    for sentence in filter(None, [note, *found.notes]):
+        print_paragraph(console, sentence)
+    for warning in found.warnings:
+        print_paragraph(console, warning, style="yellow")
+    if limit == 0:
+        return
+    print_section(console, found.tasks)
+    for title, lines in found.lists.items():
+        print_heading(console, title)
+        for line in lines:
+            print_paragraph(console, line, indent=2, hang=2)
+    print_bounds([bound for bound in report.bounds if bound.applies], console)
+    if found.caveat:
         console.print()
-        print_paragraph(console, _RESTARTS)
-
-
-def certificate_warnings(report: Report) -> list[str]:
-    """Each of the certificates' warnings once, with the tasks that it is about."""
-    said = [(task, _certificate(task).warning) for task in report.tasks]
-    return [f"Warning for {line}" for line in _grouped([pair for pair in said if pair[1]])]
+        print_paragraph(console, found.caveat)
 
 
 def effort(report: Report, rows_read: int, rows_shown: int) -> str:
@@ -105,11 +139,18 @@ def effort(report: Report, rows_read: int, rows_shown: int) -> str:
     return text
 
 
-def sources(report: Report) -> list[str]:
-    """If a function gave labels, the sentence that says so."""
-    if not (count := _by_oracle(report)):
-        return []
-    return [f"An oracle gave {counted(count, 'label')}, and the claims take its answers as true."]
+def _table(tasks: list[Result], limit: int | None) -> Section:
+    estimated = _ESTIMATED if any("recall" in task.facts for task in tasks) else ()
+    rows = [["task", "rows", "labels", "outcome", *estimated]]
+    for task in tasks[:limit]:
+        estimates = [_estimate(task.facts.get(name)) for name in estimated]
+        rows.append([task.name, f"{task.rows:,}", f"{task.labels:,}", _outcome(task), *estimates])
+    remarks = _more(tasks, limit) + [_ESTIMATES] * bool(estimated)
+    return Section(title="Each task", rows=rows, remarks=remarks, words=1 + len(estimated))
+
+
+def _more(lines: Sized, limit: int | None) -> list[str]:
+    return [f"… {len(lines) - limit:,} more"] if limit and len(lines) > limit else []
 
 
 def _certificate(task: Result) -> Certificate:
@@ -166,20 +207,10 @@ def _waits(task: Result) -> bool:
     return bool(task.facts.get("waiting") or task.facts.get("queued"))
 
 
-def _print_grouped(console: Console, title: str, said: list[tuple[Result, str | None]]) -> None:
-    if said:
-        console.print()
-        print_paragraph(console, title, style="bold")
-    for line in _grouped(said):
-        print_paragraph(console, line, indent=2, hang=2)
-
-
-def _grouped(said: list[tuple[Result, str | None]]) -> Iterator[str]:
-    """Each sentence once, after the tasks that it is about."""
+def _grouped(tasks: list[Result], field: str) -> list[str]:
+    """Each sentence in this field of the certificates once, after the tasks that it is about."""
     grouped: dict[str, list[str]] = {}
-    for task, sentence in said:
-        grouped.setdefault(sentence or "", []).append(task.name)
-    for sentence, names in grouped.items():
-        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-        separator = "; " if any("," in name for name in names) else ", "
-        yield f"{separator.join(names[:_NAMES_SHOWN])}{more}: {sentence}"
+    for task in tasks:
+        if sentence := getattr(_certificate(task), field):
+            grouped.setdefault(sentence, []).append(task.name)
+    return [f"{listed(names, _NAMES_SHOWN)}: {sentence}" for sentence, names in grouped.items()]

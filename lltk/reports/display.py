@@ -9,8 +9,9 @@ from rich.console import Console
 from lltk.core.records import Result
 from lltk.core.results import Report
 from lltk.predictions.explanations import Explanation
-from lltk.reports.effects import SPREAD, UNDETERMINED, cells, remark
-from lltk.reports.terminal import print_bounds, print_columns, print_paragraph, print_report
+from lltk.reports.certificates import print_certificates
+from lltk.reports.effects import SPREAD, UNDETERMINED, cells
+from lltk.reports.terminal import print_columns, print_heading, print_paragraph, print_report
 from lltk.reports.text import counted, number
 
 _WIDTH = 80
@@ -38,10 +39,11 @@ def text_of(found: Result | Report | Explanation) -> str:
 def _print_result(screen: Console, result: Result) -> None:
     extent = f"{counted(result.rows, 'row')}, {counted(result.labels, 'label')}"
     print_paragraph(screen, f"Task {result.name} ({extent})")
-    if result.certificate:
-        print_paragraph(screen, _ending(result), indent=2)
-        if result.certificate.warning:
-            print_paragraph(screen, f"Note: {result.certificate.warning}", indent=2)
+    if end := result.certificate:
+        ending = f"Certified: {end.claim}" if end.certified else f"Not certified: {end.reason}"
+        print_paragraph(screen, ending, indent=2)
+        if end.warning:
+            print_paragraph(screen, f"Note: {end.warning}", indent=2)
     if result.loss is not None:
         losses = {"mean loss": result.loss, **result.baselines}
         print_columns(screen, [(name, number(loss)) for name, loss in losses.items()], "<>")
@@ -52,28 +54,12 @@ def _print_result(screen: Console, result: Result) -> None:
         print_paragraph(screen, f"Note: {notice.message}")
 
 
-def _ending(result: Result) -> str:
-    assert result.certificate
-    if result.certified:
-        return f"Certified: {result.certificate.claim}"
-    return f"Not certified: {result.certificate.reason}"
-
-
 def _print_report(screen: Console, report: Report) -> None:
-    applying = tuple(bound for bound in report.bounds if bound.applies)
-    if not len(report.visits) or not report.visits[-1].certificate:
+    if len(report.visits) and report.visits[-1].certificate:
+        print_certificates(report, screen, limit=_TASKS_SHOWN)
+    else:
+        applying = tuple(bound for bound in report.bounds if bound.applies)
         print_report(attrs.evolve(report, bounds=applying), screen)
-        return
-    tasks = report.tasks
-    share = f"{sum(task.certified for task in tasks):,} of {counted(len(tasks), 'task')}"
-    print_paragraph(screen, f"{share} certified, with {counted(report.labels, 'label')}.")
-    for task in tasks[:_TASKS_SHOWN]:
-        if task.certificate:
-            ending = " ".join(filter(None, [_ending(task), task.certificate.warning]))
-            print_paragraph(screen, f"{task.name}. {ending}", indent=2, hang=2)
-    if len(tasks) > _TASKS_SHOWN:
-        print_paragraph(screen, f"… {len(tasks) - _TASKS_SHOWN:,} more", indent=2)
-    print_bounds(applying, screen)
 
 
 def print_explanation(
@@ -89,8 +75,7 @@ def print_explanation(
         print_paragraph(screen, f"{legend} {SPREAD}")
     for level, part in parts.items():
         if level:
-            screen.print()
-            print_paragraph(screen, f"Class {level}, against the rest", style="bold")
+            print_heading(screen, f"Class {level}, against the rest")
         _print_part(screen, part, task)
     if not any(p.effects or p.own_effects or p.ids or p.weights for p in parts.values()):
         print_paragraph(screen, f"{meta} has no effects or weights to show.")
@@ -99,13 +84,13 @@ def print_explanation(
 def _print_part(screen: Console, found: Explanation, task: str | None) -> None:
     titles = ["effect", "std. error", "95% interval"]
     if found.effects:
-        rows = [[name, *cells(effect), remark(effect)] for name, effect in found.effects.items()]
+        rows = [[name, *cells(effect)] for name, effect in found.effects.items()]
         screen.print()
         print_columns(screen, [["column", *titles, "spread", ""], *rows], "<>>>><", header=True)
         if len({effect.lower is None for effect in found.effects.values()}) > 1:
             print_paragraph(screen, UNDETERMINED, indent=2, style="dim")
     if found.own_effects:
-        rows = [[name, *cells(effect)[:-1]] for name, effect in found.own_effects.items()]
+        rows = [[name, *cells(effect)[:-2]] for name, effect in found.own_effects.items()]
         screen.print()
         print_columns(
             screen,

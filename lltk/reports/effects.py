@@ -44,11 +44,8 @@ def legend(engine: Engine) -> str:
 
 
 def cells(effect: Effect) -> list[str]:
-    """The estimate, standard error, interval and spread."""
+    """The estimate, standard error, interval and spread, and any level that it is compared with."""
     ends = "-" if effect.lower is None else f"{number(effect.lower)} to {number(effect.upper)}"
-    return [number(effect.estimate), number(effect.standard_error), ends, number(effect.spread)]
-
-
-def remark(effect: Effect) -> str:
-    """The level that a category is compared with."""
-    return "" if effect.reference is None else f"against {effect.reference}"
+    rival = "" if effect.reference is None else f"against {effect.reference}"
+    estimate, error, spread = map(number, (effect.estimate, effect.standard_error, effect.spread))
+    return [estimate, error, ends, spread, rival]

@@ -18,6 +18,7 @@ dates: Any = untyped
 _HEIGHT, _MARGIN = 1.45, 0.5  # inches, for each task and for the legend and the axis
 _TOTAL_HEIGHT = 2.3
 _PAST, _LEAST_PAST = 4, 36  # the periods before a total's forecast: so many times its own, or these
+_SEASONS = 1.1  # it also reaches back so many seasons, to show where a coming peak comes from
 _TICKS_PER_INCH = 0.9
 
 
@@ -34,7 +35,9 @@ def total(report: Report, width: float) -> Figure | None:
     """The total of the series in the latest periods, and its forecast for the coming ones."""
     if report.backtest is None or (outlook := report.backtest.outlook) is None:
         return None
+    seasons = [season.periods for season in report.backtest.clock.seasons]
     shown = max(_PAST * len(outlook.total.times), _LEAST_PAST)
+    shown = max([shown, *(round(_SEASONS * own) for own in seasons if own <= c.POINTS)])
     rows = np.vstack([_rows(outlook.history)[-shown:], _rows(outlook.total)])
     figure = c.blank(width, _MARGIN + _TOTAL_HEIGHT)
     return _drawn([Trace("", *rows.T)], report.backtest, outlook.level, figure, joined=True)
@@ -62,7 +65,8 @@ def _drawn(
     entries: dict[str, Artist] = {}
     for place, trace in enumerate(traces, 1):
         ax, x = c.axes(figure, "", "", (count, 1, place)), trace.times
-        c.literal(ax.set_title(shortened(trace.task, 40), loc="left", fontsize=10, color=c.INK))
+        title = f"task {trace.task}" if trace.task.isdigit() else trace.task  # not to be a tick
+        c.literal(ax.set_title(shortened(title, 40), loc="left", fontsize=10, color=c.INK))
         (entries["actual"],) = ax.plot(
             x, trace.y, "o-" if joined else "o", color=c.INK, markersize=2.5, linewidth=1, zorder=3
         )

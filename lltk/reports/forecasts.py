@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import attrs
 import numpy as np
 
 from lltk.core.arrays import Array
@@ -11,26 +10,16 @@ from lltk.core.backtests import Accuracy, Backtest, Distance, Outlook
 from lltk.core.results import Report
 from lltk.core.times import Clock, written
 from lltk.reports.measures import Measure
-from lltk.reports.text import capitalised, counted, number, percent
+from lltk.reports.text import Section, capitalised, counted, listed, number, percent
 
 _DIGITS = 3  # of a forecast
 _LARGEST, _PERIODS = 10, 4  # the series that a page lists, and the periods that it has room for
 _UNITS = ((1e12, " trillion"), (1e9, " billion"))
-_FEATURES = 12  # names in a sentence
 ONE_STEP = "One step ahead, over the whole run, with every feature known"
 _NAIVE = {
     "naive": "Under naive is the WAPE of repeating the latest value.",
     "seasonal-naive": "Under seasonal is that of repeating the value of a season earlier.",
 }
-
-
-@attrs.frozen(kw_only=True)
-class Section:
-    """A table under a `title`, with the header as its first row, and sentences to follow it."""
-
-    title: str
-    rows: list[list[str]]
-    remarks: list[str] = attrs.field(factory=list)
 
 
 def timing(backtest: Backtest) -> str:
@@ -156,9 +145,9 @@ def _limits(backtest: Backtest) -> list[str]:
     """Sentences on what the backtest knew, and on how far it reached."""
     sentences = []
     if backtest.known:
-        sentences.append(f"The backtest took as known in advance: {_listed(backtest.known)}.")
+        sentences.append(f"The backtest took as known in advance: {listed(backtest.known)}.")
     if backtest.unknown:
-        names = _listed(backtest.unknown)
+        names = listed(backtest.unknown)
         sentences.append(f"The backtest went without what the coming periods lack: {names}.")
     reach = backtest.distances[-1].steps
     if backtest.outlook and reach < len(backtest.outlook.predictions):
@@ -186,11 +175,6 @@ def _times(times: Array, clock: Clock) -> list[str]:
     return [
         written(time if clock.dates else round(time, 6), clock.dates) for time in times.tolist()
     ]
-
-
-def _listed(names: tuple[str, ...]) -> str:
-    more = f" and {len(names) - _FEATURES:,} more" if len(names) > _FEATURES else ""
-    return ", ".join(names[:_FEATURES]) + more
 
 
 def shown_baselines(report: Report) -> dict[str, float | None]:

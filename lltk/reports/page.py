@@ -3,7 +3,6 @@
 import os
 import warnings
 from base64 import b64encode
-from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from importlib.resources import files
@@ -25,7 +24,7 @@ from lltk.core.results import Report
 from lltk.engine import Engine
 from lltk.reports import summaries, text
 from lltk.reports.accuracy import Classes, Numbers, Tile, compared
-from lltk.reports.certificates import certificate_warnings
+from lltk.reports.certificates import certification
 from lltk.reports.columns import columns_of
 from lltk.reports.effects import UNDETERMINED, scale_of
 from lltk.reports.findings import findings
@@ -110,11 +109,10 @@ def write_html(
         rival=RIVALS.get(verdict.rival, verdict.rival),
         measure=measure,
         baselines=shown_baselines(report),
-        certificates=_certificates(report) if columns.certifies else None,
+        certificates=certification(report, _LIMITS["tasks"]) if columns.certifies else None,
         meanings=summaries.BASELINE_MEANINGS,
         harmed_count=len(harmed),
         harmed=summaries.task_rows(columns, harmed[: _LIMITS["harmed"]]),
-        reasons=summaries.reasons(report.bounds),
         pictures=_pictures(partial(drawn, report, columns, verdict.rival), plots),
         limits=_LIMITS,
     )
@@ -138,7 +136,6 @@ def _template() -> jinja2.Template:
         "signed": _signed,
         "counted": text.counted,
         "shortened": text.shortened,
-        "route": summaries.route_of,
         "whole": "{:,.0f}".format,
     }
     folder = files(__package__)
@@ -174,22 +171,6 @@ def _coming(report: Report) -> dict[str, Any] | None:
         "rest": ONE_STEP,
         "periods": coming_periods(outlook, clock),
         "series": coming_series(outlook, clock),
-    }
-
-
-def _certificates(report: Report) -> dict[str, Any]:
-    """What the page says of a run that certified tasks."""
-    ended = [(task, task.certificate) for task in report.tasks if task.certificate]
-    labels: dict[str, list[int]] = {}
-    for task, _ in ended:
-        labels.setdefault(summaries.route_of(task), []).append(task.labels)
-    return {
-        "certified": sum(task.certified for task, _ in ended),
-        "labels": labels,
-        "claims": Counter(end.claim for _, end in ended if end.certified and end.claim),
-        "warnings": certificate_warnings(report),
-        "uncertified": [task for task, end in ended if not end.certified],
-        "bases": report.visits[-1].facts.get("bases"),
     }
 
 

@@ -14,10 +14,11 @@ from lltk.reports import canvas as c
 from lltk.reports.columns import Columns, Counts, columns_of
 from lltk.reports.forecast_plots import forecasts, total
 from lltk.reports.measures import Measure
-from lltk.reports.summaries import NOT_CERTIFIED, route_of, task_gains
+from lltk.reports.summaries import task_gains
 from lltk.reports.text import number, shortened
 from lltk.reports.verdicts import verdict_on
 
+_NOT_CERTIFIED = "not certified"
 _BESIDE = "offset points"
 _NAMED_TASKS = 20  # up to this many, each task has a name or a marker of its own
 _MOST_BARS = 100
@@ -177,18 +178,19 @@ def bounds(report: Report, width: float) -> Figure | None:
 
 def labels(report: Report, width: float) -> Figure | None:
     """The labels that each task cost, coloured by its route. A long stream shows block means."""
-    tasks = [task for task in report.tasks if task.certificate]
-    if not tasks:
-        return None
-    routes = np.array([route_of(task) for task in tasks])
+    tasks = list(report.tasks)
     costs = np.array([task.labels for task in tasks])
+    if len(set(costs)) < 2:  # as with questions about whole rows
+        return None
+    ends = [task.certificate if task.certified else None for task in tasks]
+    routes = np.array([end.route or "certified" if end else _NOT_CERTIFIED for end in ends])
     edges = np.unique(np.linspace(0, len(tasks), _MOST_BARS + 1).round().astype(int))
     sizes = np.diff(edges)
     figure, ax = c.plot("task", "labels" if sizes.max() == 1 else "mean labels per task", width)
     floor = np.zeros(len(sizes))
     entries: list[tuple[Artist, str]] = []
     for i, route in enumerate(dict.fromkeys(routes.tolist())):
-        colour = c.GREY if route == NOT_CERTIFIED else c.PALETTE[i % len(c.PALETTE)]
+        colour = c.GREY if route == _NOT_CERTIFIED else c.PALETTE[i % len(c.PALETTE)]
         means = np.add.reduceat(costs * (routes == route), edges[:-1]) / sizes
         middles, some = edges[:-1] + (sizes + 1) / 2, means > 0
         ax.bar(middles[some], means[some], 0.85 * sizes[some], floor[some], color=colour)

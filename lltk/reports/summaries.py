@@ -1,14 +1,14 @@
 """A report as plain data: what `--json` prints, and what the terminal and the page both show."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 
 from lltk.core.arrays import Array
-from lltk.core.records import BASELINES, Guarantee, Result
+from lltk.core.records import BASELINES
 from lltk.core.results import Report
 from lltk.reports.columns import Columns, Counts, columns_of
 from lltk.reports.flags import for_reader
@@ -18,7 +18,6 @@ from lltk.reports.measures import Measure
 from lltk.reports.text import counted
 from lltk.reports.verdicts import verdict_on
 
-NOT_CERTIFIED = "not certified"
 BASELINE_MEANINGS = {
     "alone": "each task learned from nothing",
     "pooled": "one model for all tasks",
@@ -91,15 +90,6 @@ def extent(columns: Columns) -> str:
     return f"{counted(len(columns.names), 'task')}, {rows}"
 
 
-def reasons(bounds: Iterable[Guarantee]) -> dict[str, list[str]]:
-    """The names of the bounds that do not apply, by their reason."""
-    grouped: dict[str, list[str]] = {}
-    for bound in bounds:
-        if not bound.applies:
-            grouped.setdefault(bound.reason or "It gave no reason.", []).append(bound.name)
-    return grouped
-
-
 def task_gains(columns: Columns, rival: str, measure: Measure) -> tuple[Counts, Array]:
     """The indices of the scored tasks and their gains over `rival`, from the greatest gain down."""
     other = columns.baselines.get(rival, columns.loss * np.nan)
@@ -107,9 +97,3 @@ def task_gains(columns: Columns, rival: str, measure: Measure) -> tuple[Counts, 
     tasks = np.argsort(-gains, kind="stable")
     tasks = tasks[np.isfinite(gains[tasks])]
     return tasks, gains[tasks]
-
-
-def route_of(task: Result) -> str:
-    """How a task was certified, or that it was not."""
-    certificate = task.certificate
-    return certificate.route or "certified" if certificate and task.certified else NOT_CERTIFIED

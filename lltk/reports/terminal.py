@@ -12,7 +12,6 @@ from lltk.core.results import Report
 from lltk.reports.columns import columns_of
 from lltk.reports.forecasts import (
     ONE_STEP,
-    Section,
     by_distance,
     coming_periods,
     headline,
@@ -21,10 +20,8 @@ from lltk.reports.forecasts import (
 )
 from lltk.reports.measures import Measure
 from lltk.reports.summaries import BASELINE_MEANINGS, extent
-from lltk.reports.text import capitalised, counted, number, printable, shortened
+from lltk.reports.text import Section, capitalised, counted, number, printable, shortened
 from lltk.reports.verdicts import verdict_on
-
-__all__ = ["print_bounds", "print_columns", "print_paragraph", "print_report", "printable"]
 
 _WIDEST, _NARROWEST = 100, 20  # characters in a wrapped line
 _WIDEST_CELL = 60
@@ -47,9 +44,9 @@ def print_report(report: Report, console: Console) -> None:
     found, backtest = verdict_on(report, columns), by_distance(report)
     if report.backtest and (outlook := report.backtest.outlook):
         print_paragraph(console, headline(outlook, report.backtest.clock), style="bold")
-        _print_section(console, coming_periods(outlook, report.backtest.clock))
-        _print_section(console, backtest)
-        _print_section(console, Section(title=f"{ONE_STEP}:", rows=[]))
+        print_section(console, coming_periods(outlook, report.backtest.clock))
+        print_section(console, backtest)
+        print_heading(console, f"{ONE_STEP}:")
         backtest = None
     print_paragraph(console, found.sentence, style=f"bold {_STYLES[found.answer]}")
     if found.gain and found.gain.harmed:
@@ -58,15 +55,14 @@ def print_report(report: Report, console: Console) -> None:
     for caution in found.cautions:
         print_paragraph(console, f"Note: {caution}", style="yellow")
     if report.loss is not None:
-        console.print()
-        print_paragraph(console, f"{capitalised(measure.name)} ({extent(columns)})", style="bold")
+        print_heading(console, f"{capitalised(measure.name)} ({extent(columns)})")
         rows = [("this run", measure.written(report.loss), f"{report.meta} with {report.learner}")]
         rows += [
             (name, measure.written(loss), BASELINE_MEANINGS.get(name, ""))
             for name, loss in shown_baselines(report).items()
         ]
         print_columns(console, rows, "<><")
-    _print_section(console, backtest)
+    print_section(console, backtest)
     if report.backtest:
         console.print()
         print_paragraph(console, timing(report.backtest))
@@ -77,13 +73,20 @@ def print_report(report: Report, console: Console) -> None:
     print_bounds(report.bounds, console)
 
 
-def _print_section(console: Console, section: Section | None) -> None:
+def print_heading(console: Console, title: str) -> None:
+    """Print a title after an empty line."""
+    console.print()
+    print_paragraph(console, title, style="bold")
+
+
+def print_section(console: Console, section: Section | None) -> None:
+    """Print a table with its title and its remarks, if there is one."""
     if section is None:
         return
-    console.print()
-    print_paragraph(console, section.title, style="bold")
+    print_heading(console, section.title)
     if rows := section.rows:
-        print_columns(console, rows, "<" + ">" * (len(rows[0]) - 1), header=True)
+        figures = len(rows[0]) - 1 - section.words
+        print_columns(console, rows, "<" + ">" * figures + "<" * section.words, header=True)
     for remark in section.remarks:
         print_paragraph(console, remark, indent=2)
 
@@ -91,8 +94,7 @@ def _print_section(console: Console, section: Section | None) -> None:
 def print_bounds(bounds: Sequence[Guarantee], console: Console) -> None:
     """Print each bound that applies beside its measured value, and count the others."""
     if applying := [bound for bound in bounds if bound.applies]:
-        console.print()
-        print_paragraph(console, "Bounds, over all that the model has learned", style="bold")
+        print_heading(console, "Bounds, over all that the model has learned")
     for bound in applying:
         measured = "" if bound.measured is None else f", measured {number(bound.measured)}"
         vacuous = " (vacuous: true, but it says nothing new)" if bound.vacuous else ""

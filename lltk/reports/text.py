@@ -2,6 +2,9 @@
 
 import math
 import re
+from collections.abc import Sequence
+
+import attrs
 
 from lltk.reports.flags import for_reader
 
@@ -10,6 +13,19 @@ _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _PLAIN_POWERS = range(-7, 15)  # of ten, in numbers that are written out
+
+
+@attrs.frozen(kw_only=True)
+class Section:
+    """A table under a `title`, with the header as its first row, and sentences to follow it.
+
+    The first column holds names, and the last so many hold `words`. The others hold figures.
+    """
+
+    title: str
+    rows: list[list[str]]
+    remarks: list[str] = attrs.field(factory=list)
+    words: int = 0
 
 
 def printable(text: str) -> str:
@@ -53,6 +69,12 @@ def percent(share: float) -> str:
 def counted(count: int, noun: str) -> str:
     """A count with its noun, as in `1 task` and `1,200 tasks`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """The first names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ("; " if any("," in name for name in names) else ", ").join(names[:most]) + more
 
 
 def capitalised(text: str) -> str:

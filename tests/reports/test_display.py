@@ -35,5 +35,5 @@ def test_results_print_their_figures_and_no_flags(tasks):
 def test_certificates_print_their_claims():
     task = lltk.OracleTask("a", lambda n, rng: rng.normal(size=(n, 2)), lambda X: np.sign(X[:, 0]))
     report = lltk.Engine("vote-sequential").run([task])
-    assert "1 of 1 task certified" in str(report)
+    assert "Certified 1 of 1 task" in str(report)
     assert report.tasks[0].certificate.claim in " ".join(str(report.tasks[0]).split())

@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 from matplotlib.text import Text
 
-from lltk import LltkError
+from lltk import Certificate, LltkError, Result
 from lltk.reports import figures, verdict, write_html
 from lltk.reports.columns import columns_of
 from lltk.reports.text import printable
@@ -82,15 +82,27 @@ def test_users_text_stays_text_on_the_page_and_in_its_pictures(page):
 
 def test_a_page_of_certificates_shows_labels_routes_and_the_base(page):
     found = page(certified("abcde"))
-    assert found.text.startswith("Certified 4 of 5 tasks, with 2,040 labels.")
+    assert found.text.startswith("Certified 4 of 5 tasks with 2,040 labels: 2 by a base, 2 by")
     for part in (
         "Error at most 0.1.",
-        "vote 2 140 70",
-        "c The pool ran out.",
+        "b 0 70 certified by a vote",
+        "c: The pool ran out.",
         "Growth of the base",
     ):
         assert part in found.text
     assert "Transfer" not in found.text
+
+
+def test_a_pooled_claim_is_never_put_as_one_about_each_task(page):
+    end = Certificate(certified=True, route="pooled test", claim="Recall is 0.8.", scope="its rows")
+    facts = {"by_oracle": 9, "recall": (0.5, 0.25, 0.75)}
+    visits = [Result(name=name, rows=50, labels=9, certificate=end, facts=facts) for name in "ab"]
+    for text in (page(report_of(visits)).text, " ".join(str(report_of(visits)).split())):
+        assert "one claim, pooled over them. It proves nothing of any one alone." in text
+        assert "a, b: Recall is 0.8." in text
+        assert "An oracle gave 18 labels" in text
+        assert "0.50 (0.25 to 0.75)" in text
+        assert "each certified task" not in text
 
 
 def test_a_long_stream_gives_a_small_page(page, tmp_path):

@@ -9,8 +9,8 @@ from rich.console import Console
 
 from lltk import Guarantee
 from lltk.reports import as_json
-from lltk.reports.terminal import print_columns, print_report, printable
-from lltk.reports.text import number
+from lltk.reports.terminal import print_columns, print_report
+from lltk.reports.text import number, printable
 from tests.reports.made import BOUNDS, HOSTILE, noisy, predicted, report_of
 
 
