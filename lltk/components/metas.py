@@ -265,4 +265,4 @@ class Forecaster(MetaUpdater):
     ) -> Step: ...
 
 
-_NEEDS_TIME = "{} needs a time column. Name it with --time (time= in read_tasks)."
+_NEEDS_TIME = "{} needs a time column. Name it with `time=` when the table is read."

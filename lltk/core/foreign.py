@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-TRUST_ADVICE = "If you trust where the file came from, add --trust, or trust=True in Python"
+TRUST_ADVICE = "If you trust where the file came from, add `trust=True`"
 
 _untrusted: ContextVar[bool] = ContextVar("untrusted", default=False)
 

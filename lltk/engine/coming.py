@@ -166,7 +166,7 @@ class Coming:
             return {ALL: np.arange(len(self.tasks))}
         if wanted not in keys:
             raise LltkError(
-                f"--total-by (total_by=) takes {ALL!r} or a column that names the tasks, not "
+                f"`total_by=` takes {ALL!r} or a column that names the tasks, not "
                 f"{total_by!r}. {suggest(str(total_by), [*key, ALL])}"
             )
         groups: dict[str, list[int]] = {}
@@ -181,12 +181,12 @@ def _timeline_to_forecast(state: EngineState) -> Timeline:
     if state.timeline is None:
         raise LltkError(
             "Forecasts need a time column, and this engine learned without one. Learn the table "
-            "again with --time (time=), or predict rows with `lltk predict` (predict_table)."
+            "again with `time=`, or predict rows instead."
         )
     if state.loss.family == "categorical" or state.loss.predicts_labels:
         raise UnmetNeed(
             f"Forecasts are numbers or probabilities, and the {state.loss_name} loss predicts "
-            "classes. Give future rows to `lltk predict` (predict_table)."
+            "classes. Predict a table of future rows instead."
         )
     if state.timeline.latest.step is None:
         raise LltkError("The engine has learned one period, which does not show when the next is.")
@@ -196,7 +196,7 @@ def _timeline_to_forecast(state: EngineState) -> Timeline:
         raise LltkError(
             f"The engine learned {rows:,} rows in {state.learned:,} periods of their tasks, so it "
             "forecasts one row, and not a period's total. Learn the table into a new state with "
-            "--sum-by (sum_by=) and a unit like day, or with more --task (task=) columns."
+            "`sum_by=` and a unit like day, or with more columns in `task=`."
         )
     return state.timeline
 

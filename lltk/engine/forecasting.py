@@ -73,7 +73,7 @@ class ForecastingEngine(PredictingEngine):
 def check_horizon(horizon: int | None, table: object) -> None:
     """Refuse a horizon that a run on this table could not forecast."""
     if horizon is not None and _checked(horizon) and not isinstance(table, Panel):
-        raise LltkError("--horizon (horizon=) needs a table with a time: add --time (time=).")
+        raise LltkError("`horizon=` needs a table with a time: add `time=`.")
 
 
 def with_outlook(

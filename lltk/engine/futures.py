@@ -69,8 +69,8 @@ class Future:
         cells = np.broadcast_to(cells, (len(times), len(tasks), given.shape[1])).reshape(count, -1)
         if schema.exposure and (self.offset is None or np.isnan(cells[:, -1]).any()):
             raise LltkError(
-                f"A count's forecast needs its exposure. Give a table of the future (future=) with "
-                f"{schema.exposure.name!r} for every task and coming period."
+                f"A count's forecast needs its exposure. Give a table of the future (`future=`) "
+                f"with {schema.exposure.name!r} for every task and coming period."
             )
         return RawVisits(
             names=list(tasks) * len(times),

@@ -64,7 +64,7 @@ def write_state(
     if (doubts := document.get("archive", {}).get("pickled")) and path not in _noted:
         _noted.add(path)
         log.warning(
-            "Note: %s holds pickled models (%s), so opening it needs --trust, or trust=True.",
+            "Note: %s holds pickled models (%s), so opening it needs `trust=True`.",
             *(path, ", ".join(doubts)),
         )
 

@@ -56,7 +56,7 @@ def rewrite(path, change):
 def test_a_run_resumes_exactly_and_needs_trust_only_for_a_pickle(learner, trust, tmp_path):
     engine = saved(learner, path := tmp_path / "s.lltk")
     if trust:
-        with pytest.raises(lltk.LltkError, match=r"could run code.*--trust, or trust=True"):
+        with pytest.raises(lltk.LltkError, match=r"could run code.*trust=True"):
             lltk.Engine.load(path)
     lltk.Engine.load(path, trust=trust).save(path)
     resumed = lltk.Engine.load(path, trust=trust)

@@ -70,5 +70,5 @@ def test_a_run_shows_the_coming_periods_first(cli, tmp_path, monkeypatch):
 
 
 def test_a_horizon_needs_a_time():
-    with pytest.raises(lltk.LltkError, match="--time"):
+    with pytest.raises(lltk.LltkError, match="time="):
         lltk.Engine().run(lltk.read_tasks(stores(), task="store", target="sales"), horizon=2)

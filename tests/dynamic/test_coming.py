@@ -70,7 +70,7 @@ def test_stopped_series_are_left_out_and_those_with_gaps_are_not(caplog):
 
 def test_several_rows_in_a_period_are_refused_until_they_are_summed():
     lines = pl.concat([PAST, PAST])
-    with pytest.raises(lltk.LltkError, match="--sum-by"):
+    with pytest.raises(lltk.LltkError, match="sum_by="):
         taught(lines).forecast(2)
     made = taught(lines, sum_by="month").forecast(2)
     assert made["prediction"].mean() == pytest.approx(2 * PAST["sales"].mean(), rel=0.2)
@@ -103,7 +103,7 @@ def test_bad_requests_are_refused(engine, arguments, message):
 
 
 def test_an_engine_needs_a_time_and_two_periods():
-    with pytest.raises(lltk.LltkError, match="--time"):
+    with pytest.raises(lltk.LltkError, match="time="):
         taught(PAST, time=None).forecast(2)
     with pytest.raises(lltk.LltkError, match="one period"):
         taught(series([3.0])).forecast(2)

@@ -128,7 +128,7 @@ def test_the_naive_forecasts_repeat_the_latest_label_and_that_of_a_season_ago():
 def test_it_refuses_a_learner_that_it_would_not_use_and_a_table_without_time():
     with pytest.raises(lltk.UnmetNeed, match="cannot use oga"):
         forecasts(stores(2, 3), lltk.Engine("dynamic-prior", learner="oga"))
-    with pytest.raises(lltk.UnmetNeed, match="--time"):
+    with pytest.raises(lltk.UnmetNeed, match="time="):
         lltk.Engine("dynamic-prior").run(
             lltk.read_tasks(stores(2, 3), task="store", target="sales")
         )
