@@ -9,8 +9,11 @@ A page's `python` blocks run in order in one namespace, and so does each `lltk` 
 blocks, in a folder that holds exam.csv. A block with a `title` is a file that the page creates.
 """
 
+import os
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
@@ -33,8 +36,8 @@ PROGRESS = re.compile(r"^(\w+: [\d,]+/[\d,]+ \w+|Compiling the numeric loops.*)\
 exam = cache(exam_table)
 
 
-def refreshed(page):
-    """Run a page's examples, and return its text with their output as it is now."""
+def refreshed(page, then=lambda: None):
+    """Run a page's examples, `then` call a function in their folder, and return the new text."""
     module, printed = ModuleType(f"docs_{page.stem}"), StringIO()
 
     def run(block):
@@ -68,7 +71,19 @@ def refreshed(page):
         patch.setattr(lltk.registry.lookup, "_registered", {})
         patch.setitem(sys.modules, module.__name__, module)
         exam().write_csv("exam.csv")
-        return BLOCK.sub(run, page.read_text(encoding="utf-8"))
+        text = BLOCK.sub(run, page.read_text(encoding="utf-8"))
+        then()
+        return text
+
+
+def draw_report():
+    """Draw the README's picture from the page that its command wrote, if Chromium is there."""
+    if browser := shutil.which("chromium"):
+        options = ["--headless", "--disable-background-networking", "--hide-scrollbars"]
+        options += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+        options += ["--user-data-dir=profile", "--window-size=840,1330"]
+        options += [f"--screenshot={ROOT / 'docs' / 'report.png'}"]
+        subprocess.run([browser, *options, "exam.html"], check=True, capture_output=True)
 
 
 def _excerpt(printed, shown):
@@ -97,5 +112,6 @@ def agree(shown, printed):
 if __name__ == "__main__":
     for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
         if "```output" in page.read_text(encoding="utf-8"):
-            page.write_text(refreshed(page), encoding="utf-8")
+            text = refreshed(page, draw_report) if page == PAGES[0] else refreshed(page)
+            page.write_text(text, encoding="utf-8")
             print("Refreshed", page.name)

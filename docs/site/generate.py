@@ -12,10 +12,13 @@ from lltk.core.specs import format_value
 from lltk.registry.loading import KINDS
 from lltk.registry.lookup import offers
 from lltk.registry.options import option_fields
+from lltk.testing.checks import CHECKS
 
 ROOT = Path(__file__).parents[2]
 MODULES = ("tables", "workflows", "reports", "comparing", "datasets", "testing", "numerics")
 FIRST = ("Engine", "read_tasks", "Task", "Report", "Result", "Explanation", "compare", "evaluate")
+BASES = ("components.base.Component", "components.certifiers.PoolCertifier", "core.batches.Visits")
+MAIN = ("run", "learn", "predict", "predict_table", "forecast", "explain", "save", "load")
 PLUGINS = sorted(path.name for path in (ROOT / "plugins").glob("lltk_*"))
 
 
@@ -25,9 +28,11 @@ def on_files(files, config):
         "contributing.md": top_level("CONTRIBUTING.md"),
         "reference/commands.md": commands(),
         "reference/components.md": components(),
-        "reference/lltk.md": ["# The package lltk", *names("lltk", level=2)],
+        "reference/checks.md": checks(),
+        "reference/lltk.md": ["# The package lltk", *names("lltk", level=2), *bases()],
         "reference/modules.md": packages("Further modules", [f"lltk.{own}" for own in MODULES]),
         "reference/plugins.md": packages("The plugins' names", PLUGINS),
+        "wide.css": [".md-grid { max-width: 68rem; }"],  # room for what the commands print
     }
     for path, lines in pages.items():
         files.append(File.generated(config, path, content="\n".join(lines)))
@@ -76,6 +81,20 @@ def components():
                 yield f"| {link if public else f'`{cls.name}`'} | {summary} | {options} |"
 
 
+def checks():
+    yield "# Checks\n\n[`lltk check`](../testing.md) runs these, in this order.\n"
+    yield from ["| Check | Kinds of component | Rule |", "|---|---|---|"]
+    for check in CHECKS.values():
+        yield f"| `{check.name}` | {', '.join(check.kinds)} | {cell(check.rule)} |"
+
+
+def bases():
+    """The classes that public ones inherit from or refer to, but that users need not import."""
+    yield "\n## Bases and protocols\n\nYou need not import these."
+    for path in BASES:
+        yield f"\n::: lltk.{path}\n    options:\n      heading_level: 3"
+
+
 def option(name, field):
     plain = type(field.default) in (bool, int, float, str)
     return f"`{name}={format_value(field.default)}`" if plain else f"`{name}`"
@@ -98,8 +117,10 @@ def names(module, level):
         yield f"\nConstants: {', '.join(f'`{name}`' for name in constants)}."
     for name in (name for name in public if name not in constants):
         yield f"\n::: {module}.{name}\n    options:\n      heading_level: {level}"
-        if name in ("Engine", "Batch"):  # their bases are not public
-            yield "      inherited_members: true"
+        if name == "Engine":  # its bases only divide its code
+            rest = [own for own in dir(imported.Engine) if own[0] != "_" and own not in MAIN]
+            yield "      inherited_members: true\n      show_bases: false"
+            yield f"      members: [{', '.join([*MAIN, *rest])}]"
 
 
 def cell(text):

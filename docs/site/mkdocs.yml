@@ -15,6 +15,7 @@ theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy]
+extra_css: [wide.css]
 markdown_extensions:
   - admonition
   - pymdownx.highlight
@@ -31,6 +32,7 @@ plugins:
             docstring_style: numpy
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             docstring_section_style: list
+            extensions: [parameters.py]
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true
@@ -69,6 +71,7 @@ nav:
   - Reference:
       - reference/commands.md
       - reference/components.md
+      - reference/checks.md
       - reference/lltk.md
       - reference/modules.md
       - reference/plugins.md
