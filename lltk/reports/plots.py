@@ -35,6 +35,16 @@ def figures(report: Report, *, width: float = 8.0) -> dict[str, Figure]:
         What `Engine.run` or `Engine.report` returned. A plot with nothing to show is left out.
     width
         The width of each figure, in inches.
+
+    Examples
+    --------
+    >>> from lltk import Engine, Task
+    >>> rows = np.random.default_rng(0).normal(size=(12, 8, 3))
+    >>> tasks = [Task(name, X, X.sum(axis=1)) for name, X in enumerate(rows)]
+    >>> made = figures(Engine("pooled", baselines=True).run(tasks))
+    >>> list(made)
+    ['learning_curve', 'gains']
+    >>> made["gains"].savefig("gains.png")
     """
     columns = columns_of(report)
     made = drawn(report, columns, verdict_on(report, columns).rival, width)
