@@ -53,7 +53,7 @@ def request_paths(
     if not (trust or earlier == usual or (named and earlier.resolve() == Path(named).resolve())):
         raise LltkError(
             f"{state} keeps its requests in {earlier}, and a file that only a state names is not "
-            f"read or written unasked. Add --requests {earlier} (requests= in Python). "
+            f"read or written unasked. Add `requests={str(earlier)!r}`. "
             f"{TRUST_ADVICE}."
         )
     if not named:
@@ -111,7 +111,7 @@ class RequestFile:
         if answer.request not in self._made:
             raise LltkError(
                 f"{answer.place}: this state made no request {answer.request!r}. Restore the id, "
-                "or give the --state that the file was written for. Failing that, move the "
+                "or give the `state=` that the file was written for. Failing that, move the "
                 "answer to its row of the table."
             )
         return self._made[answer.request]

@@ -137,7 +137,7 @@ class TableFile(CellFile):
     ) -> None:
         super().__init__(path, encoding)
         if engine.schema and engine.attachment("labels", Ledger).questions:
-            raise LltkError("The state certifies a wide table: give --questions or --choice.")
+            raise LltkError("The state certifies a wide table: give `questions=True` or `choice=`.")
         old = engine.schema.target if engine.schema else None
         if old and name_key(old.name) != name_key(target):
             raise LltkError(f"The state certifies {old.name!r}, not {target!r}.")
@@ -214,12 +214,11 @@ class QuestionFile(CellFile):
         super().__init__(path, options.get("encoding"))
         ledger = engine.attachment("labels", Ledger) if engine.schema else Ledger()
         if engine.schema and not ledger.questions:
-            raise LltkError("The state certifies a long table: give --task and --target.")
+            raise LltkError("The state certifies a long table: give `task=` and `target=`.")
         chosen = next(iter(ledger.accounts)) if ledger.options else ""
         if engine.schema and name_key(chosen) != name_key(choice or ""):
-            raise LltkError(
-                f"The state needs {f'--choice {chosen!r}' if chosen else '--questions'}."
-            )
+            needed = f"`choice={chosen!r}`" if chosen else "`questions=True`"
+            raise LltkError(f"The state needs {needed}.")
         self.table = read_questions(
             path,
             choice=choice,

@@ -98,9 +98,11 @@ class Terms:
         name, options = parse_spec(self.meta or usual)
         for key, value in self.options.items():
             if value is not None and options.setdefault(key, value) != value:
-                raise LltkError(f"{key} is {value}, but --meta sets it to {options[key]}.")
+                raise LltkError(f"{key} is {value}, but `meta=` sets it to {options[key]}.")
         if "epsilon" in options and options.keys() & {"recall", "precision"}:
-            raise LltkError("Certify either an error, with --epsilon, or --recall and --precision.")
+            raise LltkError(
+                "Certify either an error, with `epsilon=`, or `recall=` and `precision=`."
+            )
         if options.get("pooled") and not options.keys() & {"epsilon", "recall", "precision"}:
             options["pooled"] = False  # the default claim is pooled already
         return name, options
@@ -116,15 +118,14 @@ def check_shape(
     """Refuse the options that are for a table of the other shape."""
     if (target is not None) + questions + (choice is not None) != 1:
         raise LltkError(
-            "Give one of --questions, --choice, or a long table's --task and --target. In Python, "
-            "the arguments have the same names."
+            "Give one of `questions=True`, `choice=`, or a long table's `task=` and `target=`."
         )
     for name, value in (long if target is None else wide).items():
         if value:
-            why = "is for a long table" if target is None else "needs --questions or --choice"
-            raise LltkError(f"{name} (--{name.replace('_', '-')}) {why}.")
+            why = "is for a long table" if target is None else "needs `questions=True` or `choice=`"
+            raise LltkError(f"`{name}=` {why}.")
     if wide["option"] and choice is None:
-        raise LltkError("option (--option) needs --choice.")
+        raise LltkError("`option=` needs `choice=`.")
 
 
 def _ledger(engine: Engine) -> Ledger:

@@ -172,7 +172,7 @@ class WideForm(Form):
             if np.isnan(label) and not is_unsure(text):
                 raise LltkError(
                     f"{place}{text!r} is no option. {suggest(text, options)} If it is a new one, "
-                    "name it with --option (option= in Python)."
+                    "name it with `option=`."
                 )
             return float(np.nan_to_num(label))
         if (meaning := _meaning(text)) is None:

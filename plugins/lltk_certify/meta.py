@@ -169,7 +169,10 @@ class VoteSequential(MetaUpdater):
     ) -> Iterator[Mapping[str, Turn]]:
         """Rounds in which all the questions about one pool advance, and learn from each other."""
         if any(limit is not None for limit in (self.horizon, self.budget, self.task_budget)):
-            raise lltk.UnmetNeed("Questions take no horizon, budget or task_budget. Use --budget.")
+            raise lltk.UnmetNeed(
+                "For questions, the meta-updater takes no horizon, budget or task_budget. "
+                "Limit the session's labels with `budget=`."
+            )
         if pool.options and (self.recall or self.precision):
             raise lltk.UnmetNeed("A choice is certified by epsilon, not by recall or precision.")
         return self._rounds(memories, pool, ctx)

@@ -90,7 +90,7 @@ def test_a_choice_is_certified_and_written_as_words(cli):
     assert written.columns == ["row", "prediction", "label"]
     assert (written["prediction"] != TAGS[:ROWS]).sum() <= 70
     assert (written["label"] == TAGS[:ROWS]).sum() == written["label"].count() < ROWS / 3
-    assert "--choice 'tag'" in cli("certify", "t.csv", "--questions").err
+    assert "--choice tag" in cli("certify", "t.csv", "--questions").err
 
     FEATURES[ROWS:].write_csv("new.csv")
     new = pl.read_csv(io.StringIO(cli("predict", "t.certify.lltk", "new.csv").out))
