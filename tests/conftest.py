@@ -2,9 +2,12 @@ import gc
 import os
 import sys
 
-# One thread per process: the suite's matrices are small, and its workers share the cores.
-for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+# One thread per process: the suite's tables are small, and its workers share the cores.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
     os.environ.setdefault(variable, "1")
+# Dozens of processes are started. Without bytecode, each would compile every module again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 import pytest  # noqa: E402
 from attrs import frozen  # noqa: E402
@@ -23,6 +26,23 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+FEW_KERNELS = tuple(f"tests/{folder}/" for folder in ("certify", "vote", "labelling"))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """Give each worker one stretch of the tests, so that a file's tests share what they make."""
+    from xdist.scheduler import WorkStealingScheduling
+
+    return WorkStealingScheduling(config, log) if config.getvalue("dist") == "load" else None
+
+
+def pytest_collection_modifyitems(items):
+    """Start the second half with tests that need few kernels, while the first compiles the rest."""
+    light = [item for folder in FEW_KERNELS for item in items if item.nodeid.startswith(folder)]
+    rest = [item for item in items if not item.nodeid.startswith(FEW_KERNELS)]
+    items[:] = rest[: len(items) // 2] + light + rest[len(items) // 2 :]
+
 
 @frozen
 class Outcome:
@@ -31,10 +51,22 @@ class Outcome:
     err: str
 
 
+@pytest.fixture(scope="session")
+def _command_line():
+    """The parsers of all the commands, which take longer to build than a small run does."""
+    from typer.main import get_command
+
+    from lltk.cli import application
+
+    return get_command(application())
+
+
 @pytest.fixture
-def cli(capsys, monkeypatch):
+def cli(capsys, monkeypatch, _command_line):
     """Run the `lltk` command in this process."""
     from lltk.cli import main
+
+    monkeypatch.setattr("lltk.cli.application", lambda: _command_line)
 
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["lltk", *map(str, arguments)])
