@@ -1,16 +1,24 @@
 """What the commands share: their usual arguments, and how they print."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 
+from lltk import workers
 from lltk.core.errors import LltkError
 
 TableArgument = Annotated[
-    Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, JSON, Parquet or xlsx file.")
+    Path,
+    typer.Argument(
+        metavar="TABLE",
+        help="A CSV, TSV, JSON, Parquet or xlsx file, or a folder or pattern of Parquet files.",
+    ),
 ]
 TaskOption = Annotated[
     list[str],
@@ -79,7 +87,8 @@ TrustOption = Annotated[
     bool, typer.Option("--trust", help="Open a state file's pickled models, which could run code.")
 ]
 PredictionsOption = Annotated[
-    Path | None, typer.Option("--predictions", metavar="FILE", help="Write predictions as CSV.")
+    Path | None,
+    typer.Option("--predictions", metavar="FILE", help="Write predictions as CSV or .parquet."),
 ]
 SeriesTaskOption = Annotated[
     list[str] | None,
@@ -146,7 +155,28 @@ KeepOption = Annotated[
 ReportOption = Annotated[
     Path | None, typer.Option("--report", metavar="FILE.html", help="Write a one-page report.")
 ]
+JobsOption = Annotated[
+    int, typer.Option("--jobs", metavar="N", min=1, help="How many local processes to use.")
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Use this Dask scheduler's workers."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
+
+
+@contextmanager
+def working(jobs: int, scheduler: str | None) -> Iterator[None]:
+    """Use these workers, and show the progress through the parts of a large table."""
+    from lltk.cli.terminal import tracked
+    from lltk.tables.parts import progress
+
+    token = progress.set(partial(tracked, noun="parts"))
+    try:
+        with workers.using(jobs, scheduler):
+            yield
+    finally:
+        progress.reset(token)
 
 
 def parse_kinds(options: list[str] | None) -> dict[str, str]:

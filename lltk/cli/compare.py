@@ -60,12 +60,8 @@ def compare(
     shuffle: Annotated[
         bool, typer.Option("--shuffle", help="Also shuffle each task's rows, once for all runs.")
     ] = False,
-    jobs: Annotated[
-        int, typer.Option(metavar="N", min=1, help="How many local processes to use.")
-    ] = 1,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-    ] = None,
+    jobs: common.JobsOption = 1,
+    scheduler: common.SchedulerOption = None,
     csv: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each task's loss in each run.")
     ] = None,
@@ -89,6 +85,7 @@ def compare(
         raise LltkError(NO_CURVES.format(rank_by))
     tasks = Engine(loss=loss).read_tasks(
         table,
+        in_memory=True,
         task=task,
         target=target,
         weight=weight,

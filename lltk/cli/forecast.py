@@ -36,14 +36,18 @@ def forecast(
         ),
     ] = None,
     predictions: common.PredictionsOption = None,
+    jobs: common.JobsOption = 1,
+    scheduler: common.SchedulerOption = None,
     trust: common.TrustOption = False,
 ) -> None:
     """Forecast the coming periods with a saved engine that has a time column."""
-    from lltk.tables.writing import write_csv
+    from lltk.tables.parts import Parts
+    from lltk.tables.writing import write_table
 
     check_outputs([state, *filter(None, [table])], predictions)
-    frame = Engine.load(state, trust=trust).forecast(horizon, table, interval, total_by)
+    engine = Engine.load(state, trust=trust)
+    frame = engine.forecast(horizon, table, interval, total_by, jobs=jobs, scheduler=scheduler)
     if predictions:
-        write_csv(predictions, frame.to_dict())
+        write_table(predictions, Parts.of(frame))
     else:
         print_csv(frame.to_dict())

@@ -1,7 +1,7 @@
 """`lltk predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,21 +19,26 @@ def predict(
     keep: common.KeepOption = None,
     encoding: common.EncodingOption = None,
     skip_missing_task: common.SkipMissingTaskOption = False,
+    jobs: common.JobsOption = 1,
+    scheduler: common.SchedulerOption = None,
     trust: common.TrustOption = False,
 ) -> None:
     """Predict a table's rows with a saved engine, which learns nothing from them."""
-    from lltk.tables.writing import write_csv
+    from lltk.engine.tables import predict_table
+    from lltk.tables.writing import write_table
 
     check_outputs([state, table], predictions)
     engine = Engine.load(state, trust=trust)
-    frame = engine.predict_table(
-        table,
-        interval=interval,
-        keep=keep or (),
-        encoding=encoding,
-        skip_missing_task=skip_missing_task,
-    )
+    with common.working(jobs, scheduler):
+        lines: Any = predict_table(
+            engine,
+            table,
+            interval=interval,
+            keep=keep or (),
+            encoding=encoding,
+            skip_missing_task=skip_missing_task,
+        )
     if predictions:
-        write_csv(predictions, frame.to_dict())
+        write_table(predictions, lines)
     else:
-        print_csv(frame.to_dict())
+        print_csv(lines)

@@ -15,15 +15,15 @@ from lltk.cli import common
 from lltk.cli.forecast import HorizonOption
 from lltk.cli.terminal import INTERRUPTED, print_table, stop_requests, tracked
 from lltk.core.errors import LltkError
-from lltk.core.periods import Panel
 from lltk.engine import Engine
+from lltk.engine.runs import is_large
 from lltk.reports.terminal import print_report
 from lltk.reports.text import counted
 from lltk.workflows.resuming import check_outputs, opened
 from lltk.workflows.updates import TableUpdate, learn_new_rows
 
 if TYPE_CHECKING:
-    from lltk.tables import Table
+    from lltk.tables.large import AnyTable
 
 
 def run(
@@ -74,13 +74,15 @@ def run(
     horizon: HorizonOption = None,
     keep: common.KeepOption = None,
     report: common.ReportOption = None,
+    jobs: common.JobsOption = 1,
+    scheduler: common.SchedulerOption = None,
     trust: common.TrustOption = False,
     json: common.JsonOption = False,
 ) -> None:
     """Learn a table's tasks in turn, and say whether transfer helped."""
-    from lltk.tables.predictions import check_keepable, read_kept, with_kept
+    from lltk.tables.large_predictions import keeper
     from lltk.tables.roles import NOT_A_FEATURE
-    from lltk.tables.writing import write_csv
+    from lltk.tables.writing import write_table
 
     if keep and not predictions:
         raise LltkError("--keep copies columns to the predictions: add --predictions FILE.")
@@ -88,7 +90,7 @@ def run(
         raise LltkError("--merge, --replace and --no-rows are about a state: add --state FILE.")
     check_outputs([table], state, predictions, report)
     choices = {"meta": meta, "learner": learner, "ground": ground, "loss": loss, "seed": seed}
-    with opened(state, trust=trust, **choices) as engine:
+    with opened(state, trust=trust, **choices) as engine, common.working(jobs, scheduler):
         tasks = engine.read_tasks(
             table,
             task=task,
@@ -106,18 +108,15 @@ def run(
             zone=zone,
             sum_by=sum_by,
             seed=engine.choices["seed"],
+            in_memory=False,
         )
-        check_keepable(tasks.schema, keep)
-        kept = read_kept(
-            table, keep or (), [*tasks.schema.named_columns, *filter(None, [target])], encoding
-        )
+        with_kept = keeper(tasks, table, keep or (), target, encoding)
         shown = tasks.notices
         if engine._journal.segments and not engine._journal.no_rows:  # a new column may yet be used
             shown = tuple(notice for notice in shown if NOT_A_FEATURE not in notice)
         print_table(attrs.evolve(tasks, notices=shown), stderr=json, suggest_time=True)
-        timed = isinstance(tasks, Panel)
         if state:
-            engine.check_saveable(tasks[0])
+            engine.check_saveable((tasks.sample if is_large(tasks) else tasks)[0])
         with stop_requests(enabled=bool(state)) as stop:
             update = learn_new_rows(
                 engine,
@@ -127,16 +126,16 @@ def run(
                 replace=replace,
                 id=id,
                 no_rows=no_rows,
-                predictions=bool(predictions or report),
+                predictions=bool(predictions or (report and not is_large(tasks))),
                 interval=interval,
                 horizon=horizon,
                 resumable=bool(state or id),
                 keep_tasks=bool(report),  # the page ranks them
                 stop=stop,
-                progress=partial(tracked, noun="periods" if timed else "tasks"),
+                progress=partial(tracked, noun="periods" if tasks.schema.time else "tasks"),
             )
-            if predictions and update.predictions is not None:
-                write_csv(predictions, with_kept(update.predictions, kept).to_dict())
+            if predictions and update._lines:
+                write_table(predictions, with_kept(update._lines))
             if report and update.complete:
                 _write_page(update, engine, tasks, table, report)
             if state:  # last, because once it is saved these rows are never predicted again
@@ -159,10 +158,12 @@ def run(
 
 
 def _write_page(
-    update: TableUpdate, engine: Engine, table: Table | Panel, source: Path, path: Path
+    update: TableUpdate, engine: Engine, table: AnyTable, source: Path, path: Path
 ) -> None:
     notes = [*table.notices, *map(str, table.readings)]
-    report, rows = update.report, dict[str, Any](table=table, predictions=update.predictions)
+    report, rows = update.report, dict[str, Any]()
+    if not is_large(table):
+        rows = {"table": table, "predictions": update.predictions}
     if not report.labels:
         report, rows = attrs.evolve(engine.report(), backtest=report.backtest), {}
         notes.insert(0, "The table had no new labels, so this page covers all earlier runs.")

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from lltk import certificates
+from lltk import certificates, workers
 from lltk.core.errors import LltkError, UnmetNeed
 from lltk.core.losses import loss_named
-from lltk.core.periods import Panel, Period
+from lltk.core.periods import Period
 from lltk.core.records import Result
 from lltk.core.results import Report
 from lltk.core.tasks import OracleTask, Task, renamed
@@ -124,6 +124,8 @@ class Engine(ForecastingEngine):
         each: Callable[[Result], object] | None = None,
         interval: float | None = None,
         horizon: int | None = None,
+        jobs: int = 1,
+        scheduler: object = None,
     ) -> Report:
         """Visit every task, and report on those visits.
 
@@ -138,6 +140,9 @@ class Engine(ForecastingEngine):
             The level of ranges for those results, as for `learn`.
         horizon
             With a time column, how many coming periods the report forecasts and backtests.
+        jobs, scheduler
+            So many local processes, or a Dask scheduler as an address or a client, whose workers
+            share the work. The results are the same.
         """
         check_horizon(horizon, tasks)
         if not self._settings.meta.learns:
@@ -148,10 +153,11 @@ class Engine(ForecastingEngine):
                     each(result)
             return self.report(results)
         run = Run(self, interval, horizon)
-        for outcome in run.learn(run.visits(tasks), backtest=isinstance(tasks, Panel)):
-            for result in run.results(outcome) if each else ():
-                each(result)  # type: ignore[misc]
-        return with_outlook(run.finish(), self, tasks, horizon, interval)
+        with workers.using(jobs, scheduler):
+            for outcome in run.learn_all(tasks):
+                for result in run.results(outcome) if each else ():
+                    each(result)  # type: ignore[misc]
+            return with_outlook(run.finish(), self, tasks, horizon, interval)
 
     def learn_questions(self, tasks: Sequence[Task], **about: Any) -> Iterator[int]:
         """Certify tasks that have the same rows side by side, as the result is iterated over.

@@ -84,8 +84,8 @@ class EngineBase:
         if like := self.schema:
             like = attrs.evolve(like, target=self._begun().encoder.target.expected(like.target))
             chosen = self._settings.loss or self._settings.meta.default_loss
-            if JOURNAL in self._attachments and not chosen and not like.target.words:
-                options["may_be_number"] = True  # a replay can then learn it as one
+            if JOURNAL in self._attachments and not chosen:
+                options["may_be_number"] = True  # a replay can then learn a third value
         table = self._with_names(read_tasks(source, like=like, **options), aloud=False)
         return as_classes(table) if self.choices["loss"] == "multinomial" else table
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from lltk import workers
 from lltk.core.arrays import Array, Indices, Mask
 from lltk.core.backtests import Outlook, Trace
+from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError, UnmetNeed, suggest
 from lltk.core.names import split_key
 from lltk.core.periods import Panel
@@ -26,9 +29,10 @@ from lltk.tables.words import name_key
 
 ALL = "all"
 _MOST_ROWS = 100_000_000
+_MOST_CELLS = 2**21  # of the features of the series that are forecast together
 _MISSED = 2  # a series may miss so many periods, or so many times its longest gap, and go on
 _REPEATS = 0.01  # a greater share of rows that repeat a task's period is no slip of an export
-_HISTORY, _NEARLY_ALL = 100, 0.98  # the periods of a total to plot, and the share that each needs
+HISTORY, _NEARLY_ALL = 100, 0.98  # the periods of a total to plot, and the share that each needs
 _SHOWN = 5  # names in a notice
 
 
@@ -69,16 +73,12 @@ class Coming:
             )
         if new:
             self.notes.append(f"forecast from the other series alone, as new: {_listed(new)}.")
-        figures: Array = np.full((len(raw.y), 5), np.nan)
-        for part, rows in parts_of(state, raw):
-            served = Served(state, part, ahead=True)
-            figures[rows, 0] = served.predictions
-            self.notes += map(str, served.screening.notices)
-            if self.has_ranges:
-                quantiles = served.quantiles(np.append(self._levels, totals.LEVELS))
-                figures[rows, 1:3] = quantiles[:, :2]
-                figures[rows, 3:] = totals.deviations(quantiles[:, 2:])
-        figures = figures.reshape(horizon, len(self.tasks), -1)
+        visits = np.arange(len(raw.y)).reshape(horizon, len(self.tasks))
+        count = max(raw.X.size // _MOST_CELLS + 1, workers.current().count)
+        parts = (raw.take(own.ravel()) for own in np.array_split(visits, count, axis=1) if own.size)
+        made = list(workers.current().map(partial(_figures, engine, self._levels), parts))
+        self.notes += (note for _, notes in made for note in notes)
+        figures = np.concatenate([own.reshape(horizon, -1, 5) for own, _ in made], axis=1)
         self.predictions, self.ends = figures[..., 0], figures[..., 1:3]
         self._deviations = figures[..., 3], figures[..., 4]
 
@@ -126,7 +126,7 @@ class Coming:
     def _history(self, table: Panel) -> Trace:
         """The sums of these tasks' labels in the latest periods that have nearly all of them."""
         end = int(np.searchsorted(table.times, self._timeline.latest.now or 0.0, "right"))
-        rows, times = table[max(end - _HISTORY, 0) : end].stacked()
+        rows, times = table[max(end - HISTORY, 0) : end].stacked()
         sizes = dict(zip(self.tasks, np.abs(self.predictions).sum(axis=0).tolist(), strict=True))
         size = np.array([sizes.get(name, np.nan) for name in table.names])[rows.owners]
         kept = ~np.isnan(size + rows.y)
@@ -174,6 +174,21 @@ class Coming:
             part = split_key(name)[keys.index(wanted)] if len(key) > 1 else name
             groups.setdefault(part, []).append(place)
         return {name: np.array(places) for name, places in groups.items()}
+
+
+def _figures(engine: EngineBase, levels: Array, raw: RawVisits) -> tuple[Array, list[str]]:
+    """Each row's forecast, its range at any `levels` and its two deviations, and notices."""
+    state, notes = engine._begun(), list[str]()
+    figures: Array = np.full((len(raw.y), 5), np.nan)
+    for part, rows in parts_of(state, raw):
+        served = Served(state, part, ahead=True)
+        figures[rows, 0] = served.predictions
+        notes += map(str, served.screening.notices)
+        if len(levels):
+            quantiles = served.quantiles(np.append(levels, totals.LEVELS))
+            figures[rows, 1:3] = quantiles[:, :2]
+            figures[rows, 3:] = totals.deviations(quantiles[:, 2:])
+    return figures, notes
 
 
 def _timeline_to_forecast(state: EngineState) -> Timeline:

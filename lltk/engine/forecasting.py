@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from lltk import workers
 from lltk.core.errors import LltkError
 from lltk.core.notices import Notice, log_notices
 from lltk.core.periods import Panel
 from lltk.core.results import USUAL_LEVEL, Report
 from lltk.engine.base import EngineBase
 from lltk.engine.predicting import PredictingEngine
+from lltk.engine.runs import is_large
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,6 +32,9 @@ class ForecastingEngine(PredictingEngine):
         future: Any = None,
         interval: float = USUAL_LEVEL,
         total_by: str | None = None,
+        *,
+        jobs: int = 1,
+        scheduler: object = None,
     ) -> pl.DataFrame:
         """Forecast the coming periods of every series that has not stopped. Notices are logged.
 
@@ -45,6 +50,8 @@ class ForecastingEngine(PredictingEngine):
             The share of the labels that the ranges should hold.
         total_by
             One of the task columns, for a total for each of its values, or "all" for one total.
+        jobs, scheduler
+            As for `run`.
 
         Returns
         -------
@@ -64,7 +71,8 @@ class ForecastingEngine(PredictingEngine):
         """
         from lltk.engine.coming import Coming
 
-        coming = Coming(self, _checked(horizon), future, interval)
+        with workers.using(jobs, scheduler):
+            coming = Coming(self, _checked(horizon), future, interval)
         frame = coming.frame(total_by)
         log_notices(Notice(kind="reading", message=note) for note in dict.fromkeys(coming.notes))
         return frame
@@ -72,27 +80,32 @@ class ForecastingEngine(PredictingEngine):
 
 def check_horizon(horizon: int | None, table: object) -> None:
     """Refuse a horizon that a run on this table could not forecast."""
-    if horizon is not None and _checked(horizon) and not isinstance(table, Panel):
+    if horizon is not None and _checked(horizon) and not _is_timed(table):
         raise LltkError("`horizon=` needs a table with a time: add `time=`.")
 
 
 def with_outlook(
-    report: Report, engine: EngineBase, table: object, horizon: int | None, interval: float | None
+    report: Report, engine: EngineBase, table: Any, horizon: int | None, interval: float | None
 ) -> Report:
     """The report of a run on this `table`, with the coming periods if there is a `horizon`.
 
     If they cannot be forecast, a warning says why, and what the run has learned is not lost.
     """
-    if horizon is None or report.backtest is None or not isinstance(table, Panel):
+    if horizon is None or report.backtest is None or not _is_timed(table):
         return report
-    from lltk.engine.coming import Coming
+    from lltk.engine.coming import HISTORY, Coming
 
+    table = table.latest(HISTORY) if is_large(table) else table
     try:
         outlook = Coming(engine, horizon, table, interval or USUAL_LEVEL).outlook(table)
     except LltkError as error:
         _log.warning("Warning: the coming periods are not shown. %s", error)
         return report
     return attrs.evolve(report, backtest=attrs.evolve(report.backtest, outlook=outlook))
+
+
+def _is_timed(table: Any) -> bool:
+    return isinstance(table, Panel) or (is_large(table) and bool(table.schema.time))
 
 
 def _checked(horizon: object) -> int:

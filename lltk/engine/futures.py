@@ -97,7 +97,9 @@ def read_future(engine: EngineBase, source: Any, clock: Clock, times: Array) -> 
         if not table:
             return Future(schema, np.zeros((0, len(schema.columns))))
     else:
-        table = read_tasks(source, like=_as_in(source, schema), drop=schema.target.name)
+        table = read_tasks(
+            source, like=_as_in(source, schema), drop=schema.target.name, in_memory=True
+        )
     notes = [] if isinstance(source, Panel) else list(map(str, table.notices))
     parts = list(streams.of_any_table(engine._with_names(table, aloud=False)))
     found = {column.name: (j, column) for j, column in enumerate(table.schema.columns)}

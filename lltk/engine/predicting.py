@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from lltk import certificates
+from lltk import certificates, workers
 from lltk.core.arrays import Array
 from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError, suggest
@@ -96,19 +97,26 @@ class PredictingEngine(EngineBase):
         keep: str | Iterable[str] = (),
         encoding: str | None = None,
         skip_missing_task: bool = False,
-    ) -> pl.DataFrame:
+        predictions: str | os.PathLike[str] | None = None,
+        jobs: int = 1,
+        scheduler: object = None,
+    ) -> Any:
         """Predict every row of a table of any tasks. Nothing is learned, and notices are logged.
 
         Parameters
         ----------
         source
-            A path or a dataframe with the task columns and the features. A target is ignored.
+            What `read_tasks` takes, with the task columns and the features. A target is ignored.
         interval
             A level such as 0.8, for ranges in the columns `lower` and `upper`.
         keep
             Columns of the source to copy.
         encoding, skip_missing_task
             As for `lltk.read_tasks`.
+        predictions
+            A Parquet or CSV file to write. Then nothing is returned, and no large table is held.
+        jobs, scheduler
+            As for `run`.
 
         Returns
         -------
@@ -116,12 +124,12 @@ class PredictingEngine(EngineBase):
             The columns of `lltk predict`, with the rows in the table's order.
         """
         from lltk.engine.tables import predict_table
+        from lltk.tables.writing import write_table
 
         options: dict[str, Any] = {"encoding": encoding, "skip_missing_task": skip_missing_task}
-        if self._settings.meta.learns:
-            return predict_table(self, source, interval=interval, keep=keep, **options)
-        given = self._begun(), self._attachments, self.read_tasks, source
-        return certificates.predict_table(*given, interval=interval, keep=keep, **options)
+        with workers.using(jobs, scheduler):
+            lines = predict_table(self, source, interval=interval, keep=keep, **options)
+        return write_table(predictions, lines) if predictions else lines.collect()
 
     def encode(self, X: Any) -> Array:
         """The rows of a matrix or a dataframe as components see them: (rows, encoded columns)."""

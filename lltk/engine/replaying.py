@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Collection, Generator, Iterator
 from copy import deepcopy
+from functools import partial
 from itertools import pairwise
 
 import attrs
@@ -13,16 +14,19 @@ import polars as pl
 
 from lltk.core.arrays import Array
 from lltk.core.periods import Panel
-from lltk.engine import streams
 from lltk.engine.base import EngineBase
-from lltk.engine.runs import Run
-from lltk.journal import checkpoints, frames, without_rows
+from lltk.engine.runs import Run, count_of
+from lltk.journal import checkpoints, hashes, without_rows
 from lltk.journal.fingerprints import TaughtRows
-from lltk.journal.frames import LABEL, STAMP, TASK
 from lltk.journal.index import JOURNAL, TAUGHT, Checkpoint
 from lltk.journal.revisions import Revision
 from lltk.journal.segments import Damaged, History
 from lltk.predictions.outcomes import Outcome
+from lltk.tables import records
+from lltk.tables.large import AnyTable
+from lltk.tables.parts import Parts
+from lltk.tables.records import LABELLED, PLACE, ROW, STAMP, TASK
+from lltk.tables.streams import Stream
 from lltk.tables.table import Table
 
 _MOST_LAG = 64  # a revision that reaches further back is taken for an exception
@@ -39,17 +43,29 @@ class Replay:
         How many of its visits or periods are learned.
     """
 
-    def __init__(self, engine: EngineBase, revision: Revision, table: Table | Panel | None) -> None:
+    def __init__(
+        self,
+        engine: EngineBase,
+        revision: Revision,
+        table: AnyTable | None,
+        horizon: int | None = None,
+    ) -> None:
         self._engine, self._revision, self.done = engine, revision, 0
+        self._finished: list[str] = []
         self._state, self._start = engine._state, revision.now
         self._checkpoints = list(revision.journal.checkpoints)
         if revision.restarts or revision.since <= revision.now:
             self._go_back()
         elif revision.schema.sum_by:  # a part of its periods has no rows that could be kept
             self._state = deepcopy(self._state)
-        revision.schema = frames.widened(revision.schema, revision.rows)
-        since = min(revision.since, np.nextafter(revision.now, math.inf))
-        self.stream = frames.stream_of(revision.rows, revision.schema, self._start, since, table)
+        if revision.history.read or revision.schema.sum_by:
+            revision.schema = records.widened(revision.schema, revision.rows)
+        rows, since = revision.rows, min(revision.since, np.nextafter(revision.now, math.inf))
+        if revision.schema.sum_by:
+            rows = Parts.of(
+                _numbered(records.sums_of(rows.collect(), revision.schema), since, table)
+            )
+        self.stream = Stream(rows.filter(pl.col(STAMP) > self._start), revision.schema, horizon)
         self._first = int(np.searchsorted(self.stream.stamps, since))
 
     def _go_back(self) -> None:
@@ -67,25 +83,24 @@ class Replay:
 
         If it stops or fails before the model has caught up, the engine stays as it was.
         """
-        engine, items, stamps = self._engine, self.stream.items, self.stream.stamps
+        engine, stamps = self._engine, self.stream.stamps
         before, mark = (engine._state, engine._monitor), self._plan_checkpoint()
         if self._state is not engine._state:
             engine._state, engine._monitor = self._state, None
-        is_panel = isinstance(items, Panel)
+        is_panel = bool(self._revision.schema.time)
         cut = 0 if is_panel else int(np.searchsorted(stamps, mark, "right"))
         try:
-            for first, last in pairwise(sorted({0, self._first, cut, len(stamps)})):
-                own = run if first >= self._first else Run(engine)
-                visits = streams.of_any_table(items[first:last])
-                for outcome in own.learn(visits, backtest=is_panel and own is run):
-                    self.done += (
-                        len(outcome.raw.periods) - 1 if is_panel else len(outcome.raw.names)
-                    )
+            for items in self._pieces(self._first, cut):
+                own = run if self.done >= self._first else Run(engine)
+                is_last = own is run and self.done + len(items) == len(stamps)
+                for outcome in own.learn_part(items, is_last=is_last):
+                    self.done += count_of(outcome)
                     stamp, ends = stamps[self.done - 1], self.done == len(stamps)
                     if self._start < mark <= stamp and (ends or stamps[self.done] > stamp):
                         mark = math.inf
                         self._checkpoint(float(stamp))
                     if own is run:
+                        self._finished += () if is_panel else outcome.raw.names
                         yield outcome
                     if not ends and outcome.learned.any() and stop():
                         return
@@ -96,6 +111,12 @@ class Replay:
                 engine._state, engine._monitor = before
                 self.done = 0
                 engine._folder.retain(engine._journal.files)
+
+    def _pieces(self, *cuts: int) -> Iterator[Table | Panel]:
+        """The stream's parts, which also end before the visits or periods of these numbers."""
+        for part in self.stream:
+            ends = {0, len(part), *(min(max(cut - self.done, 0), len(part)) for cut in cuts)}
+            yield from (part[first:last] for first, last in pairwise(sorted(ends)))
 
     def _has_caught_up(self) -> bool:
         revision, rest = self._revision, self.stream.stamps[self.done :]
@@ -132,19 +153,14 @@ class Replay:
     def _commit(self) -> None:
         """Put the rows that were learned in the journal, and their fingerprints in the state."""
         engine, revision, stream = self._engine, self._revision, self.stream
-        journal, taught, schema, rows = (
-            revision.journal,
-            revision.taught,
-            revision.schema,
-            revision.rows,
-        )
-        is_done, stamp = self.done == len(stream.stamps), pl.col(STAMP)
-        finished = [] if schema.time else list(stream.items.names[self._first : self.done])
-        if not is_done:
+        journal, taught, schema = revision.journal, revision.taught, revision.schema
+        rows, finished, stamp = revision.rows, self._finished, pl.col(STAMP)
+        if not (is_done := self.done == len(stream.stamps)):
             last = stream.stamps[self.done]
             rows = rows.filter((stamp < last) | (stamp == last) & pl.col(TASK).is_in(finished))
-        labelled = pl.col(LABEL).is_not_null()
-        rows = rows.filter(stamp <= stamp.filter(labelled).max() if schema.sum_by else labelled)
+        latest = schema.sum_by and rows.value(pl.when(LABELLED).then(stamp).max())
+        key = STAMP if schema.time else PLACE
+        rows = rows.filter(stamp <= latest if schema.sum_by else LABELLED).grouped(pl.col(key))
         self._fingerprint(rows)
         taught.checksum = revision.checksum if is_done else None
         if is_done or not revision.appends:
@@ -158,7 +174,7 @@ class Replay:
             journal = journal.without_rows(now or 0.0)
         else:
             if revision.rewrite < math.inf:
-                segments = revision.history.rewritten(rows, revision.rewrite)
+                segments = revision.history.rewritten(rows, revision.rewrite, key)
                 journal = attrs.evolve(journal, segments=segments)
             kept: tuple[Checkpoint, ...] = checkpoints.thinned(self._checkpoints, self._ripe)
             journal = attrs.evolve(journal, checkpoints=kept)
@@ -166,21 +182,36 @@ class Replay:
         engine._attachments.update({JOURNAL: journal, TAUGHT: taught})
         engine._folder.retain(journal.files)
 
-    def _fingerprint(self, rows: pl.DataFrame) -> None:
+    def _fingerprint(self, rows: Parts) -> None:
         revision, taught, schema = self._revision, self._revision.taught, self._revision.schema
         if schema.time:
-            rows = frames.sums_of(rows, schema).filter(pl.col(STAMP) > self._start)
-            earlier = taught.periods.where(taught.periods.times <= self._start)
-            taught.periods = earlier.followed_by(frames.period_hashes(rows, schema))
+            rows = Parts.of(records.sums_of(rows.collect(), schema)) if schema.sum_by else rows
+            periods = taught.periods.where(taught.periods.times <= self._start)
+            later = rows.filter(pl.col(STAMP) > self._start)
+            for own in later.each(partial(hashes.period_hashes, schema=schema), "Hashing"):
+                periods = periods.followed_by(own)
+            taught.periods = periods
             return
         keeps = not revision.history.is_whole
         rows = rows.filter(pl.col(STAMP) > revision.now) if keeps else rows
         id, count = revision.id, len(taught.hashes) * keeps
-        if id and id in rows and not rows[id].has_nulls() and (not keeps or id == taught.id):
-            taught.id, taught.ids = id, np.append(taught.ids[:count], frames.id_hashes(rows[id]))
-        elif len(rows):
+        is_filled = id and id in rows.columns and not rows.value(records.named(id).null_count())
+        if id and is_filled and (not keeps or id == taught.id):
+            taught.id, taught.ids = id, hashes.extended(taught.ids[:count], rows, schema, id)
+        elif rows.value(pl.len()):
             taught.id, taught.ids = None, taught.ids[:0]
-        taught.hashes = np.append(taught.hashes[:count], frames.row_hashes_of(rows, schema))
+        taught.hashes = hashes.extended(taught.hashes[:count], rows, schema)
+
+
+def _numbered(sums: pl.DataFrame, since: float, table: AnyTable | None) -> pl.DataFrame:
+    """Sums, of which those from `since` on have the numbers that the sums of the `table` have."""
+    if not isinstance(table, Panel):
+        return sums
+    period, times = table.stacked()
+    names = pl.Series(period.names).gather(period.owners)
+    own = pl.DataFrame({TASK: names, STAMP: times, ROW: period.rows.astype(np.int64)})
+    own = own.filter(pl.col(STAMP) >= since)
+    return sums.drop(ROW).join(own, [TASK, STAMP], "left", maintain_order="left")
 
 
 def forget(engine: EngineBase, names: Collection[str]) -> int | None:
@@ -190,28 +221,29 @@ def forget(engine: EngineBase, names: Collection[str]) -> int | None:
     if not (schema and history.is_whole and engine._begun().learned == journal.visits):
         return None
     try:
-        before = history.before(pl.DataFrame())
+        before = Parts.stacked(history.earlier())
     except Damaged:
         return None
     rows = before.filter(~pl.col(TASK).is_in(list(names)))
-    if not len(rows):
+    count, left = before.value(pl.len()), rows.value(pl.len())
+    if not left:
         emptied = attrs.evolve(journal, segments=(), checkpoints=(), visits=0)
         engine._state = engine._monitor = None
         engine._attachments.update({JOURNAL: emptied, TAUGHT: TaughtRows()})
         engine._folder.retain(())
-        return len(before)
+        return int(count)
     found = Revision(
         journal=journal,
         taught=TaughtRows(),
         history=history,
-        schema=frames.widened(schema, rows),
+        schema=records.widened(schema, rows),
         rows=rows,
         now=math.inf if schema.time else journal.last,
-        id=engine.attachment(TAUGHT, TaughtRows).id,
+        ids=list(filter(None, [engine.attachment(TAUGHT, TaughtRows).id])),
     )
     found.infer([], many_classes=engine._has_many_classes, before=None)
     found.since, run = -math.inf, Run(engine)
     for _ in Replay(engine, found, None).learn(run, lambda: False):
         pass
     run.finish()
-    return len(before) - len(rows)
+    return int(count - left)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -25,6 +25,9 @@ from lltk.predictions.threads import one_thread
 from lltk.state.engine_state import EngineState
 from lltk.state.log import VisitLog
 from lltk.state.monitor import BoundMonitor
+
+if TYPE_CHECKING:
+    from lltk.tables import Table
 
 
 class Run:
@@ -75,6 +78,21 @@ class Run:
                     self._backtester.look_ahead(state)
                 yield outcome
 
+    def learn_all(self, tasks: Any) -> Iterator[Outcome]:
+        """`learn` for a table of any kind, or for a stream of tasks or periods."""
+        if not is_large(tasks):
+            yield from self.learn(self.visits(tasks), backtest=isinstance(tasks, Panel))
+            return
+        from lltk.tables.large import parts_of
+
+        left = len(tasks)
+        for part in parts_of(self.engine._with_names(tasks), self.horizon):
+            yield from self.learn_part(part, is_last=not (left := left - len(part)))
+
+    def learn_part(self, part: Table | Panel, *, is_last: bool) -> Iterator[Outcome]:
+        """`learn` for a part of a table. The last periods have the backtest."""
+        return self.learn(streams.of_any_table(part), backtest=is_last and isinstance(part, Panel))
+
     def results(self, outcome: Outcome) -> Iterator[Result]:
         """A full result for each of its visits or periods."""
         assert self.log is not None
@@ -118,6 +136,16 @@ class Run:
         if matches := self.engine._finder.of_peers(names, self.engine._known()):
             period = attrs.evolve(period, names=tuple(map(matches.get, names, names)))
         return streams.of_period(period)
+
+
+def is_large(tasks: object) -> bool:
+    """Whether this is a `LargeTable`, told without importing the reader."""
+    return hasattr(tasks, "_records")
+
+
+def count_of(outcome: Outcome) -> int:
+    """The number of its periods or, without a time column, of its visits."""
+    return len(outcome.raw.names) if outcome.raw.times is None else len(outcome.raw.periods) - 1
 
 
 def _require_same_clock(state: EngineState, raw: RawVisits) -> None:

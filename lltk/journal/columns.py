@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
 import attrs
 import polars as pl
 
 from lltk.core.schemas import EMPTY, MAX_INDICATORS, Column, Schema, Target
-from lltk.journal.frames import (
+from lltk.journal.index import Journal
+from lltk.tables import Table, read_tasks
+from lltk.tables.classes import as_classes
+from lltk.tables.frames import FrameSource
+from lltk.tables.large import whole_schema
+from lltk.tables.parts import Parts
+from lltk.tables.records import (
     LABEL,
     ROW,
     TASK,
-    as_text,
     frame_of,
+    in_order,
+    named,
     unused_columns,
     values_of,
     widened,
 )
-from lltk.journal.index import Journal
-from lltk.tables import read_tasks
-from lltk.tables.classes import as_classes
-from lltk.tables.frames import FrameSource
 from lltk.tables.reshaping import fixed_features
-from lltk.tables.words import name_key
+from lltk.tables.samples import sample_of
+from lltk.tables.words import as_text, name_key
 
 
 def shape_of(schema: Schema) -> dict[str, Hashable]:
@@ -38,9 +43,10 @@ def shape_of(schema: Schema) -> dict[str, Hashable]:
     return shapes
 
 
-def is_stale(schema: Schema, read: Schema, table: pl.DataFrame, removed: pl.DataFrame) -> bool:
-    """Whether a `table` that was `read` so, or the loss of those `removed`, may change a schema."""
-    if shape_of(widened(schema, table)) != shape_of(schema) or (
+def is_stale(schema: Schema, read: Schema, new: Parts, lost: Parts) -> bool:
+    """Whether `new` rows that were `read` so, or the `lost` ones, may change a schema."""
+    table, removed = sample_of(new), sample_of(lost)
+    if shape_of(widened(schema, Parts.of(table))) != shape_of(schema) or (
         read.target.word_levels and not schema.target.word_levels
     ):
         return True
@@ -64,49 +70,69 @@ def is_stale(schema: Schema, read: Schema, table: pl.DataFrame, removed: pl.Data
 
 
 def inferred(
-    frame: pl.DataFrame, like: Schema, journal: Journal, order: Sequence[str], *, many_classes: bool
-) -> tuple[pl.DataFrame, Schema]:
-    """The schema that one run would give these rows, and the rows as it reads them.
+    rows: Parts, like: Schema, journal: Journal, order: Sequence[str], *, many_classes: bool
+) -> tuple[Schema, Callable[[], tuple[Parts, Schema]]]:
+    """The shape of the schema that one run would give these rows, and how to read them so.
 
     What `like` says of the files, such as their units, stays. The features come in this `order`.
     """
     known = {column.name: column for column in like.columns}
     settled = {name for name, column in known.items() if column.vector}
     left_out = {*map(name_key, journal.dropped), name_key(journal.id or "")}
-    names = [*known, *unused_columns(frame, like)]
+    names = [*known, *unused_columns(rows, like)]
     places = {name_key(name): k for k, name in enumerate(order)}
     names.sort(key=lambda n: places.get(name_key(known[n].vector if n in settled else n), 1e9))
     names = [name for name in names if name_key(name) not in left_out]
     given = {name_key(name): kind for name, kind in journal.kinds.items()}
-    kinds = {name: given[name_key(name)] for name in names if name_key(name) in given}
-    cells = {TASK: frame[TASK].rank("dense"), LABEL: frame[LABEL]}
+    kinds = {n: given[name_key(n)] for n in names if name_key(n) in given and n not in settled}
+    sample, cells = sample_of(rows), [pl.col(TASK).hash(), pl.col(LABEL)]
     for name in (name for name in names if name not in settled):
-        cells[name], column = frame[name], known.get(name)
-        if column and frame[name].dtype == pl.String:
-            cells[name] = frame[name].cast(pl.Categorical)
-        elif column and (column.kind != "number" or name in kinds):
+        column, is_text = known.get(name), sample[name].dtype == pl.String
+        cells.append(named(name).cast(pl.Categorical) if column and is_text else named(name))
+        if column and not is_text and (column.kind != "number" or name in kinds):
             kinds[name] = "number"
-    kinds = {name: kind for name, kind in kinds.items() if name in cells}
     if given.get(name_key(like.target.name)) in ("number", "date") or like.is_reshaped:
-        kinds[LABEL] = "number" if frame[LABEL].dtype == pl.Float64 else "category"
-    table = read_tasks(pl.DataFrame(cells), task=TASK, target=LABEL, kinds=kinds)
+        kinds[LABEL] = "number" if sample[LABEL].dtype == pl.Float64 else "category"
+    source = FrameSource(sample.select(cells), ())
+    source.whole = rows.select(*cells).frames if rows.folders else ()
+    table = read_tasks(source, task=TASK, target=LABEL, kinds=kinds)
     table = as_classes(table) if many_classes else table
     found = {column.name: column for column in table.schema.columns}
     columns = [
-        attrs.evolve(known[name], has_missing=frame[name].has_nulls())
+        attrs.evolve(known[name], has_missing=sample[name].has_nulls())
         if name in settled
         else _kept(found[name], known.get(name))
         for name in names
         if name in settled or name in found
     ]
-    read = frame_of(table, 0.0).sort(ROW)
-    frame = frame.with_columns(read[name] for name in (LABEL, *found))
     schema = attrs.evolve(like, columns=tuple(columns), target=_target(table.schema.target, like))
+    sample = _with_values(sample, table)
     if schema.sum_by:
-        fixed = fixed_features(FrameSource(frame[:0], ()), values_of(frame, schema), schema.columns)
+        whole = _read_as(table.schema, cells, [], rows.collect()) if rows.folders else sample
+        fixed = fixed_features(FrameSource(whole[:0], ()), values_of(whole, schema), schema.columns)
         schema = attrs.evolve(schema, columns=tuple(schema.columns[j] for j in fixed))
-    frame = frame.with_columns(as_text(frame[name]) for name in unused_columns(frame, schema))
-    return frame, widened(schema, frame)
+    unused = unused_columns(sample, schema)
+
+    def read() -> tuple[Parts, Schema]:
+        parts = Parts.of(sample.with_columns(as_text(sample[name]) for name in unused))
+        if rows.folders:
+            parts = rows.map(partial(_read_as, table.schema, cells, unused), "Reading again")
+        return parts, whole_schema(schema, None, parts)
+
+    return widened(schema, Parts.of(sample)), read
+
+
+def _read_as(
+    schema: Schema, cells: list[pl.Expr], unused: list[str], frame: pl.DataFrame
+) -> pl.DataFrame:
+    frame = _with_values(frame, read_tasks(frame.select(cells), like=schema))
+    return frame.with_columns(as_text(frame[name]) for name in unused)
+
+
+def _with_values(frame: pl.DataFrame, table: Table) -> pl.DataFrame:
+    """The rows, with the labels and the features of the `table` that was read from them."""
+    read = in_order(frame_of(table, 0.0), ROW)
+    return frame.with_columns(read[LABEL], *(read[column.name] for column in table.schema.columns))
 
 
 def _kept(found: Column, before: Column | None) -> Column:

@@ -7,7 +7,8 @@ from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.schemas import Schema
 from lltk.core.times import written
-from lltk.journal.frames import LABEL, ROW, STAMP, TASK
+from lltk.tables.parts import Parts
+from lltk.tables.records import LABELLED, ROW, STAMP, TASK
 
 _STRAYS = 3  # more times than these after a gap show that the data do go on there
 _GAPS = 20  # a far time follows a gap of this many times the longest before it
@@ -15,19 +16,16 @@ _WITNESSES = 5  # the gaps that it takes to judge by the history's length alone
 _WRONG_YEAR = 300  # days
 
 
-def refuse_far_times(new: pl.DataFrame, learned: Array, schema: Schema) -> None:
+def refuse_far_times(new: Parts, learned: Array, schema: Schema) -> None:
     """Raise if the last few labelled rows lie far beyond the others and the `learned` times."""
-    rows, dates = (
-        new.filter(pl.col(LABEL).is_not_null()),
-        bool(schema.time and schema.time.kind == "date"),
-    )
-    times = np.union1d(learned, rows[STAMP].unique().to_numpy())
+    rows, dates = new.lazy.filter(LABELLED), bool(schema.time and schema.time.kind == "date")
+    times = np.union1d(learned, rows.select(STAMP).unique().collect()[STAMP].to_numpy())
     gaps = np.diff(times)
     for k in range(max(len(gaps) - _STRAYS, 1), len(gaps)):
         is_long = k >= _WITNESSES and gaps[k] > times[k] - times[0]
         is_far = gaps[k] > _GAPS * gaps[:k].max() and (is_long or (dates and gaps[k] > _WRONG_YEAR))
         if is_far and times[k + 1] > learned.max(initial=-np.inf):
-            row = rows.filter(pl.col(STAMP) == times[k + 1]).row(0, named=True)
+            row = rows.filter(pl.col(STAMP) == times[k + 1]).head(1).collect().row(0, named=True)
             raise LltkError(
                 f"The time of row {row[ROW]}, of the task {row[TASK]!r}, is "
                 f"{written(times[k + 1], dates)}, and the latest before it is "

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from lltk.core.hashing import Hashes, scrambled
-from lltk.journal.frames import LABEL, TASK
+from lltk.tables.records import LABEL, TASK
 
 _SAMPLE = 20_000  # about the most rows that are compared
 _LEAST = 6  # rows that it takes to tell a resemblance from chance

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import attrs
-import numpy as np
 import polars as pl
 
 from lltk.core.schemas import Schema
-from lltk.journal import columns, frames
+from lltk.journal import columns
 from lltk.journal.fingerprints import TaughtRows
-from lltk.journal.frames import ROW
 from lltk.journal.index import Journal
 from lltk.journal.segments import History
+from lltk.tables.parts import Parts
+from lltk.tables.records import PLACE, ROW, unused_columns
+
+_LAST = 2**62
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -30,19 +33,21 @@ class Revision:
         The first stamp at which the journal's rows change.
     restarts, reshaped
         Whether everything is learned again, and any columns whose new encoding is the reason.
+    ids
+        The columns that tell the table's rows apart: the one that is named, or any that show.
     """
 
     journal: Journal
     taught: TaughtRows
     history: History
     schema: Schema
-    rows: pl.DataFrame
+    rows: Parts
     now: float
     since: float = math.inf
     rewrite: float = math.inf
     restarts: bool = False
     reshaped: tuple[str, ...] = ()
-    id: str | None = None
+    ids: Sequence[str] = ()
     checksum: str | None = None
     appends: bool = False
     new: int = 0
@@ -50,20 +55,23 @@ class Revision:
     deleted: int = 0
     skipped: int = 0
 
+    @property
+    def id(self) -> str | None:
+        return self.ids[0] if self.ids else None
+
     def infer(self, order: list[str], *, many_classes: bool, before: Schema | None) -> None:
         """Read all the rows, and take on their schema if that has another shape than `before`."""
         self.rows = self.history.before(self.rows)
-        places = self.rows.select(
-            pl.arg_sort_by(pl.col(ROW) == 0, pl.col(ROW).abs(), maintain_order=True)
+        # The table's rows come first, as in one run.
+        turn = pl.when(pl.col(ROW) == 0).then(pl.col(PLACE) + _LAST).otherwise(pl.col(ROW).abs())
+        rows = self.rows.grouped(turn).then(lambda part: part.sort(turn, maintain_order=True))
+        shape, read = columns.inferred(
+            rows, self.schema, self.journal, order, many_classes=many_classes
         )
-        first = places.to_series().to_numpy()  # the table's rows come first, as in one run
-        rows, schema = columns.inferred(
-            self.rows[first], self.schema, self.journal, order, many_classes=many_classes
-        )
-        old, new = columns.shape_of(before) if before else {}, columns.shape_of(schema)
+        old, new = columns.shape_of(before) if before else {}, columns.shape_of(shape)
         if old != new:
             self.restarts = True
             self.reshaped = tuple(name for name in old | new if old.get(name) != new.get(name))
-            self.rows, self.schema, self.rewrite = rows[np.argsort(first)], schema, -math.inf
-        unused = tuple(frames.unused_columns(self.rows, self.schema))
-        self.journal = attrs.evolve(self.journal, unused=unused, judged=len(self.rows))
+            (self.rows, self.schema), self.rewrite = read(), -math.inf
+        unused = tuple(unused_columns(self.rows, self.schema))
+        self.journal = attrs.evolve(self.journal, unused=unused, judged=self.rows.value(pl.len()))

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from lltk.journal.frames import ROW, STAMP, stacked
 from lltk.journal.index import Segment
-from lltk.state.folder import RowFolder
+from lltk.state.folder import RowFolder, name_of
+from lltk.tables.parts import Parts, Scratch, Spool, spill
+from lltk.tables.records import PLACE, ROW, STAMP, in_order
 
 _ROWS = 2**16  # about the most in one segment: a night reads and writes its last few
 
@@ -41,33 +44,60 @@ class History:
     def is_whole(self) -> bool:
         return not self._floor
 
-    def before(self, frame: pl.DataFrame, since: float = -math.inf) -> pl.DataFrame:
-        """`frame`, below the unread segments that reach the stamp `since`, or the latest one."""
-        frames = [frame]
+    def earlier(self, since: float = -math.inf) -> list[Parts]:
+        """The rows of the unread segments that reach the stamp `since`, or of the latest one."""
+        segments: list[Segment] = []
         while len(self.unread) > self._floor and (self.unread[-1].last >= since or not self.read):
-            if (content := self._folder.read(self.unread[-1].name)) is None:
-                raise Damaged
             self.read.append(self.unread.pop())
-            frames.append(pl.read_parquet(content).with_columns(pl.lit(0, pl.Int64).alias(ROW)))
-        return stacked(reversed(frames))
+            segments.append(self.read[-1])
+        spool, start = Spool(), -sum(segment.rows for segment in self.read)
+        for segment in reversed(segments):
+            if (content := self._folder.read(segment.name)) is None:
+                raise Damaged
+            places = pl.int_range(start, start := start + segment.rows).alias(PLACE)
+            spool.add(pl.read_parquet(content).with_columns(pl.lit(0, pl.Int64).alias(ROW), places))
+        return spool.parts()
+
+    def before(self, rows: Parts, since: float = -math.inf) -> Parts:
+        """Some `rows`, below the `earlier` ones."""
+        earlier = self.earlier(since)
+        return Parts.stacked([*earlier, rows]) if earlier else rows
 
     def discard(self) -> None:
         """Give up all the rows, as a table takes their place."""
         self.unread, self.read, self._floor, self.lost = [], [], 0, -math.inf
 
-    def rewritten(self, frame: pl.DataFrame, since: float) -> tuple[Segment, ...]:
-        """The segments, once those that were read hold `frame`, which differs from `since` on."""
-        segments = self.unread + [own for own in self.read[:0:-1] if own.last < since]
-        if len(segments) > len(self.unread):
-            frame = frame.filter(pl.col(STAMP) > segments[-1].last)
-        frame = frame.drop(ROW).sort(STAMP, maintain_order=True)
-        stamps, start = frame[STAMP].to_numpy(), 0
-        while start < len(frame):
-            last = float(stamps[min(start + _ROWS, len(frame)) - 1])
-            stop, file = int(np.searchsorted(stamps, last, "right")), BytesIO()
-            frame[start:stop].write_parquet(file, statistics=False)
-            segments.append(
-                Segment(self._folder.add(file.getvalue(), "parquet"), last, stop - start)
-            )
-            start = stop
+    def rewritten(self, rows: Parts, since: float, key: str) -> tuple[Segment, ...]:
+        """The segments, once those that were read hold `rows`, which differ from `since` on.
+
+        The rows are grouped by the `key`, and those that have the same stay in one segment.
+        """
+        kept = [own for own in self.read[:0:-1] if own.last < since]
+        start = sum(own.rows for own in kept) - sum(own.rows for own in self.read)
+        segments, scratch = [*self.unread, *kept], Scratch() if rows.folders else None
+        write = partial(_written, key, scratch.path if scratch else None)
+        for files in rows.filter(pl.col(PLACE) >= start).each(write, "Journalling"):
+            for segment, content in files:
+                self._folder.hold(segment.name, content, scratch)
+                segments.append(segment)
         return tuple(segments)
+
+
+def _written(
+    key: str, folder: Path | None, frame: pl.DataFrame
+) -> list[tuple[Segment, bytes | Path]]:
+    """The segments of some rows, each with its content, or its file if there is a `folder`."""
+    frame, files, start = in_order(frame, STAMP, PLACE), list[tuple[Segment, bytes | Path]](), 0
+    keys = frame[key].to_numpy()
+    while start < len(frame):
+        stop = min(start + _ROWS, len(frame))
+        stop = int(np.searchsorted(keys, keys[stop - 1], "right")) if key == STAMP else stop
+        rows, file = frame[start:stop].drop(ROW, PLACE), BytesIO()
+        path = folder and spill(rows, folder, statistics=False)
+        if not path:
+            rows.write_parquet(file, statistics=False)
+        content = path.read_bytes() if path else file.getvalue()
+        segment = Segment(name_of(content, "parquet"), frame[STAMP][stop - 1], len(rows))
+        files.append((segment, path or content))
+        start = stop
+    return files

@@ -15,21 +15,14 @@ from lltk.core.results import Tally
 from lltk.core.schemas import Schema
 from lltk.core.times import written
 from lltk.journal.fingerprints import PeriodHashes, TaughtRows
-from lltk.journal.frames import (
-    LABEL,
-    STAMP,
-    TASK,
-    WEIGHT,
-    id_hashes,
-    marked,
-    period_hashes,
-    row_hashes_of,
-    sums_of,
-)
+from lltk.journal.hashes import id_hashes, period_hashes, row_hashes_of
 from lltk.journal.index import Mode
-from lltk.journal.matching import Match, edit_doubt, paired, precedes
+from lltk.journal.matching import edit_doubt, precedes
+from lltk.journal.pairing import MARKS, Match, paired
 from lltk.journal.revisions import Revision
 from lltk.state.engine_state import EngineState
+from lltk.tables.parts import Parts
+from lltk.tables.records import LABEL, ROW, STAMP, TASK, WEIGHT, sums_of
 
 _MOST = 0.8  # a table with this share of its tasks' learned rows may be meant to have them all
 
@@ -74,19 +67,24 @@ def match_rows(
     else:
         id, partners = None, paired(ours, theirs)
         same = partners >= 0
-    absent = np.ones(len(ours), bool)
-    absent[partners[partners >= 0]] = False
-    found = Match(partners, same, absent, np.zeros(len(ours), bool), id)
-    if id and same.sum() < (partners >= 0).sum() / 4:
+    known, rows = partners >= 0, Match.none(Parts.of(new), 0).rows
+    rows = rows.with_columns(pl.lit(known).alias(MARKS[0]), pl.lit(same).alias(MARKS[1]))
+    twins = len(ours) - len(np.unique(ours))
+    found = Match(rows, len(ours), int(known.sum()), int(same.sum()), twins=twins, id=id)
+    if id and found.same < found.known / 4:
         return attrs.evolve(found, doubt=f"Most rows whose {id!r} was learned have other values.")
-    if id or not (same.any() and absent.any()):
+    if id or not (found.same and found.absent):
         return found
     present = label_counts(state, new.filter(same)).filter(pl.col(TASK).is_in(new[TASK].implode()))
     lacking = present.filter(pl.col("here") < pl.col("learned"))[TASK]
     unknown = ~same & (new[TASK].is_in(lacking.implode()) & new[LABEL].is_not_null()).to_numpy()
     if present["here"].sum() < _MOST * float(present["learned"].sum()):
         unknown &= precedes(new, same)
-    return attrs.evolve(found, doubt=edit_doubt(new, unknown)) if unknown.any() else found
+    return (
+        attrs.evolve(found, doubt=edit_doubt(new[ROW].filter(unknown)[0]))
+        if unknown.any()
+        else found
+    )
 
 
 def rebuilds_panel(state: EngineState, found: Revision, mode: Mode | None) -> bool:
@@ -95,7 +93,7 @@ def rebuilds_panel(state: EngineState, found: Revision, mode: Mode | None) -> bo
     Periods that have no hashes may hide a correction. So a model that takes on their rows learns
     them again, which waits until it has something else to learn.
     """
-    new, schema, taught = found.rows, found.schema, found.taught
+    new, schema, taught = found.rows.collect(), found.schema, found.taught
     sums, is_lost = sums_of(new, schema), pl.col(STAMP) <= found.history.lost
     whole = mode == "replace" or (found.journal.mode != "append" and covers(state, sums))
     sums = sums if whole else sums.filter(is_lost)
@@ -109,7 +107,7 @@ def rebuilds_panel(state: EngineState, found: Revision, mode: Mode | None) -> bo
         start = written(differing[0], dates)
         raise refusal(f"From {start} on, the table's rows differ from those that were learned")
     if not whole or (is_blind and not (mode == "replace" or late or len(differing) or len(coming))):
-        found.rows = new.filter(~is_lost)
+        found.rows = found.rows.filter(~is_lost)
         return False
     found.history.discard()
     labelled, is_old = new[LABEL].is_not_null().to_numpy(), new[STAMP].to_numpy() <= found.now
@@ -118,7 +116,8 @@ def rebuilds_panel(state: EngineState, found: Revision, mode: Mode | None) -> bo
         int((labelled & ~is_old).sum()) + late,
         int((labelled & changed).sum()),
     )
-    found.rows, found.restarts = marked(new, is_old & ~changed), is_blind
+    numbers = new[ROW] * pl.Series(np.where(is_old & ~changed, -1, 1))
+    found.rows, found.restarts = Parts.of(new.with_columns(numbers)), is_blind
     found.since = float(np.append(differing, coming).min(initial=math.inf))
     found.rewrite = taught.unhashed = -math.inf
     taught.periods = theirs.where((theirs.times < found.since) & (theirs.times <= found.now))

@@ -28,17 +28,21 @@ _DRAFT = re.compile(rf"\.{_NAME.pattern}\.\w+\.tmp")
 
 
 class RowFolder:
-    """The files that lie beside a `state`, and those that wait in memory until it is saved."""
+    """The files that lie beside a `state`, and those that wait until it is saved."""
 
     def __init__(self, state: Path | None = None) -> None:
         self._path = state and folder_of(state)
-        self._unsaved: dict[str, bytes] = {}
+        self._unsaved: dict[str, tuple[bytes | Path, object]] = {}
         self._damaged: set[str] = set()
 
     def add(self, content: bytes, suffix: str) -> str:
         """Take in a file, and return its name."""
-        self._unsaved[name := f"{_digest(content)}.{suffix}"] = content
+        self.hold(name := name_of(content, suffix), content)
         return name
+
+    def hold(self, name: str, content: bytes | Path, owner: object = None) -> None:
+        """Take in a file's content, or a temporary file that lasts as long as its `owner`."""
+        self._unsaved[name] = content, owner
 
     def has(self, name: str) -> bool:
         """Whether a file can be read, for all that is known without reading it."""
@@ -51,7 +55,11 @@ class RowFolder:
     def read(self, name: str) -> bytes | None:
         """A file's content, or None if it is missing or damaged."""
         if name in self._unsaved:
-            return self._unsaved[name]
+            held = self._unsaved[name][0]
+            try:
+                return held.read_bytes() if isinstance(held, Path) else held
+            except OSError as error:
+                raise LltkError(f"Cannot read this run's rows: {error.strerror}.") from None
         if self._path and self.has(name):
             with suppress(OSError):
                 if name.startswith(_digest(content := (self._path / name).read_bytes())):
@@ -125,6 +133,11 @@ class Samples:
 def folder_of(state: Path) -> Path:
     """The folder beside a state file, or beside the file that it links to."""
     return Path(f"{os.path.realpath(state)}.rows")
+
+
+def name_of(content: bytes, suffix: str) -> str:
+    """The name of a file in the folder."""
+    return f"{_digest(content)}.{suffix}"
 
 
 def _digest(content: bytes) -> str:

@@ -9,10 +9,13 @@ A table passes through these modules in order:
 5. `identifiers` leaves out row ids, and `targets`, `times` and `features` give the values.
 6. `reshaping` unpivots or sums them, if it must, and they become a `table`.
 
-`stages` takes it through steps 2 to 6.
+`stages` takes it through steps 2 to 6. Many Parquet `files` may be too `large` for that. Then their
+`samples` settle the schema, and each of their `parts` goes through the stages to become `records`,
+which `streams` puts in the order of learning.
 """
 
+from lltk.tables.large import LargeTable
 from lltk.tables.reading import read_cells, read_frame, read_tasks
 from lltk.tables.table import Reading, Table
 
-__all__ = ["Reading", "Table", "read_cells", "read_frame", "read_tasks"]
+__all__ = ["LargeTable", "Reading", "Table", "read_cells", "read_frame", "read_tasks"]

@@ -11,7 +11,7 @@ from lltk.core.errors import LltkError
 from lltk.core.periods import Panel
 from lltk.core.schemas import MAX_CLASSES, Level, Target
 from lltk.tables.cells import RawColumn
-from lltk.tables.table import Reading, T, Table
+from lltk.tables.table import Reading
 from lltk.tables.words import name_key, quoted
 
 THIRD_VALUE = "is a third value, so the target is read as a number"
@@ -50,7 +50,7 @@ def with_words(raw: RawColumn, target: Target) -> Target:
     return attrs.evolve(target, levels=(*target.levels, *new))
 
 
-def as_classes(table: T) -> T:
+def as_classes(table: Any) -> Any:
     """The table, with each value of a target of numbers, or of two words, as a class among many."""
     if isinstance(table, Panel):
         tasks = _with_classes(table.by_task)
@@ -64,13 +64,17 @@ def as_classes(table: T) -> T:
     return _with_classes(table)
 
 
-def _with_classes(table: Table) -> Table:
+def _with_classes(table: Any) -> Any:
     target = table.schema.target
     if target.word_levels:
         return table
     levels: tuple[Level, ...] = tuple(filter(None, target.words or ()))
     if not levels:
-        values = np.unique(table._y[~np.isnan(table._y)]).tolist()
+        if hasattr(table, "sample"):  # it has all the classes that there may be
+            table = attrs.evolve(table, sample=as_classes(table.sample))
+            values = table.sample.schema.target.levels
+        else:
+            values = np.unique(table._y[~np.isnan(table._y)]).tolist()
         levels = tuple(dict.fromkeys([*target.levels, *values]))
     if len(levels) > MAX_CLASSES:
         raise LltkError(

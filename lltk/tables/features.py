@@ -122,13 +122,17 @@ def _categories(raw: RawColumn, column: Column) -> tuple[Array, Column]:
     categories = categories.unique(maintain_order=True)
     # A later table's column cannot be dropped, so it is taken whatever it holds.
     if len(categories) > MAX_CATEGORIES and not (column.categories or column.notation == EMPTY):
-        raise raw.error(
-            f"it has {len(categories):,} categories. The limit is {MAX_CATEGORIES:,}. "
-            "Group the rare ones, or drop the column."
-        )
+        raise raw.error(too_many_categories(len(categories)))
     note_lookalikes(raw, categories)
     codes = text.words.cast(pl.Enum(categories), strict=False).to_physical().cast(pl.Float64)
     return codes.to_numpy()[text.codes], attrs.evolve(column, categories=tuple(categories))
+
+
+def too_many_categories(count: int) -> str:
+    return (
+        f"it has {count:,} categories. The limit is {MAX_CATEGORIES:,}. "
+        "Group the rare ones, or drop the column."
+    )
 
 
 def _expected_by(raw: RawColumn) -> str:

@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, BinaryIO
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,9 +21,9 @@ _ANY_TIME_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 
 
 class ParquetSource(Source):
-    def __init__(self, label: str, file: BinaryIO) -> None:
+    def __init__(self, label: str, frame: pl.LazyFrame) -> None:
         super().__init__(label)
-        self._frame = pl.scan_parquet(file)
+        self._frame = frame
         self.name_columns(self._select(pl.all(), rows=0).columns)
 
     def blocks(self, columns: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
@@ -38,13 +39,20 @@ class ParquetSource(Source):
         return _zone(self._select(pl.nth(column), rows=0).dtypes[0])
 
     def _select(self, columns: pl.Expr, rows: int | None = None) -> pl.DataFrame:
-        was_unset = _ANY_TIME_ZONE not in os.environ
-        os.environ.setdefault(_ANY_TIME_ZONE, "1")
-        try:
+        with any_time_zone():
             return self._frame.slice(0, rows).select(columns).collect()
-        finally:
-            if was_unset:
-                os.environ.pop(_ANY_TIME_ZONE, None)
+
+
+@contextmanager
+def any_time_zone() -> Iterator[None]:
+    """Let polars read a Parquet file whose time zone is only an offset."""
+    was_unset = _ANY_TIME_ZONE not in os.environ
+    os.environ.setdefault(_ANY_TIME_ZONE, "1")
+    try:
+        yield
+    finally:
+        if was_unset:
+            os.environ.pop(_ANY_TIME_ZONE, None)
 
 
 def _without_offset(cells: pl.Series) -> pl.Series:

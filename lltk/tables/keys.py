@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lltk.core.arrays import Array
+from lltk.core.errors import LltkError
 from lltk.core.schemas import Schema
 from lltk.tables.cells import NumberCells, RawColumn, TextCells, renumbered
 from lltk.tables.features import note_lookalikes
@@ -20,6 +21,10 @@ _ALWAYS_TOTAL = re.compile(r"(sub-? ?|grand )totals?:?|zwischensumme|gesamtergeb
 _ROUNDED_ID = r"^\d[.,]\d+E\+\d\d$"  # what a spreadsheet makes of a barcode
 _MANY_TASKS = 10  # this many tasks of one row each suggest the wrong column
 _SUM_TOLERANCE = 1e-3  # relative: the cells of a sum may have been rounded
+
+
+class NoTasks(LltkError):
+    """Every row was left out, which may happen to a part of a sound table."""
 
 
 def find_key(source: Source, names: Sequence[str], like: Schema | None) -> list[int]:
@@ -58,7 +63,7 @@ def name_rows(
     if kept.all():
         return None
     if not kept.any():
-        raise key[0].error("no row has a task.")
+        raise NoTasks(str(key[0].error("no row has a task.")))
     for column in columns:
         column.cells = column.cells.take(kept)
     return np.flatnonzero(kept)

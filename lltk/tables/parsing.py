@@ -118,8 +118,8 @@ def _parse_text(column: RawColumn) -> _Parsed | None:
         if parsed.valid[text.codes].mean() >= _NOTABLE:
             stray.note(
                 f"{stray} is no {f'{kind} in {unit}' if other else kind}, so the whole column is "
-                f"read as text. If it is not, correct such cells: {column.kind_option(kind)} "
-                "points at them."
+                f"read as text. If that is wrong, correct such cells. To find them, say "
+                f"{column.kind_option(kind)}."
             )
         return None
     fix = ". Correct the cell, or empty it."

@@ -21,6 +21,7 @@ from lltk.core.tasks import Task, is_frame
 from lltk.core.times import written
 from lltk.tables.classes import level_name
 from lltk.tables.formats import open_source
+from lltk.tables.parts import Parts
 from lltk.tables.table import Indices, Table, row_numbers, rows_by_task
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,8 @@ class Predictions:
 
     def __init__(self, table: Table | Panel, *, ranges: bool = False) -> None:
         self._table: Table = table.by_task if isinstance(table, Panel) else table
-        size = int(row_numbers(self._table)[-1])
+        numbers = row_numbers(self._table)
+        self._first, size = int(numbers[0]), int(numbers[-1] - numbers[0]) + 1
         self._panel = table if isinstance(table, Panel) and table.schema.is_reshaped else None
         self._values = np.full(size, np.nan)
         self._statuses = np.zeros(size, dtype=np.uint8)
@@ -54,17 +56,26 @@ class Predictions:
 
         `extras` are further columns, by title.
         """
-        for title, values in (extras or {}).items():
+        assert task.rows is not None
+        self.put(task.rows, predictions, statuses_of(task.y, learned), extras or {})
+
+    def put(self, rows: Indices, values: Array, statuses: Any, extras: Mapping[str, Array]) -> None:
+        """Take the predictions for the rows of these numbers, and the codes of their statuses."""
+        rows = rows - self._first
+        for title, own in extras.items():
             if title not in self._extras:
                 self._extras[title] = np.full(len(self._values), np.nan)
-            self._extras[title][_indices(task)] = values
-        self._values[_indices(task)] = predictions
-        self._statuses[_indices(task)] = 1 + (learned & ~np.isnan(task.y))
+            self._extras[title][rows] = own
+        self._values[rows], self._statuses[rows] = values, statuses
 
-    def of(self, task: Task | Period | RawVisits) -> tuple[Array, dict[str, Array]]:
-        """The predictions and extras so far for a task's rows, with NaN where there is none."""
-        rows = _indices(task)
+    def of(self, raw: RawVisits) -> tuple[Array, dict[str, Array]]:
+        """The predictions and extras so far for some rows, with NaN where there is none."""
+        assert raw.rows is not None
+        rows = raw.rows - self._first
         return self._values[rows], {title: values[rows] for title, values in self._extras.items()}
+
+    def lines(self, loss: str) -> Parts:
+        return Parts.of(self.frame(loss))
 
     def frame(
         self, loss: str, words: Mapping[float, str] | None = None, answers: pl.Series | None = None
@@ -76,7 +87,7 @@ class Predictions:
         """
         table, owners = self._table, np.full(len(self._values), -1, dtype=np.int32)
         places, numbers = rows_by_task(table)
-        owners[row_numbers(table)[places] - 1] = numbers
+        owners[row_numbers(table)[places] - self._first] = numbers
         rows = np.flatnonzero(owners >= 0)
         values = pl.Series(self._values[rows], nan_to_null=True)
         extras = {
@@ -88,12 +99,16 @@ class Predictions:
             values = _spelt(values, table.schema.target, words)
         statuses = pl.Series(_STATUSES, dtype=pl.Enum(_STATUSES)).gather(self._statuses[rows])
         columns = {
-            "row": pl.Series(rows + 1),
+            "row": pl.Series(rows + self._first),
             "task": pl.Series(table.names, dtype=pl.Enum(table.names)).gather(owners[rows]),
             **({"time": _times(self._panel).gather(rows)} if self._panel else {}),
             "prediction": values,
             **extras,
-            **({"status": statuses} if answers is None else {"label": answers.gather(rows)}),
+            **(
+                {"status": statuses}
+                if answers is None
+                else {"label": answers.gather(rows + self._first - 1)}
+            ),
         }
         if loss_named(loss).family == "count":
             for end in self._extras.keys() & RANGE_COLUMNS:
@@ -105,6 +120,11 @@ class Predictions:
             parts = pl.Series([split_key(name)[j] for name in table.names])
             columns[title] = parts.gather(owners[rows])
         return pl.DataFrame(columns)
+
+
+def statuses_of(y: Array, learned: bool | Mask) -> Indices:
+    """The code of the status of each row that was predicted."""
+    return np.asarray(1 + (learned & ~np.isnan(y)), np.uint8)
 
 
 def probability_columns(probabilities: Mapping[Level, Array]) -> dict[str, Array]:
@@ -153,13 +173,13 @@ def read_kept(
     return kept
 
 
-def with_kept(frame: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
-    """The predictions and then the `kept` columns.
+def with_kept(frame: pl.DataFrame, kept: pl.DataFrame, start: int = 0) -> pl.DataFrame:
+    """The predictions and then the `kept` columns, which begin at the index `start` of their table.
 
     One whose title is taken gets an underscore, unless the two columns read the same.
     """
     for cells in kept:
-        own, title = cells.gather(frame["row"] - 1), cells.name
+        own, title = cells.gather(frame["row"] - 1 - start), cells.name
         if title in frame and not own.dtype.is_nested() and _same_text(frame[title], own):
             continue
         while title in frame:
@@ -200,11 +220,6 @@ def predict_tasks(
             f"Note: {new:,} of {len(table.names):,} tasks are new, and predicted zero-shot."
         )
     return predictions
-
-
-def _indices(task: Task | Period | RawVisits) -> Indices:
-    assert task.rows is not None
-    return task.rows - 1
 
 
 def _likeliest(

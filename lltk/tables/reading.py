@@ -3,19 +3,23 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, overload
 
 import numpy as np
 import polars as pl
 
+from lltk import workers
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.periods import Panel
 from lltk.core.schemas import Schema, Target
 from lltk.core.tasks import check_aligned, is_frame
+from lltk.tables.files import ParquetFiles, are_many
 from lltk.tables.formats import open_source
 from lltk.tables.frames import FrameSource, as_series
+from lltk.tables.large import LargeTable, is_large, read_large
 from lltk.tables.layouts import plan_for
 from lltk.tables.roles import Roles
 from lltk.tables.stages import read_table
@@ -53,7 +57,10 @@ def read_tasks(  # type: ignore[misc]
     zone: str | None = None,
     sum_by: str | None = None,
     may_be_number: bool = False,
-) -> Table | Panel:
+    in_memory: bool | None = None,
+    jobs: int = 1,
+    scheduler: object = None,
+) -> Table | Panel | LargeTable:
     """Read a table as a sequence of tasks.
 
     Every column but the task and the target is a feature, except for row identifiers and columns
@@ -62,7 +69,8 @@ def read_tasks(  # type: ignore[misc]
     Parameters
     ----------
     source
-        The path of a CSV, TSV, JSON, Parquet or xlsx file, or a pandas or polars dataframe.
+        The path of a CSV, TSV, JSON, Parquet or xlsx file, or a pandas or polars dataframe. Or a
+        folder of Parquet files, or a pattern such as "sales/*.parquet".
     task
         The column that names each row's task. Several columns give a task for each combination
         of their values, with a name like "north|7". With `time` alone, it is one series.
@@ -103,12 +111,17 @@ def read_tasks(  # type: ignore[misc]
     may_be_number
         Whether a target that had two values in `like` may have a third. It is then a number, or
         has many classes.
+    in_memory
+        Whether to hold all the rows of Parquet files. By default, only those of a single file are.
+    jobs, scheduler
+        Who reads the rows that are not held: so many local processes, or a Dask cluster.
 
     Returns
     -------
-    Table or Panel
+    Table, Panel or LargeTable
         The tasks. Each has `X` of shape (rows, features) and `y` of shape (rows,). With a time
-        column, it is the periods in order, each with the rows of all tasks.
+        column, it is the periods in order, each with the rows of all tasks. Over about four million
+        cells that are not held make a `LargeTable`.
 
     Examples
     --------
@@ -130,19 +143,33 @@ def read_tasks(  # type: ignore[misc]
     if is_frame(source):  # any column that is named may be a level of a pandas index
         measures = filter(None, [like.weight, like.exposure] if like else [])
         wanted += [*drop, *map(str, [*kinds, weight, exposure]), *(c.name for c in measures)]
+    read = partial(
+        _read_whole,
+        plan=plan,
+        wanted=wanted,
+        encoding=encoding,
+        may_be_number=may_be_number,
+        target=target,
+        weight=weight,
+        exposure=exposure,
+        drop=drop,
+        kinds=kinds,
+        skip_missing_task=skip_missing_task,
+        rng=np.random.default_rng(seed) if shuffle else None,
+    )
+    is_held = not are_many(source) if in_memory is None else in_memory
+    is_held = is_held or shuffle or plan.sum_by or plan.layout.endswith("in columns")
+    with workers.using(jobs, scheduler):
+        if is_held or not (files := ParquetFiles.open(source)):
+            return read(source, like=like)
+        return read_large(files, read, like) if is_large(files) else read(files.source(), like=like)
+
+
+def _read_whole(
+    source: Any, *, like: Schema | None, wanted: list[str], encoding: str | None, **options: Any
+) -> Table | Panel:
     with open_source(source, wanted + _feature_names(like), encoding) as opened:
-        return read_table(
-            Roles(opened, like),
-            plan,
-            may_be_number=may_be_number,
-            target=target,
-            weight=weight,
-            exposure=exposure,
-            drop=drop,
-            kinds=kinds,
-            skip_missing_task=skip_missing_task,
-            rng=np.random.default_rng(seed) if shuffle else None,
-        )
+        return read_table(Roles(opened, like), **options)
 
 
 def read_frame(X: Any, y: Any = None, *, like: Schema | None = None) -> tuple[Array, Any, Schema]:

@@ -1,14 +1,20 @@
 """The base classes of files and dataframes: named columns, and messages that point at a cell."""
 
+import gzip
 import re
+import zlib
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, pairwise
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
+from fastexcel import FastExcelError
+from polars.exceptions import PanicException, PolarsError
 
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, suggest
@@ -29,6 +35,7 @@ _HEADER_FILL = 2 / 3  # a header has more than this share of the cells of the fu
 _BLANK = " \t\xa0\x00\x1a-"  # a row of nothing else is blank, or a rule
 _UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")  # what pandas calls a saved index
 _NUMERIC = re.compile(r"\W*\d[\d\WeETZ]*")  # a number, a date or a time
+_BAD_ARCHIVE = (BadZipFile, gzip.BadGzipFile, EOFError, zlib.error)
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
 
 
@@ -37,6 +44,8 @@ class Source(ABC):
 
     separator: str | None = None
     may_have_decimal_commas = True
+    is_whole = True  # and not a sample or a part of a large table
+    whole: Sequence[pl.LazyFrame] = ()  # in a sample, all the rows in parts
     may_end_in_notes = True  # not where a row may well be one text, with nothing beside it
 
     def __init__(self, label: str) -> None:
@@ -103,12 +112,16 @@ class Source(ABC):
         """The number that a spreadsheet shows beside a data row."""
         return None
 
+    def locate(self, row: int) -> str:
+        """Where a data row is, in words."""
+        line = self.line(row)
+        return f"{self.label}, row {row + 1}" + (f" (line {line})" if line else "")
+
     def error(self, message: str, column: int | None = None, row: int | None = None) -> LltkError:
         """An error that names the file, and the `column` and `row` if given. Both count from 0."""
         parts = [self.label]
         if row is not None:
-            row = row if self.kept is None else int(self.kept[row])
-            parts.append(f"row {row + 1}" + (f" (line {line})" if (line := self.line(row)) else ""))
+            parts = [self.locate(row if self.kept is None else int(self.kept[row]))]
         if column is not None:
             parts.append(f"column {quoted(name) if (name := self.names[column]) else column + 1}")
         return LltkError(f"{', '.join(parts)}: {message}")
@@ -178,6 +191,26 @@ class Spreadsheet(Source):
                 f"line {self.line(self.rows)}, {quoted(text)}, is left out as a total or a note."
             )
         return frame
+
+
+@contextmanager
+def unharmed(label: str) -> Iterator[None]:
+    """Turn a failure to read a file into an error that names it."""
+    try:
+        yield
+    except (PolarsError, PanicException, *_BAD_ARCHIVE) as error:
+        raise LltkError(f"{label}: it is damaged or cut off ({_first_line(error)}).") from error
+    except FastExcelError as error:
+        raise LltkError(
+            f"{label}: it cannot be read as an xlsx workbook ({_first_line(error)})."
+        ) from error
+    except OSError as error:
+        hint = " A table must be a local file." if "://" in label else ""
+        raise LltkError(f"Cannot read {label}: {error.strerror or error}.{hint}") from None
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
 
 
 def count_filled(row: Sequence[str]) -> int:

@@ -72,7 +72,7 @@ def read_table(
     elif plan.is_timed:
         times = layouts.header_times(roles, values, plan)
     if key:
-        found = read_key(key, may_note=like is None and not is_wide)
+        found = read_key(key, may_note=like is None and not is_wide and source.is_whole)
         names, tasks = found.words.to_list(), found.codes
     else:
         assert times
@@ -86,8 +86,8 @@ def read_table(
     weights, column_of_weights = read_measure(weight_column, unused=np.isnan(y))
     exposures, column_of_exposures = read_measure(exposure_column)
     written = {cells.name: cells for cells in roles.written}
-    for column in roles.features:
-        if not column.expected and (cells := leave_out_identifier(column, tasks)) is not None:
+    for column in (column for column in roles.features if not column.expected):
+        if (cells := leave_out_identifier(column, tasks, key)) is not None:
             written.setdefault(column.name, cells)
     named = {str(name): kind for name, kind in kinds.items()}
     rest = Remainder(() if is_wide else tuple(written.values()), tuple(drop), named)
@@ -122,7 +122,7 @@ def read_table(
         kept = np.arange(len(rows.y)) if is_wide or source.kept is None else source.kept
         rest = attrs.evolve(rest, unsummed=rows, numbers=kept + 1)
         rows = reshaping.summed(source, rows, plan.sum_by, schema.zone)
-    elif not np.isnan(rows.y).all():
+    elif source.is_whole and not np.isnan(rows.y).all():
         dates = times.column.kind == "date"
         is_daily = dates and not (rows.local % 1).any()
         panels.note_spacing(source, rows.tasks, rows.local if is_daily else rows.utc, dates=dates)

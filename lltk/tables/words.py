@@ -42,6 +42,14 @@ def canonical_text(words: pl.Series) -> pl.Series:
     return text.str.strip_suffix(" 00:00:00")
 
 
+def as_text(cells: pl.Series) -> pl.Series:
+    """Cells spelt alike, whichever format they came from, with null for an empty one."""
+    if cells.dtype.is_integer():
+        return cells.cast(pl.String)
+    cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+    return canonical_text(clean_text(cells)).replace("", None)
+
+
 def name_key(name: str) -> str:
     """The key by which names are compared, which ignores letter case and spacing."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())

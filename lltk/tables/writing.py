@@ -1,4 +1,4 @@
-"""Write a CSV file that a spreadsheet opens without running any of it."""
+"""Write a Parquet file, or a CSV file that a spreadsheet opens without running any of it."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,11 +8,25 @@ from typing import Any
 import polars as pl
 
 from lltk.core.atomic import replacing
+from lltk.core.errors import LltkError
+from lltk.tables.parts import Parts
 
 # A spreadsheet takes text that starts with one of these signs for a formula.
 _FORMULA = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r\n])"
 _PRINTED = 100_000  # the rows that are turned into text at once
 _NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
+
+
+def write_table(path: str | os.PathLike[str], rows: Parts) -> None:
+    """Write these rows, all or nothing: as Parquet if the file's name says so, and else as CSV."""
+    with replacing(path := Path(path)) as file:
+        if path.suffix.lower() not in (".parquet", ".pq"):
+            file.writelines(map(str.encode, csv_blocks(rows)))
+            return
+        try:
+            rows.lazy.with_columns(pl.selectors.enum().cast(pl.String)).sink_parquet(file)
+        except pl.exceptions.PolarsError as error:
+            raise LltkError(f"Cannot write {path}: {error}.") from None
 
 
 def write_csv(
@@ -32,11 +46,15 @@ def write_csv(
         frame.write_csv(file, include_bom=marked and not frame.write_csv().isascii())
 
 
-def csv_blocks(columns: Mapping[str, Iterable[Any]]) -> Iterator[str]:
+def csv_blocks(table: Mapping[str, Iterable[Any]] | Parts) -> Iterator[str]:
     """The text that `write_csv` would write, some lines at a time."""
-    frame = _inert_frame(columns)
-    for start in range(0, max(1, len(frame)), _PRINTED):
-        yield frame.slice(start, _PRINTED).write_csv(include_header=not start)
+    if isinstance(table, Parts):
+        parts: Iterable[Any] = (frame.collect().to_dict() for frame in table.frames)
+    else:
+        parts = [table]
+    for k, frame in enumerate(map(_inert_frame, parts)):
+        for start in range(0, max(1, len(frame)), _PRINTED):
+            yield frame.slice(start, _PRINTED).write_csv(include_header=not (start or k))
 
 
 def _inert_frame(columns: Mapping[str, Iterable[Any]]) -> pl.DataFrame:

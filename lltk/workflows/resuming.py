@@ -42,11 +42,15 @@ def opened(state: Path | None, *, trust: bool = False, **choices: Any) -> Iterat
 
 def check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
     """Refuse, before any work, to write over an input or another output, or into no folder."""
+    from lltk.tables.files import would_read
+
     taken = list(inputs)
     for path in filter(None, outputs):
         require_writable(path)
         if any(_same_file(path, other) for other in taken):
             raise LltkError(f"Writing {path} would overwrite another file that this command uses.")
+        if path.suffix.lower() in (".parquet", ".pq") and any(would_read(i, path) for i in inputs):
+            raise LltkError(f"{path} would be read as a part of the table. Write it elsewhere.")
         taken.append(path)
 
 

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
+from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 
+from lltk import workers
+from lltk.core.atomic import require_writable
+from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError
-from lltk.core.periods import Panel
 from lltk.core.results import Report
 from lltk.engine import Engine, streams
 from lltk.engine.forecasting import check_horizon, with_outlook
-from lltk.engine.runs import Run
+from lltk.engine.runs import Run, count_of
 from lltk.journal.fingerprints import TaughtRows, keys_of
 from lltk.journal.index import TAUGHT, Mode
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from lltk.tables import Table
+    from lltk.tables.large import AnyTable
+    from lltk.tables.large_predictions import LargePredictions
+    from lltk.tables.parts import Parts
     from lltk.tables.predictions import Predictions
 
 log = logging.getLogger(__name__)
@@ -46,8 +53,6 @@ class TableUpdate:
         The number of the table's rows that an earlier call taught.
     complete
         False if `stop` ended the call early.
-    predictions
-        If asked for and complete, the rows of `lltk run --predictions` as a polars frame.
     """
 
     report: Report
@@ -56,25 +61,32 @@ class TableUpdate:
     deleted: int = 0
     skipped: int = 0
     complete: bool
-    predictions: pl.DataFrame | None = None
+    _lines: Parts | None = None
+
+    @cached_property
+    def predictions(self) -> pl.DataFrame | None:
+        """If asked for and complete, the rows of `lltk run --predictions`, all in memory."""
+        return self._lines.collect() if self._lines else None
 
 
 def learn_new_rows(
     engine: Engine,
-    table: Table | Panel,
+    table: AnyTable,
     *,
     append: bool = False,
     merge: bool = False,
     replace: bool = False,
     id: str | None = None,
     no_rows: bool | None = None,
-    predictions: bool = False,
+    predictions: bool | str | os.PathLike[str] = False,
     interval: float | None = None,
     horizon: int | None = None,
     resumable: bool = True,
     keep_tasks: bool = False,
     stop: Callable[[], bool] = lambda: False,
     progress: Callable[[Any], Iterable[Any]] = iter,
+    jobs: int = 1,
+    scheduler: object = None,
 ) -> TableUpdate:
     """Merge a table into the rows that an engine has learned, as `lltk run --state` does.
 
@@ -96,7 +108,8 @@ def learn_new_rows(
     no_rows
         Whether to keep no journal, and no sample of rows in any file.
     predictions
-        Whether to collect the prediction of each row that is not skipped.
+        Whether to collect the prediction of each row that is not skipped. Or a Parquet or CSV file
+        to write them to, for which they need not fit in memory.
     interval
         The level of the ranges that go with the predictions, and whose coverage is reported.
     horizon
@@ -108,6 +121,8 @@ def learn_new_rows(
         Asked between batches. After True, the same call again goes on from there.
     progress
         Wraps a sequence with an item for each task or period, as `tqdm` does.
+    jobs, scheduler
+        As for `Engine.run`.
 
     Examples
     --------
@@ -120,7 +135,8 @@ def learn_new_rows(
     3 0
     1 3
     """
-    from lltk.tables.predictions import Predictions
+    from lltk.tables.large_predictions import collector
+    from lltk.tables.writing import write_table
 
     if not engine.choices["meta"].learns:
         raise LltkError(f"{engine.choices['meta']} certifies tasks: use `lltk certify`.")
@@ -128,37 +144,44 @@ def learn_new_rows(
     if len(modes := [mode for mode, chosen in given.items() if chosen]) > 1:
         raise LltkError(f"Give only one of {' and '.join(f'`{m}=True`' for m in modes)}.")
     check_horizon(horizon, table)
-    table, run, counts = engine._with_names(table), Run(engine, interval, horizon), dict[str, int]()
-    collected = Predictions(table, ranges=interval is not None) if predictions else None
+    if not isinstance(predictions, bool) and predictions:
+        require_writable(Path(predictions))
+    table, run, counts = engine._with_names(table), Run(engine, interval, horizon), dict[str, Any]()
+    collected = collector(table, ranges=interval is not None) if predictions else None
     first = engine.schema or table.schema
-    if resumable and bool(first.time) == bool(table.schema.time):
-        answers = {"id": None if id is None else str(id), "no_rows": no_rows}
-        mode = modes[0] if modes else None
-        complete, counts = _revise(run, table, mode, answers, collected, stop, progress)
-    else:
-        complete = _learn_all(run, table, collected, stop, progress, keep_tasks=keep_tasks)
-        counts["new"] = run.report().labels
-    if not complete:
-        return TableUpdate(report=run.report(), complete=False, **counts)  # type: ignore[arg-type]
-    report = run.finish()
-    if not engine.tasks:
-        raise LltkError(f"No row has a value in {table.schema.target.name!r}: nothing to learn.")
-    report = with_outlook(report, engine, table, horizon, interval)
-    frame = collected.frame(report.loss_name) if collected else None
-    if frame is not None and interval is not None and _lacks_ranges(frame):
+    with workers.using(jobs, scheduler):
+        if resumable and bool(first.time) == bool(table.schema.time):
+            answers = {"id": None if id is None else str(id), "no_rows": no_rows}
+            mode = modes[0] if modes else None
+            complete, counts = _revise(run, table, mode, answers, collected, stop, progress)
+        else:
+            complete = _learn_all(run, table, collected, stop, progress, keep_tasks=keep_tasks)
+            counts["new"] = run.report().labels
+        if not complete:
+            return TableUpdate(report=run.report(), complete=False, **counts)
+        report = run.finish()
+        if not engine.tasks:
+            raise LltkError(
+                f"No row has a value in {table.schema.target.name!r}: nothing to learn."
+            )
+        report = with_outlook(report, engine, table, horizon, interval)
+        lines = collected.lines(report.loss_name) if collected else None
+    if lines and interval is not None and _lacks_ranges(lines):
         log.warning(
             "Note: no row has a range. Ranges come from the errors made while learning, and this "
             "state has none on record. Teach it new labelled rows."
         )
-    return TableUpdate(report=report, complete=True, predictions=frame, **counts)
+    if lines and not isinstance(predictions, bool):
+        write_table(predictions, lines)
+    return TableUpdate(report=report, complete=True, lines=lines, **counts)
 
 
 def _revise(
     run: Run,
-    table: Table | Panel,
+    table: AnyTable,
     mode: Mode | None,
     answers: dict[str, Any],
-    collected: Predictions | None,
+    collected: Predictions | LargePredictions | None,
     stop: Callable[[], bool],
     progress: Callable[[Any], Iterable[Any]],
 ) -> tuple[bool, dict[str, int]]:
@@ -180,7 +203,7 @@ def _revise(
     )
     while replay is None:
         with suppress(Damaged):  # the next attempt does without that file
-            replay = Replay(engine, found := reviser.revise(table), table)
+            replay = Replay(engine, found := reviser.revise(table), table, run.horizon)
     counts = {name: getattr(found, name) for name in ("new", "changed", "deleted", "skipped")}
     if stop():
         return False, counts
@@ -193,10 +216,10 @@ def _revise(
     if held := engine._attachments.pop("unwritten periods", None):
         from lltk.workflows.migrations import hold_periods
 
-        hold_periods(held, next(streams.of_any_table(table)), run.interval, taught)
+        hold_periods(held, next(_visits(table)), run.interval, taught)
     if collected and len(taught.held):
         taught.ask(run.interval)
-        for raw in streams.of_any_table(table):
+        for raw in _visits(table):
             rows, columns = taught.release(raw)
             collected.add(raw.where(rows), columns.pop("prediction"), columns, learned=True)
     with closing(replay.learn(run, stop)) as outcomes:
@@ -204,19 +227,20 @@ def _revise(
             if collected:
                 collect(collected, outcome)
             done += len(list(islice(ticks, replay.done - done)))
+            deque(ticks if done == len(replay.stream.stamps) else (), maxlen=0)
     if complete := replay.done == len(replay.stream.stamps):
         deque(ticks, maxlen=0)
     if collected and complete:
         taught.held, taught.unwritten = taught.held[:0].copy(), {}
     elif collected and replay.done:
-        taught.hold([_held(raw, collected) for raw in streams.of_any_table(table)], run.interval)
+        taught.hold([_held(raw, collected) for raw in _visits(table)], run.interval)
     return complete, counts
 
 
 def _learn_all(
     run: Run,
-    table: Table | Panel,
-    collected: Predictions | None,
+    table: AnyTable,
+    collected: Predictions | LargePredictions | None,
     stop: Callable[[], bool],
     progress: Callable[[Any], Iterable[Any]],
     *,
@@ -225,26 +249,31 @@ def _learn_all(
     """Learn a table without a record of its rows, and return whether it was finished."""
     from lltk.engine.tables import collect
 
-    is_panel = isinstance(table, Panel)
     ticks, left = iter(progress(range(len(table)))), len(table)
-    for outcome in run.learn(run.visits(table), backtest=is_panel):
-        if not (is_panel or keep_tasks) and run.engine._state:
+    for outcome in run.learn_all(table):
+        if not (table.schema.time or keep_tasks) and run.engine._state:
             run.engine._state.forget(outcome.raw.names)
         if collected:
             collect(collected, outcome)
-        count = len(outcome.raw.periods) - 1 if is_panel else len(outcome.raw.names)
-        if (left := left - len(list(islice(ticks, count)))) and stop():
+        if (left := left - len(list(islice(ticks, count_of(outcome))))) and stop():
             return False
     deque(ticks, maxlen=0)
     return True
 
 
-def _held(raw: Any, collected: Predictions) -> tuple[Any, dict[str, Any]]:
+def _held(raw: RawVisits, collected: Predictions | LargePredictions) -> tuple[Any, dict[str, Any]]:
     predictions, extras = collected.of(raw)
     rows = ~np.isnan(predictions + raw.y)
     columns = {"prediction": predictions, **extras}
     return keys_of(raw)[rows], {title: values[rows] for title, values in columns.items()}
 
 
-def _lacks_ranges(predictions: pl.DataFrame) -> bool:
-    return bool(predictions["prediction"].count()) and not predictions["lower"].count()
+def _visits(table: AnyTable) -> Iterator[RawVisits]:
+    from lltk.tables.large import parts_of
+
+    return (raw for part in parts_of(table) for raw in streams.of_any_table(part))
+
+
+def _lacks_ranges(lines: Parts) -> bool:
+    counts = lines.lazy.select("prediction", "lower").count().collect()
+    return bool(counts["prediction"][0] and not counts["lower"][0])

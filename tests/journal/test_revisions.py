@@ -129,6 +129,19 @@ def test_the_next_night_of_the_same_tasks_needs_no_option(features, rows):
         assert counts == (10 * rows, 0, 0, 0)
 
 
+@pytest.mark.parametrize("words", [("no", "yes", "maybe"), ("red", "blue", "green")])
+@pytest.mark.parametrize("frame", [PANEL, ORDERS.sort("store", "order_id")])
+def test_a_third_word_is_learned_as_one_run_would(frame, words):
+    third = (pl.int_range(pl.len()) >= 60) & (c("price") > 0.8)
+    number = pl.when(third).then(2).otherwise(c("price") > 0)
+    frame = frame.with_columns(y=number.replace_strict(dict(enumerate(words))))
+    engine = run(frame[:60])[0]
+    with pytest.raises(lltk.LltkError, match="no journal"):
+        run(frame[60:], shipped(engine))
+    assert run(frame[40:], engine)[1] == (60, 0, 0, 20)
+    assert engine.predict_table(frame).equals(run(frame)[0].predict_table(frame))
+
+
 @pytest.mark.parametrize("frame", [PANEL, ORDERS])
 def test_a_table_without_labels_erases_none(frame):
     engine = run(frame, replace=True)[0]

@@ -1,35 +1,36 @@
-"""The journal's rows, in one form whatever file they came from, and the stream that they make.
+"""A table's rows as a frame, in one form whatever file they came from, and the way back.
 
 A frame has the columns below, a number or a word for each feature, and the text of each column that
-is no feature yet. Its rows are the table's own, before any sums.
+is no feature. Its rows are the table's own, before any sums. The journal keeps such frames.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
 import polars as pl
 
-from lltk.core.arrays import Array, Mask
-from lltk.core.batches import RawVisits
+from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
-from lltk.core.hashing import Hashes, hashed
 from lltk.core.periods import Panel
 from lltk.core.schemas import Column, Schema
-from lltk.journal.fingerprints import PeriodHashes, with_tasks
 from lltk.tables.cells import renumbered
 from lltk.tables.frames import FrameSource
+from lltk.tables.parts import Parts
 from lltk.tables.reshaping import Rows, summed
 from lltk.tables.table import Indices, Table, as_panel, grouped, row_numbers, rows_by_task
-from lltk.tables.words import canonical_text, clean_text, distinct
+from lltk.tables.words import as_text, distinct
 
 TASK, LABEL, WEIGHT, EXPOSURE = "<task>", "<label>", "<weight>", "<exposure>"
 STAMP, LOCAL = "<stamp>", "<local time>"
 ROW = "<row>"
 """A row's number in the table at hand if it is to be predicted, and else 0 or less. Not kept."""
-OWN = (TASK, LABEL, WEIGHT, EXPOSURE, STAMP, LOCAL, ROW)
+PLACE = "<place>"
+"""Numbers that order the rows of a stamp: negative in a journal, and not in a table. Not kept."""
+OWN = (TASK, LABEL, WEIGHT, EXPOSURE, STAMP, LOCAL, ROW, PLACE)
+LABELLED = pl.col(LABEL).is_not_null()
 
 
 def frame_of(table: Table | Panel, stamp: float) -> pl.DataFrame:
@@ -45,7 +46,8 @@ def frame_of(table: Table | Panel, stamp: float) -> pl.DataFrame:
         numbers = row_numbers(tasks)
     assert numbers is not None
     frame = _frame(rows, numbers, schema)
-    return frame.with_columns(as_text(own) for own in rest.cells if own.name not in frame)[places]
+    frame = frame.with_columns(as_text(own) for own in rest.cells if own.name not in frame)
+    return frame[places].with_columns(pl.int_range(pl.len()).alias(PLACE))
 
 
 def _frame(rows: Rows, numbers: Indices, schema: Schema) -> pl.DataFrame:
@@ -84,58 +86,47 @@ def _rows(table: Table | Panel, tasks: Table, stamp: float) -> tuple[Rows, Indic
     )
 
 
-def marked(frame: pl.DataFrame, skipped: Mask) -> pl.DataFrame:
-    """The rows, with a minus before the number of each that is `skipped`."""
-    return frame.with_columns(pl.col(ROW) * pl.Series(np.where(skipped, -1, 1)))
-
-
-def as_text(cells: pl.Series) -> pl.Series:
-    """Cells spelt alike, whichever format they came from, with null for an empty one."""
-    if cells.dtype.is_integer():
-        return cells.cast(pl.String)
-    cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
-    return canonical_text(clean_text(cells)).replace("", None)
-
-
-def unused_columns(frame: pl.DataFrame, schema: Schema) -> list[str]:
+def unused_columns(frame: pl.DataFrame | Parts, schema: Schema) -> list[str]:
     """The columns that are no features."""
     taken = {*OWN, *(column.name for column in schema.columns)}
     return [name for name in frame.columns if name not in taken]
 
 
-def stacked(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Frames one below another. A column that has numbers in one and words in another is text."""
-    frames = list(frames)
-    frames = [frame for frame in frames if len(frame)] or frames[:1]
-    texts = {name for frame in frames for name, kind in frame.schema.items() if kind == pl.String}
-    return pl.concat(
-        (
-            frame.with_columns(
-                as_text(own) for own in frame if own.name in texts and own.dtype != pl.String
-            )
-            for frame in frames
-        ),
-        how="diagonal",
-    )
-
-
-def widened(schema: Schema, frame: pl.DataFrame) -> Schema:
+def widened(schema: Schema, rows: Parts) -> Schema:
     """The schema with the categories, the classes and the gaps that these rows add."""
+    kinds = rows.frames[0].collect_schema()
+    for name in (column.name for column in schema.columns if column.name not in kinds):
+        raise LltkError(f"The table has no column {name!r}, which the first table had.")
+    names = [LABEL, *(column.name for column in schema.columns)]
+    gaps, words = set[str](), dict[str, dict[str, None]]()
+    for own_gaps, own_words in rows.select(*map(named, names)).each(_gaps_and_words):
+        gaps |= own_gaps
+        for name, own in own_words.items():
+            words.setdefault(name, {}).update(dict.fromkeys(own))
     columns = []
     for column in schema.columns:
-        cells = frame.get_column(column.name, default=None)
-        if cells is None:
-            raise LltkError(f"The table has no column {column.name!r}, which the first table had.")
-        column = attrs.evolve(column, has_missing=column.has_missing or cells.has_nulls())
-        if cells.dtype == pl.String and cells.count():
-            words = _extended(column.categories if column.kind == "category" else (), cells)
-            column = attrs.evolve(column, kind="category", categories=words)
+        column = attrs.evolve(column, has_missing=column.has_missing or column.name in gaps)
+        if found := words.get(column.name):
+            categories = dict.fromkeys([*(_categories(column) or ()), *found])
+            column = attrs.evolve(column, kind="category", categories=tuple(categories))
         columns.append(column)
     target = schema.target
     if target.word_levels:
-        target = attrs.evolve(target, levels=_extended(target.word_levels, frame[LABEL]))
-    found = attrs.evolve(schema, columns=tuple(columns), target=target)
-    return schema if found == schema else found
+        levels = dict.fromkeys([*target.word_levels, *words.get(LABEL, ())])
+        target = attrs.evolve(target, levels=tuple(levels))
+    wider = attrs.evolve(schema, columns=tuple(columns), target=target)
+    return schema if wider == schema else wider
+
+
+def _gaps_and_words(frame: pl.DataFrame) -> tuple[set[str], dict[str, list[str]]]:
+    texts = (cells.drop_nulls() for cells in frame if cells.dtype == pl.String)
+    words = {cells.name: cells.unique(maintain_order=True).to_list() for cells in texts}
+    return {cells.name for cells in frame if cells.has_nulls()}, words
+
+
+def named(name: str) -> pl.Expr:
+    """A user's column. `pl.col` would take a name such as * for a pattern."""
+    return pl.col(f"^{pl.escape_regex(name)}$" if name == "*" or name.startswith("^") else name)
 
 
 def values_of(frame: pl.DataFrame, schema: Schema) -> Rows:
@@ -150,76 +141,34 @@ def values_of(frame: pl.DataFrame, schema: Schema) -> Rows:
     return Rows(names.to_list(), tasks, X, y, frame[STAMP].to_numpy(), local, *measures)
 
 
-def row_hashes_of(frame: pl.DataFrame, schema: Schema) -> Hashes:
-    """The fingerprint of each row."""
-    if not len(frame):
-        return np.zeros(0, np.uint64)
-    rows = values_of(frame, schema)
-    offset = None if rows.exposure is None else np.log(rows.exposure)
-    raw = RawVisits.of_rows("", rows.X, schema, weight=rows.weight, offset=offset)
-    raw = attrs.evolve(raw, y=rows.y, times=rows.utc if schema.time else None)
-    return with_tasks(raw, rows.names, rows.tasks.astype(np.intp))
-
-
-def period_hashes(frame: pl.DataFrame, schema: Schema) -> PeriodHashes:
-    """The fingerprint of the labelled rows of each period."""
-    frame = frame.filter(pl.col(LABEL).is_not_null()).sort(STAMP)
-    times, starts = np.unique(frame[STAMP].to_numpy(), return_index=True)
-    return PeriodHashes(times, np.add.reduceat(row_hashes_of(frame, schema), starts))
-
-
 def sums_of(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     """The rows that are learned: these, or their sums by period if the schema says so."""
     if not (schema.sum_by and len(frame)):
         return frame
     rows = summed(FrameSource(frame[:0], ()), values_of(frame, schema), schema.sum_by, schema.zone)
-    return _frame(rows, np.zeros(len(rows.y), np.intp), schema)
+    frame = _frame(rows, np.zeros(len(rows.y), np.intp), schema)
+    return frame.with_columns(pl.int_range(pl.len()).alias(PLACE))
 
 
-def id_hashes(ids: pl.Series) -> Hashes:
-    """The fingerprint of each id."""
-    return np.fromiter(map(hashed, as_text(ids).fill_null("")), np.uint64, len(ids))
-
-
-@attrs.frozen(eq=False)
-class Stream:
-    """Visits or periods in the order of learning, the stamp of each, and those that have labels."""
-
-    items: Table | Panel
-    stamps: Array
-    labelled: Array
-
-
-def stream_of(
-    frame: pl.DataFrame, schema: Schema, after: float, since: float, table: Table | Panel | None
-) -> Stream:
-    """The stream of the rows `after` a stamp. Without time, a task has a visit for each stamp.
-
-    Sums from `since` on get the numbers that the sums of the `table` have.
-    """
-    frame = sums_of(frame, schema).filter(pl.col(STAMP) > after)
-    if schema.sum_by and isinstance(table, Panel):
-        period, times = table.stacked()
-        names = pl.Series(period.names).gather(period.owners)
-        own = pl.DataFrame({TASK: names, STAMP: times, ROW: period.rows.astype(np.int64)})
-        own = own.filter(pl.col(STAMP) >= since)
-        frame = frame.drop(ROW).join(own, [TASK, STAMP], "left", maintain_order="left")
+def table_of(schema: Schema, frame: pl.DataFrame) -> Table | Panel:
+    """A frame's periods or, without a time column, a visit for each task and stamp."""
     if not len(frame):
         none, places = np.zeros(0), np.zeros((0, 2), np.intp)
-        return Stream(Table(schema, (), (), (), none, none, places[:, 0], places), none, none)
-    frame = frame if schema.time else frame.sort(STAMP, maintain_order=True)
+        return Table(schema, (), (), (), none, none, places[:, 0], places)
+    frame = in_order(frame, PLACE) if schema.time else in_order(frame, STAMP, PLACE)
     rows, kept = values_of(frame, schema), frame[ROW].fill_null(0).to_numpy() - 1
     tasks, visits = rows.names, rows.tasks
-    if not schema.time:
+    if not schema.time and rows.utc[0] < rows.utc[-1]:
         first, visits = renumbered(rows.utc.astype(np.int64) * len(tasks) + visits)
         tasks = [tasks[k] for k in rows.tasks[first].tolist()]
     values = rows.X, rows.y, *grouped(visits, None)[1:], kept
-    items = Table(schema, (), (), tuple(tasks), *values, weight=rows.weight, exposure=rows.exposure)
-    labelled = np.unique(rows.utc[~np.isnan(rows.y)])
-    if not schema.time:
-        return Stream(items, rows.utc[first], labelled)
-    panel = as_panel(items, rows.utc, rows.local)
-    return Stream(panel, panel.times, labelled)
+    table = Table(schema, (), (), tuple(tasks), *values, weight=rows.weight, exposure=rows.exposure)
+    return as_panel(table, rows.utc, rows.local) if schema.time else table
+
+
+def in_order(frame: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    """The rows sorted by these columns, which they often are already."""
+    return frame if all(frame[key].is_sorted() for key in keys) else frame.sort(keys)
 
 
 def _categories(column: Column) -> tuple[str, ...] | None:
@@ -238,7 +187,3 @@ def _values(cells: pl.Series, words: Sequence[str] | None) -> Array:
         codes = {word: code for code, word in enumerate(words)}
         cells = cells.replace_strict(codes, return_dtype=pl.Float64)
     return cells.cast(pl.Float64).to_numpy()
-
-
-def _extended(words: tuple[str, ...], cells: pl.Series) -> tuple[str, ...]:
-    return tuple(dict.fromkeys([*words, *cells.drop_nulls().unique(maintain_order=True)]))

@@ -1,0 +1,265 @@
+"""Rows in parts that each fit in memory. A single part is held there. More lie on disk."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import attrs
+import polars as pl
+
+from lltk import workers
+from lltk.core.errors import LltkError
+from lltk.tables.words import as_text
+
+T = TypeVar("T")
+
+MOST_CELLS = 2**22
+"""About the most cells in a part."""
+
+progress: ContextVar[Callable[[Collection[Any], str], Iterable[Any]]] = ContextVar(
+    "progress", default=lambda parts, doing: parts
+)
+"""Wraps the parts of a long step, given what is being done to them."""
+
+_GROUP = 2**13  # rows in a file that can be read apart from the others
+_SAMPLES = 256  # of a part's keys, from which the bounds of new parts are chosen
+_OVERLAP = 3  # parts are cut anew as they are, if that reads each at most so often
+_KEY = "<key>"
+
+
+def rows_per_part(columns: int) -> int:
+    return max(MOST_CELLS // max(columns, 1), 1)
+
+
+class Scratch:
+    """A private temporary folder, which goes when nothing refers to it any more."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="lltk-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+@attrs.frozen(eq=False)
+class Parts:
+    """Some `frames` that have the same columns. Those that are on disk lie in the `folders`."""
+
+    frames: tuple[pl.LazyFrame, ...]
+    folders: tuple[Scratch, ...] = ()
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> Parts:
+        return cls((frame.lazy(),))
+
+    @classmethod
+    def stacked(cls, tables: Sequence[Parts]) -> Parts:
+        """One below another. A column that has numbers in one and words in another is text."""
+        frames = _aligned([frame for own in tables for frame in own.frames])
+        folders = tuple(folder for own in tables for folder in own.folders)
+        return cls(tuple(frames), folders) if folders else cls.of(pl.concat(frames).collect())
+
+    @classmethod
+    def made(
+        cls, function: Callable[[T], tuple[pl.DataFrame, Any]], items: Collection[T], doing: str
+    ) -> tuple[Parts, list[Any]]:
+        """The part that workers make of each item, and whatever else they have to say of it."""
+        folder = Scratch()
+        made = mapped(partial(_make, function, folder.path), items, doing)
+        paths, remarks = zip(*made, strict=True)
+        return cls(tuple(_aligned(list(map(_scan, paths)))), (folder,)), list(remarks)
+
+    @property
+    def lazy(self) -> pl.LazyFrame:
+        """All the rows, for queries whose answers are small."""
+        return pl.concat(self.frames) if len(self.frames) > 1 else self.frames[0]
+
+    @property
+    def columns(self) -> list[str]:
+        return self.frames[0].collect_schema().names()
+
+    def collect(self) -> pl.DataFrame:
+        """All the rows, in memory."""
+        return self.lazy.collect()
+
+    def filled(self) -> list[pl.LazyFrame]:
+        """The frames that have rows."""
+        return [frame for frame in self.frames if frame.select(pl.len()).collect().item()]
+
+    def value(self, expression: pl.Expr) -> Any:
+        """One figure of all the rows."""
+        return self.lazy.select(expression).collect().item()
+
+    def then(self, step: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Parts:
+        """The parts after a `step`, which is taken whenever one is read from disk."""
+        frames = tuple(map(step, self.frames))
+        return Parts(frames, self.folders) if self.folders else Parts.of(frames[0].collect())
+
+    def filter(self, condition: pl.Expr) -> Parts:
+        return self.then(lambda frame: frame.filter(condition))
+
+    def with_columns(self, *columns: pl.Expr) -> Parts:
+        return self.then(lambda frame: frame.with_columns(columns))
+
+    def select(self, *columns: str | pl.Expr) -> Parts:
+        return self.then(lambda frame: frame.select(columns))
+
+    def each(self, function: Callable[[pl.DataFrame], T], doing: str = "") -> Iterator[T]:
+        """What a function gives for each part, in order. Workers do those that are on disk."""
+        if self.folders:
+            yield from mapped(partial(_apply, function), self.frames, doing)
+        else:
+            yield function(self.collect())
+
+    def map(self, function: Callable[[pl.DataFrame], pl.DataFrame], doing: str) -> Parts:
+        """The parts that a function makes of these."""
+        if not self.folders:
+            return Parts.of(function(self.collect()))
+        return Parts.made(partial(_apply_only, function), self.frames, doing)[0]
+
+    def grouped(self, key: pl.Expr) -> Parts:
+        """The rows in parts that each have a range of a `key`, which is never null.
+
+        The ranges rise from part to part. Within one, only rows of equal keys keep their order.
+        """
+        if not self.folders:
+            return self
+        size = rows_per_part(len(self.columns))
+        step, keyed = max(size // _SAMPLES, 1), self.with_columns(key.alias(_KEY))
+        spans = list(keyed.select(_KEY).each(partial(_span, step)))
+        keys = pl.concat(span.sample for span in spans).sort()
+        bounds = [None, *keys.gather_every(size // step).unique(maintain_order=True)[1:], None]
+        sources = [
+            [k for k, span in enumerate(spans) if span.meets(*ends)] for ends in pairwise(bounds)
+        ]
+        is_scattered = sum(map(len, sources)) > _OVERLAP * max(len(sources), len(spans))
+        if is_scattered and not all(span.is_sorted for span in spans):
+            keyed = keyed.map(_by_key, "Sorting")
+        frames = (
+            pl.concat([keyed.frames[k].filter(_within(*ends)) for k in own or [0]]).drop(_KEY)
+            for own, ends in zip(sources, pairwise(bounds), strict=True)
+        )
+        return Parts(tuple(frames), keyed.folders)
+
+
+class Spool:
+    """Gathers frames as they come, and writes them to disk whenever they fill a part."""
+
+    def __init__(self) -> None:
+        self._folder: Scratch | None = None
+        self._written: list[Parts] = []
+        self._held: list[Parts] = []
+        self._cells = 0
+
+    def add(self, frame: pl.DataFrame) -> None:
+        if self._cells > MOST_CELLS:
+            self._write()
+        self._held.append(Parts.of(frame))
+        self._cells += frame.width * len(frame)
+
+    def parts(self) -> list[Parts]:
+        """All that was added, to be stacked."""
+        if self._written and self._held:
+            self._write()
+        return self._written or self._held
+
+    def _write(self) -> None:
+        folder = self._folder = self._folder or Scratch()
+        path = spill(Parts.stacked(self._held).collect(), folder.path)
+        self._written.append(Parts((_scan(path),), (folder,)))
+        self._held, self._cells = [], 0
+
+
+def mapped(function: Callable[[Any], T], items: Collection[Any], doing: str) -> Iterator[T]:
+    """The workers' results for some parts, with the progress shown if there is a word for it."""
+    shown = progress.get()(items, doing) if doing else items
+    for _, result in zip(shown, workers.current().map(function, items), strict=True):
+        yield result
+
+
+def spill(frame: pl.DataFrame, folder: Path, **options: Any) -> Path:
+    """Write a frame to a new Parquet file in a folder, with these options or else quickly."""
+    path = folder / secrets.token_hex(8)
+    try:
+        frame.write_parquet(path, **options or {"compression": "lz4", "row_group_size": _GROUP})
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise LltkError(
+            f"Cannot write in {folder.parent}: {error}. Set TMPDIR to a folder that has room for "
+            "the table, and that all workers share."
+        ) from None
+    return path
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _aligned(frames: list[pl.LazyFrame]) -> list[pl.LazyFrame]:
+    """The frames, each with the columns of all."""
+    schemas = [frame.collect_schema() for frame in frames]
+    kinds = {name: kind for schema in schemas for name, kind in schema.items()}
+    kinds |= {name: kind for own in schemas for name, kind in own.items() if kind == pl.String}
+
+    def column(name: str, schema: pl.Schema) -> pl.Expr:
+        if name not in schema:
+            return pl.repeat(None, pl.len(), dtype=kinds[name]).alias(name)
+        if kinds[name] == pl.String != schema[name]:
+            return pl.nth(schema.names().index(name)).map_batches(as_text, pl.String)
+        return pl.nth(schema.names().index(name)).cast(kinds[name])
+
+    return [
+        frame
+        if list(schema.items()) == list(kinds.items())
+        else frame.select(column(name, schema) for name in kinds)
+        for frame, schema in zip(frames, schemas, strict=True)
+    ]
+
+
+def _make(function: Callable[[Any], Any], folder: Path, item: Any) -> tuple[Path, Any]:
+    frame, remark = function(item)
+    return spill(frame, folder), remark
+
+
+def _apply(function: Callable[[pl.DataFrame], T], frame: pl.LazyFrame) -> T:
+    return function(frame.collect())
+
+
+def _apply_only(function: Callable[[pl.DataFrame], T], frame: pl.LazyFrame) -> tuple[T, None]:
+    return function(frame.collect()), None
+
+
+class _Span(NamedTuple):
+    """A part's least and greatest key, a sample of its keys, and whether they are in order."""
+
+    low: Any
+    high: Any
+    sample: pl.Series
+    is_sorted: bool
+
+    def meets(self, start: Any, stop: Any) -> bool:
+        if self.low is None:
+            return False
+        return (start is None or self.high >= start) and (stop is None or self.low < stop)
+
+
+def _span(step: int, frame: pl.DataFrame) -> _Span:
+    keys = frame[_KEY]
+    return _Span(
+        keys.min(), keys.max(), keys.sample(-(-len(keys) // step), seed=0), keys.is_sorted()
+    )
+
+
+def _by_key(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.sort(_KEY, maintain_order=True)
+
+
+def _within(start: Any, stop: Any) -> pl.Expr:
+    from_start = pl.lit(True) if start is None else pl.col(_KEY) >= pl.lit(start)
+    return from_start if stop is None else from_start & (pl.col(_KEY) < pl.lit(stop))

@@ -1,0 +1,106 @@
+"""A large table is learned, revised and predicted as the same rows in memory are."""
+
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import lltk
+from lltk.journal import segments
+from lltk.tables import parts
+from tests.large.shops import PANEL, SCATTERED, c, folder, run, summary
+
+FORMS = {
+    "in time": SCATTERED,
+    "by id": SCATTERED.drop("date"),
+    "by values": SCATTERED.drop("date", "order_id"),
+}
+
+
+def edited(frame, row):
+    return frame.with_columns(c("y") + (pl.int_range(pl.len()) == row))
+
+
+def outcome(source, engine, **options):
+    try:
+        return summary(run(source, engine, **options)[1])
+    except lltk.LltkError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_night_goes_as_in_memory(form, monkeypatch):
+    frame = FORMS[form]
+    monkeypatch.setattr(segments, "_ROWS", 32)
+    nights = [
+        (frame[:200].drop("offer"), {"interval": 0.8}),
+        (frame[:330], {}),
+        (edited(frame, 150), {}),
+        (frame[:100].vstack(frame[110:]), {}),
+        (frame[:100].vstack(frame[110:]), {"replace": True}),
+        (edited(frame, 300)[200:], {"merge": True}),
+    ]
+    large, whole = lltk.Engine("pooled"), lltk.Engine("pooled")
+    for rows, options in nights:
+        ours = outcome(folder(rows), large, **options)
+        large.save("state")
+        large = lltk.Engine.load("state")
+        with monkeypatch.context() as patch:
+            patch.setattr(parts, "MOST_CELLS", 10**9)
+            assert ours == outcome(rows, whole, **options)
+    large.forget("shop 3")
+    monkeypatch.setattr(parts, "MOST_CELLS", 10**9)
+    whole.forget("shop 3")
+    assert large.predict_table(frame).equals(whole.predict_table(frame))
+    hashes = (own.attachment("seen rows", list).hashes.tolist() for own in (large, whole))
+    assert next(hashes) == next(hashes)
+
+
+@pytest.mark.parametrize("form", ["in time", "by id"])
+def test_an_interrupted_run_goes_on_and_loses_no_prediction(form):
+    frame, asked = FORMS[form], iter(range(99))
+    engine, stopped = run(folder(frame), stop=lambda: next(asked) > 7)
+    assert not stopped.complete
+    ours, theirs = (
+        own[1].predictions.filter(frame["y"].is_not_null())["prediction"]
+        for own in (run("files", engine), run(frame))
+    )
+    assert ours.equals(theirs)
+
+
+def test_many_classes_have_the_same_columns():
+    frame = PANEL.drop("date").with_columns(y=c("offer")).drop("offer")
+    assert summary(run(folder(frame))[1]) == summary(run(frame)[1])
+
+
+def test_engine_run_has_the_backtest_and_the_coming_periods():
+    options = {"task": "shop", "target": "y", "time": "date"}
+    ours, theirs = (
+        lltk.Engine("pooled").run(lltk.read_tasks(source, **options), horizon=2).backtest
+        for source in (folder(SCATTERED), SCATTERED)
+    )
+    assert ours.distances == theirs.distances != ()
+    assert ours.outlook.predictions.tolist() == theirs.outlook.predictions.tolist()
+    assert ours.outlook.history.y.tolist() == theirs.outlook.history.y.tolist()
+
+
+@pytest.mark.parametrize("time", [[], ["--time", "date"]])
+def test_the_commands_take_a_folder_and_write_parquet(cli, time):
+    SCATTERED.write_csv("table.csv")
+    found, kept = [], ["--interval", 0.8, "--keep", "order_id"]
+    for source, out in ((folder(SCATTERED), "a.parquet"), ("table.csv", "b.csv")):
+        read, state = pl.read_parquet if out == "a.parquet" else pl.read_csv, f"{out}.lltk"
+        command = ["run", source, "--task", "shop", "--target", "y", *time, "--json", *kept]
+        said = json.loads(cli(*command, "--state", state, "--predictions", out).out)
+        said.get("backtest", {}).pop("traces", None)
+        found.append([said, read(out).rows(), cli("predict", state, source, *kept).out])
+        if time:
+            assert cli("forecast", state, "--horizon", 2, "--predictions", out).status == 0
+            found[-1].append(read(out).rows())
+    assert found[0] == found[1]
+    assert (
+        "a part of the table" in cli("predict", state, "files", "--predictions", "files/p.pq").err
+    )
+    assert cli(*command[:1], "files", *command[2:6], *time, "--report", "r.html").status == 0
+    assert "shop 3" in Path("r.html").read_text()
