@@ -1,11 +1,11 @@
 """What checks assert with: comparisons of numbers and of states, and a test of failure rates."""
 
+import contextlib
 import hashlib
 import io
 import pickle
 import traceback
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -26,7 +26,7 @@ REPETITIONS = 30  # the seeds on which something random is tried
 
 _SCREENING_SEEDS = 3  # a claim that holds on these few is not tried on more
 _SIGNIFICANCE = 1e-5  # the chance of a false alarm at each look
-_LIBRARIES = (Path(__file__).parents[1], Path(np.__file__).parent)
+_LIBRARIES = (Path(__file__).parents[1], Path(np.__file__).parent, Path(contextlib.__file__))
 
 
 class RuleViolation(AssertionError):
@@ -104,7 +104,7 @@ def digest(value: object) -> bytes | None:
 def numbers_in(value: object, *, learners: bool = True) -> Array:
     """Every number inside any object. With `learners` false, learners' states are left out."""
     collector = _NumberCollector(learners)
-    with suppress(Exception):  # what was reached before an object that cannot be walked
+    with contextlib.suppress(Exception):  # what was reached before an object that cannot be walked
         collector.dump(value)
     return np.concatenate([collector.scalars, *collector.arrays], dtype=np.float64)
 

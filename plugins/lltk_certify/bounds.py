@@ -16,11 +16,12 @@ class SequentialError(Bound):
         untested = f"{ctx.meta.name} does not certify tasks by a sequential test."
         epsilon, delta = record.facts("tested_at", untested)[0]
         measure = record.visits[0].facts.get("measure", "error")
+        whose = "the certified tasks together" if "pooled" in measure else "a certified task"
         return Guarantee(
             value=epsilon,
-            quantity=f"largest {measure} of a certified task, on {record.certified_rows()}",
+            quantity=f"largest {measure} of {whose}, on {record.certified_rows()}",
             assumptions=(
                 f"The tests were not unlucky, which has probability at least {1 - delta:.12g}.",
-                "Test rows are random draws of those, labelled blind to the predictions.",
+                "Test rows are drawn at random, and labelled without seeing the predictions.",
             ),
         )
