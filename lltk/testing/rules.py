@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import hypothesis
@@ -21,8 +21,10 @@ from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
 from lltk.core.errors import LltkError, UnmetNeed, cause
 from lltk.testing.assertions import NotApplicable, RuleViolation
 from lltk.testing.runs import Run
+from lltk.testing.strategies import LARGEST_SEED
 from lltk.testing.subjects import Subject
 
+T = TypeVar("T")
 Example = dict[str, Any]
 Rule = Callable[..., None]
 Given = Callable[[Run, int], st.SearchStrategy[Any]]
@@ -137,7 +139,10 @@ def for_all(
             if all(run.form == "oracle" for run in runs):
                 fewer = max(2, settings.examples // _ORACLE_COST)
                 settings = attrs.evolve(settings, examples=fewer)
-            search(blamed, [_examples(run, given) for run in runs], settings)
+            if given.keys() == {"seed"}:
+                try_seeds(blamed, runs, settings)
+            else:
+                search(blamed, [_examples(run, given) for run in runs], settings)
 
         return _declared(rule, kinds, needs, judge)
 
@@ -197,18 +202,29 @@ def search(
     is a run of its own, on the next of the `sources`: the simplest example, and one fresh one.
     """
     tally, rng = _Tally(rule, settings.shrinking_seconds), random.Random(settings.seed)
-    first, *others = sources
-    order = [first, *rng.sample(others, len(others))]
-    rounds = islice(cycle(order), _ROUNDS_PER_EXAMPLE * settings.examples)
     # A component that does not repeat itself makes Hypothesis raise Flaky. It has failed even so.
     with _no_traces(), suppress(_OutOfTime, Counterexample, hypothesis.errors.Flaky):
-        for source in rounds:
+        for source in _rounds(sources, settings, rng):
             if tally.tested < _ROUND.max_examples * settings.examples:
                 test = hypothesis.given(source)(lambda example: tally.attempt(example))
                 hypothesis.seed(rng.random())(_ROUND(test))()
-    # A component may refuse some examples with `UnmetNeed`, but not all of them.
-    if ending := tally.failure or (not tally.tested and (tally.refusal or tally.skip)):
-        raise ending
+    tally.conclude()
+
+
+def try_seeds(rule: Rule, runs: Sequence[Run], settings: SearchSettings) -> None:
+    """`search`, for a rule that makes its own data from a seed. No seed is simpler than another."""
+    tally, rng = _Tally(rule, settings.shrinking_seconds), random.Random(settings.seed)
+    for run in _rounds(runs, settings, rng):
+        if tally.tested < settings.examples:
+            tally.attempt({"run": run, "seed": rng.randint(0, LARGEST_SEED)})
+    tally.conclude()
+
+
+def _rounds(sources: Sequence[T], settings: SearchSettings, rng: random.Random) -> Iterator[T]:
+    """The first source, then the others in a random order, and so on round."""
+    first, *others = sources
+    order = [first, *rng.sample(others, len(others))]
+    return islice(cycle(order), _ROUNDS_PER_EXAMPLE * settings.examples)
 
 
 @attrs.define
@@ -238,6 +254,11 @@ class _Tally:
             self.deadline = min(self.deadline, time.process_time() + self.shrinking_seconds)
             self.failure = Counterexample(example, error)
             raise self.failure from None
+
+    def conclude(self) -> None:
+        """Raise the failure, if any. A component may refuse some examples, but not all of them."""
+        if ending := self.failure or (not self.tested and (self.refusal or self.skip)):
+            raise ending
 
 
 @contextmanager

@@ -26,13 +26,14 @@ __all__ = [
     "tasks",
 ]
 
+LARGEST_SEED = 2**16
 _PLAIN = st.sampled_from((0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0))
 _COLUMNS = st.integers(1, 5)
 
 
 def seeds() -> st.SearchStrategy[int]:
     """Seeds for an engine or a random generator."""
-    return st.integers(0, 2**16)
+    return st.integers(0, LARGEST_SEED)
 
 
 @st.composite
