@@ -186,12 +186,15 @@ class Tracker:
         """Order the rows so that each keeps its key. Return new keys for those that cannot."""
         rows, snapshots = self._rows[owner], self.log.snapshots[owner]
         index, slots = rows.index, defaultdict[int, list[int]](list)
-        for slot, fingerprint in enumerate(index.prints.tolist()):
-            slots[fingerprint].append(slot)
         groups = defaultdict[int, dict[int, RowSnapshot]](dict)
         for key, snapshot in snapshots.items():
             groups[snapshot.fingerprint][key] = snapshot
-        cells = list(zip(*(h.tolist() for h in self._table.hashes(rows.numbers)), strict=True))
+        alike = np.flatnonzero(np.isin(index.prints, np.array(list(groups), np.uint64)))
+        others, labels = self._table.hashes(rows.numbers[alike])
+        cells = dict[int, tuple[int, int]]()
+        for i, slot in enumerate(alike.tolist()):
+            slots[int(index.prints[slot])].append(slot)
+            cells[slot] = int(others[i]), int(labels[i])
         ranks, guessed = dict[int, int](), set[int]()
         for fingerprint, group in groups.items():
             found, unsure = _recognised(group, [cells[slot] for slot in slots[fingerprint]])
