@@ -5,6 +5,9 @@ import polars as pl
 
 import lltk
 
+BARE = {"baselines": False, "bounds": ()}
+"""Options for an engine whose own predictions are all that a test reads."""
+
 
 def related_tasks(count=10, rows=20, d=3, *, classes=False, seed=0):
     """Linear tasks whose weights lie near one another."""

@@ -98,8 +98,10 @@ def test_the_wheel_runs_from_elsewhere_with_no_folder_to_cache_in(unpacked, tmp_
         "XDG_CACHE_HOME": os.devnull,
         "NUMBA_CACHE_DIR": "",
     }
-    shop_table().write_csv(tmp_path / "shops.csv")
-    command = "run shops.csv --task shop --target sales --meta pooled --json"
+    shops = shop_table()
+    shops.with_columns(shops["sales"] > 72).write_csv(tmp_path / "shops.csv")
+    # This run needs the fewest kernels: two classes have no ranges, and oga has no filter.
+    command = "run shops.csv --task shop --target sales --meta pooled --learner oga --json"
     # -S hides the checkout.
     ran = python("-S", "-m", "lltk", *command.split(), cwd=tmp_path, env=env)
     assert json.loads(ran.stdout)["loss"] > 0

@@ -7,7 +7,10 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import (
+    check_sample_weight_equivalence_on_dense_data,
+    parametrize_with_checks,
+)
 
 import lltk
 from lltk_adapters import LifelongClassifier, LifelongRegressor
@@ -29,8 +32,8 @@ WORDS = np.where(Y > 0, "up", "down")
 
 def expected_failures(estimator):
     failures = {
-        "check_sample_weight_equivalence_on_dense_data": "It shuffles the rows, and an online "
-        "learner depends on their order."
+        "check_sample_weight_equivalence_on_dense_data": "It shuffles the rows, and these "
+        "meta-updaters depend on their order."
     }
     if estimator.task is not None:
         failures["check_estimators_pickle"] = "It blanks cells of X, so some rows name no task."
@@ -43,6 +46,11 @@ def expected_failures(estimator):
 )
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
+
+
+def test_weights_are_exactly_repeats_for_a_model_that_ignores_the_order_of_rows():
+    estimator = LifelongRegressor(meta="learned-prior")
+    check_sample_weight_equivalence_on_dense_data("LifelongRegressor", estimator)
 
 
 def test_it_predicts_what_the_engine_would():

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import polars as pl
 import pytest
@@ -20,13 +22,26 @@ def with_cell(frame, column, row, value):
     return frame.with_columns(pl.Series(column, values))
 
 
+@cache
+def plain_run(meta):
+    """The report on `SHOPS` as it is, and each row's prediction."""
+    results = []
+    report = lltk.Engine(meta).run(read_shops(SHOPS), each=results.append)
+    return report, np.concatenate([result.predictions for result in results])
+
+
+@cache
+def relabelled_from(row):
+    later = pl.when(pl.int_range(pl.len()) >= row).then(1000 - 7 * pl.col("sales"))
+    return read_shops(SHOPS.with_columns(later.otherwise(pl.col("sales")).alias("sales")))
+
+
 @pytest.mark.parametrize("meta", predicting_metas())
 @pytest.mark.parametrize("row", [0, 1, 2, 11, 12, 40])
 def test_no_prediction_depends_on_its_own_or_a_later_label(meta, row):
-    later = pl.when(pl.int_range(pl.len()) >= row).then(1000 - 7 * pl.col("sales"))
-    changed = SHOPS.with_columns(later.otherwise(pl.col("sales")).alias("sales"))
-    before = online_predictions(lltk.Engine(meta), read_shops(SHOPS))
-    after = online_predictions(lltk.Engine(meta), read_shops(changed))
+    tasks = relabelled_from(row)[: row // 12 + 2]  # as far as the task after the row's
+    after = online_predictions(lltk.Engine(meta, baselines=False), tasks)
+    before = plain_run(meta)[1][: len(after)]
     np.testing.assert_allclose(after[: row + 1], before[: row + 1], rtol=1e-9)
     assert not np.allclose(after[row + 1 :], before[row + 1 :])
 
@@ -37,7 +52,7 @@ def test_no_prediction_depends_on_its_own_or_a_later_label(meta, row):
     [("price", 1, 1e3), ("price", 1e6, 1e10), ("sales", 1e6, 1e9), ("sales", 1e-6, 0)],
 )
 def test_units_do_not_matter(meta, column, factor, shift):
-    plain = lltk.Engine(meta).run(read_shops(SHOPS))
+    plain = plain_run(meta)[0]
     moved = lltk.Engine(meta).run(read_shops(SHOPS.with_columns(pl.col(column) * factor + shift)))
     unit = factor**2 if column == "sales" else 1
     zero_matters = meta == "auto" and column == "sales" and shift  # to its proportional candidate
@@ -45,12 +60,16 @@ def test_units_do_not_matter(meta, column, factor, shift):
     assert moved.baselines["pooled"] / unit == pytest.approx(plain.baselines["pooled"], rel=1e-3)
 
 
+@pytest.fixture(scope="module")
+def clean():
+    return lltk.Engine().run(read_shops(shop_table(30, 20))).tasks
+
+
 @pytest.mark.parametrize("row", [3, 30])
 @pytest.mark.parametrize("value", [None, float("nan"), float("inf"), 1e200, 1e30, -1e12])
-def test_one_wild_feature_does_not_spoil_later_tasks(value, row):
-    frame = shop_table(30, 20)
-    clean = lltk.Engine().run(read_shops(frame)).tasks
-    dirty = lltk.Engine().run(read_shops(with_cell(frame, "size", row, value))).tasks
+def test_one_wild_feature_does_not_spoil_later_tasks(value, row, clean):
+    table = read_shops(with_cell(shop_table(30, 20), "size", row, value))
+    dirty = lltk.Engine().run(table).tasks
     assert sum(task.loss for task in dirty[10:]) < 1.3 * sum(task.loss for task in clean[10:])
 
 
@@ -61,7 +80,7 @@ def test_a_value_taken_for_an_error_is_reported(caplog):
 
 @pytest.mark.parametrize("value", [float("inf"), 1e200])
 def test_one_wild_label_does_not_spoil_later_tasks(value):
-    clean = lltk.Engine().run(read_shops(SHOPS)).tasks[-1]
+    clean = plain_run("auto")[0].tasks[-1]
     dirty = lltk.Engine().run(read_shops(with_cell(SHOPS, "sales", 15, value))).tasks[-1]
     assert dirty.loss < 1.3 * clean.loss
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
-import sys
+import runpy
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import attrs
@@ -116,22 +114,23 @@ def inner(x): return x + 1
 @lltk.kernel
 def outer(x): return 2 * inner(x)
 
-print(outer(1))
+result = outer(1)
 """
 
 
-def test_a_damaged_cache_of_kernels_is_compiled_again(tmp_path):
+def test_a_damaged_cache_of_kernels_is_compiled_again(tmp_path, monkeypatch):
     (tmp_path / "loops.py").write_text(KERNELS)
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
 
     def run():
-        command, env = [sys.executable, "loops.py"], os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
+        """The script's kernels are new objects each time, so all they share is the disk."""
+        return runpy.run_path(str(tmp_path / "loops.py"))["result"]
 
-    assert run() == "4\n"
+    assert run() == 4
     for pattern, kept in (("*outer*.nbi", 0), ("*outer*.nbc", 100)):  # the index, and the code
         [file] = tmp_path.rglob(pattern)
         file.write_bytes(damaged := file.read_bytes()[:kept])
-        assert run() == "4\n"
+        assert run() == 4
         assert file.read_bytes() != damaged
 
 

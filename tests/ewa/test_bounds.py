@@ -48,7 +48,7 @@ def test_the_theorems_hold_on_adversarial_streams(loss, data, meta, rate, offset
     learner = data.draw(st.sampled_from([*bayes, OGA, EWA, {"learner": "ewa"}]))
     representations = [*REPRESENTATIONS, Leaning(offset)]
     model = meta(representations=representations, learning_rate=rate, prior=[5, 1, 2, 3])
-    found = bounds(lltk.Engine(model, loss=loss, **learner).run(tasks))
+    found = bounds(lltk.Engine(model, loss=loss, baselines=False, **learner).run(tasks))
     assert_holds(found["best-representation"])
     assert_holds(found["best-candidate"])
 
@@ -128,7 +128,8 @@ def test_the_hoeffding_term_takes_each_visits_own_range_and_fails_rarely():
     """A level that all representations lose alike must cost nothing."""
     tasks = [lltk.Task(task.name, task.X, task.y + 10) for task in switching(12)]
     meta = EwaLLIntegrated(representations=COLUMNS, draws=2, learning_rate=1e-3)
-    reports = [lltk.Engine(meta, learner="ewa", seed=seed).run(tasks) for seed in range(100)]
+    only = {"learner": "ewa", "baselines": False, "bounds": ["sampled-mixture"]}
+    reports = [lltk.Engine(meta, seed=seed, **only).run(tasks) for seed in range(100)]
     found = [bounds(report)["sampled-mixture"] for report in reports]
     assert sum(bound.measured > bound.value for bound in found) <= 5
     facts = [visit.facts for visit in reports[0].visits]

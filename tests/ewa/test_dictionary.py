@@ -13,7 +13,7 @@ from lltk_ewa.history import History, TaskBlock
 from lltk_ewa.metropolis import MetropolisChain
 from tests.ewa import plain
 from tests.ewa.plain import OGA
-from tests.streams import online_predictions, read_shops, related_tasks, shop_table
+from tests.streams import BARE, online_predictions, read_shops, related_tasks, shop_table
 
 
 def context(meta, d, loss="square", key=(0,)):
@@ -121,7 +121,8 @@ def test_the_simulation_comes_within_five_percent_of_the_oracle(learner):
     ratios = []
     for seed in range(10):
         simulation = simulate(seed=seed)
-        ours = lltk.Engine("ewa-ll-dictionary", learner=learner, seed=seed).run(simulation.tasks)
+        engine = lltk.Engine("ewa-ll-dictionary", learner=learner, seed=seed, **BARE)
+        ours = engine.run(simulation.tasks)
         late = [sum(v.loss for v in r.visits[100:]) for r in (ours, simulation.oracle(learner))]
         ratios.append(late[0] / late[1])
     assert np.median(ratios) < 1.05

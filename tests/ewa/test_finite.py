@@ -9,7 +9,7 @@ import lltk
 from lltk_ewa import EwaLL, EwaLLIntegrated, theorems
 from tests.ewa import plain
 from tests.ewa.plain import OGA, REPRESENTATIONS
-from tests.streams import online_predictions, read_shops, related_tasks, shop_table
+from tests.streams import BARE, online_predictions, read_shops, related_tasks, shop_table
 
 PRIOR = [0.5, 0.3, 0.2]
 FIXED = {"representations": REPRESENTATIONS, "prior": PRIOR, "learning_rate": 3}
@@ -23,7 +23,7 @@ def first_column_tasks(count):
 
 @given(plain.streams())
 def test_ewa_ll_is_algorithm_1(tasks):
-    engine = lltk.Engine(EwaLL(**FIXED), **OGA)
+    engine = lltk.Engine(EwaLL(**FIXED), **OGA, **BARE)
     for task, (pi, advice) in zip(tasks, plain.exponential_weights(tasks, 3, PRIOR), strict=True):
         result = engine.learn(task)
         np.testing.assert_allclose(result.facts["weights"], pi)
@@ -33,7 +33,7 @@ def test_ewa_ll_is_algorithm_1(tasks):
 @given(plain.streams())
 def test_integrated_is_algorithm_5(tasks):
     expected = [pi @ advice for pi, advice in plain.exponential_weights(tasks, 3, PRIOR)]
-    found = online_predictions(lltk.Engine(EwaLLIntegrated(**FIXED), **OGA), tasks)
+    found = online_predictions(lltk.Engine(EwaLLIntegrated(**FIXED), **OGA, **BARE), tasks)
     np.testing.assert_allclose(found, np.concatenate(expected), atol=1e-12)
 
 
@@ -45,7 +45,7 @@ def test_draws_follow_the_weights(draws):
         "learning_rate": 1,
     }
     meta = EwaLL(**options) if draws == 1 else EwaLLIntegrated(draws=draws, **options)
-    engine = lltk.Engine(meta, learner="ewa")
+    engine = lltk.Engine(meta, learner="ewa", **BARE)
     tasks = [lltk.Task(t, [[1.0]], [0.5]) for t in range(400)]  # both lose 1/4 each time
     shares = online_predictions(engine, tasks)
     assert set(shares * draws) == set(range(draws + 1))

@@ -7,7 +7,7 @@ import pytest
 import lltk
 from lltk_ewa import EwaLL, learn_to_learn, theorems
 from tests.ewa import plain
-from tests.streams import related_tasks
+from tests.streams import BARE, related_tasks
 
 
 def asking(task, X):
@@ -18,7 +18,7 @@ def test_every_pair_of_a_dictionary_and_an_iterate_is_drawn_and_no_other():
     *tasks, new = related_tasks(4, rows=3)
     x, seen = np.ones((1, 3)), set()
     for seed in range(60):
-        engine = lltk.Engine("ewa-ll-dictionary", seed=seed, **plain.OGA)
+        engine = lltk.Engine("ewa-ll-dictionary", seed=seed, **plain.OGA, **BARE)
         candidates = {}
         for t, task in enumerate(tasks):
             for i in range(3):  # iterate i + 1 has seen the first i rows

@@ -16,9 +16,11 @@ from tests.certify.rows.boundary import CLAIMS, false_certificate
 def test_over_all_orders_terms_that_reach_the_ceiling_pass_at_most_alpha(terms):
     rows, passes = 11, []
     test = SequentialTest(sum(terms) / rows, 0.25, 10**6, rows, fractions=True)
-    for places in itertools.permutations(range(rows), len(terms)):
+    # Equal terms may change places. Each order that is left stands for as many as any other.
+    places = itertools.combinations(range(rows), len(terms))
+    for where, order in itertools.product(places, set(itertools.permutations(terms))):
         draws = np.zeros(rows)
-        draws[list(places)] = terms
+        draws[list(where)] = order
         passes.append(test.path(draws).max() >= test.goal)
     assert 0.25 / 8 < np.mean(passes) <= 0.25
 
