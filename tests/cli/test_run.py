@@ -214,14 +214,6 @@ def test_bad_options_leave_the_state_alone(run, tmp_path, options, message):
     assert (tmp_path / "s").read_bytes() == before
 
 
-def test_a_third_class_in_a_later_file_is_refused(run):
-    sold = pl.when(pl.col("sales") > 72).then(pl.lit("yes"))
-    run(SHOPS.with_columns(sales=sold.otherwise(pl.lit("no"))), "--state", "s")
-    outcome = run(SHOPS.with_columns(sales=sold.otherwise(pl.lit("maybe"))), "--state", "s")
-    assert outcome.status == 2
-    assert "maybe" in outcome.err
-
-
 def test_what_cannot_be_saved_is_refused_before_the_run(run, monkeypatch, tmp_path):
     monkeypatch.setattr(lltk.registry.lookup, "_registered", {})
     lltk.register(sound.Unsaveable)

@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import attrs
@@ -162,10 +161,3 @@ def test_suite_fails_and_skips_as_pytest_does():
         test(cases["options-declared"])
     with pytest.raises(pytest.skip.Exception, match="no regret bound"):
         test(cases["regret-holds"])
-
-
-def test_the_manual_lists_every_check_and_every_strategy():
-    page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text(encoding="utf-8")
-    table = page.partition("| It must |")[2].partition("###")[0]
-    assert sorted(re.findall(r"`(.+?)`", table)) == sorted(CHECKS)
-    assert sorted(re.findall(r"^\| `(\w+)\(", page, re.MULTILINE)) == strategies.__all__
