@@ -147,6 +147,7 @@ class TableFile(CellFile):
             target=None if self._as_words else target,
             drop=[*([drop] if isinstance(drop, str) else drop), *[target] * self._as_words],
             encoding=encoding,
+            in_memory=True,
             **options,
         )
         if self.table.schema.target.classes is None:
@@ -228,11 +229,8 @@ class QuestionFile(CellFile):
             known_options=ledger.options,
             **options,
         )
-        self.cells, self.readings, self.tasks = (
-            self.table.cells,
-            self.table.readings,
-            self.table.tasks,
-        )
+        self.cells, self.readings = self.table.cells, self.table.readings
+        self.tasks = self.table.tasks
         self.targets = [reading.name for reading in self.readings if reading.role == "target"]
         self.required, self.answered = [], [*self.table.titles.values(), *ledger.accounts]
         self.check_unchanged()
