@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from lltk.certificates.ledger import Account, Mode
-from lltk.components.oracles import Indices
+from lltk.components.oracles import Indices, Mask
 from lltk.core.arrays import Array
 from lltk.core.hashing import Hashes, earlier_copies, feature_hashes, hashed, mixed
 from lltk.core.tasks import Task
@@ -46,6 +46,11 @@ class RowIndex:
         heads = (self.coins >= 2**63) & (mode == "population")
         self.reserved = np.flatnonzero(heads)[np.argsort(self.coins[heads])]
         self.trainable = np.flatnonzero(~heads)
+
+    @property
+    def shares_features(self) -> Mask:
+        """Whether each row has the features of another, be that earlier or later."""
+        return np.isin(self.prints, self.prints[self.repeats])
 
     def find(self, keys: Iterable[int]) -> Indices:
         """The row that has each key, or -1."""

@@ -188,7 +188,7 @@ class PopulationOracle(PoolOracle):
         """
         rows, index = self._unspent(), self._index
         used = np.isin(index.ids[rows], np.array(self._ledger.used, np.uint64))
-        shared = np.flatnonzero(used & ~np.isin(index.prints[rows], index.prints[index.repeats]))
+        shared = np.flatnonzero(used & ~index.shares_features[rows])
         return rows[shared.max(initial=-1) + 1 :], len(shared)
 
     def _reserve(self, n: int) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,19 +13,17 @@ from lltk.certificates.covers import Answers, broken
 from lltk.certificates.identities import RowIndex
 from lltk.certificates.ledger import Ledger, open_ledger
 from lltk.certificates.rounds import Rounds, pause, pool_certifier
-from lltk.certificates.visits import void, void_covers
+from lltk.certificates.visits import require_classes, void, void_covers
 from lltk.components.certifiers import QuestionPool
 from lltk.components.oracles import Indices
 from lltk.core.arrays import Array, read_only
-from lltk.core.errors import LltkError, UnmetNeed
+from lltk.core.errors import LltkError
 from lltk.core.hashing import hashed
 from lltk.core.tasks import Task
 from lltk.features import Encoder
 from lltk.registry.lookup import build
 from lltk.state.engine_state import EngineState, Settings
 from lltk.state.monitor import BoundMonitor
-
-log = logging.getLogger(__name__)
 
 _VECTOR_WEIGHT = 10  # texts and vectors count for at most so many times the other columns
 
@@ -120,8 +117,7 @@ def _check(
     first = tasks[0]
     if ledger.accounts and not ledger.questions:
         raise LltkError("This state certifies tasks one by one. Questions need a new one.")
-    if not state.loss.classes:
-        raise UnmetNeed(f"Certificates are for two classes, not for the {state.loss_name} loss.")
+    require_classes(state)
     if ledger.trials is None:
         raise LltkError("Questions are certified for their own rows, so the mode must be 'pool'.")
     if len({task.name for task in tasks}) < len(tasks):
@@ -145,7 +141,7 @@ def _reconcile(
     """Bring the accounts up to date with the table, and void what no longer holds."""
     changed = {name: np.abs(index.paid(ledger.account(name)) - y) > 0 for name, y in given.items()}
     # Rows of equal features whose labels have changed may have changed places, for every question.
-    repeated = np.isin(index.prints, index.prints[index.repeats])
+    repeated = index.shares_features
     shuffled = any((rows & repeated).any() for rows in changed.values())
     void_covers(state, ledger, broken(ledger, index, set(given)))
     for name, y in given.items():

@@ -35,6 +35,11 @@ def shape_of(task: Task | OracleTask) -> tuple[int, Schema | None]:
     return sample(task, 1, np.random.default_rng(0)).shape[1], None
 
 
+def require_classes(state: EngineState) -> None:
+    if not state.loss.classes:
+        raise UnmetNeed(f"Certificates are for two classes, not for the {state.loss_name} loss.")
+
+
 def learn(
     state: EngineState, task: Task | OracleTask, monitor: BoundMonitor, ledgers: dict[str, Any]
 ) -> Result:
@@ -58,8 +63,7 @@ def learn(
             f"{meta.name} needs labelled rows: it cannot ask an oracle for labels. "
             "Give it an lltk.Task, or choose a meta-updater that certifies."
         )
-    if not state.loss.classes:
-        raise UnmetNeed(f"Certificates are for two classes, not for the {state.loss_name} loss.")
+    require_classes(state)
     ledger = open_ledger(ledgers)
     if ledger.questions:
         raise LltkError("This state certifies questions side by side. Other tasks need a new one.")

@@ -78,20 +78,16 @@ class LongForm(Form):
     def predictions(self) -> pl.DataFrame:
         table, spelling = self._table, Spelling(self.tracker.log.spelling)
         predictions, size = Predictions(table), int(row_numbers(table)[-1])
-        labels, certified, oracle = (
-            np.full(size, np.nan),
-            np.zeros(size, bool),
-            np.zeros(size, bool),
-        )
+        labels = np.full(size, np.nan)
+        certified, oracle = np.zeros((2, size), bool)
         greater = (table.schema.target.classes or (0, 1))[1]
         for task in table:
             assert task.rows is not None
             if account := self.ledger.accounts.get(task.name):
                 for key, row in self.tracker.rows(task.name, account.paid).items():
                     labels[row - 1] = account.paid[key]
-                oracle[
-                    [r - 1 for r in self.tracker.rows(task.name, account.by_oracle).values()]
-                ] = True
+                for row in self.tracker.rows(task.name, account.by_oracle).values():
+                    oracle[row - 1] = True
                 certified[task.rows - 1] = account.certified
                 if (classes := self._classes(task, account)) is not None:
                     predictions.add(task, classes, learned=False)

@@ -144,10 +144,8 @@ class LabellingSession:
                 if resumed
                 else terms.begin(engine, len(file.tasks))
             )
-            self._ledger, log = (
-                engine.attachment("labels", Ledger),
-                engine.attachment("requests", RequestLog),
-            )
+            self._ledger = engine.attachment("labels", Ledger)
+            log = engine.attachment("requests", RequestLog)
             self._earlier, self.requests = request_paths(self.state, log, requests, trust=trust)
             check_outputs([path], self.state, self.requests)
             if self._saves:

@@ -133,13 +133,8 @@ class Tracker:
         requested = self._requested()
         for owner, rows in self._rows.items():
             if owner in requested or self._shared:
-                index = rows.index
-                repeated = np.isin(index.prints, index.prints[index.repeats]) & self._shared
-                keys = {
-                    *requested.get(owner, ()),
-                    *self._paid(owner),
-                    *index.keys[repeated].tolist(),
-                }
+                repeated = rows.index.keys[rows.index.shares_features & self._shared].tolist()
+                keys = {*requested.get(owner, ()), *self._paid(owner), *repeated}
                 self.log.snapshots.setdefault(owner, {}).update(self._snapshots(rows, keys))
 
     def _owner(self, name: str) -> str:
@@ -205,14 +200,12 @@ class Tracker:
         moves = dict[int, int]()
         if numbers != sorted(numbers):  # in a sorted table, a place tells nothing
             ranks = {key: rank for key, rank in ranks.items() if key not in guessed}
-            repeated = index.keys[np.isin(index.prints, index.prints[index.repeats])].tolist()
+            repeated = index.keys[index.shares_features].tolist()
             moves = {k: hashed(f"{k} {len(snapshots)}") for k in repeated if k not in snapshots}
             moves = moves if self._shared else {}
         for fingerprint, group in groups.items():
-            own, keys = (
-                np.array(slots[fingerprint], np.intp),
-                index.keys[slots[fingerprint]].tolist(),
-            )
+            own = np.array(slots[fingerprint], np.intp)
+            keys = index.keys[own].tolist()
             free, present = [key for key in keys if key not in ranks], set(keys)
             for key in group:
                 if key in present and key not in ranks:  # its row is gone, and another has its key

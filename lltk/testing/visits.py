@@ -12,6 +12,7 @@ from lltk.predictions.serving import Served, by_number
 from lltk.testing.runs import Run
 
 _TASKS = 12
+_TRAINING = 8  # visits, before a batch is tried
 _BLANK = 0.15  # the chance that a label is missing, after the first of its visit
 
 
@@ -71,14 +72,14 @@ def next_batch(engine: Engine, visits: RawVisits) -> Batch:
     return attrs.evolve(Served(state, visits).batch, y=y, serials=serials, closes=True)
 
 
-def trained_with_batch(run: Run, seed: int, count: int = 8) -> tuple[Engine, Batch]:
-    """An engine after `count` random visits, and a batch of known and new tasks that could follow.
+def trained_with_batch(run: Run, seed: int) -> tuple[Engine, Batch]:
+    """An engine after a few random visits, and a batch of known and new tasks that could follow.
 
     In time, the batch is one period.
     """
-    visits, engine = random_visits(run, seed, count + 2), engine_for(run)
-    learned(engine, visits.take(slice(count)))
-    later = visits.take(np.array([0, 1, count, count + 1]))
+    visits, engine = random_visits(run, seed, _TRAINING + 2), engine_for(run)
+    learned(engine, visits.take(slice(_TRAINING)))
+    later = visits.take(np.array([0, 1, _TRAINING, _TRAINING + 1]))
     if visits.times is not None:
         times = read_only(np.full(len(later.y), visits.times[-1]))
         later = attrs.evolve(later, times=times, local=times)

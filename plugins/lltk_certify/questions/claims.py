@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lltk import Array
+from lltk import Array, Certificate
 
 Mask: TypeAlias = NDArray[np.bool_]
 Indices: TypeAlias = NDArray[np.intp]
@@ -165,6 +165,15 @@ def beating_constants(answers: Array) -> Inequality:
     """
     commonest = sum(np.unique(own, return_counts=True)[1].max() for own in answers.T)
     return Inequality(1, 1, max(-(-int(answers.size - commonest) // 2), 1))
+
+
+def too_unclear(labels: Array) -> Certificate:
+    """The end of a question whose claim the answers "cannot tell" have put out of reach."""
+    reason = (
+        f"{np.sum(labels == 0):,} of its {np.sum(~np.isnan(labels)):,} labels are 'cannot tell', "
+        "and those count as errors. A clearer question or a weaker claim would help."
+    )
+    return Certificate(certified=False, reason=reason)
 
 
 def delivered(yes: Mask, labels: Array) -> Mask:

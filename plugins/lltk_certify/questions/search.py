@@ -11,7 +11,7 @@ import scipy
 
 from lltk import Array, Certificate, Context, QuestionPool, Turn, state_type
 from lltk_certify.questions import trials, votes
-from lltk_certify.questions.claims import Claim, Indices, Mask, delivered
+from lltk_certify.questions.claims import Claim, Indices, Mask, delivered, too_unclear
 from lltk_certify.questions.plans import Plan, QuestionOutlook
 from lltk_certify.questions.trials import PoolTrial
 from lltk_certify.wealth import recycled_level
@@ -87,11 +87,9 @@ class QuestionSearch:
             owed = min(self.memories[name].due - self._asked(name), int(left))
             if not plan.training and owed <= 0 and plan.cost < math.inf:
                 ready[name] = plan
-            elif plan.cost == math.inf and (reason := self._out_of_reach(name, outlook, alpha)):
-                failure = Certificate(certified=False, reason=reason)
-                turns[name] = Turn(
-                    self.memories[name], answers=_signs(outlook.odds), certificate=failure
-                )
+            elif plan.cost == math.inf and self._out_of_reach(name, outlook, alpha):
+                answers, failure = _signs(outlook.odds), too_unclear(outlook.labels)
+                turns[name] = Turn(self.memories[name], answers=answers, certificate=failure)
             else:
                 turns[name] = self._train(name, outlook, plan, owed, ctx.rng)
         safest_first = sorted(ready, key=lambda name: ready[name].risk)
@@ -138,14 +136,10 @@ class QuestionSearch:
         return Turn(memory, answers=answers, certificate=certificate, checked=checked)
 
     def _fit(self, name: str, voters: list[Array], ctx: Context) -> None:
-        memory, labels, hint = (
-            self.memories[name],
-            self.pool.labels[name],
-            self.pool.hints.get(name),
-        )
+        memory, labels = self.memories[name], self.pool.labels[name]
         if name in self.pool.guesses:
             voters = [*voters, (self.pool.guesses[name] + 1) / 2]
-        scores = votes.fitted_scores(self.features, voters, hint, labels, ctx)
+        scores = votes.fitted_scores(self.features, voters, self.pool.hints.get(name), labels, ctx)
         earlier = memory.scores if memory.fitted else 0.0  # those were not the learner's
         self._update(name, scores=np.where(np.isnan(labels), scores, earlier))
         self._update(name, fitted=self._paid(name))
@@ -155,11 +149,8 @@ class QuestionSearch:
     ) -> Turn:
         """Ask for the rows that would teach most, and for a few checks of each predicted answer."""
         count = min(self._batch(name), max(plan.training, owed, _SMALLEST_BATCH))
-        memory, unseen = (
-            self.memories[name],
-            np.flatnonzero(np.isnan(outlook.labels) & outlook.scope),
-        )
-        unseen = rng.permutation(unseen)
+        memory = self.memories[name]
+        unseen = rng.permutation(np.flatnonzero(np.isnan(outlook.labels) & outlook.scope))
         each = round(_CHECKS * count / 2) if memory.fitted >= _FEWEST_LABELS else 0
         yes = memory.scores[unseen] > 0
         checks = np.concatenate([unseen[yes][:each], unseen[~yes][:each]])
@@ -197,16 +188,11 @@ class QuestionSearch:
         odds = line[0] * memory.scores + line[1]
         return QuestionOutlook(odds, labels, learnable, float(unclear), self._scope(name))
 
-    def _out_of_reach(self, name: str, outlook: QuestionOutlook, alpha: float) -> str | None:
-        """The reason to give up, if even the fewest unclear rows that are likely are too many."""
+    def _out_of_reach(self, name: str, outlook: QuestionOutlook, alpha: float) -> bool:
+        """Whether even the fewest unclear rows that are likely are too many."""
         unclear, error = _share(outlook.labels[self.memories[name].checks] == 0)
         hopeful = attrs.evolve(outlook, unclear=max(0.0, unclear - 2 * error))
-        if hopeful.cheapest_plan(self.claim, alpha, self._batch(name)).cost < math.inf:
-            return None
-        return (
-            f"{np.sum(outlook.labels == 0):,} of its {self._paid(name):,} labels are 'cannot "
-            "tell', and those count as errors. A clearer question or a weaker claim would help."
-        )
+        return hopeful.cheapest_plan(self.claim, alpha, self._batch(name)).cost == math.inf
 
     def _calibrations(self) -> dict[str, tuple[float, float]]:
         """Each question's calibration, which starts from the median of all the questions'."""

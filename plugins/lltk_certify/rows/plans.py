@@ -23,9 +23,7 @@ _THRESHOLDS = (0.5, 0.35, 0.7)  # chances above which an answer may be yes
 _TRUSTED = 5  # the model's own count of its errors weighs as much as so many that were seen
 _CLEAR_ROWS = 40  # imagined ones, which keep an early share of unclear rows from being believed
 _LEARNING_EXPONENT = 0.5  # the errors of unread rows are taken to fall as the rows read to this
-_STAKES = np.array(
-    [0.1, 0.25, 0.45, 0.65, 0.85, 0.999]
-)  # the shares of its wealth that a test bets
+_STAKES = np.array([0.1, 0.25, 0.45, 0.65, 0.85, 0.999])  # shares of its wealth that a test bets
 
 
 @attrs.frozen(eq=False)

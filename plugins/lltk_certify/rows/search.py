@@ -10,7 +10,7 @@ import numpy as np
 
 from lltk import Array, Certificate, Context, QuestionPool, Turn, state_type
 from lltk_certify.questions import trials
-from lltk_certify.questions.claims import Claim, Indices, beating_constants
+from lltk_certify.questions.claims import Claim, Indices, beating_constants, too_unclear
 from lltk_certify.questions.plans import training_sizes
 from lltk_certify.questions.trials import PoolTrial
 from lltk_certify.rows.model import chances_of
@@ -234,12 +234,7 @@ class RowSearch:
         return sure and all(math.isinf(max(o.draws(queue, 0, 0.5))) for o in hopeful)
 
     def _unclear(self, name: str, answers: Array) -> Turn:
-        labels = self.pool.labels[name]
-        reason = (
-            f"{np.sum(labels == 0):,} of its {np.sum(~np.isnan(labels)):,} labels are 'cannot "
-            "tell', and those count as errors. A clearer question or a weaker claim would help."
-        )
-        failure = Certificate(certified=False, reason=reason)
+        failure = too_unclear(self.pool.labels[name])
         return Turn(self.memories[name], answers=answers, certificate=failure)
 
     def _open(self) -> dict[Group, PoolTrial]:
