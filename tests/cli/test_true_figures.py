@@ -11,6 +11,7 @@ import pytest
 import lltk
 from lltk.reports import verdict
 from lltk.workflows import learn_new_rows
+from tests.streams import BARE
 
 COLUMNS = ["--task", "store", "--target", "y"]
 BAYES = type(lltk.build("learner", "bayes"))
@@ -132,10 +133,11 @@ def test_ranges_in_time_hold_negative_labels(run, mean):
     assert 0.72 < rows.select(pl.col("y").is_between("lower", "upper").mean()).item() < 0.9
 
 
-@pytest.mark.parametrize("learner", ["oga", "bayes:penalty=1.000001"])
-def test_another_learner_does_not_cost_the_forecasts(learner):
+def test_another_learner_does_not_cost_the_forecasts():
     table = read(growing(), time="t")
-    assert lltk.Engine(learner=learner).run(table).loss < 1.5 * lltk.Engine().run(table).loss
+    usual = lltk.Engine(**BARE).run(table).loss
+    for learner in "oga", "bayes:penalty=1.000001":
+        assert lltk.Engine(learner=learner).run(table).loss < 1.5 * usual, learner
 
 
 @pytest.mark.parametrize("time", [None, "t"])

@@ -21,6 +21,12 @@ def context(meta, d, loss="square", key=(0,)):
     return lltk.Context(loss=LOSSES[loss], meta=meta, columns=("x",) * d, key=key, **parts)
 
 
+@pytest.fixture
+def any_shape(monkeypatch):
+    """Compile no replay for this shape. tests/basics holds those to the same plain pass."""
+    monkeypatch.setattr("lltk_basics.oga_kernels._SMALL", np.inf)
+
+
 def history_of(tasks, window=None):
     kept = History()
     for task in tasks:
@@ -130,6 +136,7 @@ def test_the_simulation_comes_within_five_percent_of_the_oracle(learner):
 
 @pytest.mark.parametrize("loss", ["square", "absolute", "logistic", "hinge", "zero-one"])
 @pytest.mark.parametrize("learner", ["oga", "bayes"])
+@pytest.mark.usefixtures("any_shape")
 def test_it_learns_the_shared_direction_under_every_loss(learner, loss):
     simulation = simulate(atoms=1, rows=30, tasks=30, noise=0.02)
     tasks = simulation.tasks
@@ -140,6 +147,7 @@ def test_it_learns_the_shared_direction_under_every_loss(learner, loss):
     assert abs(np.vdot(learned, simulation.dictionary)) > 0.97
 
 
+@pytest.mark.usefixtures("any_shape")
 def test_integrated_averages_independent_chains():
     simulation = simulate(atoms=1, rows=30, tasks=30)
     engine = lltk.Engine("ewa-ll-integrated:atoms=1,draws=3", learner="oga")
@@ -153,6 +161,7 @@ def test_integrated_averages_independent_chains():
     np.testing.assert_allclose(engine.learn(last).predictions, expected)
 
 
+@pytest.mark.usefixtures("any_shape")
 def test_on_a_table_it_beats_learning_alone_in_any_unit():
     frame = shop_table(30)
     small, large = (

@@ -195,7 +195,7 @@ def test_absent_periods_are_counted(times, absent):
 def test_the_coming_times_keep_the_calendar(start, freq, zone):
     times = pd.date_range(start, periods=130, freq=freq, tz=zone)
     panel = read(times)
-    engine = lltk.Engine("naive", baselines=False)
+    engine = lltk.Engine("naive", baselines=False, bounds=())
     engine.run(panel[:100])
     utc, local = engine.inspect()[2].clock.upcoming(30)
     assert utc.tolist() == panel.times[100:].tolist()
