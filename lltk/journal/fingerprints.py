@@ -52,7 +52,7 @@ class TaughtRows:
     periods, unhashed
         With one, the hashes of the periods that were learned after the time `unhashed`.
     checksum
-        That of the last table.
+        That of the last table, if its rows were all new.
     appending, appended
         The checksum of a table of new rows that is not finished, and its finished tasks.
     held, unwritten, interval
@@ -105,8 +105,7 @@ def hashes_of(raw: RawVisits) -> Hashes:
 
 def with_tasks(raw: RawVisits, names: Sequence[str], owners: Indices) -> Hashes:
     """A hash of each row, given its task's place among `names`."""
-    by_name = {name: hashed(name) for name in dict.fromkeys(names)}
-    tasks = np.fromiter(map(by_name.__getitem__, names), np.uint64, len(names))
+    tasks = np.fromiter(map(hashed, names), np.uint64, len(names))
     hashes = scrambled(row_hashes(raw) ^ tasks[owners])
     for salt, values in enumerate((raw.weight, raw.offset, raw.times), start=1):
         if values is not None:

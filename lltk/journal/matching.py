@@ -103,19 +103,17 @@ def _judged(found: Match, schema: Schema, id: str | None) -> Match:
     if not (found.known and found.absent):
         return found
     age, stays = pl.col(STAMP if schema.time else PLACE), pl.when(KNOWN & ~IS_NEW)
-    tasks = rows.group_by(TASK).agg(
-        stays.then(age).min().alias("<oldest>"), IS_NEW.any().alias("<here>")
-    )
-    is_gap = age >= pl.col("<oldest>")
+    figures = {"<oldest>": stays.then(age), "<gone>": ~IS_NEW}
+    tasks, is_gap = found.rows.least([TASK], **figures).drop("len"), age >= pl.col("<oldest>")
     if not schema.time:  # a task that has only new rows left may have lost recent ones
-        is_gap |= pl.col("<here>") & (pl.col(STAMP) > found.rows.value(stays.then(STAMP).min()))
-    gaps = rows.filter(ABSENT).join(tasks.collect().lazy(), TASK).filter(is_gap)
-    gaps = gaps.group_by(TASK).agg(pl.len(), pl.col(PLACE).min()).sort(PLACE)
-    if not len(counts := gaps.collect()):
+        is_gap |= ~pl.col("<gone>") & (pl.col(STAMP) > found.rows.value(stays.then(STAMP).min()))
+    gaps = rows.filter(ABSENT).select(TASK, STAMP, PLACE).join(tasks.lazy(), TASK).filter(is_gap)
+    count, task = gaps.select(pl.len(), pl.col(TASK).min_by(PLACE)).collect().row(0)
+    if not count:
         return found
     doubt = (
-        f"The table lacks {counts['len'].sum():,} learned row(s) that are not the oldest, such as "
-        f"one of the task {counts[TASK][0]!r}. They may be deleted, or the export may be partial."
+        f"The table lacks {count:,} learned row(s) that are not the oldest, such as "
+        f"one of the task {task!r}. They may be deleted, or the export may be partial."
     )
     return attrs.evolve(found, doubt=doubt)
 

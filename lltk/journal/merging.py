@@ -125,6 +125,7 @@ class Reviser:
         )
         schema = records.widened(schema, new) if state else schema
         id = journal.id and _checked_id(new, journal.id)
+        may_append = (self.mode or journal.mode) == "append" or taught.appending
         return Revision(
             journal=attrs.evolve(journal, id=id, mode=self.mode or journal.mode),
             taught=taught,
@@ -133,7 +134,7 @@ class Reviser:
             rows=new,
             now=now,
             ids=[id] if id else matching.find_ids(new, schema),
-            checksum=f"{sum(new.each(partial(_checksum, schema), 'Hashing')) % 2**64:016x}",
+            checksum=_checksum(new, schema) if may_append else "",
         )
 
     def _merge(self, found: Revision) -> Parts:
@@ -275,7 +276,12 @@ class Reviser:
                 raise without_rows.refusal(f"{before.target.name!r} has a third value")
 
 
-def _checksum(schema: Schema, frame: pl.DataFrame) -> int:
+def _checksum(rows: Parts, schema: Schema) -> str:
+    """What tells a table of new rows that is given again."""
+    return f"{sum(rows.each(partial(_sum_of_hashes, schema), 'Hashing')) % 2**64:016x}"
+
+
+def _sum_of_hashes(schema: Schema, frame: pl.DataFrame) -> int:
     return int(hashes.row_hashes_of(frame, schema).sum())
 
 

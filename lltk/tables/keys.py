@@ -78,7 +78,8 @@ def read_key(key: Sequence[RawColumn], *, may_note: bool) -> TextCells:
         parts = [column.text.words.gather(column.text.codes[first]) for column in key]
         names = joined_keys(parts)
     for column in key:
-        note_lookalikes(column, column.text.words)
+        if column.source.is_whole or column.source.whole:  # in every part, it would take long
+            note_lookalikes(column, column.text.words)
         column.description = f"{len(names):,} task{'s' * (len(names) > 1)}"
         del column.cells
     if may_note and len(names) == len(codes) >= _MANY_TASKS:

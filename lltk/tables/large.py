@@ -151,9 +151,8 @@ def read_large(files: ParquetFiles, read: Reader, like: Schema | None) -> LargeT
         if len(column.categories) > MAX_CATEGORIES and like is None:
             problem = too_many_categories(len(column.categories))
             raise LltkError(f"{files.label}, column {quoted(own.name)}: {problem}")
-    row = pl.col(ROW)
-    firsts = records.lazy.group_by(TASK).agg(row.min(), labelled=pl.when(LABELLED).then(row).min())
-    tasks = firsts.sort(ROW).collect()
+    tasks = records.least([TASK], first=pl.col(ROW), labelled=pl.when(LABELLED).then(ROW))
+    tasks = tasks.sort("first")
     periods = records.lazy.select(STAMP).unique().collect()[STAMP]
     return LargeTable(
         schema=shared(schema, like),

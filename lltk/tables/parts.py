@@ -97,6 +97,17 @@ class Parts:
         """One figure of all the rows."""
         return self.lazy.select(expression).collect().item()
 
+    def least(self, keys: list[str], **figures: pl.Expr) -> pl.DataFrame:
+        """For each value of the `keys`, its number of rows as `len`, and each figure's minimum."""
+        merged = pl.col("len").sum(), pl.col(list(figures)).min()
+        found: list[pl.DataFrame] = []
+        for frame in self.frames:
+            own = frame.select(*keys, **figures).group_by(keys).agg(pl.len(), merged[1])
+            found.append(own.collect())
+            if len(found) > 1 and sum(map(len, found)) > 2 * len(found[0]):
+                found = [pl.concat(found).group_by(keys).agg(merged)]
+        return pl.concat(found).group_by(keys).agg(merged) if len(found) > 1 else found[0]
+
     def then(self, step: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Parts:
         """The parts after a `step`, which is taken whenever one is read from disk."""
         frames = tuple(map(step, self.frames))

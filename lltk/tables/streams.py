@@ -30,11 +30,10 @@ class Stream:
 
     def __init__(self, rows: Parts, schema: Schema, horizon: int | None = None) -> None:
         self._schema = schema
-        sizes = pl.col(PLACE).min().alias(TURN), LABELLED.any().alias("labelled"), pl.len()
         keys = [STAMP] if schema.time else [STAMP, TASK]
-        visits = rows.lazy.group_by(keys).agg(sizes).sort(STAMP, TURN).collect()
+        visits = rows.least(keys, **{TURN: pl.col(PLACE), "blank": ~LABELLED}).sort(STAMP, TURN)
         self.stamps: Array = visits[STAMP].to_numpy()
-        self.labelled: Array = np.unique(self.stamps[visits["labelled"].to_numpy()])
+        self.labelled: Array = np.unique(self.stamps[~visits["blank"].to_numpy()])
         if not rows.folders or not len(visits):
             self._rows = Parts.of(rows.collect())
         elif schema.time:

@@ -29,13 +29,18 @@ _EDGE = r"[\s\x00\u200b\ufeff]+"
 
 def clean_text(cells: pl.Series) -> pl.Series:
     """Each cell as NFC text, without padding or a spreadsheet's guard, and "" if it is null."""
-    text = cells.cast(pl.String).fill_null("").str.replace_all(f"^{_EDGE}|{_EDGE}$", "")
+    text = _filled_text(cells)
+    if not text.str.contains(r"[^ -~]|^[ =']| $").any():  # plain ASCII, with nothing to take off
+        return text
+    text = text.str.replace_all(f"^{_EDGE}|{_EDGE}$", "")
     text = text.str.replace(r"""^="(.*)"$|^'([=+\-@].*)$""", "${1}${2}")  # guards for spreadsheets
     return text.str.normalize("NFC")
 
 
 def canonical_text(words: pl.Series) -> pl.Series:
     """Spell cleaned words alike, whichever format they came from: 7 and not 7.0."""
+    if not words.str.contains(r"[\xa0\u202f:]|[.,]0").any():
+        return words
     text = words.str.replace_all(r"[\xa0\u202f]", " ")
     text = text.str.replace(r"^(0|-?[1-9][0-9]*)(\.0+|,00?)$", "${1}")
     text = text.str.replace(r"(?-u)^(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(\.0+)?$", "${1} ${2}")
@@ -73,20 +78,20 @@ def are_no_and_yes(pair: Sequence[str]) -> bool:
 
 def distinct(cells: pl.Series) -> tuple[pl.Series, Indices]:
     """The distinct texts in order of first appearance, and each cell's index among them."""
-    is_whole = cells.dtype.is_integer() and not cells.has_nulls()
-    keys = cells if is_whole else cells.cast(pl.String).fill_null("")
-    starts = keys.ne_missing(keys.shift())  # a run of equal cells is looked up once
-    runs = keys.filter(starts)
-    words = runs.unique(maintain_order=True)
-    if len(words) == len(runs):
-        codes = np.arange(len(runs), dtype=np.uint32)
-    elif is_whole:
-        codes = runs.replace_strict(
-            words, pl.Series(np.arange(len(words), dtype=np.uint32))
-        ).to_numpy()
-    else:
-        codes = runs.cast(pl.Enum(words)).to_physical().to_numpy()
-    return words.cast(pl.String), codes[starts.cum_sum().to_numpy() - 1]
+    keys = cells if cells.dtype.is_integer() and not cells.has_nulls() else _filled_text(cells)
+    starts = np.ones(len(keys), bool)  # a run of equal cells is looked up once
+    starts[1:] = (keys[1:] != keys[:-1]).to_numpy()
+    runs = keys.filter(starts).to_frame("key").with_row_index()
+    firsts = runs.select(pl.col("index").first().over("key")).to_series().to_numpy()
+    are_first = firsts == np.arange(len(firsts), dtype=np.uint32)
+    codes = (np.cumsum(are_first, dtype=np.uint32) - 1)[firsts]
+    words = runs["key"].filter(are_first).cast(pl.String).alias(cells.name)
+    return words, codes[np.cumsum(starts, dtype=np.uint32) - 1]
+
+
+def _filled_text(cells: pl.Series) -> pl.Series:
+    text = cells.cast(pl.String)
+    return text.fill_null("") if text.has_nulls() else text
 
 
 def quoted(text: str) -> str:
