@@ -1,7 +1,7 @@
 """`lltk predict`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -30,7 +30,7 @@ def predict(
     check_outputs([state, table], predictions)
     engine = Engine.load(state, trust=trust)
     with common.working(jobs, scheduler):
-        lines: Any = predict_table(
+        lines = predict_table(
             engine,
             table,
             interval=interval,

@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,7 +16,8 @@ from lltk.core.periods import Panel
 from lltk.reports.text import counted, listed, printable
 
 if TYPE_CHECKING:
-    from lltk.tables import Table
+    from lltk.tables.large import AnyTable
+    from lltk.tables.parts import Parts
     from lltk.tables.questions import QuestionTable
 
 T = TypeVar("T")
@@ -26,14 +27,15 @@ _SECONDS_BETWEEN_LINES = 10  # of progress, in a log
 
 
 def print_table(
-    table: Table | Panel | QuestionTable, *, stderr: bool = False, suggest_time: bool = False
+    table: AnyTable | QuestionTable, *, stderr: bool = False, suggest_time: bool = False
 ) -> None:
     """Print the reader's notices on standard error, and then how each column was read."""
-    from lltk.tables import Table
+    from lltk.tables import LargeTable, Table
 
     for notice in table.notices:
         tell(f"Note: {printable(notice)}")
-    if suggest_time and isinstance(table, Table) and (time := table.likely_time):
+    first = table.sample if isinstance(table, LargeTable) else table
+    if suggest_time and isinstance(first, Table) and (time := first.likely_time):
         tell(
             f"Note: this looks like a panel, with {printable(repr(time))} as its time. To forecast "
             f"each row from earlier times only, add --time {printable(shlex.quote(time))}."
@@ -43,14 +45,15 @@ def print_table(
         alike.setdefault((reading.role, reading.description), []).append(reading.name)
     screen = console(stderr=stderr)
     extent = f"Read {counted(table.rows, 'row')} in {counted(len(table.names), 'task')}"
-    periods = f" and {counted(len(table), 'period')}" if isinstance(table, Panel) else ""
-    screen.print(extent + periods, style="bold")
+    if isinstance(first, Panel) and isinstance(table, Sized):
+        extent += f" and {counted(len(table), 'period')}"
+    screen.print(extent, style="bold")
     for (role, description), names in alike.items():
         screen.print(printable(f"  {role:<9}{listed(names)}: {description}"), soft_wrap=True)
     screen.print()
 
 
-def print_csv(columns: Mapping[str, Iterable[Any]]) -> None:
+def print_csv(columns: Mapping[str, Iterable[Any]] | Parts) -> None:
     """Print a table: with its control characters spelt out on a terminal, and else as UTF-8."""
     from lltk.tables.writing import csv_blocks
 

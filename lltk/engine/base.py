@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Executor
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
 import attrs
 
-from lltk import certificates
+from lltk import certificates, workers
 from lltk.components.context import Context
 from lltk.core.backtests import Backtest
 from lltk.core.errors import LltkError
@@ -153,6 +154,14 @@ class EngineBase:
         self.trusted = pickled.get("trusted", True)
         with reading(trust=self.trusted):
             self._adopt(from_pickle(pickled), None)
+
+    def _served(self, work: Callable[[EngineBase], T]) -> T:
+        """Do some `work` with a copy for the workers, which has the model and nothing else."""
+        copy = EngineBase()
+        copy._adopt({**self._content(), "ledgers": {}}, None)
+        copy.trusted = self.trusted
+        model = self._begun().model
+        return workers.or_here(partial(work, copy), f"{model.meta} with {model.learner}")
 
     def _content(self) -> dict[str, Any]:
         """What a state file holds. The keys are part of its format."""

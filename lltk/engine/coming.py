@@ -73,10 +73,7 @@ class Coming:
             )
         if new:
             self.notes.append(f"forecast from the other series alone, as new: {_listed(new)}.")
-        visits = np.arange(len(raw.y)).reshape(horizon, len(self.tasks))
-        count = max(raw.X.size // _MOST_CELLS + 1, workers.current().count)
-        parts = (raw.take(own.ravel()) for own in np.array_split(visits, count, axis=1) if own.size)
-        made = list(workers.current().map(partial(_figures, engine, self._levels), parts))
+        made = engine._served(partial(_by_series, raw, horizon, self._levels))
         self.notes += (note for _, notes in made for note in notes)
         figures = np.concatenate([own.reshape(horizon, -1, 5) for own, _ in made], axis=1)
         self.predictions, self.ends = figures[..., 0], figures[..., 1:3]
@@ -174,6 +171,16 @@ class Coming:
             part = split_key(name)[keys.index(wanted)] if len(key) > 1 else name
             groups.setdefault(part, []).append(place)
         return {name: np.array(places) for name, places in groups.items()}
+
+
+def _by_series(
+    raw: RawVisits, horizon: int, levels: Array, engine: EngineBase
+) -> list[tuple[Array, list[str]]]:
+    """The `_figures` of one group of series after another, which the workers share out."""
+    count = max(raw.X.size // _MOST_CELLS + 1, workers.current().count)
+    groups = np.array_split(np.arange(len(raw.y)).reshape(horizon, -1), count, axis=1)
+    parts = (raw.take(own.ravel()) for own in groups if own.size)
+    return list(workers.current().map(partial(_figures, engine, levels), parts))
 
 
 def _figures(engine: EngineBase, levels: Array, raw: RawVisits) -> tuple[Array, list[str]]:

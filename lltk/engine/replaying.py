@@ -159,9 +159,11 @@ class Replay:
             last = stream.stamps[self.done]
             rows = rows.filter((stamp < last) | (stamp == last) & pl.col(TASK).is_in(finished))
         latest = schema.sum_by and rows.value(pl.when(LABELLED).then(stamp).max())
-        key = STAMP if schema.time else PLACE
-        rows = rows.filter(stamp <= latest if schema.sum_by else LABELLED).grouped(pl.col(key))
-        self._fingerprint(rows)
+        rows, key = rows.filter(stamp <= latest if schema.sum_by else LABELLED), STAMP
+        if schema.time:
+            self._hash_periods(rows := rows.grouped(stamp))
+        else:
+            rows, key = self._hash_rows(rows), PLACE
         taught.checksum = revision.checksum if is_done else None
         if is_done or not revision.appends:
             taught.appending, taught.appended = None, {}
@@ -182,25 +184,32 @@ class Replay:
         engine._attachments.update({JOURNAL: journal, TAUGHT: taught})
         engine._folder.retain(journal.files)
 
-    def _fingerprint(self, rows: Parts) -> None:
+    def _hash_periods(self, rows: Parts) -> None:
+        taught, schema = self._revision.taught, self._revision.schema
+        rows = Parts.of(records.sums_of(rows.collect(), schema)) if schema.sum_by else rows
+        later = rows.filter(pl.col(STAMP) > self._start)
+        taught.periods = taught.periods.where(taught.periods.times <= self._start)
+        for own in later.each(partial(hashes.period_hashes, schema=schema), "Hashing"):
+            taught.periods = taught.periods.followed_by(own)
+
+    def _hash_rows(self, rows: Parts) -> Parts:
+        """Hash the rows that have no hashes yet. Returns at least those to write, in order."""
         revision, taught, schema = self._revision, self._revision.taught, self._revision.schema
-        if schema.time:
-            rows = Parts.of(records.sums_of(rows.collect(), schema)) if schema.sum_by else rows
-            periods = taught.periods.where(taught.periods.times <= self._start)
-            later = rows.filter(pl.col(STAMP) > self._start)
-            for own in later.each(partial(hashes.period_hashes, schema=schema), "Hashing"):
-                periods = periods.followed_by(own)
-            taught.periods = periods
-            return
-        keeps = not revision.history.is_whole
-        rows = rows.filter(pl.col(STAMP) > revision.now) if keeps else rows
-        id, count = revision.id, len(taught.hashes) * keeps
+        history, id, count = revision.history, revision.id, 0
         is_filled = id and id in rows.columns and not rows.value(records.named(id).null_count())
-        if id and is_filled and (not keeps or id == taught.id):
-            taught.id, taught.ids = id, hashes.extended(taught.ids[:count], rows, schema, id)
-        elif rows.value(pl.len()):
+        id, total = id if is_filled else None, sum(own.rows for own in revision.journal.segments)
+        if history.is_whole and history.read and (id, total) == (taught.id, len(taught.hashes)):
+            start = history.kept(revision.rewrite)[1]
+            rows, count = rows.filter(pl.col(PLACE) >= start), total + start
+        fresh = rows = rows.grouped(pl.col(PLACE))
+        if not history.is_whole:
+            fresh, count = rows.filter(pl.col(STAMP) > revision.now), len(taught.hashes)
+        if id and (history.is_whole or id == taught.id):
+            taught.id, taught.ids = id, hashes.extended(taught.ids[:count], fresh, schema, id)
+        elif fresh.value(pl.len()):
             taught.id, taught.ids = None, taught.ids[:0]
-        taught.hashes = hashes.extended(taught.hashes[:count], rows, schema)
+        taught.hashes = hashes.extended(taught.hashes[:count], fresh, schema)
+        return rows
 
 
 def _numbered(sums: pl.DataFrame, since: float, table: AnyTable | None) -> pl.DataFrame:

@@ -21,7 +21,7 @@ from lltk.predictions import ranges
 from lltk.predictions.blocks import MOST_CELLS
 from lltk.predictions.outcomes import Outcome
 from lltk.predictions.serving import past_rows, predicted
-from lltk.tables.large import LargeTable, rows_of
+from lltk.tables.large import AnyTable, LargeTable, rows_of
 from lltk.tables.large_predictions import LargePredictions, keeper
 from lltk.tables.parts import Parts
 from lltk.tables.predictions import Predictions, probability_columns
@@ -53,19 +53,23 @@ def predict_table(
     table = engine.read_tasks(source, drop=schema.target.name, in_memory=False, **options)
     with_kept = keeper(table, source, keep, None, options["encoding"])
     log_notices(Notice(kind="reading", message=str(notice)) for notice in table.notices)
-    if isinstance(table, LargeTable):
-        rows = rows_of(table)
-        predict = partial(_lines_of_part, engine, interval, table.schema)
-        lines, notices = Parts.made(predict, rows.filled(), "Predicting")
-        log_notices(_summed([notice for own in notices for notice in own]))
-    else:
-        frame, own = _lines(engine, interval, table, workers.current().map)
-        lines = Parts.of(frame)
-        log_notices(_summed(own))
+    lines, notices = engine._served(partial(_all_lines, table, interval))
+    log_notices(_summed(notices))
     if new := len(table.names) - sum(map(state.model.memories.__contains__, table.names)):
         message = f"{new:,} of {len(table.names):,} tasks are new, and predicted zero-shot."
         log_notices([Notice(kind="new tasks", message=message, count=new)])
     return with_kept(lines)
+
+
+def _all_lines(
+    table: AnyTable, interval: float | None, engine: EngineBase
+) -> tuple[Parts, list[Notice]]:
+    if not isinstance(table, LargeTable):
+        frame, notices = _lines(engine, interval, table, workers.current().map)
+        return Parts.of(frame), notices
+    predict = partial(_lines_of_part, engine, interval, table.schema)
+    lines, by_part = Parts.made(predict, rows_of(table).filled(), "Predicting")
+    return lines, [notice for own in by_part for notice in own]
 
 
 def _lines_of_part(

@@ -67,14 +67,18 @@ class History:
         """Give up all the rows, as a table takes their place."""
         self.unread, self.read, self._floor, self.lost = [], [], 0, -math.inf
 
+    def kept(self, since: float) -> tuple[list[Segment], int]:
+        """The segments that a change from a stamp on leaves, and the first place after them."""
+        kept = [own for own in self.read[:0:-1] if own.last < since]
+        start = sum(own.rows for own in kept) - sum(own.rows for own in self.read)
+        return [*self.unread, *kept], start
+
     def rewritten(self, rows: Parts, since: float, key: str) -> tuple[Segment, ...]:
         """The segments, once those that were read hold `rows`, which differ from `since` on.
 
-        The rows are grouped by the `key`, and those that have the same stay in one segment.
+        The rows are grouped by the `key`, and those of one time stay in one segment.
         """
-        kept = [own for own in self.read[:0:-1] if own.last < since]
-        start = sum(own.rows for own in kept) - sum(own.rows for own in self.read)
-        segments, scratch = [*self.unread, *kept], Scratch() if rows.folders else None
+        (segments, start), scratch = self.kept(since), Scratch() if rows.folders else None
         write = partial(_written, key, scratch.path if scratch else None)
         for files in rows.filter(pl.col(PLACE) >= start).each(write, "Journalling"):
             for segment, content in files:

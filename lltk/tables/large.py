@@ -45,6 +45,7 @@ Reader = Callable[..., Table | Panel]
 """Reads a source whole, `like` a schema, with the user's other options."""
 
 _INDEX = "<index>"
+_HELD_FILE = 16  # parts
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
@@ -134,8 +135,9 @@ def remainder_of(table: AnyTable) -> Remainder:
 
 
 def is_large(files: ParquetFiles) -> bool:
-    """Whether the files fill more than one part."""
-    return len(files) > rows_per_part(len(files.schema))
+    """Whether the files are too much to hold. One file is held for longer, as that is quicker."""
+    is_held = len(files.paths) == 1 and workers.current().count == 1
+    return len(files) > rows_per_part(len(files.schema)) * (_HELD_FILE if is_held else 1)
 
 
 def read_large(files: ParquetFiles, read: Reader, like: Schema | None) -> LargeTable:

@@ -30,6 +30,9 @@ progress: ContextVar[Callable[[Collection[Any], str], Iterable[Any]]] = ContextV
 )
 """Wraps the parts of a long step, given what is being done to them."""
 
+HELD = 4
+"""Rows that come one frame after another stay in memory until they fill so many parts."""
+
 _GROUP = 2**13  # rows in a file that can be read apart from the others
 _SAMPLES = 256  # of a part's keys, from which the bounds of new parts are chosen
 _OVERLAP = 3  # parts are cut anew as they are, if that reads each at most so often
@@ -170,7 +173,7 @@ class Spool:
         self._cells = 0
 
     def add(self, frame: pl.DataFrame) -> None:
-        if self._cells > MOST_CELLS:
+        if self._cells > MOST_CELLS * (1 if self._written else HELD):
             self._write()
         self._held.append(Parts.of(frame))
         self._cells += frame.width * len(frame)
@@ -183,8 +186,9 @@ class Spool:
 
     def _write(self) -> None:
         folder = self._folder = self._folder or Scratch()
-        path = spill(Parts.stacked(self._held).collect(), folder.path)
-        self._written.append(Parts((_scan(path),), (folder,)))
+        rows = Parts.stacked(self._held).collect()
+        for part in rows.iter_slices(-(-len(rows) // max(self._cells // MOST_CELLS, 1)) or 1):
+            self._written.append(Parts((_scan(spill(part, folder.path)),), (folder,)))
         self._held, self._cells = [], 0
 
 

@@ -120,8 +120,8 @@ def read_tasks(  # type: ignore[misc]
     -------
     Table, Panel or LargeTable
         The tasks. Each has `X` of shape (rows, features) and `y` of shape (rows,). With a time
-        column, it is the periods in order, each with the rows of all tasks. Over about four million
-        cells that are not held make a `LargeTable`.
+        column, it is the periods in order, each with the rows of all tasks. Many Parquet files
+        of over four million cells make a `LargeTable`, which keeps its rows on disk.
 
     Examples
     --------

@@ -3,14 +3,21 @@
 `using` chooses the workers for a block of code, and `current().map` hands them work.
 """
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from numbers import Integral
+from typing import TypeVar
 
 from lltk.core.errors import LltkError
+from lltk.workers.parcels import Unsendable
 from lltk.workers.pools import Pool, ProcessPool, ThreadPool, local_processes
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _HERE = Pool()
 _current = ContextVar("workers", default=_HERE)
@@ -33,6 +40,19 @@ def using(
             yield pool
         finally:
             _current.reset(token)
+
+
+def or_here(work: Callable[[], T], name: str) -> T:
+    """Do some work. If the workers cannot take it, say so by its `name`, and do it here."""
+    try:
+        return work()
+    except Unsendable as error:
+        log.warning("Note: %s runs in this process alone. %s", name, error)
+    token = _current.set(_HERE)
+    try:
+        return work()
+    finally:
+        _current.reset(token)
 
 
 def _opened(

@@ -12,7 +12,7 @@ from distributed import Client, Worker, WorkerPlugin, get_worker
 from distributed.comm.addressing import resolve_address
 
 from lltk.core.errors import LltkError, cause
-from lltk.workers.parcels import pack, unpack
+from lltk.workers.parcels import Unsendable, pack, unpack
 from lltk.workers.pools import Pool, Submit, ThreadPool
 
 log = logging.getLogger(__name__)
@@ -34,12 +34,11 @@ class Cluster(ThreadPool):
 
     def __init__(self, client: Client) -> None:
         super().__init__(client.get_executor(pure=False).submit)
-        self._client = client
+        self._client, self.count = client, max(sum(client.nthreads().values()), 1)
 
     @contextmanager
     def _holding(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
         client, (key, content) = self._client, pack(function)
-        self.count = max(sum(client.nthreads().values()), 1)
 
         def submit(item: Any, /, *, again: bool = False) -> Future[Any]:
             if client.status != "running":
@@ -50,7 +49,7 @@ class Cluster(ThreadPool):
             try:
                 client.register_plugin(Delivery(key, content), name=key)
             except Exception as error:
-                raise LltkError(
+                raise Unsendable(
                     f"The Dask workers cannot take the work ({cause(error)}). "
                     "Each needs the same versions of Python, lltk and dask as this process."
                 ) from None

@@ -19,13 +19,17 @@ _ADVICE = "Install it on every worker as a plugin, or do without workers."
 _adopted: dict[tuple[str, str], type[Component]] = {}  # by kind and name
 
 
+class Unsendable(LltkError):
+    """A function, or something that it holds, cannot be taken to the workers."""
+
+
 def pack(function: Callable[[Any], Any]) -> tuple[str, bytes]:
     """A unique key for a function, and its pickle, which has all that it holds."""
     classes = [Pickled(cls, [cls]) for cls in registry.registered_classes()]
     try:
         content = pickle.dumps((classes, cloudpickle.dumps(function)), pickle.HIGHEST_PROTOCOL)
     except Exception as error:
-        raise LltkError(f"The tasks cannot be sent to workers ({cause(error)}).") from None
+        raise Unsendable(f"The tasks cannot be sent to workers ({cause(error)}).") from None
     return f"lltk-{secrets.token_hex(8)}", content
 
 
@@ -39,7 +43,10 @@ def unpack(content: bytes) -> Any:
                 registry.unregister(earlier)
             if all(known.name != cls.name for _, known in registry.offers(cls.kind)):
                 _adopted[cls.kind, cls.name] = registry.register(cls)
-    return pickle.loads(function)
+    try:
+        return pickle.loads(function)
+    except Exception as error:
+        raise Unsendable(f"A worker cannot load its work ({cause(error)}).") from None
 
 
 class Pickled(Generic[T]):

@@ -20,6 +20,7 @@ from lltk.workers.parcels import pack, unpack
 T = TypeVar("T")
 R = TypeVar("R")
 
+_THREADS = "POLARS_MAX_THREADS"
 _IDLE_SECONDS = 120  # a local worker then ends, so that none outlives a driver that was killed
 _originals = WeakValueDictionary[str, Any]()  # by key, for workers inside the caller's process
 
@@ -149,10 +150,11 @@ def local_processes(count: int) -> Iterator[Pool]:
     from joblib.externals import loky
 
     started: list[Any] = []
+    unmoved = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+    share = {_THREADS: os.environ.get(_THREADS, str(max(loky.cpu_count() // count, 1)))}
 
     def start() -> Any:
-        unmoved = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-        started.append(loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, **unmoved))
+        started.append(loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=share, **unmoved))
         return started[-1]
 
     def call(*work: object) -> Any:

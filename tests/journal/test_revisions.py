@@ -239,6 +239,13 @@ def test_a_restated_week_goes_back_only_to_a_checkpoint(monkeypatch):
     assert_as_one_run(engine, edited(PANEL, 90))
 
 
+def test_the_hashes_of_earlier_nights_stay_true(monkeypatch):
+    monkeypatch.setattr("lltk.journal.segments._ROWS", 16)
+    engine = run(ORDERS[:90], run(ORDERS[:50])[0])[0]
+    assert run(edited(ORDERS, 70), engine)[1] == (30, 1, 0, 89)
+    assert run(edited(ORDERS, 70), shipped(engine))[1] == (0, 0, 0, 120)
+
+
 def test_a_stop_in_a_replay_leaves_the_engine_as_it_was():
     engine, asked = run(PANEL)[0], iter([False, False, True])
     run(edited(PANEL, 0), engine, stop=lambda: next(asked))

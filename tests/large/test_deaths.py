@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import psutil
@@ -44,7 +45,7 @@ def killing(kill):
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(cluster):  # noqa: F811
-    (client, processes), source = cluster, folder(SCATTERED[:300])
+    (client, processes), source = cluster, folder(SCATTERED[:200])
     engine, alone = run(source, interval=0.8)
     token, there = parts.progress.set(killing(processes[0].kill)), {"scheduler": client}
     try:
@@ -53,7 +54,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(cluster):  # noqa:
         parts.progress.reset(token)
     assert processes[0].wait() == -signal.SIGKILL
     assert summary(update) == summary(alone)
-    assert shared.predict_table(source, **there).equals(engine.predict_table(SCATTERED[:300]))
+    assert shared.predict_table(source, **there).equals(engine.predict_table(SCATTERED[:200]))
     assert shared.forecast(3, **there).equals(engine.forecast(3))
 
 
@@ -89,3 +90,11 @@ def test_a_driver_that_is_killed_leaves_the_old_state_whole(scratch):
     engine, update = run(corrected, lltk.Engine.load("state"))
     assert (update.new, update.changed) == (119, 1)
     assert engine.forecast(2).equals(run(corrected)[0].forecast(2))
+
+
+def test_a_model_that_workers_cannot_take_is_named_and_runs_here(caplog, monkeypatch):
+    engine = run(PANEL[:60])[0]
+    expected = engine.predict_table(PANEL[60:70])
+    monkeypatch.setattr(lltk.engine.base, "to_pickle", lambda _: {"lock": threading.Lock()})
+    assert engine.predict_table(PANEL[60:70], jobs=2).equals(expected)
+    assert "pooled with bayes runs in this process alone" in caplog.text

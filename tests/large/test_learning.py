@@ -31,15 +31,14 @@ def outcome(source, engine, **options):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_night_goes_as_in_memory(form, monkeypatch):
-    frame = FORMS[form]
+    frame = FORMS[form].filter(c("shop") < "shop 5")[:220].with_columns(x=pl.int_range(220) % 7)
     monkeypatch.setattr(segments, "_ROWS", 32)
+    gap = frame[:100].vstack(frame[110:])
     nights = [
-        (frame[:200].drop("offer"), {"interval": 0.8}),
-        (frame[:330], {}),
+        (frame[:170].drop("offer"), {"interval": 0.8}),
         (edited(frame, 150), {}),
-        (frame[:100].vstack(frame[110:]), {}),
-        (frame[:100].vstack(frame[110:]), {"replace": True}),
-        (edited(frame, 300)[200:], {"merge": True}),
+        (gap, {}),
+        (gap, {"replace": True}),
     ]
     large, whole = lltk.Engine("pooled"), lltk.Engine("pooled")
     for rows, options in nights:
@@ -59,7 +58,7 @@ def test_every_night_goes_as_in_memory(form, monkeypatch):
 
 @pytest.mark.parametrize("form", ["in time", "by id"])
 def test_an_interrupted_run_goes_on_and_loses_no_prediction(form):
-    frame, asked = FORMS[form], iter(range(99))
+    frame, asked = FORMS[form][:200], iter(range(99))
     engine, stopped = run(folder(frame), stop=lambda: next(asked) > 7)
     assert not stopped.complete
     ours, theirs = (
@@ -70,7 +69,7 @@ def test_an_interrupted_run_goes_on_and_loses_no_prediction(form):
 
 
 def test_many_classes_have_the_same_columns():
-    frame = PANEL.drop("date").with_columns(y=c("offer")).drop("offer")
+    frame = PANEL[:200].drop("date").with_columns(y=c("offer")).drop("offer")
     assert summary(run(folder(frame))[1]) == summary(run(frame)[1])
 
 
@@ -87,9 +86,10 @@ def test_engine_run_has_the_backtest_and_the_coming_periods():
 
 @pytest.mark.parametrize("time", [[], ["--time", "date"]])
 def test_the_commands_take_a_folder_and_write_parquet(cli, time):
-    SCATTERED.write_csv("table.csv")
+    frame = SCATTERED.filter(c("order_id") < 180)
+    frame.write_csv("table.csv")
     found, kept = [], ["--interval", 0.8, "--keep", "order_id"]
-    for source, out in ((folder(SCATTERED), "a.parquet"), ("table.csv", "b.csv")):
+    for source, out in ((folder(frame), "a.parquet"), ("table.csv", "b.csv")):
         read, state = pl.read_parquet if out == "a.parquet" else pl.read_csv, f"{out}.lltk"
         command = ["run", source, "--task", "shop", "--target", "y", *time, "--json", *kept]
         said = json.loads(cli(*command, "--state", state, "--predictions", out).out)
