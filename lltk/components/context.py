@@ -60,7 +60,10 @@ class Context:
     unit
         The spread of the earlier labels, by which the learner's labels are divided, or None.
     floor
-        For a scaled number that was never negative before this visit, the label that stands for 0.
+        Scaled labels are shifted. This is where a target of 0 lies after that shift, so that a
+        model can stay above it. It is None once a target has been negative, and for classes.
+    ceiling
+        The same for 100%, where the target is a percentage that has never passed it.
     outputs
         The number of scores for each row. It is 1, except in the engine's own many-class context.
     clock
@@ -82,6 +85,7 @@ class Context:
     standard: Representation = attrs.field(factory=Identity)
     unit: float | None = None
     floor: float | None = None
+    ceiling: float | None = None
     outputs: int = 1
     clock: Clock | None = None
     rows: int = 1

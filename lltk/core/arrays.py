@@ -47,3 +47,19 @@ def distinct(items: Sequence[T]) -> tuple[list[T], Indices]:
     places = dict(zip(found, range(len(found)), strict=True))
     indices = np.fromiter(map(places.__getitem__, map(id, items)), np.intp, len(items))
     return list(found.values()), indices
+
+
+def within(scores: Array, y: Array | None, floor: float | None, ceiling: float | None) -> Array:
+    """Scores, with rows on their last axis, held to each limit until a label `y` has passed it.
+
+    >>> within(np.array([-1.0, -1.0, -1.0]), np.array([2.0, -3.0, 2.0]), 0.0, None)
+    array([ 0.,  0., -1.])
+    """
+    for limit, hold, passes in ((floor, np.maximum, np.less), (ceiling, np.minimum, np.greater)):
+        if limit is not None:
+            passed = False if y is None else passes(y, limit)
+            free = np.cumsum(passed) > passed if np.any(passed) else None
+            scores = (
+                hold(scores, limit) if free is None else np.where(free, scores, hold(scores, limit))
+            )
+    return scores

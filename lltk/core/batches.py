@@ -252,11 +252,14 @@ class Batch(Visits):
         """The time of the latest period, or None without a time column."""
         return None if self.times is None else float(self.times.max())
 
-    @cached_property
+    @property
     def online(self) -> Batch:
         """The batch with the `running` effects in X, for a model that never reads a later row."""
-        if self.running is None:
-            return self
+        return self if self.running is None else self._with_running  # to cache self is a cycle
+
+    @cached_property
+    def _with_running(self) -> Batch:
+        assert self.running is not None
         X = np.column_stack([self.X[:, : -self.running.shape[1]], self.running])
         return attrs.evolve(self, X=read_only(X), running=None)
 

@@ -9,7 +9,20 @@ from lltk.core.state_types import state_type
 
 
 class Representation(ABC):
-    """A map g from rows to features, with an optional offset that is added to the score."""
+    """A map g from rows to features, with an optional offset that is added to the score.
+
+    A meta-updater steers its learner by choosing one. To let a state file hold a subclass,
+    declare it with `state_type`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> class Squares(Representation):
+    ...     def __call__(self, X):
+    ...         return X**2, None
+    >>> Standardised(centre=1.0, factor=2.0, offset=5.0).then(Squares())(np.array([[1.0, 3.0]]))
+    (array([[ 0., 16.]]), 5.0)
+    """
 
     __slots__ = ()
 

@@ -122,6 +122,14 @@ class Task:
     schema, rows, peers
         For a task of a table: the table's schema, the task's rows in it, counted from 1, and the
         names of all its tasks. With `peers`, an engine recognises names that were spelt anew.
+
+    Examples
+    --------
+    A store with two labelled rows, and one more to predict:
+
+    >>> task = Task("north", X=[[1.0, 0.0], [2.0, 1.0], [3.0, 0.0]], y=[10, 12, np.nan])
+    >>> task.X.shape, task.y
+    ((3, 2), array([10., 12., nan]))
     """
 
     name: str

@@ -5,6 +5,7 @@ Its methods that learn are here. Those that predict are in `predicting`, and the
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from numbers import Integral
@@ -18,7 +19,7 @@ from lltk.core.losses import loss_named
 from lltk.core.periods import Period
 from lltk.core.records import Result
 from lltk.core.results import Report
-from lltk.core.tasks import OracleTask, Task, renamed
+from lltk.core.tasks import OracleTask, Task, is_frame, renamed
 from lltk.engine import forgetting
 from lltk.engine.forecasting import ForecastingEngine, check_horizon, with_outlook
 from lltk.engine.runs import Run
@@ -143,7 +144,21 @@ class Engine(ForecastingEngine):
         jobs, scheduler
             So many local processes, or a Dask scheduler as an address or a client, whose workers
             share the work. The results are the same.
+
+        Examples
+        --------
+        >>> import lltk, polars as pl
+        >>> table = pl.DataFrame({"store": ["a", "b"] * 20, "price": [1, 2, 4, 3, 5] * 8})
+        >>> table = table.with_columns(sold=20 - 2 * pl.col("price"))
+        >>> report = Engine().run(lltk.read_tasks(table, task="store", target="sold"))
+        >>> [(task.name, task.rows) for task in report.tasks], sorted(report.baselines)
+        ([('a', 20), ('b', 20)], ['alone', 'pooled'])
         """
+        if is_frame(tasks) or isinstance(tasks, str | os.PathLike):
+            raise LltkError(
+                "run takes tasks, and not a table. Read it first: "
+                "engine.run(lltk.read_tasks(table, task=..., target=...))."
+            )
         check_horizon(horizon, tasks)
         if not self._settings.meta.learns:
             results = []

@@ -294,4 +294,5 @@ def _first_target(target: Target, loss: Loss, scale: bool) -> TargetEncoder:
         return CountTarget()
     if loss.family == "binary":
         return BinaryTarget(*target.classes, target.words) if target.classes else BinaryTarget()
-    return RealTarget(scale, words=target.words, never_negative=scale)
+    is_share = target.unit == units.PERCENT
+    return RealTarget(scale, words=target.words, never_negative=scale, is_share=is_share)

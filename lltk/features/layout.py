@@ -158,10 +158,11 @@ class Layout:
     def unknown(self, numbers: Array, X: Array, schema: Schema | None, *, ahead: bool) -> Mask:
         """The cells of the numbers, indicators and flags that stand for a value that is not known.
 
-        A blank is a value of its own in a column that has had one, unless the rows lie `ahead`.
+        A blank number is never known. That it is blank may tell something, and so may a blank
+        category in a column that has had one, unless the rows lie `ahead`.
         """
         sources, blank = self._sources(X, schema), np.isnan(numbers)
-        blocks = [blank & (ahead | np.isin(self.numeric, self.flags.keys, invert=True))]
+        blocks = [blank]
         for name, slots in self.categories.items():
             absent = np.isnan(X[:, [sources[name][0]]]) & (ahead or _MISSING not in slots.keys)
             blocks.append(absent.repeat(slots.size, axis=1))

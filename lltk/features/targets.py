@@ -9,7 +9,7 @@ from typing import Self
 import attrs
 import numpy as np
 
-from lltk.core.arrays import Array
+from lltk.core.arrays import Array, within
 from lltk.core.errors import LltkError
 from lltk.core.losses import Loss
 from lltk.core.schemas import MORE_CLASSES, Level, Target
@@ -42,6 +42,10 @@ class TargetEncoder(ABC):
 
     def floor(self, before: TargetEncoder) -> float | None:
         """The label that stands for 0, if the target `before` a visit had never been negative."""
+        return None
+
+    def ceiling(self, before: TargetEncoder) -> float | None:
+        """The label that stands for 100%, if the target `before` a visit was a share within it."""
         return None
 
     def expected(self, first: Target) -> Target:
@@ -137,7 +141,8 @@ class RealTarget(TargetEncoder):
 
     That shift changes no loss, so every rate and bound stays in the target's own units.
     `words` spell the numbers 0 and 1, where a table of two words is learned as numbers.
-    While it is `never_negative`, no prediction is.
+    While it is `never_negative`, no prediction is. While it `is_share`, which is a percentage that
+    has never passed 100%, no prediction does.
     """
 
     scaled: bool
@@ -147,6 +152,7 @@ class RealTarget(TargetEncoder):
     squares: float = 0.0
     words: tuple[str, ...] | None = None
     never_negative: bool = False
+    is_share: bool = False
 
     @property
     def spread(self) -> float | None:
@@ -161,6 +167,10 @@ class RealTarget(TargetEncoder):
     def floor(self, before: TargetEncoder) -> float | None:
         holds = isinstance(before, RealTarget) and before.never_negative
         return -(self.origin or 0.0) if holds else None
+
+    def ceiling(self, before: TargetEncoder) -> float | None:
+        holds = isinstance(before, RealTarget) and before.is_share
+        return 1 - (self.origin or 0.0) if holds else None
 
     def aligned(self, y: Array, target: Target) -> tuple[Array, RealTarget]:
         words = target.words or target.word_levels or None
@@ -179,19 +189,18 @@ class RealTarget(TargetEncoder):
         moments = moments.updated((labels - origin)[:, None], weight)
         sums = moments.count, float(moments.mean[0]), float(moments.squares[0])
         never_negative = self.never_negative and bool(labels.min() >= 0)
-        return RealTarget(True, origin, *sums, self.words, never_negative)
+        is_share = self.is_share and bool(labels.max() <= 1)
+        return RealTarget(True, origin, *sums, self.words, never_negative, is_share)
 
     def reshapes(self, before: TargetEncoder) -> bool:
         unscaled = self.scaled and before.spread is None
-        return unscaled or self.floor(before) != self.floor(self)
+        return unscaled or self._limits(before) != self._limits(self)
 
     def restricted(self, scores: Array, y: Array | None, before: TargetEncoder) -> Array:
-        if (floor := self.floor(before)) is None:
-            return scores
-        if self.never_negative or y is None:
-            return np.maximum(scores, floor)
-        free = int(np.argmax(y < floor)) + 1
-        return np.concatenate([np.maximum(scores[:free], floor), scores[free:]])
+        return within(scores, y, *self._limits(before))
+
+    def _limits(self, before: TargetEncoder) -> tuple[float | None, float | None]:
+        return self.floor(before), self.ceiling(before)
 
     def encode(self, y: Array) -> Array:
         return y - self.origin if self.origin else y

@@ -1,6 +1,6 @@
 """The numerics that plugins share: one of each filter, likelihood, average and schedule."""
 
-from lltk.core.arrays import Indices, Mask, distinct, padded, read_only, split
+from lltk.core.arrays import Indices, Mask, distinct, padded, read_only, split, within
 from lltk.core.batches import Factor
 from lltk.core.forecasts import joined
 from lltk.core.hashing import scrambled
@@ -51,4 +51,5 @@ __all__ = [
     "split",
     "summarise",
     "weigh_count",
+    "within",
 ]

@@ -15,6 +15,7 @@ from lltk.features.scaling import standardiser
 from lltk.features.targets import RealTarget
 
 CONFIDENCE = 0.95
+_ROUNDING = 1e-20
 _UNDETERMINED = 10.0  # a standard error of so many spreads of the target, per spread of the column
 _NO_REFERENCES = ("", "(other)")  # the missing category, and the one that latecomers share
 
@@ -129,7 +130,8 @@ class Terms:
             return {}
         spreads = _deviations(self.contrasts, between)
         if between is not None:
-            spreads[between.diagonal()[self.places] <= 0] = math.nan
+            variances = between.diagonal()  # one that is only rounding counts as none
+            spreads[variances[self.places] <= _ROUNDING * variances.max()] = math.nan
         table = np.column_stack([self._figures(coefficients, uncertainty, freedom), spreads])
         rows = zip(self.names, table.tolist(), self.references, self.steps.tolist(), strict=True)
         effects = {}

@@ -115,6 +115,11 @@ def own_quantiles(
     return target.decode(own, state.loss)
 
 
+def possible(quantiles: Array, loss: Loss, target: TargetEncoder) -> Array:
+    """Quantiles that the target can take: whole counts, and shares up to 100%."""
+    return rounded(quantiles, loss) if target.ceiling(target) is None else quantiles.clip(max=1.0)
+
+
 def rounded(quantiles: Array, loss: Loss) -> Array:
     """Those of counts are whole numbers."""
     return np.rint(quantiles) if loss.family == "count" else quantiles

@@ -77,7 +77,7 @@ def _ranged(
             y = np.full(len(errors.y), np.nan)
             y[rows] = errors.y[rows]
             calibrated = state.calibrator.run(attrs.evolve(errors, y=y), levels).quantiles
-        return ranges.rounded(calibrated, state.loss)
+        return ranges.possible(calibrated, state.loss, encoded.before)
 
     outcome.usual[slice(None) if own else rows] = ends(
         ranges.USUAL_ENDS, found.calibration.quantiles

@@ -101,7 +101,7 @@ class Served:
         if found is None:
             found = self.state.calibrator.quantiles(self.errors, rising)
         found = np.where(np.isnan(self.predictions)[:, None], np.nan, found[:, places])
-        return ranges.rounded(found, self.state.loss)
+        return ranges.possible(found, self.state.loss, self.target)
 
     def outcome(self, interval: float | None, y: Array | None = None, outputs: int = 0) -> Outcome:
         """The outcome. Given the encoded labels `y`, of so many `outputs`, the rows are scored.

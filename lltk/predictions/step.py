@@ -127,6 +127,7 @@ def _learned(
     contexts = [state.context(model, encoder, setting.executor) for model in state.models]
     for m, (model, ctx) in enumerate(zip(state.models, contexts, strict=True)):
         ctx.floor, ctx.key = encoder.target.floor(encoded.before), (state.seed, int(serials[-1]))
+        ctx.ceiling = encoder.target.ceiling(encoded.before)
         ctx.clock = found.timeline.clock if found.timeline else None
         made = served.forecasts[m] if served else None
         found.steps.append(ctx.learn_batch(model.state, model.recalled(raw.names), batch, made))

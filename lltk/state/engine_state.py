@@ -266,6 +266,7 @@ class EngineState:
             standard=scale.standard,
             unit=scale.unit,
             floor=encoder.target.floor(encoder.target),
+            ceiling=encoder.target.ceiling(encoder.target),
             outputs=math.prod(encoder.target.shape),
             clock=self.clock,
             calendar=range(width - effects - calendar, width - effects),

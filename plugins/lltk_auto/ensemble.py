@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from lltk import Array, Batch, Context, Forecast, Hedge, Step, state_type
-from lltk.numerics import Indices, Mask, distinct
+from lltk.numerics import Indices, Mask, distinct, within
 from lltk_auto.blending import Blend, Blended
 from lltk_auto.candidates import Candidate
 from lltk_auto.scheduler import Scheduler
@@ -218,9 +218,8 @@ class Ensemble:
         ctx: Context,
     ) -> Blended:
         """Put the blend's scores in the last row of the `advice`."""
-        if ctx.floor is not None:  # as the engine will, so that the bound is about what users get
-            below = batch.y < ctx.floor
-            np.maximum(advice, ctx.floor, out=advice, where=np.cumsum(below) <= below)
+        # As the engine will, so that the bound is about what users get.
+        advice[:] = within(advice, batch.y, ctx.floor, ctx.ceiling)
         blended = blend.run(self._recent(memories), awake, advice[:-1], batch, ctx.loss.family)
         advice[-1] = blended.scores
         return blended

@@ -162,7 +162,7 @@ class Proportional(Transformed):
     def _context(self, ctx: Context) -> Context:
         own = ctx.child(0, meta=self.inner)
         return attrs.evolve(
-            own, standard=attrs.evolve(ctx.scale, offset=None), unit=1.0, floor=None
+            own, standard=attrs.evolve(ctx.scale, offset=None), unit=1.0, floor=None, ceiling=None
         )
 
 

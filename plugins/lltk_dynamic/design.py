@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from lltk import Array, Clock, state_type
 from lltk.numerics import Indices, Moments
+from lltk_dynamic.drifts import carried
 
 CONSTANT, TIME, FIXED = 1, 2, 3
 """The columns after the label, and the count so far. The features follow, and then the seasons."""
@@ -25,7 +26,8 @@ _LEAST_HARMONICS = 2  # of a season that a task samples at scattered moments
 _SMOOTH_SEASON = 200  # periods: one that is longer still, as a year of days is, gets half as many
 _TREND_STEPS = 10  # a trend is expected to do as much in this many steps as a feature does
 _TREND_DAMPING = 0.95  # what a trend keeps of its slope, for each step into the future
-_ROUNDING = 1e-9
+_SHOWN = 3.0  # the standard errors of an effect that earn a waiting feature its place
+_ROUNDING, _TINY = 1e-9, 1e-300
 
 Wave = tuple[str, int, bool]
 """A season's name, a harmonic of it, and whether this is its sine or its cosine."""
@@ -45,7 +47,7 @@ class Design:
     waves
         The seasonal columns.
     left_out
-        The features that vary, but for which there was no room.
+        The features that vary, but have no place yet.
     """
 
     moments: Moments
@@ -64,15 +66,21 @@ class Design:
     def width(self) -> int:
         return FIXED + len(self.features) + len(self.waves)
 
-    def updated(self, moments: Moments, low: Array, clock: Clock, tasks: int) -> Design:
-        """The design after a block, given the features' new moments and least values."""
+    def updated(
+        self, moments: Moments, low: Array, scores: Array, clock: Clock, tasks: int
+    ) -> Design:
+        """The design after a block, given what has been `Seen` of the features.
+
+        Where there is no room for all that vary, each waits until the errors show its effect.
+        """
         varies = np.sqrt(moments.variance) > _ROUNDING * np.abs(moments.mean)
         varies[self.features] = False
-        new = np.flatnonzero(varies)
-        # The first columns always get in: numbers stand before the indicators of categories.
-        room = len(self.features) + np.arange(len(new)) < MOST_FEATURES
-        room |= new < MOST_FEATURES // 2
-        new, left_out = new[room], tuple(new[~room].tolist())
+        new, room = np.flatnonzero(varies), MOST_FEATURES - len(self.features)
+        if len(new) > room or self.left_out:
+            shown = np.abs(scores[0]) / np.sqrt(scores[1] + _TINY) * varies
+            new = np.argsort(-shown, kind="stable")[: min(np.count_nonzero(shown > _SHOWN), room)]
+        varies[new] = False
+        left_out = tuple(np.flatnonzero(varies).tolist())
         centres = (self.moments if self.moments.count else moments).mean[new]
         return Design(
             moments,
@@ -93,7 +101,7 @@ class Design:
         """The design of some rows, indexed (row, link, column), with 0 for the label."""
         rows = np.zeros((len(X), links, self.width))
         rows[:, :, CONSTANT] = 1.0
-        rows[:, :, TIME] = _trend(times, clock)[:, None]
+        rows[:, :, TIME] = trend(times, None, clock)[:, None]
         own = slice(FIXED, FIXED + len(self.features))
         values = X[:, self.features]
         rows[:, :, own] = (values - self.centres)[:, None]
@@ -158,10 +166,28 @@ def _waves(clock: Clock, harmonics: int) -> tuple[Wave, ...]:
     return tuple(waves)
 
 
-def _trend(times: Array, clock: Clock) -> Array:
-    """The time since the start, which slows down beyond the next step."""
+def trend(times: Array, origins: Array | None, clock: Clock) -> Array:
+    """The time since the start. It slows down beyond one step from the `origins`, or from now."""
     if clock.start is None or clock.now is None or clock.step is None:
         return times - (clock.start or 0.0)
-    ahead = np.maximum((times - clock.now) / clock.step, 1.0)
+    ahead = np.maximum((times - (clock.now if origins is None else origins)) / clock.step, 1.0)
     lost = ahead - (1 - _TREND_DAMPING**ahead) / (1 - _TREND_DAMPING)
     return times - clock.start - clock.step * lost
+
+
+def linear(
+    coefficients: Array, design: Array, steps: Array | None = None, time: Array | None = None
+) -> Array:
+    """The filters' z, indexed (row, filter), so many `steps` after their coefficients were taken.
+
+    Those are indexed (row, filter, column). The constant's holds the level too, and in the label's
+    place stands the level's slope. A `time` replaces the design's own.
+    """
+    rows, links, width = design.shape
+    by_link = coefficients.reshape(rows, links, -1, width)
+    z: Array = np.einsum("rlkj,rlj->rlk", by_link, design).reshape(rows, -1)
+    if steps is not None:
+        z += coefficients[:, :, 0] * carried(steps)[:, None]
+    if time is not None:
+        z += coefficients[:, :, TIME] * (time - design[:, 0, TIME])[:, None]
+    return z

@@ -27,7 +27,8 @@ CARRY, DAMP, LEVEL_NOISE, CROSS_NOISE, SLOPE_NOISE, LABEL_NOISE = range(6)
 class Drift:
     """One way to drift: q, q_b and r, and what the regression beside it does.
 
-    It `forgets` old rows or not, and has a straight `trend` in time or not.
+    It `forgets` old rows or not, and has a straight `trend` in time or not. One that `doubts`
+    follows a sudden jump only once a second label bears it out.
     """
 
     name: str
@@ -36,11 +37,12 @@ class Drift:
     noise: float = 1.0
     forgets: bool = True
     trend: bool = True
+    doubts: bool = False
 
     def transition(self, steps: Array) -> Array:
         """The transition over each number of steps, indexed (distance, entry)."""
         rate, damp = -np.log(_DAMPING), _DAMPING**steps
-        carry, spread = (1 - damp) / rate, (1 - damp**2) / (2 * rate)
+        carry, spread = carried(steps), (1 - damp**2) / (2 * rate)
         bend = np.maximum(steps - 2 * carry + spread, 0.0) / rate**2
         level = self.level * steps + self.slope * bend
         noises = level, self.slope * carry**2 / 2, self.slope * spread, 0 * steps + self.noise
@@ -67,11 +69,16 @@ _ALL = (
     Drift("steady", 0.0),
     Drift("slow", 0.02, forgets=False, trend=False),
     Drift("moderate", 0.3),
-    Drift("fast", 1.0, noise=0.2, forgets=False),
-    Drift("turning", 1.0, slope=0.3, noise=0.1, trend=False),
-    Drift("smooth", 0.1, slope=1.0, noise=0.01, trend=False),
+    Drift("fast", 1.0, noise=0.2, forgets=False, doubts=True),
+    Drift("turning", 1.0, slope=0.3, noise=0.1, trend=False, doubts=True),
+    Drift("smooth", 0.1, slope=1.0, noise=0.01, trend=False, doubts=True),
 )
 _LARGE, _SPARED = 1024, ("moderate", "smooth")  # a panel of more tasks goes without, for speed
+
+
+def carried(steps: Array) -> Array:
+    """What a slope of 1 adds to the level over so many steps."""
+    return np.asarray((1 - _DAMPING**steps) / -np.log(_DAMPING))
 
 
 def drifts_for(tasks: int) -> tuple[Drift, ...]:

@@ -7,9 +7,12 @@ import numpy as np
 
 from lltk import Array, Knowledge
 from lltk.numerics import Indices
+from lltk_dynamic.advice import TimedRows
 from lltk_dynamic.design import FIXED
 from lltk_dynamic.links import LOGIT_PER_PROBIT
-from lltk_dynamic.model import DynamicModel, TimedRows
+from lltk_dynamic.model import DynamicModel
+from lltk_dynamic.weighing import normalised
+from lltk_dynamic.windows import NAMES
 
 
 @attrs.frozen(eq=False)
@@ -42,14 +45,14 @@ class LinearSummary:
         `columns` are those that hold features. `centre`, `spread` and `origin` are a batch's.
         """
         first, drifts = logs * len(model.drifts), len(model.drifts)
-        best = first + int(np.argmax(model.support[first : first + drifts]))
+        best = first + int(np.argmax(model.standings.support[0, first : first + drifts]))
         tasks, prior = np.arange(len(model.histories.last)), model.population
         known = ~np.isnan(model.histories.last)
         to_columns = np.zeros((len(spread), prior.width))
         features = columns[model.design.features]
         to_columns[features, FIXED - 1 + np.arange(len(features))] = spread[features]
 
-        means, roots = (part[:, best] for part in model.coefficients(tasks))
+        means, roots = (part[:, best] for part in model.posteriors(tasks))
         posterior = roots @ roots.swapaxes(1, 2)
         own, own_uncertainty = means @ to_columns.T, to_columns @ posterior @ to_columns.T
         shared = to_columns @ prior.mean[best]
@@ -79,11 +82,15 @@ class LinearSummary:
 
     def knowledge(self, model: DynamicModel, task: int | None) -> Knowledge:
         """What all tasks share and, given a task's number, its own."""
-        shares = np.exp(model.support - model.support.max())
+        support = model.standings.support[0]
+        shares = normalised(np.exp(support - support.max()))
         if task is not None:
-            shares = model.histories.take(np.array([task])).weights(model.support)[0]
+            shares = model.standings.at(model.histories.take(np.array([task])).record, np.ones(1))[
+                0
+            ][0]
         links = model.numbers.links if model.numbers else ("probit",)
         names = [f"{drift.name} level, {link}" for link in links for drift in model.drifts]
+        names += NAMES * bool(model.numbers)
         own_uncertainty = None if task is None else self.own_uncertainty[task]
         return Knowledge(
             shared=self.shared,
@@ -92,5 +99,5 @@ class LinearSummary:
             own=None if task is None else self.own[task],
             own_uncertainty=own_uncertainty,
             deviation_uncertainty=own_uncertainty,
-            weights=dict(zip(names, (shares / shares.sum()).tolist(), strict=True)),
+            weights=dict(zip(names, shares.tolist(), strict=True)),
         )

@@ -19,6 +19,7 @@ import numpy as np
 
 from lltk import Array, kernel, state_type
 from lltk.numerics import Indices, padded
+from lltk_dynamic.design import CONSTANT
 from lltk_dynamic.drifts import CARRY, CROSS_NOISE, DAMP, LABEL_NOISE, LEVEL_NOISE, SLOPE_NOISE
 
 PAGE = 256
@@ -96,11 +97,10 @@ class FilterPage:
     def solved(
         self, tasks: Indices, noise: Array, precision: Array, shift: Array, vectors: Array
     ) -> tuple[Array, Array]:
-        """L⁻¹(b/σ² + shift) and L⁻¹v for each of the `vectors`, where LLᵀ = A/σ² + precision.
+        """The posterior mean of w, and L⁻¹v for all `vectors`, where LLᵀ = A/σ² + precision.
 
-        A and b are the task's sums of x̃x̃ᵀ and x̃z̃. So the posterior mean of v·w is the product
-        of the two results, and its variance the square of the second. `vectors` is indexed
-        (row, candidate, vector, column), and `noise` (row, candidate).
+        A is the task's sum of x̃x̃ᵀ. So the variance of v·w is the square of L⁻¹v. `vectors` is
+        indexed (row, candidate, vector, column), and `noise` (row, candidate).
         """
         rows, candidates, count, width = vectors.shape
         results = np.empty((rows, candidates, count + 1, width))
@@ -108,6 +108,13 @@ class FilterPage:
         scratch = np.empty((width + count + 1, width, _LANES))
         _solve(self.sums, tasks, noise, precision, results, scratch, np.zeros((2, _LANES)))
         return results[:, :, 0], results[:, :, 1:]
+
+    def write_coefficients(self, tasks: Indices, effects: Array, coefficients: Array) -> None:
+        """Fill in the coefficients of `design.linear`, from the posterior means of w."""
+        width, means = effects.shape[2], self.means[tasks]
+        own = means[..., 0] - np.einsum("rcvj,rcj->rcv", means[..., 1 : width + 1], effects)
+        coefficients[:, :, 0], coefficients[:, :, 1 : width + 1] = own[:, :, 1], effects
+        coefficients[:, :, CONSTANT] += own[:, :, 0]
 
 
 def by_page(tasks: Indices, most: int) -> Iterator[tuple[int, slice, Indices]]:
@@ -228,9 +235,18 @@ def _solve(
                 if a == b:
                     for lane in range(lanes):
                         least = _LEAST_PIVOT * scratch[b, b, lane]
-                        running[1, lane] = 1 / np.sqrt(max(running[0, lane], least))
+                        running[0, lane] = max(running[0, lane], least)
+                        running[1, lane] = 1 / np.sqrt(running[0, lane])
                 for lane in range(lanes):
                     scratch[a, b, lane] = running[0, lane] * running[1, lane]
+
+        for a in range(width - 1, -1, -1):  # the first vector goes back through Lᵀ
+            for lane in range(lanes):
+                running[0, lane] = scratch[width, a, lane] / scratch[a, a, lane]
+                scratch[width, a, lane] = running[0, lane]
+            for b in range(a):
+                for lane in range(lanes):
+                    scratch[width, b, lane] -= scratch[a, b, lane] * running[0, lane]
 
         for lane in range(lanes):
             row, c = (start + lane) // candidates, (start + lane) % candidates

@@ -1,7 +1,7 @@
 """The little that is kept of each task beside its filters, and what is drawn from it.
 
-That is its noise, which is shrunk toward that of tasks of its size, and its recent errors, which
-weigh the candidates.
+That is its noise, which is shrunk toward that of tasks of its size, its record of matured
+forecasts, and its latest labels.
 """
 
 from __future__ import annotations
@@ -13,10 +13,9 @@ import attrs
 import numpy as np
 
 from lltk import Array, state_type
-from lltk.numerics import Indices, padded
+from lltk.numerics import Indices, Mask, padded
+from lltk_dynamic.weighing import BANDS, Record
 
-_OWN_POWER = 0.25  # a task's own loss ratio counts to this power for each recent period
-_LEAST_RATIO = 0.001
 _FIRST_NOISE = 0.1  # as a share of the labels' variance, before any error has been seen
 _LEAST_NOISE = 1e-12  # as such a share
 _PRIOR_PERIODS = 2.0, 20.0  # the range of what other tasks' noise is worth, in a task's periods
@@ -24,13 +23,14 @@ _SETTLED = 4.0  # a task with this many errors has half a say in the law of nois
 _SLOPE_WEIGHT = 0.5  # the weight of the guess at how noise grows with size
 _GUESS_TASKS, _GUESS_SPREAD = 2.0, 0.5  # and of the guess at the variance of log σ² about that
 _END_CHANCE = 1e-4  # that a task ends in a given period, and is zero from then on
+_LAUNCH_CHANCE = 0.01  # first zeros that are less likely than this came before a launch
 _TINY = 1e-300
 
 
 @state_type("lltk_dynamic.Histories")
 @attrs.frozen(eq=False)
 class Histories:
-    """A row for each task. Sums are discounted by age, and matrices have a column per candidate.
+    """A row for each task. Sums are discounted by age.
 
     Attributes
     ----------
@@ -39,35 +39,48 @@ class Histories:
     largest, sizes, periods
         Its largest |y|, the sum of |y|, and the count of periods in that sum.
     residuals, freedom
-        The squared residuals of z, and their degrees of freedom.
-    losses, scored
-        The squared one-step errors in y, and the count of periods in them.
+        The squared residuals of each filter's z, and their degrees of freedom.
+    losses, expected, counts
+        Its `Record`.
+    jumps
+        For each filter, the sign of its latest error if that was a jump, or else 0.
     zeros
         The count of its periods, how many of those were all zero, and how many of the latest.
     features
         The recent mean and variance of each feature: (tasks, 2, features).
+    windows
+        Its latest labels.
     """
 
     last: Array
     largest: Array
     sizes: Array
     periods: Array
-    scored: Array
     losses: Array
+    expected: Array
+    counts: Array
     residuals: Array
     freedom: Array
+    jumps: Array
     zeros: Array
     features: Array
+    windows: Array
 
     @classmethod
-    def blank(cls, candidates: int, features: int) -> Histories:
-        shapes = [()] * 5 + [(candidates,)] * 3 + [(3,), (2, features)]
+    def blank(cls, filters: int, candidates: int, features: int, window: int) -> Histories:
+        record = (BANDS, candidates), (BANDS,), (BANDS,)
+        shapes = [*[()] * 4, *record, *[(filters,)] * 3, (3,), (2, features), (window,)]
         return cls(*(np.zeros((0, *shape)) for shape in shapes))
+
+    @property
+    def record(self) -> Record:
+        return Record(self.losses, self.expected, self.counts)
 
     def copy(self, tasks: int) -> Histories:
         """A copy with at least this many tasks."""
-        last, *rest = self._arrays()
-        return Histories(padded(last, tasks, np.nan), *(padded(array, tasks) for array in rest))
+        last, *sums, windows = self._arrays()
+        middle = (padded(array, tasks) for array in sums)
+        return Histories(padded(last, tasks, np.nan), *middle, padded(windows, tasks, np.nan))  # type: ignore[call-arg]
 
     def take(self, tasks: Indices) -> Histories:
         """The histories of some tasks. One that is beyond the last has none."""
@@ -88,27 +101,21 @@ class Histories:
     def log_sizes(self, offset: float) -> Array:
         return np.log(self.sizes / (self.periods + _TINY) + offset)[:, None]
 
-    def alive(self) -> Array:
-        """The chance that each task has not ended, given how rare its latest run of zeros is."""
+    def alive(self, zero_share: float) -> Array:
+        """The chance that each task has begun and not ended, given how rare its run of zeros is."""
         periods, zeros, run = self.zeros.T
         chance = ((zeros - run + 1) / (periods - run + 1)) ** run
-        return np.asarray(chance / (chance + _END_CHANCE * (run > 0) * (zeros < periods)))
+        going = chance / (chance + _END_CHANCE * (run > 0) * (zeros < periods))
+        return np.asarray(going * ~self.unlaunched(zero_share))
 
-    def ratios(self) -> Array:
-        """Each candidate's recent loss on each task, over the mean of all candidates'."""
-        total = np.einsum("tc->t", self.losses)[:, None] / self.losses.shape[1]
-        return np.asarray(self.losses / (total + _TINY) + _LEAST_RATIO)
+    def zero_share(self) -> float:
+        """The share of the periods that were all zero, among tasks that have had another label."""
+        periods, zeros, _ = self.zeros[self.largest > 0].sum(axis=0)
+        return float((zeros + 1) / (periods + 2))
 
-    def support(self, power: float) -> Array:
-        """The log-weight that these tasks together give each candidate."""
-        losses: Array = np.einsum("t,tc->c", self.scored, np.sqrt(self.ratios()))
-        return -power * np.log(losses + _TINY)
-
-    def weights(self, support: Array) -> Array:
-        """Each task's weights: all tasks' `support`, tilted by its own losses."""
-        own = _OWN_POWER * self.scored[:, None] * np.log(self.ratios())
-        weights = np.exp(support - support.max() - own)
-        return np.asarray(weights / np.einsum("tc->t", weights)[:, None])
+    def unlaunched(self, zero_share: float) -> Mask:
+        """Which tasks have had nothing but zeros, and more of them than chance would give."""
+        return np.asarray((self.largest == 0) & (zero_share ** self.zeros[:, 0] < _LAUNCH_CHANCE))
 
     def _arrays(self) -> Any:
         return _FIELDS(self)

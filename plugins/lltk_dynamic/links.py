@@ -14,6 +14,7 @@ _OFFSET_SHARE = 0.1  # of the least label, if no label is 0
 _LARGEST_LOG_VARIANCE = 1.0  # beyond this, a lognormal's mean is all tail
 _HEADROOM = 5.0  # a forecast from logarithms is at most this many times the task's largest label
 _LARGEST_EXPONENT = 300.0
+_Z80 = 1.2816  # the half-width of a normal 80% range, in standard deviations
 LOGIT_PER_PROBIT = 1.7
 """Classes are modelled on the scale of probits, on which their noise has a variance of 1."""
 
@@ -69,21 +70,29 @@ class NumberLinks:
         z: Array = np.column_stack([y, np.log(np.maximum(y, 0.0) + self.offset)]) - self.origins
         return z
 
-    def unlinked(self, means: Array, variances: Array, widths: Array, largest: Array) -> Array:
-        """The mean, median, and the two ends of a range of z ± `widths`, in the labels' units.
+    def unlinked(self, means: Array, variances: Array, others: Array, largest: Array) -> Array:
+        """The filters' means in the labels' units, and then the `others`, which are in those.
 
-        The arguments are indexed (row, candidate), and the result (which, row, candidate).
+        All are indexed (row, candidate). With no variances, the means are the medians.
         """
-        logs = means.shape[1] // 2
-        values = np.stack([means, means, means - widths, means + widths])
-        values[:, :, :logs] += self.origins[0]
-        logged = values[:, :, logs:] + self.origins[1]
-        logged[0] += np.minimum(variances[:, logs:], _LARGEST_LOG_VARIANCE) / 2
-        unlogged = np.exp(np.minimum(logged, _LARGEST_EXPONENT)) - self.offset
-        values[:, :, logs:] = np.minimum(unlogged, _HEADROOM * largest[:, None])
-        if self.lowest >= 0:
-            np.maximum(values[0], 0.0, out=values[0])
-        return values
+        plain, logs = slice(means.shape[1] // 2), slice(means.shape[1] // 2, None)
+        logged = means[:, logs] + np.minimum(variances[:, logs], _LARGEST_LOG_VARIANCE) / 2
+        unlogged = np.exp(np.minimum(logged + self.origins[1], _LARGEST_EXPONENT)) - self.offset
+        bounded = np.minimum(np.hstack([unlogged, others]), _HEADROOM * largest[:, None])
+        values = np.hstack([means[:, plain] + self.origins[0], bounded])
+        return np.maximum(values, 0.0) if self.lowest >= 0 else values
+
+    def deviations(self, medians: Array, variances: Array, freedom: Array, largest: Array) -> Array:
+        """The deviation of a normal error with each filter's 80% range about the `medians`."""
+        # The half-width of Student's range, by its expansion in 1/freedom.
+        widths, logs = (
+            np.sqrt(variances) * (_Z80 + (0.85 + 0.57 / freedom) / freedom),
+            slice(variances.shape[1] // 2, None),
+        )
+        sizes = np.maximum(medians, 0.0)[:, None] + self.offset
+        unlogged = sizes * np.sinh(np.minimum(widths[:, logs], _LARGEST_EXPONENT))
+        widths[:, logs] = np.minimum(unlogged, _HEADROOM / 2 * largest[:, None])
+        return np.asarray(widths / _Z80)
 
 
 def probabilities(means: Array, variances: Array) -> Array:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import attrs
@@ -21,13 +20,11 @@ from lltk import (
     UnmetNeed,
     state_type,
 )
-from lltk.numerics import Indices
-from lltk_dynamic.design import MOST_FEATURES
+from lltk.numerics import Indices, Mask
+from lltk_dynamic.advice import Advice, TimedRows
 from lltk_dynamic.explaining import LinearSummary
 from lltk_dynamic.learning import learn
-from lltk_dynamic.model import Advice, DynamicModel, TimedRows
-
-log = logging.getLogger(__name__)
+from lltk_dynamic.model import DynamicModel
 
 _LEAST_COUNT = 0.2  # an expected count is at least this, over the task's recent periods plus 1
 _TINY = 1e-12
@@ -57,6 +54,7 @@ class DynamicForecast(Forecast):
 
     model: DynamicModel
     advice: Advice
+    unknown: Mask | None
 
 
 @attrs.frozen
@@ -65,7 +63,9 @@ class DynamicPrior(Forecaster):
 
     Each task is a regression on a trend, seasonal waves and the features, beside a level that a
     Kalman filter follows. Candidates differ in how fast that level drifts, and in whether effects
-    add or multiply. They are weighed by their recent errors.
+    add or multiply. Beside them run the seasonal naive forecast, the Theta method and an
+    autoregression that all tasks share. All are weighed by their matured forecasts at the distance
+    that is asked, and shared trees correct what they still miss.
     """
 
     name = "dynamic-prior"
@@ -90,15 +90,16 @@ class DynamicPrior(Forecaster):
             model = DynamicModel.start(
                 rows.X.shape[1], len(batch.names), classes=family == "binary"
             )
-        if batch.unknown is None:
-            advice = model.advice(rows)
-        else:
-            advice = model.guessing(rows, batch.unknown[np.ix_(order, _columns(ctx))])
-        back = np.argsort(order)
+        unknown = None if batch.unknown is None else batch.unknown[np.ix_(order, _columns(ctx))]
+        advice = model.advice(rows, unknown)
+        back, made = (
+            np.argsort(order),
+            partial(DynamicForecast, model=model, advice=advice, unknown=unknown),
+        )
         outlook = advice.outlook
         if family == "binary":
             scores = np.log(outlook.mean + _TINY) - np.log(1 - outlook.mean + _TINY)
-            return DynamicForecast(scores[back], model=model, advice=advice)
+            return made(scores[back])
         scores = (outlook.median if ctx.loss.degree == 1 else outlook.mean) - batch.origin
         if family == "count":
             scores = np.log(
@@ -109,7 +110,7 @@ class DynamicPrior(Forecaster):
             )
         deviations = outlook.deviation[back] * np.exp(batch.offsets)
         scores = scores[back] + batch.offsets
-        return DynamicForecast(scores, deviations=deviations, model=model, advice=advice)
+        return made(scores, deviations=deviations)
 
     def learn_batch(
         self,
@@ -120,14 +121,12 @@ class DynamicPrior(Forecaster):
         ctx: Context,
     ) -> Step:
         assert isinstance(forecast, DynamicForecast)
-        before, (rows, order), columns = forecast.model, _rows(batch, ctx), _columns(ctx)
+        (rows, order), columns, advice = _rows(batch, ctx), _columns(ctx), forecast.advice
+        if forecast.unknown is not None:  # those cells are learned as they were guessed
+            rows = attrs.evolve(rows, X=np.where(forecast.unknown, advice.rows.X, rows.X))
+        advice = attrs.evolve(advice, rows=rows)
         y, weight = ((batch.y + batch.origin) * np.exp(-batch.offsets))[order], batch.weights[order]
-        model = learn(before, rows, y, weight, forecast.advice, ctx.clock if batch.closes else None)
-        if model.design.left_out and not before.design.left_out:
-            log.warning(
-                "Note: %s gives effects to about %d columns, and leaves out %r and any after it.",
-                *(self.name, MOST_FEATURES, ctx.columns[columns[model.design.left_out[0]]]),
-            )
+        model = learn(forecast.model, y, weight, advice, ctx.clock if batch.closes else None)
         numbers = batch.numbers[batch.starts].tolist()
         assert batch.centre is not None
         assert batch.spread is not None

@@ -2,11 +2,16 @@
 
 from typing import Any
 
+import attrs
 import numpy as np
 from scipy.special import erf
 
 from lltk import Node, migration
 from lltk.numerics import Moments
+from lltk_dynamic.autoregression import Autoregression
+from lltk_dynamic.histories import Histories
+from lltk_dynamic.weighing import BANDS, Standings
+from lltk_dynamic.windows import NAMES, Lags
 
 # The dynamic prior kept a histogram of its misses, over its 80% ranges' half-widths. These are the
 # bins' upper ends in standard deviations. It began with a few normal errors.
@@ -25,19 +30,28 @@ def state(node: Node, root: Node) -> Node:
 
 @migration("lltk_dynamic.DynamicModel", to_format=2)
 def model(node: Node, root: Node) -> Node:
-    design, largest = node["design"], node["histories"]["largest"]
-    seen = {"features": design["moments"], "low": design["low"]}
-    seen |= {"numbers": node["numbers"], "visits": node["visits"]}
-    moments = np.stack([design["moments"]["mean"], design["moments"]["variance"]])
-    added = {
-        "zeros": np.zeros((len(largest), 3)),
-        "features": np.tile(moments, (len(largest), 1, 1)),
+    """Its one-step errors become the first band of the record, with none for the new candidates."""
+    design, old, numbers = node["design"], node["histories"], node["numbers"]
+    (tasks, filters), features = old["losses"].shape, len(design["low"])
+    candidates, lags = filters + len(NAMES) * bool(numbers), Lags()
+    blank = Histories.blank(filters, candidates, features, lags.window).copy(tasks)
+    kept = {
+        key: old[key] for key in ("last", "largest", "sizes", "periods", "residuals", "freedom")
     }
-    return node.without("calibration").evolve(
-        histories=node["histories"].without("outliers").evolve(**added),
-        seen=Node("lltk_dynamic.Seen", seen),
-        tasks=len(largest),
-        largest=float(largest.max()),
+    blank.losses[:, 0] = np.median(old["losses"], axis=1, keepdims=True)
+    blank.losses[:, 0, :filters], blank.counts[:, 0] = old["losses"], old["scored"]
+    blank.expected[:, 0] = old["losses"].min(axis=1)
+    blank.features[:] = design["moments"]["mean"], design["moments"]["variance"]
+    support = np.full((BANDS, candidates), node["support"].min())
+    support[:, :filters] = node["support"]
+    seen = {"features": design["moments"], "low": design["low"], "scores": np.zeros((2, features))}
+    return node.without("calibration", "support").evolve(
+        histories=attrs.evolve(blank, **kept),
+        standings=Standings(support),
+        autoregression=Autoregression.start(lags),
+        seen=Node("lltk_dynamic.Seen", seen | {"numbers": numbers, "visits": node["visits"]}),
+        tasks=tasks,
+        largest=float(old["largest"].max()),
     )
 
 

@@ -1,7 +1,9 @@
 """The dynamic prior: its state, and how it forecasts.
 
-Each candidate is a link and a drift. It models a task as a regression whose level drifts, with
-coefficients drawn from a prior that all tasks teach. The forecast is the candidates' weighted mean.
+Most candidates are filters, each with a link and a drift. A filter models a task as a regression
+whose level drifts, with coefficients drawn from a prior that all tasks teach. For numbers, three
+more candidates read the task's latest labels alone. The forecast is their weighted mean, with
+weights for its distance, and what the shared trees add to that.
 """
 
 from __future__ import annotations
@@ -13,38 +15,23 @@ import numpy as np
 
 from lltk import Array, Clock, state_type
 from lltk.numerics import Indices, Mask, Moments
-from lltk_dynamic.design import FIXED, Design
-from lltk_dynamic.drifts import LABEL_NOISE, LEVEL_NOISE, Drift, drifts_for, transitions
+from lltk_dynamic import windows
+from lltk_dynamic.advice import Advice, Outlook, TimedRows
+from lltk_dynamic.autoregression import Autoregression
+from lltk_dynamic.corrections import Corrections, columns_of
+from lltk_dynamic.design import FIXED, Design, linear
+from lltk_dynamic.drifts import LABEL_NOISE, Drift, drifts_for, transitions
 from lltk_dynamic.filtering import FilterPage, by_page
 from lltk_dynamic.histories import Histories, NoiseLaw
 from lltk_dynamic.links import NumberLinks, probabilities
+from lltk_dynamic.origins import Slot
 from lltk_dynamic.population import CoefficientPrior
+from lltk_dynamic.weighing import BANDS, Standings, normalised
 
-_Z80 = 1.2816  # the half-width of a normal 80% range, in standard deviations
-_EXTRAPOLATION = 1.8  # the widening of a range that reaches far beyond the history's length
 _CELLS = 1 << 18  # the numbers that one call of a kernel may fill
-
-
-@attrs.frozen(eq=False)
-class TimedRows:
-    """Rows of many tasks, sorted by the tasks' numbers, with their features and times."""
-
-    tasks: Indices
-    X: Array
-    times: Array
-    local: Array
-
-
-@attrs.frozen(eq=False)
-class BlendedForecast:
-    """The forecast of each row: its `mean`, or for classes a probability, and its `median`.
-
-    `deviation` is the standard deviation of a normal error whose 80% range is as wide.
-    """
-
-    mean: Array
-    median: Array
-    deviation: Array
+_SPARSE = 1.25  # steps for each of a usual task's periods, beyond which its periods count instead
+RULED_OUT = 50.0
+"""What a candidate's log-weight is lowered by, for it to count only where no other can."""
 
 
 @state_type("lltk_dynamic.Seen")
@@ -58,6 +45,8 @@ class Seen:
         The links of a numeric target, or None for two classes.
     features, low
         The moments and the least value of each feature.
+    scores
+        For each feature, the sums of its products with the errors, and of their squares.
     visits
         The periods learned, summed over tasks.
     """
@@ -65,25 +54,8 @@ class Seen:
     numbers: NumberLinks | None
     features: Moments
     low: Array
+    scores: Array
     visits: int = 0
-
-
-@attrs.frozen(eq=False)
-class Advice:
-    """What the candidates say of some rows. Arrays are indexed (row, candidate).
-
-    `means` and `variances` are those of z. `settled` is the share of that variance which would
-    be left if the coefficients were known, and `drift` is that part over σ². `values` are in
-    the labels' units.
-    """
-
-    histories: Histories
-    means: Array
-    variances: Array
-    settled: Array
-    drift: Array
-    values: Array
-    outlook: BlendedForecast
 
 
 @state_type("lltk_dynamic.DynamicModel")
@@ -95,10 +67,8 @@ class DynamicModel:
     ----------
     numbers, visits, tasks, largest
         The links, the counts of visits and tasks, and the largest |y|, as the last block left them.
-    support
-        The log-weight that all tasks together give each candidate.
-    refitted
-        The visits at the last refit.
+    refitted, zero_share
+        The visits at the last refit, and `Histories.zero_share` as the last block left it.
     """
 
     numbers: NumberLinks | None
@@ -106,8 +76,11 @@ class DynamicModel:
     design: Design
     population: CoefficientPrior
     histories: Histories
-    support: Array
+    standings: Standings
+    autoregression: Autoregression
+    corrections: Corrections = attrs.field(factory=Corrections)
     pages: tuple[FilterPage, ...] = ()
+    slots: tuple[Slot, ...] = ()
     clock: Clock = attrs.field(factory=Clock)
     law: NoiseLaw | None = None
     seen: Seen
@@ -115,124 +88,162 @@ class DynamicModel:
     tasks: int = 0
     largest: float = 0.0
     refitted: int = 0
+    zero_share: float = 0.5
 
     @classmethod
     def start(cls, features: int, tasks: int, *, classes: bool) -> DynamicModel:
-        drifts = drifts_for(tasks)
-        candidates = len(drifts) * (1 if classes else len(NumberLinks.links))
+        drifts, lags = drifts_for(tasks), windows.Lags()
+        filters = len(drifts) * (1 if classes else len(NumberLinks.links))
+        support = np.zeros((BANDS, filters + len(windows.NAMES) * (not classes)))
+        support[:, filters:][:, :1] = RULED_OUT  # one label cannot show how much of it is noise
         numbers, design = None if classes else NumberLinks(), Design.start(features)
         return cls(
             numbers=numbers,
-            seen=Seen(numbers, design.moments, design.low),
+            seen=Seen(numbers, design.moments, design.low, np.zeros((2, features))),
             drifts=drifts,
             design=design,
-            population=CoefficientPrior.blank(candidates, FIXED - 1),
-            histories=Histories.blank(candidates, features),
-            support=np.zeros(candidates),
+            population=CoefficientPrior.blank(filters, FIXED - 1),
+            histories=Histories.blank(filters, support.shape[1], features, lags.window),
+            standings=Standings(support),
+            autoregression=Autoregression.start(lags),
         )
 
     @property
-    def links(self) -> int:
-        return len(self.support) // len(self.drifts)
+    def filters(self) -> int:
+        return len(self.population.mean)
 
-    def further(self, times: Array) -> Array:
+    @property
+    def links(self) -> int:
+        return self.filters // len(self.drifts)
+
+    def advice(self, rows: TimedRows, unknown: Mask | None = None) -> Advice:
+        """Forecast rows any distance ahead, of known tasks or new ones.
+
+        Features that are `unknown` are taken to go on as in their tasks, and the range allows for
+        how much each has varied there.
+        """
+        histories = self.histories.take(rows.tasks)
+        if unknown is None:
+            return self._advice(rows, histories)
+        usual = np.stack([self.design.moments.mean, self.design.moments.variance])
+        recent = np.where(histories.periods[:, None, None] > 0, histories.features, usual)
+        rows = attrs.evolve(rows, X=np.where(unknown, recent[:, 0], rows.X))
+        advice, doubts = self._advice(rows, histories), np.sqrt(recent[:, 1]) * unknown
+        variances = np.square(advice.outlook.deviation)
+        for j in np.flatnonzero(doubts.any(axis=0)):
+            moved = rows.X + doubts * (np.arange(doubts.shape[1]) == j)
+            design = self.design.rows(moved, rows.times, rows.local, self.clock, self.links)
+            means = advice.means + linear(advice.coefficients, design - advice.design)
+            values = self.values(means, advice.variances, advice.channels, histories.largest)
+            variances += np.square(np.einsum("rc,rc->r", values - advice.values, advice.weights))
+        deviation = np.where(doubts.any(axis=1), np.sqrt(variances), advice.outlook.deviation)
+        return attrs.evolve(advice, outlook=attrs.evolve(advice.outlook, deviation=deviation))
+
+    def _advice(self, rows: TimedRows, histories: Histories) -> Advice:
+        steps, further = self.elapsed(rows, histories.last), self._further(rows.times)
+        noise, freedom = self._noise(histories)
+        design = self.design.rows(rows.X, rows.times, rows.local, self.clock, self.links)
+        moves = transitions(self.drifts, np.maximum(steps - further, 0.0))
+        near = design
+        if (back := further * (self.clock.step or 0.0)).any():
+            times, local = rows.times - back, rows.local - back
+            near = self.design.rows(rows.X, times, local, self.clock, self.links)
+        coefficients, drift, doubt = self._filtered(rows.tasks, near, moves, noise)
+        means = linear(coefficients, design, steps)
+        variances = noise * drift + doubt
+        if self.numbers is None:  # the noise of a class lies in its likelihood
+            variances -= moves[:, :, LABEL_NOISE]
+        whole_steps = np.maximum(np.rint(steps), 1).astype(np.intp)[:, None]
+        channels = self.from_windows(histories.windows, whole_steps)[:, 0]
+        values = self.values(means, variances, channels, histories.largest)
+        weights, nearest, growth = self.standings.at(histories.record, 1 + further)
+        if self.numbers:
+            weights[:, self.filters :] *= self.autoregression.lags.usable(histories.windows)
+            weights = normalised(weights)
+        mean = median = np.einsum("rc,rc->r", values, weights)
+        expected, alive = 0 * mean, histories.alive(self.zero_share) if self.numbers else 1.0
+        if self.numbers:
+            medians = self.values(means, 0 * variances, channels, histories.largest)
+            median = np.einsum("rc,rc->r", medians, weights)
+            each = self.numbers.deviations(
+                median, variances, freedom, self._largest(histories.largest)
+            )
+            expected = (
+                np.einsum("rc,rc->r", each, normalised(nearest[:, : self.filters])) * self.has_unit
+            )
+        if self.corrections.awake:
+            channels, distances = np.nan_to_num(channels), 1 + further
+            columns = columns_of(rows.X, rows.local, distances, mean, channels, self.clock)
+            added = self.corrections.added(columns, distances, channels[:, windows.SCALE])
+            mean, median = mean + added, median + added
+        return Advice(
+            rows=rows,
+            histories=histories,
+            design=design,
+            distances=1 + further,
+            coefficients=coefficients,
+            means=means,
+            variances=variances,
+            settled=noise * drift / variances,
+            drift=drift,
+            channels=channels,
+            values=values,
+            weights=weights,
+            expected=expected,
+            outlook=Outlook(mean * alive, median * alive, expected * growth * alive),
+        )
+
+    def _filtered(
+        self, tasks: Indices, design: Array, moves: Array, noise: Array
+    ) -> tuple[Array, Array, Array]:
+        """The filters' coefficients, and two parts of their variances: over σ², and of those."""
+        prior, shift = self.population, self.population.shift
+        coefficients = np.zeros((*noise.shape, self.design.width))
+        drift, doubt = np.empty((2, *noise.shape))
+        for page, run, places in self._runs(tasks):
+            surprises, drift[run] = page.innovations(places, design[run], moves[run])
+            features = surprises[:, :, None, 1 : prior.width + 1]
+            effects, root = page.solved(places, noise[run], prior.precision, shift, features)
+            doubt[run] = np.einsum("rcvj,rcvj->rc", root, root)
+            page.write_coefficients(places, effects, coefficients[run])
+        return coefficients, drift, doubt
+
+    def from_windows(self, labels: Array, distances: Indices) -> Array:
+        """The forecasts from some windows: see `Lags.forecasts`."""
+        return self.autoregression.lags.forecasts(
+            labels, distances, self.autoregression.coefficients
+        )
+
+    def values(self, means: Array, variances: Array, channels: Array, largest: Array) -> Array:
+        """All candidates' means in the labels' units, from the filters' z and the `channels`."""
+        if self.numbers is None:
+            return probabilities(means, variances)
+        others = np.nan_to_num(channels[:, : len(windows.NAMES)])
+        values = self.numbers.unlinked(means, variances, others, self._largest(largest))
+        return values if self.has_unit else 0 * values + self.numbers.origins[0]
+
+    def posteriors(self, tasks: Indices) -> tuple[Array, Array]:
+        """Tasks' posterior means (task, filter, column), and roots of their covariances."""
+        noise, width = self._noise(self.histories.take(tasks))[0], self.population.width
+        prior, shift, parts = self.population, self.population.shift, []
+        for page, run, places in self._runs(tasks, width):
+            unit = np.broadcast_to(np.eye(width), (*noise[run].shape, width, width))
+            parts.append(page.solved(places, noise[run], prior.precision, shift, unit))
+        means, roots = map(np.concatenate, zip(*parts, strict=True))
+        return means, roots
+
+    def _largest(self, own: Array) -> Array:
+        return np.where(own > 0, own, self.largest)
+
+    def _further(self, times: Array) -> Array:
         """The steps by which these times lie beyond the next one."""
         if self.clock.now is None:
             return np.zeros(len(times))
         return np.maximum(self.clock.steps(times - self.clock.now) - 1, 0.0)
 
-    def coefficients(self, tasks: Indices) -> tuple[Array, Array]:
-        """Tasks' posterior means (task, candidate, column), and roots of their covariances."""
-        noise, width = self._noise(self.histories.take(tasks))[0], self.population.width
-        prior, shift, means, roots = self.population, self.population.shift, [], []
-        for page, run, places in self._runs(tasks, width):
-            unit = np.broadcast_to(np.eye(width), (*noise[run].shape, width, width))
-            target, root = page.solved(places, noise[run], prior.precision, shift, unit)
-            means.append((root @ target[..., None])[..., 0])
-            roots.append(root)
-        return np.concatenate(means), np.concatenate(roots)
-
-    def advice(self, rows: TimedRows) -> Advice:
-        """Forecast rows any distance ahead, of known tasks or new ones."""
-        histories = self.histories.take(rows.tasks)
-        noise, freedom = self._noise(histories)
-        design = self.design.rows(rows.X, rows.times, rows.local, self.clock, self.links)
-        moves = transitions(self.drifts, self.elapsed(rows, histories.last))
-        means, drift, unknown = np.empty((3, *noise.shape))
-        prior, shift = self.population, self.population.shift
-        for page, run, places in self._runs(rows.tasks):
-            surprises, drift[run] = page.innovations(places, design[run], moves[run])
-            features = surprises[:, :, None, 1 : prior.width + 1]
-            target, root = page.solved(places, noise[run], prior.precision, shift, features)
-            means[run] = np.einsum("rcj,rcj->rc", target, root[:, :, 0]) - surprises[:, :, 0]
-            unknown[run] = np.einsum("rcvj,rcvj->rc", root, root)
-
-        weights = histories.weights(self.support)
-        if self.numbers is None:
-            variances = drift - moves[:, :, LABEL_NOISE] + unknown
-            values = probabilities(means, variances)
-            chance = np.einsum("rc,rc->r", values, weights)
-            outlook = BlendedForecast(chance, chance, 0 * chance)
-            return Advice(histories, means, variances, drift, drift, values, outlook)
-
-        variances = noise * drift + unknown
-        widths = np.sqrt(variances) * _student(freedom)
-        largest = np.where(histories.largest > 0, histories.largest, self.largest)
-        values = self.numbers.unlinked(means, variances, widths, largest)
-        if not self.has_unit:  # all labels have been the same
-            values[:] = self.numbers.origins[0]
-        if (further := self.further(rows.times)).any():
-            weights = self._at_distance(weights, self.elapsed(rows, histories.last), further)
-        outlook = self._blended(values * histories.alive()[:, None], weights, rows.times)
-        settled = noise * drift / variances
-        return Advice(histories, means, variances, settled, drift, values[0], outlook)
-
-    def guessing(self, rows: TimedRows, unknown: Mask) -> Advice:
-        """The advice for rows whose `unknown` features are taken to go on as in their tasks.
-
-        The range allows for how much each of those has varied there.
-        """
-        histories = self.histories.take(rows.tasks)
-        usual = np.stack([self.design.moments.mean, self.design.moments.variance])
-        recent = np.where(histories.periods[:, None, None] > 0, histories.features, usual)
-        X = np.where(unknown, recent[:, 0], rows.X)
-        advice = self.advice(attrs.evolve(rows, X=X))
-        outlook, variances = advice.outlook, np.square(advice.outlook.deviation)
-        for j in np.flatnonzero((unknown & (recent[:, 1] > 0)).any(axis=0)):
-            moved = X.copy()
-            moved[:, j] += unknown[:, j] * np.sqrt(recent[:, 1, j])
-            variances += np.square(
-                self.advice(attrs.evolve(rows, X=moved)).outlook.mean - outlook.mean
-            )
-        deviation = np.where(unknown.any(axis=1), np.sqrt(variances), outlook.deviation)
-        return attrs.evolve(advice, outlook=attrs.evolve(outlook, deviation=deviation))
-
-    def _at_distance(self, weights: Array, steps: Array, further: Array) -> Array:
-        """Weights for rows so many steps `further` than the next, from those earned one step ahead.
-
-        A candidate counts for less as its own variance grows, so a trend is not run out for long.
-        """
-        near, far = (
-            1 + transitions(self.drifts, own)[:, :, LEVEL_NOISE]
-            for own in (np.maximum(steps - further, 0.0), steps)
-        )
-        moved = weights * np.tile(np.square(near / far), self.links)
-        return np.where(further[:, None] > 0, moved / np.einsum("rc->r", moved)[:, None], weights)
-
-    def _blended(self, values: Array, weights: Array, times: Array) -> BlendedForecast:
-        mean, median, lower, upper = np.einsum("vrc,rc->vr", values, weights)
-        deviation = (upper - lower) / (2 * _Z80)
-        if (further := self.further(times)).any():
-            # Only one-step errors are calibrated. Further on, the model itself is in doubt.
-            dissent = np.einsum("rc,rc->r", (values[1] - median[:, None]) ** 2, weights)
-            factor = 1 + _EXTRAPOLATION * further / (self.age + 1 + further)
-            widened = factor * np.sqrt(deviation**2 + dissent * np.minimum(further, 1.0))
-            deviation = np.where(further > 0, widened, deviation)
-        return BlendedForecast(mean, median, deviation)
-
     def _noise(self, histories: Histories) -> tuple[Array, Array]:
         if self.numbers is None or self.law is None:
-            return np.ones(histories.losses.shape), np.ones(histories.losses.shape)
+            return np.ones(histories.freedom.shape), np.ones(histories.freedom.shape)
         return self.law.noise(histories, self.numbers.offset)
 
     def elapsed(self, rows: TimedRows, last: Array) -> Array:
@@ -245,7 +256,7 @@ class DynamicModel:
     def _runs(
         self, tasks: Indices, vectors: int = 1
     ) -> Iterator[tuple[FilterPage, slice, Indices]]:
-        most = max(_CELLS // (len(self.support) * self.design.width * vectors), 1)
+        most = max(_CELLS // (self.filters * self.design.width * vectors), 1)
         for number, run, places in by_page(tasks, most):
             page = self.page(number)
             yield page if places[-1] < len(page.sums) else page.copy(places[-1] + 1), run, places
@@ -253,7 +264,7 @@ class DynamicModel:
     def page(self, number: int) -> FilterPage:
         if number < len(self.pages):
             return self.pages[number]
-        return FilterPage.blank(0, len(self.support), self.design.width)
+        return FilterPage.blank(0, self.filters, self.design.width)
 
     @property
     def age(self) -> float:
@@ -264,18 +275,18 @@ class DynamicModel:
         return 1 + (clock.now - clock.start) / clock.step
 
     @property
+    def depth(self) -> float:
+        """The history's length: its steps or, where tasks skip many, a usual task's periods."""
+        return min(self.age, _SPARSE * (1 + self.visits / max(self.tasks, 1)))
+
+    @property
     def has_unit(self) -> bool:
         return self.numbers is None or bool(self.numbers.variances.any())
 
     @property
     def units(self) -> Array:
-        """The variance of each candidate's z."""
+        """The variance of each filter's z."""
         if self.numbers is None:
-            return np.ones(len(self.support))
+            return np.ones(self.filters)
         variances = self.numbers.variances
         return np.repeat(np.where(variances > 0, variances, 1.0), len(self.drifts))
-
-
-def _student(freedom: Array) -> Array:
-    """The half-width of Student's 80% range, by its expansion in 1/freedom."""
-    return _Z80 + (0.85 + 0.57 / freedom) / freedom

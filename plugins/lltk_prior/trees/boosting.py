@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lltk import Array
+from lltk.numerics import Indices
 from lltk_prior.trees.forests import Forest
 from lltk_prior.trees.growing import Binned
 
@@ -53,13 +54,21 @@ class Boosted(NamedTuple):
     """As a share of the loss at the start."""
 
 
-def boost(binned: Binned, objective: Objective, start: Array, enough: float = 1.0) -> Boosted:
+def boost(
+    binned: Binned,
+    objective: Objective,
+    start: Array,
+    enough: float = 1.0,
+    groups: Indices | None = None,
+) -> Boosted:
     """Boost from the scores `start`, until the loss out of the folds stalls, or `enough` is saved.
 
-    The rows must be in random order. A tree splits a random half of the columns.
+    The rows must be in random order, unless they have `groups`, each of which stays in one fold.
+    A tree splits a random half of the columns.
     """
     rng, rows = np.random.default_rng(0), np.arange(len(start))
-    folds, scores, slopes = rows % _FOLDS, np.tile(start, (_FOLDS, 1)), np.empty((len(start), 2))
+    folds = (rows if groups is None else groups) % _FOLDS
+    scores, slopes = np.tile(start, (_FOLDS, 1)), np.empty((len(start), 2))
     fitted, trees = [folds != fold for fold in range(_FOLDS)], list[Forest]()
     first = least = objective.loss(start)
     best, rounds, columns = start, 0, len(binned.columns)

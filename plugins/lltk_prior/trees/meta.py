@@ -14,7 +14,7 @@ from lltk.numerics import Likelihood, Mask, Starts, filter_visits, read_only
 from lltk_prior.learned import LearnedPrior
 from lltk_prior.trees.fitting import TreeFit, fit
 from lltk_prior.trees.heads import Heads
-from lltk_prior.trees.samples import Sample
+from lltk_prior.trees.samples import Rows, Sample
 
 _FIRST_ROWS, _GROWTH, _IDLE_GROWTH = 512, 2, 4  # fits come as the rows grow by these factors
 _LEAST_SHARE = 0.25  # of the rows, that the sample must hold for known tasks to be fitted again
@@ -144,7 +144,9 @@ class SharedTrees(BatchMetaUpdater):
         if self.backed:
             step = self._backed(step, memories, batch, forecast, ctx)
         tasks = max(state.tasks, int(batch.numbers.max()) + 1)
-        after = attrs.evolve(step.state, sample=state.sample.updated(batch), tasks=tasks, view=None)
+        after = attrs.evolve(
+            step.state, sample=state.sample.updated(Rows.of(batch)), tasks=tasks, view=None
+        )
         sample = after.sample
         if batch.closes and sample.seen >= after.due and sample.size >= after.fitted:
             latest = _generation(after, ctx)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -14,13 +14,20 @@ _TICKET, _TASK, _LABEL, _WEIGHT, _OFFSET, _FEATURES = range(6)
 
 
 class Rows(NamedTuple):
-    """Sampled rows, in random order."""
+    """Labelled rows, with the numbers of their tasks. A sample gives them in random order."""
 
     X: Array
     y: Array
     weight: Array
     offset: Array
     tasks: Indices
+
+    @classmethod
+    def of(cls, batch: Batch) -> Rows:
+        """A batch's labelled rows."""
+        rows = slice(None) if batch.labelled.all() else batch.labelled
+        X, y, weight, offset = batch.X, batch.y, batch.weights, batch.offsets
+        return cls(X[rows], y[rows], weight[rows], offset[rows], batch.numbers[rows])
 
 
 @state_type("lltk_prior.Sample")
@@ -43,20 +50,15 @@ class Sample:
     def size(self) -> int:
         return min(sum(map(len, self.rows.arrays)), self.capacity)
 
-    def updated(self, batch: Batch) -> Sample:
-        """The sample after a batch's labelled rows."""
+    def updated(self, rows: Rows) -> Sample:
+        """The sample after some more rows."""
         sample = self if self.rows.arrays else attrs.evolve(self, limit=1.0, missed=self.seen)
-        rows = np.flatnonzero(batch.labelled)
-        tickets = (
-            scrambled(np.arange(1, len(rows) + 1, dtype=np.uint64) + np.uint64(self.seen)) / 2.0**64
-        )
-        kept = rows[tickets < sample.limit]
-        about = (own[kept] for own in (batch.numbers, batch.y, batch.weights, batch.offsets))
-        parts: tuple[Any, ...] = (
-            *self.rows.arrays,
-            np.column_stack([tickets[tickets < sample.limit], *about, batch.X[kept]]),
-        )
-        sample = attrs.evolve(sample, rows=PrivateRows(parts), seen=self.seen + len(rows))
+        numbers = np.arange(1, len(rows.y) + 1, dtype=np.uint64) + np.uint64(self.seen)
+        tickets = scrambled(numbers) / 2.0**64
+        columns = tickets, rows.tasks, rows.y, rows.weight, rows.offset, rows.X
+        kept = np.flatnonzero(tickets < sample.limit)
+        parts = *self.rows.arrays, np.column_stack([own[kept] for own in columns]).astype(float)
+        sample = attrs.evolve(sample, rows=PrivateRows(parts), seen=self.seen + len(rows.y))
         if len(parts) < 64 and sum(map(len, parts)) < 2 * self.capacity:
             return sample
         table = sample._table()

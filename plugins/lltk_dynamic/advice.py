@@ -1,0 +1,70 @@
+"""The rows that the dynamic prior is asked about, and what its candidates say of them."""
+
+from __future__ import annotations
+
+import attrs
+
+from lltk import Array
+from lltk.numerics import Indices
+from lltk_dynamic.histories import Histories
+
+
+@attrs.frozen(eq=False)
+class TimedRows:
+    """Rows of many tasks, sorted by the tasks' numbers, with their features and times."""
+
+    tasks: Indices
+    X: Array
+    times: Array
+    local: Array
+
+
+@attrs.frozen(eq=False)
+class Outlook:
+    """The forecast of each row: its `mean`, or for classes a probability, and its `median`.
+
+    `deviation` is the standard deviation of a normal error whose 80% range is as wide.
+    """
+
+    mean: Array
+    median: Array
+    deviation: Array
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Advice:
+    """What the candidates say of some `rows`. Matrices are indexed (row, candidate).
+
+    Attributes
+    ----------
+    histories, design, distances
+        For each row: its task's history, its columns, and the steps by which it lies ahead.
+    coefficients
+        Those of each filter, which give its forecast at any distance. See `design.linear`.
+    means, variances
+        Those of each filter's z. The variances are as if the row were one step ahead.
+    settled, drift
+        The share of that variance which would be left if the coefficients were known, and that
+        part over σ².
+    channels
+        The forecasts from the task's window.
+    values, weights
+        Those of all candidates, the filters first. The values are in the labels' units.
+    expected
+        The deviation that the filters expect one step ahead, in the labels' units.
+    """
+
+    rows: TimedRows
+    histories: Histories
+    design: Array
+    distances: Array
+    coefficients: Array
+    means: Array
+    variances: Array
+    settled: Array
+    drift: Array
+    channels: Array
+    values: Array
+    weights: Array
+    expected: Array
+    outlook: Outlook
