@@ -94,7 +94,7 @@ def compare(
         kinds=common.parse_kinds(kind),
         encoding=encoding,
         skip_missing_task=skip_missing_task,
-        shuffle=shuffle,
+        shuffle=shuffle or None,
         time=time,
         seasons=season or None,
         date_format=date_format,

@@ -49,8 +49,12 @@ def run(
     loss: common.LossOption = None,
     seed: common.SeedOption = None,
     shuffle: Annotated[
-        bool, typer.Option("--shuffle", help="Take tasks and rows in a random order.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--shuffle/--no-shuffle",
+            help="Take tasks and rows in a random order. Default: if sorted by the target.",
+        ),
+    ] = None,
     state: common.StateOption = None,
     append: Annotated[
         bool, typer.Option("--append", help="The table holds new rows only: skip none.")

@@ -82,6 +82,8 @@ class EngineBase:
         from lltk.tables import read_tasks
         from lltk.tables.classes import as_classes
 
+        if not self._settings.meta.learns:  # a pool's rows keep their order between rounds
+            options["shuffle"] = bool(options.get("shuffle"))
         if like := self.schema:
             like = attrs.evolve(like, target=self._begun().encoder.target.expected(like.target))
             chosen = self._settings.loss or self._settings.meta.default_loss

@@ -65,7 +65,8 @@ class Replay:
             rows = Parts.of(
                 _numbered(records.sums_of(rows.collect(), revision.schema), since, table)
             )
-        self.stream = Stream(rows.filter(pl.col(STAMP) > self._start), revision.schema, horizon)
+        rows = rows.filter(pl.col(STAMP) > self._start)
+        self.stream = Stream(rows, revision.schema, horizon, revision.journal.mixed)
         self._first = int(np.searchsorted(self.stream.stamps, since))
 
     def _go_back(self) -> None:

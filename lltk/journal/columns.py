@@ -95,7 +95,7 @@ def inferred(
         kinds[LABEL] = "number" if sample[LABEL].dtype == pl.Float64 else "category"
     source = FrameSource(sample.select(cells), ())
     source.whole = rows.select(*cells).frames if rows.folders else ()
-    table = read_tasks(source, task=TASK, target=LABEL, kinds=kinds)
+    table = read_tasks(source, task=TASK, target=LABEL, kinds=kinds, shuffle=False)
     table = as_classes(table) if many_classes else table
     found = {column.name: column for column in table.schema.columns}
     columns = [
@@ -125,7 +125,7 @@ def inferred(
 def _read_as(
     schema: Schema, cells: list[pl.Expr], unused: list[str], frame: pl.DataFrame
 ) -> pl.DataFrame:
-    frame = _with_values(frame, read_tasks(frame.select(cells), like=schema))
+    frame = _with_values(frame, read_tasks(frame.select(cells), like=schema, shuffle=False))
     return frame.with_columns(as_text(frame[name]) for name in unused)
 
 

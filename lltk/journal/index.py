@@ -54,6 +54,8 @@ class Journal:
         As the user last gave them.
     dropped, kinds
         The columns that were dropped or given a kind, in any table so far.
+    mixed
+        The stamps whose rows came sorted by their labels, and are learned in a random order.
     unused, judged
         The other columns that are no features, and the number of rows that showed so.
     """
@@ -69,6 +71,7 @@ class Journal:
     kinds: dict[str, str] = attrs.field(factory=dict)
     unused: tuple[str, ...] = ()
     judged: int = 0
+    mixed: tuple[float, ...] = ()
 
     @property
     def files(self) -> set[str]:

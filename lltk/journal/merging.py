@@ -31,7 +31,7 @@ from lltk.journal.revisions import Revision
 from lltk.journal.segments import History
 from lltk.state.engine_state import EngineState
 from lltk.state.folder import RowFolder
-from lltk.tables import records
+from lltk.tables import order, records
 from lltk.tables.identifiers import is_key
 from lltk.tables.large import AnyTable, records_of, remainder_of
 from lltk.tables.parts import Parts
@@ -85,6 +85,7 @@ class Reviser:
             removed = self._merge(found)
         elif not found.schema.time:
             self._merge_by_hashes(found)
+        self._note_order(found, remainder_of(table).is_sorted)
         found.skipped = new.value(pl.len()) - found.rows.value((pl.col(ROW) > 0).sum())
         self._judge_columns(found, table, new, removed)
         found.rows = found.rows.with_columns(pl.col(ROW).clip(lower_bound=0))
@@ -96,6 +97,15 @@ class Reviser:
             first = float(times[times > floor].min(initial=math.inf))
             found.since = min(first, found.since) if found.since <= floor else first
         return found
+
+    def _note_order(self, found: Revision, is_sorted: bool | None) -> None:
+        """Have the new visits mixed if the table is sorted by its labels, or its new rows are."""
+        stamp, mixed = max(found.now, 0.0) + 1, [s for s in found.journal.mixed if s <= found.now]
+        if is_sorted is False and self.state and found.new:
+            rows = found.rows.filter(pl.col(STAMP) == stamp)
+            if is_sorted := records.are_sorted(rows, found.schema):
+                log.warning("Note: among those that are new, %s", order.NOTICE)
+        found.journal = attrs.evolve(found.journal, mixed=(*mixed, *[stamp] * bool(is_sorted)))
 
     def _begun(self, table: AnyTable) -> Revision:
         """A revision whose rows are the table's."""
@@ -267,8 +277,8 @@ class Reviser:
             is_due |= size <= _FEW_ROWS or size >= 2 * journal.judged
             is_due = is_due or columns.is_stale(before, found.schema, new, removed)
         if is_due and found.history.is_whole and found.rows.value(LABELLED.any()):
-            order = [reading.name for reading in table.readings]
-            found.infer(order, many_classes=self.many_classes, before=before)
+            names = [reading.name for reading in table.readings]
+            found.infer(names, many_classes=self.many_classes, before=before)
             found.since = found.since if before else -math.inf
         elif before and before.target.classes and not before.target.is_amount:
             is_logistic = self.state and self.state.loss.classes

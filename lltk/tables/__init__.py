@@ -15,7 +15,8 @@ which `streams` puts in the order of learning.
 """
 
 from lltk.tables.large import LargeTable
+from lltk.tables.order import unsorted
 from lltk.tables.reading import read_cells, read_frame, read_tasks
 from lltk.tables.table import Reading, Table
 
-__all__ = ["LargeTable", "Reading", "Table", "read_cells", "read_frame", "read_tasks"]
+__all__ = ["LargeTable", "Reading", "Table", "read_cells", "read_frame", "read_tasks", "unsorted"]

@@ -17,7 +17,7 @@ from lltk.core.periods import Panel, Period
 from lltk.core.schemas import Schema
 from lltk.core.tasks import Task
 from lltk.core.times import written
-from lltk.tables import samples
+from lltk.tables import order, samples
 from lltk.tables.features import too_many_categories
 from lltk.tables.files import FileRows, ParquetFiles
 from lltk.tables.frames import any_time_zone
@@ -30,6 +30,7 @@ from lltk.tables.records import (
     ROW,
     STAMP,
     TASK,
+    are_sorted,
     frame_of,
     in_order,
     named,
@@ -72,6 +73,7 @@ class LargeTable:
     sample: Table | Panel
     _length: int
     _records: Parts
+    _remainder: Remainder
     _firsts: pl.DataFrame  # each task as the files spell it, its first row and first labelled one
 
     def __len__(self) -> int:
@@ -99,7 +101,8 @@ AnyTable = Table | Panel | LargeTable
 def parts_of(table: AnyTable, horizon: int | None = None) -> Iterator[Table | Panel]:
     """A table in the order of learning, a part at a time. One in memory is its only part."""
     if isinstance(table, LargeTable):
-        yield from Stream(rows_of(table), table.schema, horizon)
+        mixed = [0.0] * bool(table._remainder.is_sorted)
+        yield from Stream(rows_of(table), table.schema, horizon, mixed)
     else:
         yield table
 
@@ -121,7 +124,8 @@ def records_of(table: AnyTable, stamp: float) -> Parts:
     rows = rows_of(table)
     if table.schema.time:
         return rows
-    if not table._firsts["labelled"].drop_nulls().is_sorted():  # see `frame_of`
+    # A journal has no rows without labels, so the others must give the tasks' order by themselves.
+    if not (table._remainder.is_sorted or table._firsts["labelled"].drop_nulls().is_sorted()):
         turns = pl.DataFrame({TASK: table.names}).with_row_index(TURN)
         place = pl.col(TURN).cast(pl.Int64) * (rows.value(pl.col(ROW).max()) + 1) + pl.col(ROW)
         rows = with_turns(rows, turns).with_columns(place.alias(PLACE)).select(pl.exclude(TURN))
@@ -129,7 +133,6 @@ def records_of(table: AnyTable, stamp: float) -> Parts:
 
 
 def remainder_of(table: AnyTable) -> Remainder:
-    table = table.sample if isinstance(table, LargeTable) else table
     rest: Remainder = (table.by_task if isinstance(table, Panel) else table)._remainder
     return rest
 
@@ -156,15 +159,19 @@ def read_large(files: ParquetFiles, read: Reader, like: Schema | None) -> LargeT
     tasks = records.least([TASK], first=pl.col(ROW), labelled=pl.when(LABELLED).then(ROW))
     tasks = tasks.sort("first")
     periods = records.lazy.select(STAMP).unique().collect()[STAMP]
+    rest, said = remainder_of(first), _merged(first.notices, notices, is_first=like is None)
+    if rest.is_sorted is not None and are_sorted(records, schema):
+        rest, said = attrs.evolve(rest, is_sorted=True), (*said, f"{files.label}: {order.NOTICE}")
     return LargeTable(
         schema=shared(schema, like),
-        notices=_merged(first.notices, notices, is_first=like is None),
+        notices=said,
         readings=_described(first.readings, schema, records, len(tasks), periods),
         names=tuple(tasks[TASK]),
         rows=records.value(pl.len()),
         sample=first,
         length=len(periods) if schema.time else len(tasks),
         records=records,
+        remainder=rest,
         firsts=tasks,
     )
 

@@ -45,7 +45,7 @@ def read_tasks(  # type: ignore[misc]
     weight: str | None = None,
     exposure: str | None = None,
     drop: str | Iterable[str] = (),
-    shuffle: bool = False,
+    shuffle: bool | None = None,
     seed: int = 0,
     like: Schema | None = None,
     kinds: Mapping[str, str] | None = None,
@@ -85,7 +85,8 @@ def read_tasks(  # type: ignore[misc]
         Columns to leave out.
     shuffle, seed
         Whether to draw the order of the tasks, and of each one's rows, from `seed`. Otherwise
-        tasks come in order of first appearance, and rows in file order.
+        tasks come in order of first appearance, and rows in file order. By default, rows that are
+        sorted by the target get a random order of their own, with a notice.
     like
         The schema of an earlier table, so that the columns are read as they were there. `task` and
         `target` are then optional. Without `target`, the table need not have that column.
@@ -155,7 +156,8 @@ def read_tasks(  # type: ignore[misc]
         drop=drop,
         kinds=kinds,
         skip_missing_task=skip_missing_task,
-        rng=np.random.default_rng(seed) if shuffle else None,
+        shuffle=shuffle,
+        seed=seed,
     )
     is_held = not are_many(source) if in_memory is None else in_memory
     is_held = is_held or shuffle or plan.sum_by or plan.layout.endswith("in columns")

@@ -6,7 +6,7 @@ is no feature. Its rows are the table's own, before any sums. The journal keeps 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import attrs
 import numpy as np
@@ -16,9 +16,10 @@ from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.periods import Panel
 from lltk.core.schemas import Column, Schema
+from lltk.tables import order
 from lltk.tables.cells import renumbered
 from lltk.tables.frames import FrameSource
-from lltk.tables.parts import Parts
+from lltk.tables.parts import Parts, rows_per_part
 from lltk.tables.reshaping import Rows, summed
 from lltk.tables.table import Indices, Table, as_panel, grouped, row_numbers, rows_by_task
 from lltk.tables.words import as_text, distinct
@@ -68,18 +69,18 @@ def _frame(rows: Rows, numbers: Indices, schema: Schema) -> pl.DataFrame:
 def _rows(table: Table | Panel, tasks: Table, stamp: float) -> tuple[Rows, Indices]:
     """All the rows that were read, and the places of those in this slice of them."""
     owners, times = np.zeros(len(tasks._y), np.intp), np.full(len(tasks._y), stamp)
-    order, own = rows_by_task(tasks)
-    owners[order], local = own, times
-    places = np.sort(order)
+    turns, own = rows_by_task(tasks)
+    owners[turns], local = own, times
+    places = np.sort(turns)
     if isinstance(table, Panel):
         period, stacked = table.stacked()
-        order = np.searchsorted(row_numbers(tasks), period.rows)
-        times[order], local, places = stacked, table._whole.local, np.sort(order)
-    else:  # the file's order is kept if it gives the stream's, whichever rows have labels
+        turns = np.searchsorted(row_numbers(tasks), period.rows)
+        times[turns], local, places = stacked, table._whole.local, np.sort(turns)
+    elif not tasks._remainder.is_sorted:  # the file's order is kept if it gives the stream's
         labelled = places[~np.isnan(tasks._y[places])]
         firsts = pl.Series(owners[labelled]).unique(maintain_order=True)
-        if not firsts.is_sorted() or ((np.diff(order) < 0) & (np.diff(own) == 0)).any():
-            places = order
+        if not firsts.is_sorted() or ((np.diff(turns) < 0) & (np.diff(own) == 0)).any():
+            places = turns
     measures = tasks._weight, tasks._exposure
     return Rows(list(tasks.names), owners, tasks._X, tasks._y, times, local, *measures), np.asarray(
         places, np.intp
@@ -150,12 +151,31 @@ def sums_of(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     return frame.with_columns(pl.int_range(pl.len()).alias(PLACE))
 
 
-def table_of(schema: Schema, frame: pl.DataFrame) -> Table | Panel:
-    """A frame's periods or, without a time column, a visit for each task and stamp."""
+def are_sorted(rows: Parts, schema: Schema) -> bool:
+    """Whether rows without a time are sorted by their labels. Of many, only some are looked at."""
+    rows, step = rows.filter(LABELLED), rows.value(pl.len()) // rows_per_part(len(rows.columns))
+    if rows.folders and step > 1:
+        some = rows.filter(pl.col(TASK).hash() % step == 0)
+        is_enough = 0.5 < some.value(pl.len()) * step / max(rows.value(pl.len()), 1) < 2
+        rows = some if is_enough else rows.filter(pl.col(PLACE).hash() % step == 0)
+    frame = in_order(rows.collect(), PLACE)
+    return len(frame) > 1 and order.is_sorted(values_of(frame, schema), schema)
+
+
+def table_of(schema: Schema, frame: pl.DataFrame, mixed: Collection[float] = ()) -> Table | Panel:
+    """A frame's periods or, without a time column, a visit for each task and stamp.
+
+    The rows of the stamps that are `mixed` were sorted by their labels.
+    """
     if not len(frame):
         none, places = np.zeros(0), np.zeros((0, 2), np.intp)
         return Table(schema, (), (), (), none, none, places[:, 0], places)
     frame = in_order(frame, PLACE) if schema.time else in_order(frame, STAMP, PLACE)
+    if mixed:
+        frame = pl.concat(
+            own[order.mixed(values_of(own, schema), schema)[1]] if own[STAMP][0] in mixed else own
+            for own in frame.partition_by(STAMP)
+        )
     rows, kept = values_of(frame, schema), frame[ROW].fill_null(0).to_numpy() - 1
     tasks, visits = rows.names, rows.tasks
     if not schema.time and rows.utc[0] < rows.utc[-1]:

@@ -9,7 +9,7 @@ from lltk.core.arrays import Array
 from lltk.core.names import task_name
 from lltk.core.periods import Panel
 from lltk.core.schemas import Schema, Target
-from lltk.tables import layouts, panels, reshaping
+from lltk.tables import layouts, order, panels, reshaping
 from lltk.tables.cells import RawColumn
 from lltk.tables.classes import THIRD_VALUE
 from lltk.tables.identifiers import leave_out_identifier
@@ -17,7 +17,7 @@ from lltk.tables.keys import find_key, read_key
 from lltk.tables.layouts import Plan
 from lltk.tables.reshaping import Rows
 from lltk.tables.roles import Roles
-from lltk.tables.table import Remainder, Table, as_panel, grouped, shared
+from lltk.tables.table import Indices, Remainder, Table, as_panel, grouped, shared
 from lltk.tables.targets import is_boolean, read_target
 from lltk.tables.times import FORMAT_ADVICE, read_times
 from lltk.tables.weights import assign_measure, read_measure
@@ -35,9 +35,10 @@ def read_table(
     kinds: Mapping[str, str],
     skip_missing_task: bool,
     may_be_number: bool,
-    rng: np.random.Generator | None,
+    shuffle: bool | None,
+    seed: int,
 ) -> Table | Panel:
-    """The table that `read_tasks` returns. With an `rng`, it is shuffled."""
+    """The table that `read_tasks` returns."""
     source, like, is_wide = roles.source, roles.like, plan.layout.endswith("in columns")
     key = [roles.assign(j, "task") for j in find_key(source, plan.task, like)] if plan.task else []
     target_column = None if is_wide else roles.assign_target(target, drop)
@@ -100,9 +101,15 @@ def read_table(
     )
     if times is None:
         likely_time = None if like else panels.panel_column(X, columns, tasks)
-        table = _table(
-            roles, schema, Rows(names, tasks, X, y, y[:0], y[:0], weights, exposures), rng
-        )
+        rows = Rows(names, tasks, X, y, y[:0], y[:0], weights, exposures)
+        if shuffle is None:
+            rest = attrs.evolve(rest, is_sorted=source.is_whole and order.is_sorted(rows, schema))
+        if rest.is_sorted:
+            source.note(order.NOTICE)
+            groups = order.mixed(rows, schema)
+        else:
+            groups = grouped(tasks, np.random.default_rng(seed) if shuffle else None)
+        table = _table(roles, schema, rows, groups)
         return attrs.evolve(table, likely_time=likely_time, remainder=rest)
 
     schema = attrs.evolve(
@@ -126,7 +133,7 @@ def read_table(
         dates = times.column.kind == "date"
         is_daily = dates and not (rows.local % 1).any()
         panels.note_spacing(source, rows.tasks, rows.local if is_daily else rows.utc, dates=dates)
-    table = attrs.evolve(_table(roles, schema, rows, None), remainder=rest)
+    table = attrs.evolve(_table(roles, schema, rows, grouped(rows.tasks, None)), remainder=rest)
     return as_panel(table, rows.utc, rows.local)
 
 
@@ -180,11 +187,18 @@ def _summable(roles: Roles, rows: Rows, schema: Schema, unit: str) -> tuple[Rows
     return rows, schema
 
 
-def _table(roles: Roles, schema: Schema, rows: Rows, rng: np.random.Generator | None) -> Table:
-    task_order, order, spans = grouped(rows.tasks, rng)
-    names = tuple(map(rows.names.__getitem__, task_order.tolist()) if rng else rows.names)
+def _table(roles: Roles, schema: Schema, rows: Rows, groups: tuple[Indices, ...]) -> Table:
+    task_order, *places = groups
+    names = tuple(map(rows.names.__getitem__, task_order.tolist()))
     kept = None if schema.is_reshaped else roles.source.kept
     about = shared(schema, roles.like), tuple(roles.source.notices), roles.readings(), names
     return Table(
-        *about, rows.X, rows.y, order, spans, kept, weight=rows.weight, exposure=rows.exposure
+        *about,
+        rows.X,
+        rows.y,
+        places[0],
+        places[1],
+        kept,
+        weight=rows.weight,
+        exposure=rows.exposure,
     )

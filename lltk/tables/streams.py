@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,7 @@ import polars as pl
 from lltk.core.arrays import Array
 from lltk.core.periods import Panel
 from lltk.core.schemas import Schema
+from lltk.tables.order import task_keys
 from lltk.tables.parts import Parts, rows_per_part
 from lltk.tables.records import LABELLED, PLACE, STAMP, TASK, table_of
 from lltk.tables.table import Table
@@ -22,14 +23,18 @@ _REACH = 24  # periods: the furthest that a backtest looks unasked
 class Stream:
     """The visits or the periods of some `rows`. The last part has all that a backtest looks at.
 
+    The rows of the stamps that are `mixed` were sorted by their labels, and get a random order.
+
     Attributes
     ----------
     stamps, labelled
         The stamp of each visit or period, and the stamps that have labels.
     """
 
-    def __init__(self, rows: Parts, schema: Schema, horizon: int | None = None) -> None:
-        self._schema = schema
+    def __init__(
+        self, rows: Parts, schema: Schema, horizon: int | None = None, mixed: Collection[float] = ()
+    ) -> None:
+        self._table_of = partial(table_of, schema, mixed=mixed)
         keys = [STAMP] if schema.time else [STAMP, TASK]
         visits = rows.least(keys, **{TURN: pl.col(PLACE), "blank": ~LABELLED}).sort(STAMP, TURN)
         self.stamps: Array = visits[STAMP].to_numpy()
@@ -43,10 +48,14 @@ class Stream:
             start = earlier[STAMP][max(len(tail) - 1, 0)]
             self._rows = rows.grouped(pl.col(STAMP).clip(upper_bound=start))
         else:
-            self._rows = with_turns(rows, visits.select(*keys, TURN)).grouped(pl.col(TURN))
+            if mixed:
+                drawn = pl.lit(task_keys(visits[TASK].to_list()))
+                visits = visits.sort(STAMP, pl.when(pl.col(STAMP).is_in(mixed)).then(drawn), TURN)
+            turns = visits.select(keys).with_row_index(TURN)
+            self._rows = with_turns(rows, turns).grouped(pl.col(TURN))
 
     def __iter__(self) -> Iterator[Table | Panel]:
-        return self._rows.each(partial(table_of, self._schema))
+        return self._rows.each(self._table_of)
 
 
 def with_turns(rows: Parts, turns: pl.DataFrame) -> Parts:

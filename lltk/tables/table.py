@@ -56,6 +56,8 @@ class Remainder:
         The columns that are no features, and were not dropped.
     dropped, kinds
         As `read_tasks` was given them.
+    is_sorted
+        Whether its rows were sorted by their labels, and so are mixed. None if the user decided.
     unsummed, numbers
         If the table's rows are sums, the rows that were added up, and their numbers in the file.
     """
@@ -63,6 +65,7 @@ class Remainder:
     cells: tuple[pl.Series, ...] = ()
     dropped: tuple[str, ...] = ()
     kinds: Mapping[str, str] = attrs.field(factory=dict)
+    is_sorted: bool | None = None
     unsummed: Rows | None = None
     numbers: Indices | None = None
 
