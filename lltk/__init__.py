@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from lltk.comparing import compare
     from lltk.comparing.evaluations import Evaluation, evaluate
     from lltk.labelling import LabellingSession, QuestionSession
-    from lltk.tables import read_frame, read_tasks
+    from lltk.tables import read_frame, read_tasks, unsorted
 
 __all__ = [
     "Array",
@@ -129,6 +129,7 @@ __all__ = [
     "suggest",
     "task_name",
     "unregister",
+    "unsorted",
 ]
 
 # These load on first use, so that `import lltk` stays light.
@@ -140,6 +141,7 @@ _LAZY = {
     "evaluate": "lltk.comparing.evaluations",
     "read_frame": "lltk.tables",
     "read_tasks": "lltk.tables",
+    "unsorted": "lltk.tables",
 }
 
 

@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lltk import Array, Engine, LltkError, Task, build, check_aligned, read_frame
+from lltk import Array, Engine, LltkError, Task, build, check_aligned, read_frame, unsorted
 from lltk_adapters.task_column import key_columns, split, with_key_columns
 
 
@@ -57,7 +57,7 @@ class _Lifelong(BaseEstimator):
         return self
 
     def _learn(self, X: Any, y: Array, weight: Any, exposure: Any = None) -> Self:
-        """Visit each task in X once, in order of first appearance."""
+        """Visit each task in X once, in order of first appearance unless y is sorted."""
         fitted = self.__sklearn_is_fitted__()
         engine = self.engine_ if fitted else self._new_engine(counts=exposure is not None)
         for _, task in list(self._tasks(engine, X, y, weight, exposure)):
@@ -108,7 +108,7 @@ class _Lifelong(BaseEstimator):
         y: Array | None = None,
         weight: Any = None,
         exposure: Any = None,
-    ) -> Iterator[tuple[list[int], Task]]:
+    ) -> Iterator[tuple[Sequence[int], Task]]:
         """For each task in X, the positions of its rows, and the task."""
         if not hasattr(X, "columns"):
             X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
@@ -127,7 +127,7 @@ class _Lifelong(BaseEstimator):
         named = key and all(isinstance(column, str) for column in key)
         column = (key if len(key) > 1 else key[0]) if named else None
         schema, peers = attrs.evolve(schema, target=target, task=column), tuple(groups)
-        for name, rows in groups.items():
+        for name, rows in unsorted(groups, matrix, y, schema).items():
             yield (
                 rows,
                 Task(

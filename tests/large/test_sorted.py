@@ -6,6 +6,7 @@ import pytest
 
 import lltk
 from lltk.tables import parts
+from lltk_adapters import LifelongClassifier
 from tests.large.shops import PANEL, c, folder, run, summary
 
 ROWS = PANEL[:240].drop("date")
@@ -71,3 +72,12 @@ def test_a_nights_sorted_rows_are_mixed_below_unsorted_ones(monkeypatch):
     first, night = ROWS[:120].drop_nulls("y"), ROWS[120:].sort("y")
     ours, theirs = (run(own, run(first)[0])[0] for own in (first.vstack(night), night))
     assert ours.predict_table(ROWS).equals(theirs.predict_table(ROWS))
+
+
+def test_an_estimator_serves_the_same_whichever_class_came_first():
+    frames = (own.drop_nulls("y").drop("order_id") for own in SORTED["two classes"])
+    fitted = (
+        LifelongClassifier("shop", meta="pooled").fit(own.drop("y"), own["y"]) for own in frames
+    )
+    one, other = (own.predict_proba(YES.select("shop", "offer")) for own in fitted)
+    assert one.tolist() == other.tolist()

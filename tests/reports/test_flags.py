@@ -47,7 +47,7 @@ def test_json_and_the_page_of_a_command_name_flags(cli, tmp_path):
     path, page = tmp_path / "t.csv", tmp_path / "page.html"
     rows = [(f"s{task}", row * 7 % 5, task + row**2) for task in range(8) for row in range(12)]
     pl.DataFrame(rows, ["shop", "x", "y"], orient="row").write_csv(path)
-    roles = "--task", "shop", "--target", "y", "--meta", "alone"
+    roles = "--task", "shop", "--target", "y", "--meta", "alone", "--no-shuffle"
     printed = cli("run", path, *roles, "--json", "--report", page).out
     assert "with --shuffle." in json.loads(printed)["verdict"]["sentence"]
     assert "with --shuffle." in page.read_text(encoding="utf-8")

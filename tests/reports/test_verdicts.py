@@ -140,13 +140,16 @@ def test_visits_to_one_task_count_once():
 
 def test_a_table_sorted_by_target_gets_no_verdict_until_it_is_shuffled():
     table = schools().sort("school", "y")
-    assert judged(table).answer == "withheld"
-    assert "`shuffle=True`" in judged(table).sentence
-    assert judged(table, shuffle=True).answer == "helped"
+    assert judged(table, shuffle=False).answer == "withheld"
+    assert "`shuffle=True`" in judged(table, shuffle=False).sentence
+    assert judged(table).answer == judged(table, shuffle=True).answer == "helped"
 
 
 def test_few_shot_tasks_are_seen_to_be_sorted():
-    assert "sorted" in judged(schools(30, 3).sort("school", "y", descending=True)).sentence
+    assert (
+        "sorted"
+        in judged(schools(30, 3).sort("school", "y", descending=True), shuffle=False).sentence
+    )
 
 
 @pytest.mark.parametrize("rows", [2, 3, 5, 40])

@@ -141,7 +141,7 @@ ROWS = np.arange(40)
 def test_an_identifier_is_left_out_with_a_notice(name, cells, read):
     table = read(**{name: cells})
     assert table.schema.columns == ()
-    assert "row identifier" in table.notices[-1]
+    assert "row identifier" in " ".join(table.notices)
     assert table.readings[2].role == "left out"
 
 
@@ -163,7 +163,8 @@ def test_an_identifier_is_left_out_with_a_notice(name, cells, read):
 )
 def test_a_real_feature_is_kept(name, cells, read):
     table = read(**{name: cells})
-    assert ([column.name for column in table.schema.columns], table.notices) == ([name], ())
+    assert [column.name for column in table.schema.columns] == [name]
+    assert not any(name in notice for notice in table.notices)
 
 
 @pytest.mark.parametrize(
