@@ -160,8 +160,8 @@ def _walk(path: Path) -> Iterator[Path]:
 
 
 def _is_hidden(name: str) -> bool:
-    """Whether a name is like those that Spark and Hive give to marks and drafts."""
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+    """Whether a name is a journal's, or like those that Spark and Hive give to marks and drafts."""
+    return name.startswith(".") or ("=" not in name and bool(re.search(r"^_|\.rows$", name)))
 
 
 def _natural(path: Path) -> tuple[list[str | int], str]:

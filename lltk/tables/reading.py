@@ -164,7 +164,9 @@ def read_tasks(  # type: ignore[misc]
     with workers.using(jobs, scheduler):
         if is_held or not (files := ParquetFiles.open(source)):
             return read(source, like=like)
-        return read_large(files, read, like) if is_large(files) else read(files.source(), like=like)
+        if is_large(files):
+            return read_large(files, read, like)
+        return read(files.source() if are_many(source) else source, like=like)
 
 
 def _read_whole(

@@ -56,6 +56,7 @@ def test_hive_folders_give_columns_and_a_pattern_chooses_files():
     for path in Path("hive").glob("*/*"):
         pl.read_parquet(path).drop("shop").write_parquet(path)
     Path("hive/_SUCCESS").touch()
+    folder(PANEL[:5], "hive/state.rows")
     shops = ["a/b", *(f"shop {k}" for k in range(12) if k != 1)]
     frame = pl.concat(frame.filter(shop=name) for name in shops).select(pl.exclude("shop"), "shop")
     assert_same(read("hive"), read(frame))
