@@ -12,20 +12,22 @@ import attrs
 import numpy as np
 import polars as pl
 
+from lltk import workers
 from lltk.core.arrays import Array
 from lltk.core.periods import Panel
 from lltk.engine.base import EngineBase
 from lltk.engine.runs import Run, count_of
-from lltk.journal import checkpoints, hashes, without_rows
+from lltk.journal import checkpoints, without_rows
 from lltk.journal.fingerprints import TaughtRows
-from lltk.journal.index import JOURNAL, TAUGHT, Checkpoint
+from lltk.journal.index import JOURNAL, TAUGHT
+from lltk.journal.recording import record
 from lltk.journal.revisions import Revision
 from lltk.journal.segments import Damaged, History
 from lltk.predictions.outcomes import Outcome
 from lltk.tables import records
 from lltk.tables.large import AnyTable
-from lltk.tables.parts import Parts
-from lltk.tables.records import LABELLED, PLACE, ROW, STAMP, TASK
+from lltk.tables.parts import Meanwhile, Parts
+from lltk.tables.records import ROW, STAMP, TASK
 from lltk.tables.streams import Stream
 from lltk.tables.table import Table
 
@@ -90,6 +92,9 @@ class Replay:
             engine._state, engine._monitor = self._state, None
         is_panel = bool(self._revision.schema.time)
         cut = 0 if is_panel else int(np.searchsorted(stamps, mark, "right"))
+        rows, whole = self._revision.rows, None
+        if rows.folders and workers.current().count > 1:  # they would wait while the model learns
+            whole = Meanwhile(partial(record, self._revision, rows, self._start))
         try:
             for items in self._pieces(self._first, cut):
                 own = run if self.done >= self._first else Run(engine)
@@ -106,8 +111,11 @@ class Replay:
                     if not ends and outcome.learned.any() and stop():
                         return
         finally:
+            if whole and self.done < len(stamps):
+                whole.abandon()
+                whole = None
             if self._has_caught_up():
-                self._commit()
+                self._commit(whole)
             else:
                 engine._state, engine._monitor = before
                 self.done = 0
@@ -151,66 +159,31 @@ class Replay:
         if state and not self._revision.journal.no_rows:
             self._checkpoints += checkpoints.take(state, last, self._engine._folder)
 
-    def _commit(self) -> None:
-        """Put the rows that were learned in the journal, and their fingerprints in the state."""
+    def _commit(self, whole: Meanwhile | None) -> None:
+        """Record the rows that were learned. The record of the `whole` may be under way."""
         engine, revision, stream = self._engine, self._revision, self.stream
-        journal, taught, schema = revision.journal, revision.taught, revision.schema
-        rows, finished, stamp = revision.rows, self._finished, pl.col(STAMP)
+        journal, rows, stamp = revision.journal, revision.rows, pl.col(STAMP)
         if not (is_done := self.done == len(stream.stamps)):
-            last = stream.stamps[self.done]
-            rows = rows.filter((stamp < last) | (stamp == last) & pl.col(TASK).is_in(finished))
-        latest = schema.sum_by and rows.value(pl.when(LABELLED).then(stamp).max())
-        rows, key = rows.filter(stamp <= latest if schema.sum_by else LABELLED), STAMP
-        if schema.time:
-            self._hash_periods(rows := rows.grouped(stamp))
-        else:
-            rows, key = self._hash_rows(rows), PLACE
-        taught.checksum = revision.checksum if is_done else None
+            last, finished = stream.stamps[self.done], pl.col(TASK).is_in(self._finished)
+            rows = rows.filter((stamp < last) | (stamp == last) & finished)
+        taught, segments = whole.result() if whole else record(revision, rows, self._start)
+        revision.taught, taught.checksum = taught, revision.checksum if is_done else None
         if is_done or not revision.appends:
             taught.appending, taught.appended = None, {}
         else:
             earlier = taught.appended if taught.appending == revision.checksum else {}
-            taught.appending, taught.appended = revision.checksum, earlier | dict.fromkeys(finished)
+            taught.appending = revision.checksum
+            taught.appended = earlier | dict.fromkeys(self._finished)
         state = engine._state
         if journal.no_rows and state:
             now = state.timeline.latest.now if state.timeline else max(revision.now, 0.0) + 1
             journal = journal.without_rows(now or 0.0)
         else:
-            if revision.rewrite < math.inf:
-                segments = revision.history.rewritten(rows, revision.rewrite, key)
-                journal = attrs.evolve(journal, segments=segments)
-            kept: tuple[Checkpoint, ...] = checkpoints.thinned(self._checkpoints, self._ripe)
-            journal = attrs.evolve(journal, checkpoints=kept)
+            kept = checkpoints.thinned(self._checkpoints, self._ripe)
+            journal = attrs.evolve(journal, segments=segments, checkpoints=kept)
         journal = attrs.evolve(journal, visits=state.learned if state else 0)
         engine._attachments.update({JOURNAL: journal, TAUGHT: taught})
         engine._folder.retain(journal.files)
-
-    def _hash_periods(self, rows: Parts) -> None:
-        taught, schema = self._revision.taught, self._revision.schema
-        rows = Parts.of(records.sums_of(rows.collect(), schema)) if schema.sum_by else rows
-        later = rows.filter(pl.col(STAMP) > self._start)
-        taught.periods = taught.periods.where(taught.periods.times <= self._start)
-        for own in later.each(partial(hashes.period_hashes, schema=schema), "Hashing"):
-            taught.periods = taught.periods.followed_by(own)
-
-    def _hash_rows(self, rows: Parts) -> Parts:
-        """Hash the rows that have no hashes yet. Returns at least those to write, in order."""
-        revision, taught, schema = self._revision, self._revision.taught, self._revision.schema
-        history, id, count = revision.history, revision.id, 0
-        is_filled = id and id in rows.columns and not rows.value(records.named(id).null_count())
-        id, total = id if is_filled else None, sum(own.rows for own in revision.journal.segments)
-        if history.is_whole and history.read and (id, total) == (taught.id, len(taught.hashes)):
-            start = history.kept(revision.rewrite)[1]
-            rows, count = rows.filter(pl.col(PLACE) >= start), total + start
-        fresh = rows = rows.grouped(pl.col(PLACE))
-        if not history.is_whole:
-            fresh, count = rows.filter(pl.col(STAMP) > revision.now), len(taught.hashes)
-        if id and (history.is_whole or id == taught.id):
-            taught.id, taught.ids = id, hashes.extended(taught.ids[:count], fresh, schema, id)
-        elif fresh.value(pl.len()):
-            taught.id, taught.ids = None, taught.ids[:0]
-        taught.hashes = hashes.extended(taught.hashes[:count], fresh, schema)
-        return rows
 
 
 def _numbered(sums: pl.DataFrame, since: float, table: AnyTable | None) -> pl.DataFrame:

@@ -6,5 +6,6 @@
 - `pairing` finds the earlier versions of a table's rows, and `matching` judges what is left, with
   the help of `resemblance`. `columns` infers the schema anew.
 - `merging` decides from all those what a table changes, which is one of the `revisions`.
+- `recording` writes the rows of a revision, once they are learned.
 - `without_rows` does the matching where the journal is lost, and `far_times` refuses typos.
 """

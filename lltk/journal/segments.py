@@ -73,13 +73,13 @@ class History:
         start = sum(own.rows for own in kept) - sum(own.rows for own in self.read)
         return [*self.unread, *kept], start
 
-    def rewritten(self, rows: Parts, since: float, key: str) -> tuple[Segment, ...]:
+    def rewritten(self, rows: Parts, since: float, *, timed: bool) -> tuple[Segment, ...]:
         """The segments, once those that were read hold `rows`, which differ from `since` on.
 
-        The rows are grouped by the `key`, and those of one time stay in one segment.
+        Their parts are in order. If they are `timed`, those of one time stay in one segment.
         """
         (segments, start), scratch = self.kept(since), Scratch() if rows.folders else None
-        write = partial(_written, key, scratch.path if scratch else None)
+        write = partial(_written, timed, scratch.path if scratch else None)
         for files in rows.filter(pl.col(PLACE) >= start).each(write, "Journalling"):
             for segment, content in files:
                 self._folder.hold(segment.name, content, scratch)
@@ -88,14 +88,14 @@ class History:
 
 
 def _written(
-    key: str, folder: Path | None, frame: pl.DataFrame
+    timed: bool, folder: Path | None, frame: pl.DataFrame
 ) -> list[tuple[Segment, bytes | Path]]:
     """The segments of some rows, each with its content, or its file if there is a `folder`."""
     frame, files, start = in_order(frame, STAMP, PLACE), list[tuple[Segment, bytes | Path]](), 0
-    keys = frame[key].to_numpy()
+    stamps = frame[STAMP].to_numpy()
     while start < len(frame):
         stop = min(start + _ROWS, len(frame))
-        stop = int(np.searchsorted(keys, keys[stop - 1], "right")) if key == STAMP else stop
+        stop = int(np.searchsorted(stamps, stamps[stop - 1], "right")) if timed else stop
         rows, file = frame[start:stop].drop(ROW, PLACE), BytesIO()
         path = folder and spill(rows, folder, statistics=False)
         if not path:

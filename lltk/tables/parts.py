@@ -7,9 +7,10 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextvars import ContextVar
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -190,6 +191,24 @@ class Spool:
         for part in rows.iter_slices(-(-len(rows) // max(self._cells // MOST_CELLS, 1)) or 1):
             self._written.append(Parts((_scan(spill(part, folder.path)),), (folder,)))
         self._held, self._cells = [], 0
+
+
+class Meanwhile:
+    """Some work on parts that a thread hands to the workers, while the caller does other things."""
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        context, thread, self._is_wanted = copy_context(), ThreadPoolExecutor(1), True
+        context.run(progress.set, lambda parts, _: takewhile(lambda _: self._is_wanted, parts))
+        self._future = thread.submit(context.run, work)
+        thread.shutdown(wait=False)
+
+    def result(self) -> Any:
+        return self._future.result()
+
+    def abandon(self) -> None:
+        """End it after the part in hand."""
+        self._is_wanted = False
+        self._future.exception()
 
 
 def mapped(function: Callable[[Any], T], items: Collection[Any], doing: str) -> Iterator[T]:

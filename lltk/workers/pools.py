@@ -132,7 +132,7 @@ def _attempt(submit: Submit, item: Any) -> Future[Any]:
         return future
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _unpacked(key: str, source: Path | bytes) -> Any:
     return unpack(source.read_bytes() if isinstance(source, Path) else source)
 

@@ -230,6 +230,7 @@ def _revise(
             deque(ticks if done == len(replay.stream.stamps) else (), maxlen=0)
     if complete := replay.done == len(replay.stream.stamps):
         deque(ticks, maxlen=0)
+    taught = found.taught  # as it was committed
     if collected and complete:
         taught.held, taught.unwritten = taught.held[:0].copy(), {}
     elif collected and replay.done:

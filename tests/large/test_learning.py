@@ -1,12 +1,14 @@
 """A large table is learned, revised and predicted as the same rows in memory are."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import lltk
+from lltk import workers
 from lltk.journal import segments
 from lltk.tables import parts
 from tests.large.shops import PANEL, SCATTERED, c, folder, run, summary
@@ -59,13 +61,16 @@ def test_every_night_goes_as_in_memory(form, monkeypatch):
 @pytest.mark.parametrize("form", ["in time", "by id"])
 def test_an_interrupted_run_goes_on_and_loses_no_prediction(form):
     frame, asked = FORMS[form][:200], iter(range(99))
-    engine, stopped = run(folder(frame), stop=lambda: next(asked) > 7)
+    with ThreadPoolExecutor(2) as threads, workers.using(executor=threads) as pool:
+        pool.count = 2  # so the journal is written while the model learns
+        engine, stopped = run(folder(frame), stop=lambda: next(asked) > 7)
+        resumed = run("files", engine)[1]
     assert not stopped.complete
-    ours, theirs = (
-        own[1].predictions.filter(frame["y"].is_not_null())["prediction"]
-        for own in (run("files", engine), run(frame))
+    labelled = frame["y"].is_not_null()
+    assert resumed.predictions.filter(labelled)["prediction"].equals(
+        run(frame)[1].predictions.filter(labelled)["prediction"]
     )
-    assert ours.equals(theirs)
+    assert run(frame, engine)[1].skipped == labelled.sum()
 
 
 def test_many_classes_have_the_same_columns():
