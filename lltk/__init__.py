@@ -17,6 +17,7 @@ from lltk.components import (
 )
 from lltk.components.certifiers import QuestionPool, Turn
 from lltk.components.context import Context, Predictor
+from lltk.components.knowledge import Curve, TaskLevel
 from lltk.components.metas import BatchMetaUpdater, Forecaster
 from lltk.components.oracles import Oracle, OutOfLabels, Rows, Waiting
 from lltk.core.arrays import Array, padded
@@ -66,6 +67,7 @@ __all__ = [
     "Certifier",
     "Clock",
     "Context",
+    "Curve",
     "Effect",
     "Engine",
     "Evaluation",
@@ -104,6 +106,7 @@ __all__ = [
     "Standardised",
     "Step",
     "Task",
+    "TaskLevel",
     "Turn",
     "UnmetNeed",
     "Waiting",

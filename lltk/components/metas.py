@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -12,6 +11,7 @@ import attrs
 import numpy as np
 
 from lltk.components.base import Component
+from lltk.components.knowledge import Knowledge
 from lltk.core.arrays import Array, read_only
 from lltk.core.batches import Batch
 from lltk.core.errors import UnmetNeed
@@ -51,35 +51,6 @@ class Step:
         return as_forecast(self.scores, self.variances)
 
 
-@attrs.frozen(eq=False, kw_only=True)
-class Knowledge:
-    """What a meta-updater can show of its state. Any part may be missing.
-
-    Attributes
-    ----------
-    shared, covariance
-        The mean and covariance, between tasks, of the linear coefficients of `ctx.columns`, of
-        shapes (d,) and (d, d). A variance of 0 marks a column that has no effect per task.
-    own
-        One task's coefficients.
-    uncertainty, own_uncertainty, deviation_uncertainty
-        The covariances of the errors of `shared`, of `own`, and of `own` less `shared`.
-    freedom
-        The degrees of freedom of Student's distribution for those errors.
-    weights
-        Those of its candidates.
-    """
-
-    shared: Array | None = None
-    covariance: Array | None = None
-    own: Array | None = None
-    weights: Mapping[str, float] = attrs.field(factory=dict)
-    uncertainty: Array | None = None
-    own_uncertainty: Array | None = None
-    deviation_uncertainty: Array | None = None
-    freedom: float = math.inf
-
-
 class MetaUpdater(Component, ABC):
     """Carries knowledge between tasks. Implement `learn`, or be a `Certifier`, or both.
 
@@ -96,6 +67,8 @@ class MetaUpdater(Component, ABC):
     """Whether arrays are scaled and given an intercept, as tables always are."""
     needs_offset: ClassVar[bool] = False
     """Whether its representations have offsets, which a learner of counts must then take."""
+    borrows: ClassVar[bool] = False
+    """Whether a new task is predicted from known ones that share a part of its key."""
     batched: ClassVar[bool] = False
     """Whether its batch methods take any batch. If not, they are given only single periods."""
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from lltk.components.metas import BatchMetaUpdater, Knowledge, MetaUpdater, Step
+from lltk.components.knowledge import Knowledge
+from lltk.components.metas import BatchMetaUpdater, MetaUpdater, Step
 from lltk.core.arrays import Array, read_only
 from lltk.core.batches import Batch
 from lltk.core.errors import LltkError

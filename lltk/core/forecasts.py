@@ -24,11 +24,15 @@ class Forecast:
     deviations
         For a model that follows the size of its own errors: the standard deviation of each, in the
         target's units. The engine then takes them as they are, and learns only the errors' shape.
+    pooled
+        What the model would have scored without knowing each row's task, or NaN. Without a time
+        column, these stand in for the scores of the baseline `pooled`, which is only linear.
     """
 
     scores: Array
     variances: Array | None = None
     deviations: Array | None = attrs.field(default=None, kw_only=True)
+    pooled: Array | None = attrs.field(default=None, kw_only=True)
 
     def quantiles(self, levels: Array) -> Array | None:
         """Override this to give quantiles that are calibrated already, in place of the engine's.
@@ -66,6 +70,7 @@ def joined(parts: Sequence[Forecast]) -> Forecast:
         np.concatenate([np.atleast_1d(part.scores) for part in parts]),
         _filled(parts, [part.variances for part in parts], np.nan),
         deviations=_filled(parts, [part.deviations for part in parts], np.nan),
+        pooled=_filled(parts, [part.pooled for part in parts], np.nan),
         parts=parts,
     )
 

@@ -1,4 +1,4 @@
-"""The numerics that plugins share: one of each filter, likelihood, average and schedule."""
+"""The numerics that plugins share: one of each filter, likelihood, average and booster."""
 
 from lltk.core.arrays import Indices, Mask, distinct, padded, read_only, split, within
 from lltk.core.batches import Factor
@@ -18,6 +18,10 @@ from lltk.numerics.likelihoods import (
 )
 from lltk.numerics.moments import Moments, running_total
 from lltk.numerics.summaries import COUNT, RANK, Summary, SummaryRows, summarise
+from lltk.numerics.trees.boosting import Objective, boost
+from lltk.numerics.trees.forests import Forest
+from lltk.numerics.trees.growing import Binned
+from lltk.numerics.trees.samples import Rows, Sample
 from lltk.numerics.wide_gaussian import WideGaussian
 
 __all__ = [
@@ -27,18 +31,24 @@ __all__ = [
     "NEGATIVE_BINOMIAL",
     "NORMAL",
     "RANK",
+    "Binned",
     "Factor",
     "FilterPass",
+    "Forest",
     "Gaussian",
     "Hedge",
     "Indices",
     "Likelihood",
     "Mask",
     "Moments",
+    "Objective",
+    "Rows",
+    "Sample",
     "Starts",
     "Summary",
     "SummaryRows",
     "WideGaussian",
+    "boost",
     "dispersion",
     "distinct",
     "filter_visits",

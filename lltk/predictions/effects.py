@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 from lltk.components import Knowledge
+from lltk.components.knowledge import Curve
 from lltk.core.arrays import Array
 from lltk.features import Encoder
 from lltk.features.scaling import standardiser
@@ -16,6 +18,7 @@ from lltk.features.targets import RealTarget
 
 CONFIDENCE = 0.95
 _ROUNDING = 1e-20
+_TIDY = 1e-12  # a value within this share of its column's range is 0 but for rounding
 _UNDETERMINED = 10.0  # a standard error of so many spreads of the target, per spread of the column
 _NO_REFERENCES = ("", "(other)")  # the missing category, and the one that latecomers share
 
@@ -140,12 +143,28 @@ class Terms:
             effects[name] = Effect(estimate, error, lower, upper, spread, reference, step)
         return effects
 
+    def curves(self, encoded: Mapping[int, Curve]) -> dict[str, Curve]:
+        """Curves by column name and in the table's units, the most important first."""
+        found = {}
+        for j, curve in sorted(encoded.items(), key=lambda item: -item[1].importance):
+            if self.columns[j]:
+                values = (np.array(curve.values) - self.to_raw[0, j]) / self.to_raw[j, j]
+                tidy = np.where(np.abs(values) < _TIDY * np.ptp(values), 0.0, values)
+                found[self.columns[j]] = attrs.evolve(
+                    curve, values=tuple(float(f"{v:.12g}") for v in tidy)
+                )
+        return found
+
     def own_figures(self, known: Knowledge) -> Array:
         """A task's level and then its terms, each as (estimate, standard error, lower, upper)."""
         assert known.own is not None
         deviation = known.own - (math.nan if known.shared is None else known.shared)
         error = _deviations(self.average[None], known.deviation_uncertainty)
         level = _with_interval(self.average[None] @ deviation, error, known.freedom)
+        if own := known.level:
+            level = _with_interval(
+                np.array([own.estimate]), np.array([own.standard_error]), known.freedom
+            )
         return np.vstack([level, self._figures(known.own, known.own_uncertainty, known.freedom)])
 
     def _figures(self, coefficients: Array, uncertainty: Array | None, freedom: float) -> Array:

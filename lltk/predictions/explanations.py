@@ -11,6 +11,7 @@ import numpy as np
 
 from lltk.components import Knowledge
 from lltk.components.context import Context
+from lltk.components.knowledge import Curve
 from lltk.components.one_vs_rest import OneVsRest
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
     import polars as pl
 
 LEVEL = "(level)"
-"""The term for how far a task lies above the typical one, on the average row."""
+"""The term for how far a task lies above the typical one.
+
+That is on the average row or, where the model that serves is not linear, on the task's own rows.
+"""
 
 _FIGURES = ("estimate", "standard_error", "lower", "upper")
 
@@ -46,6 +50,8 @@ class Explanation(Printable):
         For each column of many categories, each one's shrunk effect. A missing cell is "".
     weights
         Each candidate's share in the predictions.
+    curves
+        Where trees carry the weight, the `Curve` of each column, the most important first.
     classes
         With many classes, the explanation of each against the rest.
     """
@@ -58,6 +64,7 @@ class Explanation(Printable):
     own_effects: Mapping[str, Effect] = attrs.field(factory=dict)
     classes: Mapping[str, Explanation] = attrs.field(factory=dict)
     ids: Mapping[str, Mapping[str, float]] = attrs.field(factory=dict)
+    curves: Mapping[str, Curve] = attrs.field(factory=dict)
 
 
 def explain(state: EngineState, name: str | None) -> Explanation:
@@ -127,4 +134,5 @@ def _explanation(known: Knowledge, terms: Terms) -> Explanation:
         weights=dict(known.weights),
         effects=terms.effects(known.shared, known.uncertainty, known.freedom, known.covariance),
         own_effects=terms.effects(known.own, known.own_uncertainty, known.freedom),
+        curves=terms.curves(known.curves),
     )

@@ -35,7 +35,10 @@ def scored(
     """The outcome of scores that were made row by row."""
     loss, target, outcome = state.loss, encoded.encoder.target, found.outcome
     for m, step in reversed(list(enumerate(found.steps))):
-        scores = target.restricted(step.forecast.scores, encoded.taught, encoded.before)
+        scores, pooled = step.forecast.scores, found.steps[0].forecast.pooled
+        if pooled is not None and m and list(state.baselines)[m - 1] == "pooled":
+            scores = np.where(np.isnan(pooled), scores, pooled)
+        scores = target.restricted(scores, encoded.taught, encoded.before)
         if encoded.unscaled:  # the one label so far stands in for scores that betray a later one
             scores = np.concatenate([np.zeros(encoded.unscaled), scores[encoded.unscaled :]])
         outcome.losses[m] = loss(scores, encoded.y)

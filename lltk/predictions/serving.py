@@ -22,7 +22,7 @@ from lltk.core.notices import Notice
 from lltk.core.times import written
 from lltk.features import Encoder
 from lltk.features.targets import RealTarget
-from lltk.predictions import ranges
+from lltk.predictions import ranges, siblings
 from lltk.predictions.outcomes import Outcome
 from lltk.predictions.threads import one_thread
 from lltk.state.engine_state import EngineState, Model
@@ -58,6 +58,7 @@ class Served:
 
     def __init__(self, state: EngineState, raw: RawVisits, *, ahead: bool = False) -> None:
         self.state, self.raw, self.target = state, raw, state.encoder.target
+        self._ahead = ahead
         encoder = state.encoder.opened(state.opening)[0] if state.opening else state.encoder
         X, self.screening = encoder.read(raw, state.clock)
         blank = read_only(np.full(len(X), np.nan))
@@ -80,7 +81,14 @@ class Served:
 
     @cached_property
     def scores(self) -> Array:
-        return self.target.restricted(self.forecast.scores, None, self.target)
+        scores = siblings.borrowed(self.state, self.raw, self.forecast.scores, self._scores_of)
+        return self.target.restricted(scores, None, self.target)
+
+    def _scores_of(self, raw: RawVisits) -> Array:
+        scores = np.empty((len(raw.y), *self.forecast.scores.shape[1:]))
+        for part, rows in parts_of(self.state, raw):
+            scores[rows] = Served(self.state, part, ahead=self._ahead).forecast.scores
+        return scores
 
     @cached_property
     def predictions(self) -> Array:
@@ -118,7 +126,9 @@ class Served:
             outcome.usual, outcome.asked = ends[:, :2], ends[:, 2:] if interval else None
         if y is not None and state.model.memories:
             for m, made in enumerate(self.forecasts):
-                scores = self.target.restricted(made.scores, None, self.target)
+                scores = (
+                    self.target.restricted(made.scores, None, self.target) if m else self.scores
+                )
                 if scores.ndim == 2:
                     unseen = outputs - scores.shape[1]
                     scores = np.pad(scores, [(0, 0), (0, unseen)], constant_values=_NEVER)

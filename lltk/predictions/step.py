@@ -15,7 +15,7 @@ from lltk.core.errors import LltkError
 from lltk.core.times import written
 from lltk.features import Encoded, Encoder
 from lltk.numerics.schedule import Schedule
-from lltk.predictions import ranges
+from lltk.predictions import ranges, siblings
 from lltk.predictions.attempts import Attempt, Setting, TooMany
 from lltk.predictions.outcomes import Outcome
 from lltk.predictions.scoring import on_record, scored
@@ -42,7 +42,7 @@ def attempt(
         rows = rows[raw.labelled][places]
     encoded = _encoded(state, encoder, given)
     taught = ~np.isnan(encoded.taught)
-    if not is_indivisible(raw) and _must_be_cut(given, encoded, taught):
+    if not is_indivisible(raw) and _must_be_cut(state, given, encoded, taught):
         raise TooMany
     found = Attempt(
         outcome=Outcome.blank(raw, len(state.models), asked=setting.interval is not None),
@@ -74,10 +74,11 @@ def is_indivisible(raw: RawVisits) -> bool:
     return len(raw.names) == 1 or (raw.times is not None and raw.times[0] == raw.times[-1])
 
 
-def _must_be_cut(raw: RawVisits, encoded: Encoded, taught: Mask) -> bool:
+def _must_be_cut(state: EngineState, raw: RawVisits, encoded: Encoded, taught: Mask) -> bool:
     """Whether these visits would fare otherwise together than one by one."""
     if raw.times is not None:
-        return encoded.reshaped or encoded.screening.unusual
+        borrows = siblings.applies(state) and bool((state.numbers(raw.names) < 0).any())
+        return encoded.reshaped or encoded.screening.unusual or borrows
     return encoded.reshaped or not (taught.all() or raw.sums(taught).all())
 
 

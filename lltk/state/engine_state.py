@@ -21,6 +21,7 @@ from lltk.core.arrays import Indices
 from lltk.core.batches import RawVisits
 from lltk.core.errors import UnmetNeed
 from lltk.core.losses import LOSSES, Loss, loss_named
+from lltk.core.names import split_key
 from lltk.core.records import BASELINES, Result
 from lltk.core.results import SORTABLE_COLUMNS
 from lltk.core.schemas import Schema
@@ -155,6 +156,9 @@ class EngineState:
     own_ranges: bool | None = attrs.field(default=None, init=False)
     """Whether the model's forecasts bring their own quantiles, once this process has seen one."""
     _numbers: dict[str, int] = attrs.field(factory=dict, init=False)
+    _parts: tuple[list[str], list[dict[str, list[int]]]] | None = attrs.field(
+        default=None, init=False
+    )
     _columns: tuple[object, tuple[str, ...]] | None = attrs.field(default=None, init=False)
 
     @classmethod
@@ -242,6 +246,17 @@ class EngineState:
             new = list(islice(reversed(known), missing))[::-1]
             numbers.update(zip(new, count(len(numbers)), strict=False))
         return np.fromiter(map(numbers.get, names, repeat(-1)), np.intp, len(names))
+
+    def tasks_by_part(self) -> tuple[list[str], list[dict[str, list[int]]]]:
+        """The tasks' names and, for each column of their key, their numbers by its values."""
+        assert self.encoder.schema
+        names, parts = self._parts or ([], [{} for _ in self.encoder.schema.task_columns])
+        known, self._parts = self.model.memories, (names, parts)
+        for name in list(islice(reversed(known), len(known) - len(names)))[::-1]:
+            for sharing, part in zip(parts, split_key(name), strict=False):
+                sharing.setdefault(part, []).append(len(names))
+            names.append(name)
+        return names, parts
 
     def context(
         self, model: Model, encoder: Encoder | None = None, executor: Executor | None = None

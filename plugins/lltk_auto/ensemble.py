@@ -126,7 +126,11 @@ class Ensemble:
             scheduler = self.scheduler.updated(new, batch, worth, facts["mixed_loss"])
             after = attrs.evolve(after, scheduler=scheduler)
         kept = _memories(parts, lists, awake, blended.recent)
-        return Step(after, kept, mixed, facts, variances=steps[0].forecast.variances)
+        offered = (
+            step.forecast.pooled for k, step in steps.items() if self.candidates[k].rests_itself
+        )
+        pooled = next((own for own in offered if own is not None), None)
+        return Step(after, kept, Forecast(mixed, steps[0].forecast.variances, pooled=pooled), facts)
 
     def shares(self, memory: Memory | None, ctx: Context) -> Array:
         """Each candidate's part in recent predictions, or in a given task's next one."""

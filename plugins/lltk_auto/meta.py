@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import attrs
@@ -17,6 +18,7 @@ from lltk_auto.ensemble import Ensemble, Memory, MixedForecast
 from lltk_auto.scheduler import Scheduler
 
 _BLEND_PRIOR = 0.998  # the blend's first weight: one candidate takes over only if it clearly leads
+_NOTABLE = 0.25  # the share from which a candidate that is not linear is explained
 
 
 @attrs.frozen
@@ -31,18 +33,18 @@ class Auto(BatchMetaUpdater):
         negative, a learned prior on its logarithm. With a time column, they are `dynamic-prior`,
         `seasonal-naive` and `pooled`. Default ones that add nothing rest; listed ones never do.
     boosted
-        Add boosted trees, which keep a bounded sample of rows.
+        Add `boosted-prior`, which gives the shared trees to any learner.
     """
 
     families = ("real", "binary", "count")
-    scales_arrays = True
+    scales_arrays = borrows = True
     example_runs = ({"meta": "auto:candidates=[alone,[pooled,oga]],boosted=true"},)
     candidates: tuple[Choice, ...] | None = attrs.field(default=None, converter=as_choices)
     boosted: bool = False
 
     @property
     def retains_rows(self) -> bool:
-        return self.boosted or any(map(keeps_rows, self.candidates or ()))
+        return any(map(keeps_rows, self.candidates or ()))
 
     @property
     def spans_periods(self) -> bool:
@@ -107,18 +109,25 @@ class Auto(BatchMetaUpdater):
         )
 
     def explain(self, state: Ensemble, memory: Memory | None, ctx: Context) -> Knowledge:
-        """The effects of the first candidate that has any, and the shares: a task's, if given."""
-        shares = state.shares(memory, ctx)
-        each = (
-            candidate.meta.explain(
-                state.states[k], memory and memory.parts[k], candidate.context(k, ctx)
-            )
-            for k, candidate in enumerate(state.candidates)
-            if shares[k] or not k
-        )
-        effects = next((known for known in each if known.shared is not None), Knowledge())
+        """The effects of the first candidate that has any, and the shares: a task's, if given.
+
+        Curves and a task's level come from a candidate that is not linear, if it has much weight.
+        """
+        shares, usual = state.shares(memory, ctx), state.shares(None, ctx)
+
+        @cache
+        def known(k: int) -> Knowledge:
+            candidate, own = state.candidates[k], memory and memory.parts[k]
+            return candidate.meta.explain(state.states[k], own, candidate.context(k, ctx))
+
+        each = (known(k) for k in range(len(shares)) if shares[k] or not k)
+        effects = next((own for own in each if own.shared is not None), Knowledge())
+        heavy = [k for k in np.argsort(-usual).tolist() if usual[k] >= _NOTABLE]
         return attrs.evolve(
-            effects, weights=dict(zip(state.names[:-1], shares.tolist(), strict=True))
+            effects,
+            weights=dict(zip(state.names[:-1], shares.tolist(), strict=True)),
+            curves=next((known(k).curves for k in heavy if known(k).curves), {}),
+            level=next((known(k).level for k in heavy if known(k).level), None),
         )
 
     def _choices(self, ctx: Context) -> list[tuple[Choice, float]]:

@@ -5,17 +5,34 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import attrs
 import numpy as np
 
-from lltk import Array, Batch, BatchMetaUpdater, Context, Forecast, MetaUpdater, Step, state_type
+from lltk import (
+    Array,
+    Batch,
+    BatchMetaUpdater,
+    Context,
+    Forecast,
+    Knowledge,
+    MetaUpdater,
+    Step,
+    TaskLevel,
+    state_type,
+)
 from lltk.numerics import read_only
 
 _LEAST_SHARE = 0.1  # of the mean count, or of 1 if that is less, below which none is predicted
 _MAX_RATIO = 5.0  # of a label to its forecast, so that no single row moves the correction far
 _MAX_LOG = 230.0  # about that of the largest label
+
+
+@runtime_checkable
+class _HasLevels(Protocol):
+    def level(self, state: Any, memory: Any) -> TaskLevel | None:
+        """How far a task lies above the typical one, on its own average row."""
 
 
 @attrs.frozen
@@ -66,6 +83,13 @@ class Additive(Transformed):
     ) -> Step:
         step = self._context(ctx).learn_batch(state, memories, _rates(batch), None)
         return Step(step.state, step.memory, _log_counts(step.forecast.scores, batch, ctx))
+
+    def explain(self, state: Any, memory: Any, ctx: Context) -> Knowledge:
+        """Only a task's level, as the logarithm of its ratio to the typical count."""
+        level = self.inner.level(state, memory) if isinstance(self.inner, _HasLevels) else None
+        if level is None or min(level.typical, (own := level.typical + level.estimate)) <= 0:
+            return Knowledge()
+        return Knowledge(level=TaskLevel(math.log(own / level.typical), level.standard_error / own))
 
     def _context(self, ctx: Context) -> Context:
         own, mean = ctx.child(0, meta=self.inner, loss="square"), _mean_count(ctx)

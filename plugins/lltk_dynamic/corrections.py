@@ -12,13 +12,9 @@ import attrs
 import numpy as np
 
 from lltk import Array, Clock, state_type
-from lltk.numerics import running_total
+from lltk.numerics import Binned, Forest, Objective, Rows, Sample, boost, running_total
 from lltk_dynamic.weighing import BANDS, OVERLAP, band_of
 from lltk_dynamic.windows import SCALE
-from lltk_prior.trees.boosting import Objective, boost
-from lltk_prior.trees.forests import Forest
-from lltk_prior.trees.growing import Binned
-from lltk_prior.trees.samples import Rows, Sample
 
 _ROWS, _FIRST_ROWS, _LEAST_GROUPS, _LONG_HISTORY = 8192, 1024, 5, 100
 _OWN_COLUMNS = 10  # those that `columns_of` puts after the features
@@ -120,5 +116,5 @@ def _fitted(rows: Rows, periods: float) -> Forest | None:
     if groups.max() < _LEAST_GROUPS or not np.ptp(X, axis=0).any():
         return None
     objective = Objective("real", y, (groups + 1) / (groups + 1).mean())
-    found = boost(Binned.of(X), objective, np.zeros(len(y)), groups=groups)
+    found = boost(Binned.of(X), objective, np.zeros(len(y)), groups)
     return found.forest if found.saved >= _LEAST_SAVED else None

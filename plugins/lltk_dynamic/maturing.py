@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lltk import Array, kernel
-from lltk.numerics import Indices, read_only, scrambled
+from lltk.numerics import Indices, Rows, read_only, scrambled
 from lltk_dynamic.advice import Advice, TimedRows
 from lltk_dynamic.corrections import Corrections, columns_of
 from lltk_dynamic.design import linear, trend
@@ -15,7 +15,6 @@ from lltk_dynamic.model import DynamicModel
 from lltk_dynamic.origins import Slot, levels_of
 from lltk_dynamic.weighing import BANDS, YOUTH, Record, band_of
 from lltk_dynamic.windows import SCALE
-from lltk_prior.trees.samples import Rows
 
 _SAMPLED_TASKS = 32  # about so many in each period teach the trees
 _GROUPS_OF_LAGS = 8  # periods within one part in this of the lags are taken to share shocks

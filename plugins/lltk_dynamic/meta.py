@@ -70,7 +70,7 @@ class DynamicPrior(Forecaster):
 
     name = "dynamic-prior"
     families = ("real", "binary", "count")
-    batched = True
+    batched = borrows = True
 
     def check(self, ctx: Context) -> None:
         super().check(ctx)

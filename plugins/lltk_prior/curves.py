@@ -87,9 +87,9 @@ class Curves(Expansion):
         return self.splines
 
     def begun(self, batch: Batch, ctx: Context) -> Curves:
-        return self.updated(attrs.evolve(batch, closes=True), None, ctx)
+        return self.updated(attrs.evolve(batch, closes=True), ctx)
 
-    def updated(self, batch: Batch, prior: object, ctx: Context) -> Curves:
+    def updated(self, batch: Batch, ctx: Context) -> Curves:
         old, low, high, continuous = self.splines, self.low, self.high, self.continuous
         chosen, known = old.chosen, len(old.chosen)
         if known < old.slots:

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import attrs
 import numpy as np
 
-from lltk import Array, Batch, Context, Forecast, Gaussian, Knowledge, state_type
+from lltk import Array, Batch, Context, Forecast, Gaussian, Knowledge, TaskLevel, state_type
 from lltk.numerics import COUNT, NORMAL, RANK, Likelihood, Summary, SummaryRows, summarise
 from lltk_prior import sharpness
 from lltk_prior.estimation import Archive, archived, estimate
@@ -173,6 +173,17 @@ class Dense(Form):
             _MIXED_MODELS[state] = mixed_model(model, summaries, fit.archive, fit.variances, steps)
         found = _MIXED_MODELS[state]
         return found.of_task(memory.summary) if memory else found.known
+
+    def level(self, state: Population, summary: Summary) -> TaskLevel | None:
+        means = SummaryRows.of([summary], len(state.prior.mean)).X[:1]
+        if not means[:, 0].any():
+            return None
+        row = Batch.of_visit("", means / means[0, 0], np.full(1, np.nan))
+        own, typical = (
+            filtered([state.prior], [rows], row, Likelihood(NORMAL))[0] for rows in (summary, None)
+        )
+        error = float(np.sqrt(own.variances[0]))
+        return TaskLevel(float(own.scores[0] - typical.scores[0]), error, float(typical.scores[0]))
 
     def _model(self, state: Population, ctx: Context) -> ModelSpec:
         return ModelSpec(

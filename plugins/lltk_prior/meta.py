@@ -24,6 +24,7 @@ from lltk import (
     Predictor,
     Representation,
     Step,
+    TaskLevel,
     state_type,
 )
 from lltk.numerics import Likelihood, distinct, read_only, running_total
@@ -51,7 +52,7 @@ class Expansion:
         """The expansion for the very first rows. It must not read their labels."""
         return self
 
-    def updated(self, batch: Batch, prior: Any, ctx: Context) -> Expansion:
+    def updated(self, batch: Batch, ctx: Context) -> Expansion:
         """The expansion after a batch. Its columns change only at the end of a block."""
         return self
 
@@ -131,6 +132,10 @@ class Form(ABC):
     def explain(self, state: Population, memory: TaskMemory | None, ctx: Context) -> Knowledge:
         """What all tasks share, and one task's own effects."""
 
+    def level(self, state: Population, summary: Any) -> TaskLevel | None:
+        """How far a task lies above the typical one, if this form can tell."""
+        return None
+
     def keeps_prior(self, summary: Any, width: int) -> bool:
         """Whether a task should remember its prior, to stay with it if its rows prefer that."""
         return False
@@ -141,7 +146,7 @@ class HierarchicalPrior(BatchMetaUpdater):
     """Start each task from a prior that is fitted to the earlier ones by empirical Bayes."""
 
     families: ClassVar[tuple[Any, ...]] = ("real", "binary", "count")
-    scales_arrays = True
+    scales_arrays = borrows = True
     needs_offset = True
     example_runs = ({"learner": "oga", "loss": "logistic"},)
 
@@ -202,9 +207,13 @@ class HierarchicalPrior(BatchMetaUpdater):
         return Step(after, memory, scores, variances=passed.forecast.variances)
 
     def explain(self, state: Population, memory: TaskMemory | None, ctx: Context) -> Knowledge:
-        if state.expansion.added:
-            return Knowledge()  # beside curves or trees, the coefficients are not the effects
-        return self._form.explain(state, memory, ctx)
+        if not state.expansion.added:  # beside curves or trees, coefficients are not the effects
+            return self._form.explain(state, memory, ctx)
+        return Knowledge(level=self.level(state, memory))
+
+    def level(self, state: Population, memory: TaskMemory | None) -> TaskLevel | None:
+        """How far a task lies above the typical one, on its own average row."""
+        return self._form.level(state, memory.summary) if memory and state.prior else None
 
     def _updated(
         self, state: Population, memories: Sequence[Any], batch: Batch, passed: Passed, ctx: Context
@@ -224,7 +233,7 @@ class HierarchicalPrior(BatchMetaUpdater):
         )
         if batch.closes and (after.wait <= 0 or batch.changed):
             after = self._form.refitted(after, batch.changed, ctx)
-        return attrs.evolve(after, expansion=state.expansion.updated(batch, after.prior, ctx))
+        return attrs.evolve(after, expansion=state.expansion.updated(batch, ctx))
 
     def _starts(
         self,

@@ -1,9 +1,10 @@
 """Bring the priors and the effects of ids of format 1 up to date."""
 
+import attrs
 import numpy as np
 
 from lltk import Array, Context, Node, migration
-from lltk.numerics import BERNOULLI, NEGATIVE_BINOMIAL, NORMAL, Likelihood
+from lltk.numerics import BERNOULLI, NEGATIVE_BINOMIAL, NORMAL, Likelihood, Rows, Sample
 
 _STALE = 4  # a learner's own state was given up for a low-rank prior from this many times the rows
 
@@ -16,8 +17,8 @@ def dense(node: Node, root: Node) -> Node:
             pass
         case _:
             return node
-    if expansion.type == "lltk_prior.Boosting" and old["prior"]:
-        expansion = expansion.evolve(mean=old["prior"]["mean"][:-1])
+    if expansion.type == "lltk_prior.Boosting":
+        expansion = _boosting(expansion, old["prior"], node["ctx"])
     fit = {"archive": old["archive"], "variances": old["variances"]}
     fields = {key: old[key] for key in ("prior", "recent", "tasks", "visits", "wait")} | {
         "likelihood": _likelihood(old, node["ctx"]),
@@ -26,6 +27,15 @@ def dense(node: Node, root: Node) -> Node:
     }
     memories = [own and _dense_memory(own, old["prior"]) for own in node["memories"]]
     return node.evolve(state=Node("lltk_prior.TaskPopulation", fields), memories=memories)
+
+
+def _boosting(old: Node, prior: Node | None, ctx: Context) -> Node:
+    """The sample held each row's residual in place of its label, and then a weight."""
+    X, residuals = old["sample"][:, :-2], old["sample"][:, -2]
+    y = residuals + (X @ prior["mean"][:-1] if prior else 0.0)
+    y, zeros = np.sign(residuals) if ctx.loss.classes else y, np.zeros(len(X))
+    sample = Sample(old["capacity"]).updated(Rows(X, y, zeros + 1, zeros, zeros.astype(np.intp)))
+    return old.without("capacity", "seen").evolve(sample=attrs.evolve(sample, seen=old["seen"]))
 
 
 def _dense_memory(old: Node, latest: Node) -> Node:
@@ -40,6 +50,11 @@ def summary(node: Node, root: Node) -> Array:
     rank, triangle = node["rank"], node["triangle"]
     width = (2 * len(triangle) // rank + rank - 3) // 2 if rank else 0
     return np.append([node["count"], node["residual"], rank, width], triangle)
+
+
+@migration("lltk_prior.Forest", to_format=2)
+def forest(node: Node, root: Node) -> Node:
+    return Node("lltk.Forest", node.fields)
 
 
 @migration("lltk_prior.Curves", to_format=2)

@@ -106,7 +106,7 @@ def test_users_choose_candidates_and_their_learners(tmp_path):
     ("spec", "keeps"),
     [
         ("auto", False),
-        ("auto:boosted=true", True),
+        ("auto:boosted=true", False),
         ("auto:candidates=[alone,ewa-ll-dictionary]", True),
         ("auto:candidates=[[alone,erm]]", True),
     ],

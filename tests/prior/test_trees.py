@@ -4,13 +4,12 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import lltk
-from lltk_prior.trees.boosting import Objective, boost
-from lltk_prior.trees.growing import Binned
+from lltk.numerics import Binned, Objective, Rows, Sample, boost
 from lltk_prior.trees.heads import fit_heads
-from lltk_prior.trees.samples import Sample
 
 
 def stream(kind="number", tasks=50, rows=25, product=2.0, seed=0):
@@ -41,7 +40,10 @@ def test_a_tree_scores_raw_rows_as_it_scored_their_bins():
 def test_scores_out_of_fold_do_not_fit_noise():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(600, 4)), rng.normal(size=600)
-    assert boost(Binned.of(X), Objective("real", y, np.ones(600)), np.zeros(600)).saved < 0.02
+    rows = Rows(X.repeat(3, 0), y.repeat(3), np.ones(1800), np.zeros(1800), np.zeros(1800, int))
+    for own in (Rows(*(part[::3].copy() for part in rows)), rows):  # copies test nothing
+        objective = Objective("real", own.y, own.weight)
+        assert boost(Binned.of(own.X), objective, own.offset, own.groups()).saved < 0.02
 
 
 def test_a_head_is_left_out_of_its_own_row():
@@ -58,7 +60,7 @@ def test_the_sample_is_uniform_however_the_rows_are_cut():
     def sampled(size):
         sample = Sample(500)
         for y in np.arange(5000.0).reshape(-1, size):
-            sample = sample.updated(lltk.Batch.of_visit("", np.ones((size, 1)), y))
+            sample = sample.updated(Rows.of(lltk.Batch.of_visit("", np.ones((size, 1)), y)))
         return sample.taken().y
 
     assert (sampled(10) == sampled(5000)).all()
@@ -79,6 +81,24 @@ def test_the_default_finds_an_interaction_in_unseen_tasks(kind, loss, share):
         return np.mean((engine.predict("new", unseen.X) - y) ** 2)
 
     assert error("auto") < share * error("learned-prior")
+
+
+def test_the_trees_are_explained_and_are_the_pooled_rival():
+    rng = np.random.default_rng(0)
+    X, shop = rng.uniform([10, 0, 0], [20, 1, 1], (1500, 3)), np.arange(1500) // 30
+    y = 6 * (X[:, 0] > 16) * X[:, 1] + rng.normal(0, 0.3, 50)[shop] + rng.normal(0, 0.2, 1500)
+    frame = pl.DataFrame(X, schema=["price", "share", "noise"]).with_columns(shop=shop, y=y)
+    engine, table = lltk.Engine(), lltk.read_tasks(frame, task="shop", target="y")
+    report, curves = engine.run(table), engine.explain().curves
+    assert list(curves) == ["price", "share", "noise"]
+    assert curves["noise"].importance < 0.1 * curves["price"].importance
+    values, effects = curves["price"].values, curves["price"].effects
+    assert np.interp([12, 15, 17, 19], values, effects) == pytest.approx(
+        [-1.2, -1.2, 1.8, 1.8], abs=0.5
+    )
+    linear = lltk.Engine("pooled", baselines=False).run(table).visits
+    rival = np.mean([visit.baselines["pooled"] for visit in report.visits[-10:]])
+    assert rival < 0.5 * np.mean([visit.loss for visit in linear[-10:]])
 
 
 def test_trees_rest_on_straight_lines():

@@ -7,19 +7,18 @@ other boosts from a constant, and suits tasks whose differences the columns expl
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import attrs
 import numpy as np
 
-from lltk import Array, state_type
-from lltk_prior.trees.boosting import Objective, boost
-from lltk_prior.trees.forests import Forest
-from lltk_prior.trees.growing import Binned
+from lltk import Array, Curve, state_type
+from lltk.numerics import Binned, Forest, Objective, Rows, boost
 from lltk_prior.trees.heads import Heads, fit_heads
-from lltk_prior.trees.samples import Rows
 
 _RIDGE, _NEWTON_STEPS, _STEP_SHARES = 30.0, 6, (1.0, 0.4, 0.1, 0.0)
 _KNOTS, _MOST_CURVED, _GLANCE = (0.1, 0.35, 0.65, 0.9), 20, 256  # quantiles, columns and rows
+_QUANTILES, _DRAWS, _POINTS = 33, 3, 11  # of each column; rows for each; values on a curve
 _LEAST_LEFT = 0.1  # of a row's variance, once its own leverage is taken out
 _LEAST_SAVED, _CHANCE_ROWS = 0.005, 20  # trees must save this share of the loss, and so many rows'
 
@@ -29,22 +28,47 @@ _LEAST_SAVED, _CHANCE_ROWS = 0.005, 20  # trees must save this share of the loss
 class TreeFit:
     """The shared score f = x·`weights` + the `forest`'s, in so many of the target's `unit`.
 
-    `low` and `high` are the columns' range in the sample, beyond which f is flat. `saved` is the
+    Beyond the first and last of the columns' `quantiles` in the sample, f is flat. `saved` is the
     share of the additive curves' loss that the trees save on rows that they did not see.
     """
 
     forest: Forest
     weights: Array
-    low: Array
-    high: Array
+    quantiles: Array
     unit: float
     origin: float
     heads: Heads
     saved: float
 
     def scores(self, X: Array) -> Array:
-        linear: Array = np.einsum("ij,j->i", X.clip(self.low, self.high), self.weights)
+        linear: Array = np.einsum(
+            "ij,j->i", X.clip(self.quantiles[0], self.quantiles[-1]), self.weights
+        )
         return linear + self.forest.scores(X)
+
+    @cached_property
+    def curves(self) -> dict[int, Curve]:
+        """Each column's partial dependence (Friedman 2001), in the units of the scores.
+
+        The sample may be gone, so the other columns are drawn from their quantiles, each by itself.
+        """
+        middle, rng = self.quantiles[1:-1], np.random.default_rng(0)
+        drawn = rng.permuted(np.repeat(middle, _DRAWS, axis=0), axis=0)
+        factor, found = self.unit * (1 + self.heads.shared[1]), {}
+        for j in np.flatnonzero(np.ptp(self.quantiles, axis=0)).tolist():
+            values, counts = np.unique(self.quantiles[:, j], return_counts=True)
+            if len(values) > _POINTS:
+                places = np.linspace(1, _QUANTILES - 2, _POINTS).round().astype(np.intp)
+                values, counts = np.unique(self.quantiles[places, j], return_counts=True)
+            X, shares = np.tile(drawn, (len(values), 1)), counts / counts.sum()
+            X[:, j] = values.repeat(len(drawn))
+            scores = factor * self.scores(X).reshape(len(values), -1)
+            scores -= shares @ scores
+            importance = math.sqrt(shares @ np.square(scores).mean(axis=1))
+            found[j] = Curve(
+                importance, tuple(values.tolist()), tuple(scores.mean(axis=1).tolist())
+            )
+        return found
 
 
 def fit(rows: Rows, family: str) -> TreeFit | None:
@@ -53,31 +77,40 @@ def fit(rows: Rows, family: str) -> TreeFit | None:
     if not np.ptp(rows.y):
         return None
     objective, binned = Objective(family, (rows.y - origin) / unit, rows.weight), Binned.of(rows.X)
-    level = _level(objective, rows.offset)
+    level, folds = _level(objective, rows.offset), rows.groups()
     linear, enough = (
         _ridge(_with_splines(rows.X), objective, rows.offset)[1],
         max(_LEAST_SAVED, _CHANCE_ROWS / len(rows.y)),
     )
     additive = linear + rows.offset + fit_heads(linear, rows.offset, rows.tasks, objective)[1]
-    if boost(binned, objective, additive, enough).saved < enough:
+    if boost(binned, objective, additive, folds, enough).saved < enough:
         return None
-    plain = boost(binned, objective, level + rows.offset)
+    plain = boost(binned, objective, level + rows.offset, folds)
     offset = rows.offset + fit_heads(level + plain.scores, rows.offset, rows.tasks, objective)[1]
     weights, linear = _ridge(rows.X, objective, offset)
-    beside = boost(binned, objective, linear + offset)
+    beside = boost(binned, objective, linear + offset, folds)
     weights[0] += level
     f = (linear + beside.scores + level + plain.scores) / 2
     heads, effects = fit_heads(f, rows.offset, rows.tasks, objective)
     return TreeFit(
         forest=Forest.sum_of([beside.forest, plain.forest], 1 / 2),
         weights=weights / 2,
-        low=rows.X.min(axis=0),
-        high=rows.X.max(axis=0),
+        quantiles=np.quantile(rows.X, np.linspace(0, 1, _QUANTILES), axis=0, method="nearest"),
         unit=unit,
         origin=origin,
         heads=heads,
         saved=1 - objective.loss(f + rows.offset + effects) / objective.loss(additive),
     )
+
+
+def fit_residuals(rows: Rows, family: str) -> Forest:
+    """Trees on what a ridge regression leaves. Numbers are in units of their spread."""
+    y = (rows.y - rows.y.mean()) / (rows.y.std() or 1.0) if family == "real" else rows.y
+    if not np.ptp(y):
+        return Forest.sum_of([])
+    objective = Objective(family, y, rows.weight)
+    linear = _ridge(rows.X, objective, rows.offset)[1]
+    return boost(Binned.of(rows.X), objective, linear + rows.offset, rows.groups()).forest
 
 
 def _with_splines(X: Array) -> Array:

@@ -9,8 +9,7 @@ import attrs
 import numpy as np
 
 from lltk import Array, state_type
-from lltk.numerics import Indices
-from lltk_prior.trees.boosting import Objective
+from lltk.numerics import Indices, Objective
 
 _PASSES, _UPDATES, _MAX_MOVE = 4, 4, 0.75
 _SHARED_VARIANCES, _FIRST_VARIANCES = np.array([1.0, 0.01]), np.array([0.1, 0.01])

@@ -9,12 +9,21 @@ import attrs
 import numpy as np
 from attrs.validators import ge
 
-from lltk import Array, Batch, BatchMetaUpdater, Context, Forecast, Step, UnmetNeed, state_type
-from lltk.numerics import Likelihood, Mask, Starts, filter_visits, read_only
+from lltk import (
+    Array,
+    Batch,
+    BatchMetaUpdater,
+    Context,
+    Forecast,
+    Knowledge,
+    Step,
+    UnmetNeed,
+    state_type,
+)
+from lltk.numerics import Likelihood, Mask, Rows, Sample, Starts, filter_visits, read_only
 from lltk_prior.learned import LearnedPrior
 from lltk_prior.trees.fitting import TreeFit, fit
 from lltk_prior.trees.heads import Heads
-from lltk_prior.trees.samples import Rows, Sample
 
 _FIRST_ROWS, _GROWTH, _IDLE_GROWTH = 512, 2, 4  # fits come as the rows grow by these factors
 _LEAST_SHARE = 0.25  # of the rows, that the sample must hold for known tasks to be fitted again
@@ -94,7 +103,7 @@ class SharedTrees(BatchMetaUpdater):
 
     name = "shared-trees"
     families = ("real", "binary", "count")
-    scales_arrays = True
+    scales_arrays = borrows = True
     rows: int = attrs.field(default=16_384, validator=ge(_FIRST_ROWS))
     backed: bool = True
 
@@ -125,7 +134,7 @@ class SharedTrees(BatchMetaUpdater):
     def predict_batch(
         self, state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context
     ) -> Forecast:
-        scores = _passed(state, memories, batch, ctx).scores
+        scores = _passed(state, memories, batch, ctx).forecast.scores
         if self.backed:
             kept = [memory.prior if memory else None for memory in memories]
             plain = ctx.child(0, meta=_PRIOR).predict_batch(state.prior, kept, batch).scores
@@ -167,7 +176,10 @@ class SharedTrees(BatchMetaUpdater):
         return Step(
             attrs.evolve(state, prior=plain.state),
             [attrs.evolve(head or Head(), prior=own) for head, own in pairs],
-            np.where(ready, step.scores, plain.forecast.scores),
+            Forecast(
+                np.where(ready, step.forecast.scores, plain.forecast.scores),
+                pooled=step.forecast.pooled,
+            ),
         )
 
     def settled(self, state: Grove, ctx: Context) -> Grove:
@@ -179,6 +191,18 @@ class SharedTrees(BatchMetaUpdater):
         if state.generations and sample.seen == state.generations[-1].rows:
             return attrs.evolve(state, view=state.generations[-1])
         return attrs.evolve(state, view=_generation(state, ctx))
+
+    def explain(self, state: Grove, memory: Head | None, ctx: Context) -> Knowledge:
+        """The curves of the latest trees. Until there are any, what the backing prior knows."""
+        latest = state.view or (state.generations[-1] if state.generations else None)
+        if latest is None:
+            own = ctx.child(0, meta=_PRIOR)
+            return (
+                _PRIOR.explain(state.prior, memory.prior if memory else None, own)
+                if self.backed
+                else Knowledge()
+            )
+        return Knowledge(curves=latest.fit.curves)
 
 
 def _generation(state: Grove, ctx: Context) -> Generation | None:
@@ -208,6 +232,7 @@ def _passed(state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context) -
     scores = batch.offsets + (ctx.scale.offset or 0.0)
     if not served:
         return Step(state, kept, scores)
+    pooled = np.full(len(scores), np.nan)
     chosen = _generations(served, state, memories, batch)
     for visits, rows, part in batch.split(chosen):
         if chosen[visits[0]] < 0:
@@ -225,9 +250,10 @@ def _passed(state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context) -
         own = attrs.evolve(part, X=read_only(z), y=read_only(y), offset=read_only(offset))
         passed = filter_visits(starts, own, likelihood, keep=True)
         scores[rows], likelihood = found.origin + found.unit * passed.scores, passed.likelihood
+        pooled[rows] = found.origin + found.unit * offset
         for v, belief in zip(visits, np.hstack([starts.means[:, None], starts.roots]), strict=True):
             kept[v] = Head(name, belief)  # type: ignore[call-overload]
-    return Step(attrs.evolve(state, likelihood=likelihood), kept, scores)
+    return Step(attrs.evolve(state, likelihood=likelihood), kept, Forecast(scores, pooled=pooled))
 
 
 def _beliefs(heads: Heads, numbers: Any) -> Array:

@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk import Array, kernel
-from lltk.numerics import Indices, Mask
-from lltk_prior.trees.forests import Forest
+from lltk.core.arrays import Array, Indices, Mask
+from lltk.core.kernels import kernel
+from lltk.numerics.trees.forests import Forest
 
 _BINS, _LEAVES, _LEAF_ROWS, _PENALTY = 127, 15, 15, 5.0
 _GRADIENT, _CURVATURE = range(2)

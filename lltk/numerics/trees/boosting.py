@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lltk import Array
-from lltk.numerics import Indices
-from lltk_prior.trees.forests import Forest
-from lltk_prior.trees.growing import Binned
+from lltk.core.arrays import Array, Indices
+from lltk.numerics.trees.forests import Forest
+from lltk.numerics.trees.growing import Binned
 
 _FOLDS, _RATE, _PATIENCE, _MOST_ROUNDS = 5, 0.12, 12, 400
 _MAX_SCORE, _MIN_CURVATURE = 30.0, 1e-6
@@ -55,19 +54,14 @@ class Boosted(NamedTuple):
 
 
 def boost(
-    binned: Binned,
-    objective: Objective,
-    start: Array,
-    enough: float = 1.0,
-    groups: Indices | None = None,
+    binned: Binned, objective: Objective, start: Array, groups: Indices, enough: float = 1.0
 ) -> Boosted:
     """Boost from the scores `start`, until the loss out of the folds stalls, or `enough` is saved.
 
-    The rows must be in random order, unless they have `groups`, each of which stays in one fold.
-    A tree splits a random half of the columns.
+    Rows whose `groups` are equal stay in one fold. A tree splits a random half of the columns.
     """
     rng, rows = np.random.default_rng(0), np.arange(len(start))
-    folds = (rows if groups is None else groups) % _FOLDS
+    folds = groups % _FOLDS
     scores, slopes = np.tile(start, (_FOLDS, 1)), np.empty((len(start), 2))
     fitted, trees = [folds != fold for fold in range(_FOLDS)], list[Forest]()
     first = least = objective.loss(start)

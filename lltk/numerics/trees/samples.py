@@ -7,8 +7,11 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from lltk import Array, Batch, PrivateRows, state_type
-from lltk.numerics import Indices, scrambled
+from lltk.core.arrays import Array, Indices
+from lltk.core.batches import Batch
+from lltk.core.hashing import scrambled
+from lltk.core.private_rows import PrivateRows
+from lltk.core.state_types import state_type
 
 _TICKET, _TASK, _LABEL, _WEIGHT, _OFFSET, _FEATURES = range(6)
 
@@ -29,8 +32,15 @@ class Rows(NamedTuple):
         X, y, weight, offset = batch.X, batch.y, batch.weights, batch.offsets
         return cls(X[rows], y[rows], weight[rows], offset[rows], batch.numbers[rows])
 
+    def groups(self) -> Indices:
+        """For each row, the place of its first copy. A copy is no test of a fit to the other."""
+        table = np.column_stack([self.X, self.y, self.tasks])
+        prints = np.einsum("ij,j->i", table, np.random.default_rng(0).normal(size=table.shape[1]))
+        _, firsts, places = np.unique(prints, return_index=True, return_inverse=True)
+        return np.asarray(firsts[places])
 
-@state_type("lltk_prior.Sample")
+
+@state_type("lltk.Sample")
 @attrs.frozen(eq=False)
 class Sample:
     """Each of the `seen` rows draws a ticket, and the `capacity` lowest stay.

@@ -8,11 +8,13 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk import Array, Representation, kernel, state_type
-from lltk.numerics import read_only
+from lltk.core.arrays import Array, read_only
+from lltk.core.kernels import kernel
+from lltk.core.representations import Representation
+from lltk.core.state_types import state_type
 
 
-@state_type("lltk_prior.Forest")
+@state_type("lltk.Forest")
 @attrs.frozen(eq=False)
 class Forest(Representation):
     """Rows, with the sum of some regression trees as a last column.

@@ -1,0 +1,1 @@
+"""Gradient boosting of regression trees, on a bounded sample of rows."""
