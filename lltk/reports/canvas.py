@@ -1,6 +1,5 @@
 """What the plots share: a figure that pyplot does not know of, colours, and safe labels."""
 
-import re
 from functools import cache
 from io import BytesIO
 from typing import Any
@@ -13,7 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from lltk.reports.text import number, shortened
+from lltk.reports.text import in_full, shortened
 
 INK, FAINT, RULE = "#1f2933", "#5f6b7a", "#e4e8ed"
 BLUE, ORANGE, GREY, PURPLE = "#1f6fb5", "#d9601a", "#98a2b0", "#9a6fb8"
@@ -22,7 +21,6 @@ PALETTE = (BLUE, "#e9a23b", "#2a9d8f", PURPLE, "#7cc0ea", "#cf6a87", "#6b7d2f")
 POINTS = 400  # no plot draws more than about this many, however long the stream
 _CHARACTERS_PER_INCH, _LINE_HEIGHT = 12, 0.21  # of a legend's text; the height is in inches
 _KEY_WIDTH = 6  # characters that a legend entry's sample and spacing take
-_TICK_DIGITS, _TRAILING_ZEROS = 9, re.compile(r"(?:\.|(\.\d*[1-9]))0+\b")
 _LARGE = ((1e6, " million"), (1e9, " billion"), (1e12, " trillion"))
 
 
@@ -64,8 +62,7 @@ def plain_numbers(*axes: Axis) -> None:
 
 def _tick(value: float, _: object) -> str:
     power, word = next((pair for pair in _LARGE if 1 <= abs(value) / pair[0] < 1000), (1, ""))
-    digits = number(value / power, _TICK_DIGITS)
-    return _TRAILING_ZEROS.sub(r"\1", digits) + word
+    return in_full(value / power) + word
 
 
 def plot(x: str, y: str, width: float, height: float = 3.0) -> tuple[Figure, Axes]:

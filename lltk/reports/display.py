@@ -1,23 +1,26 @@
 """Results and explanations as text, for `print`, a notebook and `lltk explain`."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from io import StringIO
 
 import attrs
+import numpy as np
 from rich.console import Console
 
+from lltk.components.knowledge import Curve
 from lltk.core.records import Result
 from lltk.core.results import Report
 from lltk.predictions.explanations import Explanation
 from lltk.reports.certificates import print_certificates
-from lltk.reports.effects import SPREAD, UNDETERMINED, cells
+from lltk.reports.effects import CURVES, SPREAD, SUMMARY, UNDETERMINED, cells
 from lltk.reports.terminal import print_columns, print_heading, print_paragraph, print_report
-from lltk.reports.text import counted, number
+from lltk.reports.text import counted, in_full, number
 
 _WIDTH = 80
 _IDS_SHOWN = 5  # of an id's highest effects, and of its lowest
 _TASKS_SHOWN = 20
-_LEGEND = "The effect of one unit of each column, in a typical task."
+_CURVES_SHOWN, _POINTS_SHOWN = 8, 6
 
 
 def written(printer: Callable[[Console], object]) -> str:
@@ -66,19 +69,68 @@ def print_explanation(
     screen: Console,
     found: Explanation,
     task: str | None = None,
-    legend: str = _LEGEND,
+    scale: str = "the score",
     meta: str = "The meta-updater",
 ) -> None:
-    """Print the effects, the ids' effects and the candidates' weights, for each of many classes."""
+    """Print the curves, the effects and the candidates' weights, for each of many classes."""
     parts = found.classes or {"": found}
+    if curved := {level: part.curves for level, part in parts.items() if part.curves}:
+        print_paragraph(screen, CURVES.format(scale))
+    for level, curves in curved.items():
+        _print_class(screen, level)
+        _print_curves(screen, curves)
     if any(part.effects for part in parts.values()):
+        if curved:
+            print_heading(screen, SUMMARY)
+        legend = f"The effect on {scale} of one unit of each column, in a typical task."
         print_paragraph(screen, f"{legend} {SPREAD}")
-    for level, part in parts.items():
-        if level:
-            print_heading(screen, f"Class {level}, against the rest")
+    rest = {k: p for k, p in parts.items() if p.effects or p.own_effects or p.ids or p.weights}
+    for level, part in rest.items():
+        _print_class(screen, level)
         _print_part(screen, part, task)
-    if not any(p.effects or p.own_effects or p.ids or p.weights for p in parts.values()):
+    if not (curved or rest):
         print_paragraph(screen, f"{meta} has no effects or weights to show.")
+
+
+def _print_class(screen: Console, level: str) -> None:
+    if level:
+        print_heading(screen, f"Class {level}, against the rest")
+
+
+def _print_curves(screen: Console, curves: Mapping[str, Curve]) -> None:
+    """Print some points of the first curves: a line of values, and one of the effects at them."""
+    rows, shown = [["column", "importance", "curve"]], list(curves.items())[:_CURVES_SHOWN]
+    places = _decimals(shown[0][1].importance) + 1
+
+    def alike(effect: float) -> str:
+        return f"{effect:z,.{max(places, 0)}f}"
+
+    for name, curve in shown:
+        points = _corners(curve)
+        values = np.take(curve.values, points)
+        values = values.round(_decimals(min(np.diff(values), default=0.0)))
+        rows.append([name, alike(curve.importance), "at", *map(in_full, values)])
+        rows.append(["", "", "effect", *(alike(curve.effects[k]) for k in points)])
+    screen.print()
+    print_columns(screen, rows, "<><" + ">" * _POINTS_SHOWN, header=True)
+    if len(curves) > len(shown):
+        rest = f"These are the {len(shown)} most important of {len(curves):,} columns."
+        print_paragraph(screen, rest, indent=2, style="dim")
+
+
+def _corners(curve: Curve) -> list[int]:
+    """The places of a curve's ends, and of the points that lines between the others miss most."""
+    x, y, kept = np.array(curve.values), np.array(curve.effects), sorted({0, len(curve.values) - 1})
+    while len(kept) < min(len(x), _POINTS_SHOWN):
+        misses = np.abs(y - np.interp(x, x[kept], y[kept]))
+        misses[kept] = -1.0
+        kept = sorted([*kept, int(misses.argmax())])
+    return kept
+
+
+def _decimals(size: float) -> int:
+    """The decimal place of a size's second digit."""
+    return 1 - math.floor(math.log10(size or 1.0))
 
 
 def _print_part(screen: Console, found: Explanation, task: str | None) -> None:

@@ -18,6 +18,12 @@ SPREAD = (
 UNDETERMINED = (
     "An effect with no interval cannot be told from those of other columns, or has too little data."
 )
+CURVES = (
+    "A curve shows how far {} lies above its mean at each value of a column, on average over "
+    "the other columns. The importance is how much that varies with the column, interactions "
+    "included (a standard deviation)."
+)
+SUMMARY = "Where the model has curves, the linear effects below are only a summary."
 _SCALES = {
     "real": "{}",
     "count": "the logarithm of the expected {}",
@@ -36,11 +42,6 @@ def scale_of(engine: Engine) -> str:
     if family == "binary" and target and target.words and target.words[1]:
         name = f"{name} = {target.words[1]}"
     return _SCALES[family].format(name)
-
-
-def legend(engine: Engine) -> str:
-    """What an effect is."""
-    return f"The effect on {scale_of(engine)} of one unit of each column, in a typical task."
 
 
 def cells(effect: Effect) -> list[str]:

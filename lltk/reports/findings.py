@@ -1,8 +1,9 @@
-"""What a model found, for the page: the effects that tasks share, and the tasks in their order."""
+"""What a model found, for the page: shared curves and effects, and the tasks in their order."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -11,16 +12,20 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
+from lltk.components.knowledge import Curve
 from lltk.core.errors import LltkError
 from lltk.predictions.effects import Effect
 from lltk.predictions.explanations import LEVEL
 from lltk.reports import canvas as c
+from lltk.reports.text import number, shortened
 
 if TYPE_CHECKING:
     from lltk.engine import Engine
 
 _CLASSES, _EFFECTS, _ENDS = 7, 20, 8  # the most classes, effects, and tasks at each end, in a list
 _FEW_EFFECTS, _FEW_ENDS = 8, 3  # the same for each of many classes
+_CURVES, _FEW_CURVES = 9, 3  # the most that are drawn, and for each of many classes
+_PANEL_WIDTH, _PANEL_HEIGHT = 2.6, 2.0  # inches for a curve
 _WIDE = 200  # with more effects than this, each task's own would take too long
 
 
@@ -44,6 +49,7 @@ class Finding:
     """The findings on the target, or on the class `level` of many.
 
     `effects` are the largest of so many `terms`. `tasks` are both ends of the whole `ranking`.
+    Of the `curves`, the first so many are `drawn`.
     """
 
     level: str
@@ -51,6 +57,8 @@ class Finding:
     terms: int
     tasks: list[Row]
     ranking: pl.DataFrame
+    curves: Mapping[str, Curve]
+    drawn: int
 
     @property
     def clear(self) -> tuple[int, int]:
@@ -70,11 +78,37 @@ class Finding:
         c.count_along(ax, len(self.ranking))
         return figure
 
+    def plot_curves(self, width: float) -> Figure:
+        """The most important columns' curves, all to one vertical scale."""
+        across = round(width / _PANEL_WIDTH)
+        down = math.ceil(self.drawn / across)
+        figure = c.blank(width, _PANEL_HEIGHT * down)
+        figure.set_layout_engine("constrained", wspace=0.08, hspace=0.1)
+        for k, (name, curve) in enumerate(list(self.curves.items())[: self.drawn]):
+            ax = c.axes(figure, "", "", (down, across, k + 1))
+            ax.sharey(figure.axes[0])
+            ax.tick_params(labelleft=k % across == 0)
+            ax.axhline(0, color=c.GREY, linewidth=1)
+            ax.locator_params(axis="y", nbins=5)
+            ax.locator_params(axis="x", nbins=int(width / across) + 1)
+            if len(curve.values) > 2:
+                ax.plot(curve.values, curve.effects, "o-", color=c.BLUE, markersize=3)
+            else:  # as for a category's indicator, which has nothing between its points
+                ax.plot(curve.values, curve.effects, "o", color=c.BLUE)
+                ax.vlines(curve.values, 0, curve.effects, color=c.BLUE)
+                ax.set_xticks(curve.values, ("no", "yes") if curve.values == (0, 1) else None)
+                ax.margins(x=0.5)
+            name = shortened(name, int(10 * width / across))
+            title = f"{name}\nimportance {number(curve.importance, 2)}"
+            c.literal(ax.set_title(title, loc="left", fontsize=10, color=c.INK))
+        return figure
+
 
 def findings(engine: Engine) -> list[Finding]:
-    """One finding, or one for each of the first classes. There is none without effects."""
+    """One finding, or one for each of the first classes. Each has effects or curves."""
     found = engine.explain()
-    parts = {level: part for level, part in (found.classes or {"": found}).items() if part.effects}
+    each = found.classes or {"": found}
+    parts = {level: part for level, part in each.items() if part.effects or part.curves}
     most, ends = (_FEW_EFFECTS, _FEW_ENDS) if found.classes else (_EFFECTS, _ENDS)
     levels = pl.DataFrame(schema={"class": str, "estimate": float, "lower": float, "upper": float})
     if parts and max(len(part.effects) for part in parts.values()) <= _WIDE:
@@ -93,7 +127,9 @@ def findings(engine: Engine) -> list[Finding]:
             (row["task"], Effect(row["estimate"], lower=row["lower"], upper=row["upper"]))
             for row in listed.iter_rows(named=True)
         ]
-        made.append(Finding(level, _rows(terms[:most]), len(terms), _rows(tasks), ranking))
+        drawn = min(len(part.curves), _FEW_CURVES if found.classes else _CURVES)
+        lists = _rows(terms[:most]), len(terms), _rows(tasks)
+        made.append(Finding(level, *lists, ranking, part.curves, drawn))
     return made
 
 

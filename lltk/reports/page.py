@@ -26,7 +26,7 @@ from lltk.reports import summaries, text
 from lltk.reports.accuracy import Classes, Numbers, Tile, compared
 from lltk.reports.certificates import certification
 from lltk.reports.columns import columns_of
-from lltk.reports.effects import UNDETERMINED, scale_of
+from lltk.reports.effects import CURVES, SUMMARY, UNDETERMINED, scale_of
 from lltk.reports.findings import findings
 from lltk.reports.forecasts import (
     ONE_STEP,
@@ -73,7 +73,7 @@ def write_html(
     title, notes
         A heading that says what was run, and sentences on how the table was read.
     engine
-        The engine that made the report. With it, the page shows the effects and ranks the tasks.
+        The engine that made the report. With it, the page shows what matters and ranks the tasks.
     table, predictions
         The table that was learned, and the predictions that `learn_new_rows` gave for it. With
         both, the page shows actual against predicted.
@@ -88,6 +88,7 @@ def write_html(
     plots: dict[str, Plot] = {"accuracy": accuracy.plot} if accuracy else {}
     if len(found) == 1 and len(found[0].ranking) > len(found[0].tasks):
         plots["ranking"] = found[0].plot
+    plots |= {f"curves {own.level}": own.plot_curves for own in found if own.curves}
     ranked, gains = summaries.task_gains(columns, verdict.rival, measure)
     harmed, first = ranked[gains < 0][::-1], np.arange(len(columns.names))[: _LIMITS["tasks"]]
     page = _template().render(
@@ -97,6 +98,8 @@ def write_html(
         timing=timing(report.backtest) if report.backtest else "",
         tiles=_tiles(report, accuracy),
         findings=found,
+        curves=CURVES,
+        summary=SUMMARY,
         undetermined=UNDETERMINED,
         scale=scale_of(engine) if engine and found else "",
         report=report,

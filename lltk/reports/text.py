@@ -13,6 +13,7 @@ _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _PLAIN_POWERS = range(-7, 15)  # of ten, in numbers that are written out
+_FULL_DIGITS, _TRAILING_ZEROS = 9, re.compile(r"(?:\.|(\.\d*[1-9]))0+\b")
 
 
 @attrs.frozen(kw_only=True)
@@ -58,6 +59,11 @@ def number(value: float | None, digits: int = 4) -> str:
     if int(exponent) not in _PLAIN_POWERS:
         return f"{mantissa}×10^{int(exponent)}"
     return f"{value:,.{max(digits - 1 - int(exponent), 0)}f}"
+
+
+def in_full(value: float) -> str:
+    """A round number with just the digits that it has, as in `2.5` and `1,200`."""
+    return _TRAILING_ZEROS.sub(r"\1", number(value, _FULL_DIGITS))
 
 
 def percent(share: float) -> str:
