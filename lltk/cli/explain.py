@@ -10,7 +10,7 @@ from lltk.core.errors import LltkError
 from lltk.core.names import task_name
 from lltk.engine import Engine
 from lltk.reports.display import print_explanation
-from lltk.reports.effects import scale_of
+from lltk.reports.effects import date_columns, scale_of
 from lltk.reports.summaries import plain
 from lltk.workflows.resuming import check_outputs
 
@@ -46,5 +46,5 @@ def explain(
     if json:
         common.print_json(plain(found))
     else:
-        meta = str(engine.choices["meta"])
-        print_explanation(common.console(), found, task, scale_of(engine), meta)
+        meta, dates = str(engine.choices["meta"]), date_columns(engine)
+        print_explanation(common.console(), found, task, scale_of(engine), meta, dates)

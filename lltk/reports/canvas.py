@@ -5,6 +5,7 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
+from matplotlib import dates as untyped
 from matplotlib import font_manager, ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -13,6 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from lltk.reports.text import in_full, shortened
+
+dates: Any = untyped
 
 INK, FAINT, RULE = "#1f2933", "#5f6b7a", "#e4e8ed"
 BLUE, ORANGE, GREY, PURPLE = "#1f6fb5", "#d9601a", "#98a2b0", "#9a6fb8"
@@ -80,6 +83,12 @@ def count_along(ax: Axes, count: int, *, logarithmic: bool = False) -> None:
         ax.locator_params(axis="x", integer=True, min_n_ticks=1, steps=[1, 2, 5])
         ax.set_xlim(0.5, count + 0.5)
     ax.xaxis.set_major_formatter("{x:,.0f}")
+
+
+def dates_along(ax: Axes, most: int) -> None:
+    """Label the horizontal axis, of days since 1970, with at `most` so many dates."""
+    ticks = dates.AutoDateLocator(minticks=2, maxticks=most)
+    ax.xaxis.set(major_locator=ticks, major_formatter=dates.ConciseDateFormatter(ticks))
 
 
 def legend(figure: Figure, entries: list[tuple[Artist, str]]) -> None:

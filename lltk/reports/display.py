@@ -1,7 +1,7 @@
 """Results and explanations as text, for `print`, a notebook and `lltk explain`."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from io import StringIO
 
 import attrs
@@ -71,6 +71,7 @@ def print_explanation(
     task: str | None = None,
     scale: str = "the score",
     meta: str = "The meta-updater",
+    dates: Collection[str] = (),
 ) -> None:
     """Print the curves, the effects and the candidates' weights, for each of many classes."""
     parts = found.classes or {"": found}
@@ -78,7 +79,7 @@ def print_explanation(
         print_paragraph(screen, CURVES.format(scale))
     for level, curves in curved.items():
         _print_class(screen, level)
-        _print_curves(screen, curves)
+        _print_curves(screen, curves, dates)
     if any(part.effects for part in parts.values()):
         if curved:
             print_heading(screen, SUMMARY)
@@ -97,7 +98,7 @@ def _print_class(screen: Console, level: str) -> None:
         print_heading(screen, f"Class {level}, against the rest")
 
 
-def _print_curves(screen: Console, curves: Mapping[str, Curve]) -> None:
+def _print_curves(screen: Console, curves: Mapping[str, Curve], dates: Collection[str]) -> None:
     """Print some points of the first curves: a line of values, and one of the effects at them."""
     rows, shown = [["column", "importance", "curve"]], list(curves.items())[:_CURVES_SHOWN]
     places = _decimals(shown[0][1].importance) + 1
@@ -108,8 +109,9 @@ def _print_curves(screen: Console, curves: Mapping[str, Curve]) -> None:
     for name, curve in shown:
         points = _corners(curve)
         values = np.take(curve.values, points)
-        values = values.round(_decimals(min(np.diff(values), default=0.0)))
-        rows.append([name, alike(curve.importance), "at", *map(in_full, values)])
+        rounded = values.round(_decimals(min(np.diff(values), default=0.0)))
+        texts = map(str, values.astype("datetime64[D]")) if name in dates else map(in_full, rounded)
+        rows.append([name, alike(curve.importance), "at", *texts])
         rows.append(["", "", "effect", *(alike(curve.effects[k]) for k in points)])
     screen.print()
     print_columns(screen, rows, "<><" + ">" * _POINTS_SHOWN, header=True)

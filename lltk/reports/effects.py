@@ -44,6 +44,12 @@ def scale_of(engine: Engine) -> str:
     return _SCALES[family].format(name)
 
 
+def date_columns(engine: Engine) -> set[str]:
+    """The features whose values are days since 1970."""
+    columns = engine.schema.columns if engine.schema else ()
+    return {column.name for column in columns if column.kind == "date"}
+
+
 def cells(effect: Effect) -> list[str]:
     """The estimate, standard error, interval and spread, and any level that it is compared with."""
     ends = "-" if effect.lower is None else f"{number(effect.lower)} to {number(effect.upper)}"

@@ -17,6 +17,7 @@ from lltk.core.errors import LltkError
 from lltk.predictions.effects import Effect
 from lltk.predictions.explanations import LEVEL
 from lltk.reports import canvas as c
+from lltk.reports.effects import date_columns
 from lltk.reports.text import number, shortened
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ _CLASSES, _EFFECTS, _ENDS = 7, 20, 8  # the most classes, effects, and tasks at 
 _FEW_EFFECTS, _FEW_ENDS = 8, 3  # the same for each of many classes
 _CURVES, _FEW_CURVES = 9, 3  # the most that are drawn, and for each of many classes
 _PANEL_WIDTH, _PANEL_HEIGHT = 2.6, 2.0  # inches for a curve
+_DATES = 5  # the most along a curve
 _WIDE = 200  # with more effects than this, each task's own would take too long
 
 
@@ -49,7 +51,7 @@ class Finding:
     """The findings on the target, or on the class `level` of many.
 
     `effects` are the largest of so many `terms`. `tasks` are both ends of the whole `ranking`.
-    Of the `curves`, the first so many are `drawn`.
+    Of the `curves`, the first so many are `drawn`. Some may be of columns of `dates`.
     """
 
     level: str
@@ -59,6 +61,7 @@ class Finding:
     ranking: pl.DataFrame
     curves: Mapping[str, Curve]
     drawn: int
+    dates: set[str]
 
     @property
     def clear(self) -> tuple[int, int]:
@@ -98,6 +101,8 @@ class Finding:
                 ax.vlines(curve.values, 0, curve.effects, color=c.BLUE)
                 ax.set_xticks(curve.values, ("no", "yes") if curve.values == (0, 1) else None)
                 ax.margins(x=0.5)
+            if name in self.dates:
+                c.dates_along(ax, _DATES)
             name = shortened(name, int(10 * width / across))
             title = f"{name}\nimportance {number(curve.importance, 2)}"
             c.literal(ax.set_title(title, loc="left", fontsize=10, color=c.INK))
@@ -129,7 +134,7 @@ def findings(engine: Engine) -> list[Finding]:
         ]
         drawn = min(len(part.curves), _FEW_CURVES if found.classes else _CURVES)
         lists = _rows(terms[:most]), len(terms), _rows(tasks)
-        made.append(Finding(level, *lists, ranking, part.curves, drawn))
+        made.append(Finding(level, *lists, ranking, part.curves, drawn, date_columns(engine)))
     return made
 
 

@@ -1,9 +1,6 @@
 """Plots of a few tasks and of their total in time, with their forecasts and ranges."""
 
-from typing import Any
-
 import numpy as np
-from matplotlib import dates as untyped
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
@@ -12,8 +9,6 @@ from lltk.core.backtests import Backtest, Trace
 from lltk.core.results import Report
 from lltk.reports import canvas as c
 from lltk.reports.text import shortened
-
-dates: Any = untyped
 
 _HEIGHT, _MARGIN = 1.45, 0.5  # inches, for each task and for the legend and the axis
 _TOTAL_HEIGHT = 2.3
@@ -81,9 +76,8 @@ def _drawn(
         if (last := backtest.clock.local) is not None and x[-1] > last:
             entries["last label"] = ax.axvline(last, color=c.GREY, linestyle=":")
         ax.locator_params(axis="y", nbins=4)
-        if backtest.clock.dates:  # matplotlib counts days from 1970 too
-            ticks = dates.AutoDateLocator(minticks=2, maxticks=int(_TICKS_PER_INCH * width) + 2)
-            ax.xaxis.set(major_locator=ticks, major_formatter=dates.ConciseDateFormatter(ticks))
+        if backtest.clock.dates:
+            c.dates_along(ax, int(_TICKS_PER_INCH * width) + 2)
         else:
             ax.xaxis.set_major_formatter("{x:.15g}")  # a year has no comma
             ax.locator_params(axis="x", integer=bool((x % 1 == 0).all()))

@@ -7,8 +7,10 @@ import polars as pl
 import pytest
 
 import lltk
+from lltk.cli.explain import explain
 from lltk.reports import write_html
 from lltk.reports.effects import SUMMARY
+from lltk.reports.findings import findings
 from lltk.reports.summaries import plain
 from tests.reports.test_page import Page
 
@@ -52,3 +54,19 @@ def test_each_class_has_curves_even_without_linear_effects(tmp_path):
     assert "middle, against the other classes" in page.text
     assert "summary" not in text + page.text
     assert "has no effects" not in text
+
+
+def test_a_curve_in_a_column_of_dates_is_labelled_with_dates(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    day, x = np.datetime64("2020-01-01") + rng.integers(0, 1500, 600), rng.normal(size=600)
+    y = np.where(day > np.datetime64("2022-01-01"), 3, -1) * np.abs(x) + rng.normal(0, 0.1, 600)
+    frame = pl.DataFrame({"shop": np.arange(600) // 60, "day": day, "x": x, "y": y})
+    engine = lltk.Engine("shared-trees", baselines=False)
+    engine.run(lltk.read_tasks(frame, task="shop", target="y"))
+    engine.save(tmp_path / "state")
+    explain(tmp_path / "state")
+    first = np.datetime64(int(engine.explain().curves["day"].values[0]), "D")
+    assert f" {first} " in capsys.readouterr().out
+    assert first < np.datetime64("2020-04-01")
+    axis = findings(engine)[0].plot_curves(8.0).axes[0]
+    assert "2022" in [label.get_text() for label in axis.get_xticklabels()]
