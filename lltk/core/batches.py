@@ -97,6 +97,8 @@ class Visits:
     @cached_property
     def labels(self) -> Array:
         """The total weight of each visit's labelled rows."""
+        if self.weight is None and self.labelled.all():
+            return self.sizes.astype(np.float64)
         return self.sums(self.labelled * self.weights)
 
     @cached_property
@@ -122,11 +124,14 @@ class Visits:
 
     def sums(self, values: Any) -> Array:
         """The sum over each visit's rows of `values`, which has shape (n,)."""
+        if len(self.starts) and self.sizes.all():
+            return np.add.reduceat(values, self.starts, dtype=np.float64)
         return np.bincount(self.owners, values, len(self.starts))  # type: ignore[return-value]
 
     def means(self, values: Array) -> Array:
         """The weighted mean over each visit's labelled rows of `values`, which has shape (n,)."""
-        return self.sums(np.where(self.labelled, values * self.weights, 0.0)) / self.labels
+        values = values if self.weight is None else values * self.weight
+        return self.sums(np.where(self.labelled, values, 0.0)) / self.labels
 
     def rows_of(self, visits: Indices | slice) -> Indices | slice:
         """The rows of some visits."""

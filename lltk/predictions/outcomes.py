@@ -47,6 +47,7 @@ class Outcome:
     learned: Mask
     notices: tuple[Notice, ...] = ()
     extras: Mapping[int, Mapping[str, Any]] = attrs.field(factory=dict)
+    _tallies: dict[tuple[bool, bool], Array] = attrs.field(factory=dict, init=False)
 
     @classmethod
     def blank(cls, raw: RawVisits, models: int, *, asked: bool) -> Outcome:
@@ -75,10 +76,13 @@ class Outcome:
     def tally(self, *, asked: bool = False, order: bool = False) -> Array:
         """A row for each visit, with the coverage of the ranges that were `asked` for, if any.
 
-        With `order`, it notes the visits whose labels are sorted.
+        With `order`, it notes the visits whose labels are sorted. The outcome must be complete.
         """
-        ends = self.asked if asked and self.asked is not None else self.usual
-        return tally_rows(self.raw, self.learned, ends, self.losses, order=order)
+        key = asked and self.asked is not None, order
+        if key not in self._tallies:
+            ends = self.asked if asked and self.asked is not None else self.usual
+            self._tallies[key] = tally_rows(self.raw, self.learned, ends, self.losses, order=order)
+        return self._tallies[key]
 
     def results(self, log: VisitLog) -> Iterator[Result]:
         """A full result for each visit or, with a time column, for each period."""

@@ -5,12 +5,13 @@ stand once, in a table, and are referred to by their place in it, so shared part
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from lltk.components import Component
+from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.foreign import Foreign
 from lltk.core.nodes import Node
@@ -24,13 +25,17 @@ from lltk.state.upgrading import FORMAT, construct, only_scalars, upgrade
 _ARRAY_KINDS = "biufmMUS"  # booleans, numbers, times and text: nothing that holds a Python object
 
 
+class Pieces(list[Array]):
+    """Vectors that are saved end to end, and come back as one. They are joined only as written."""
+
+
 def encode(
     value: Any,
     foreign: list[Any] | None = None,
     *,
     models: list[Any] | None = None,
     samples: Samples | None = None,
-) -> tuple[dict[str, Any], list[memoryview]]:
+) -> tuple[dict[str, Any], Iterator[memoryview]]:
     """A JSON document, and the bytes of the arrays that it describes, in order.
 
     Given a list `foreign`, any object that lltk and the installed plugins do not declare is put
@@ -40,7 +45,8 @@ def encode(
     """
     writer = _Writer(foreign, models, samples)
     root = writer.value(value)
-    return {"table": writer.table, "root": root}, writer.buffers
+    joined = (np.concatenate(own).data if type(own) is Pieces else own for own in writer.buffers)
+    return {"table": writer.table, "root": root}, joined
 
 
 def decode(
@@ -71,7 +77,7 @@ class _Writer:
         self._foreign, self._models, self._samples = foreign, models, samples
         self._installed = installed_packages() if foreign is not None else set()
         self.table: list[dict[str, Any]] = []
-        self.buffers: list[memoryview] = []
+        self.buffers: list[Any] = []
         self._places: dict[int, tuple[int, object]] = {}  # holds each object, so ids stay unique
 
     def value(self, value: Any) -> Any:
@@ -103,6 +109,9 @@ class _Writer:
             order = "F" if value.flags.fnc else "C"
             self.buffers.append(_bytes_of(value, order))
             return {"array": value.dtype.str, "shape": value.shape, "order": order}
+        if type(value) is Pieces:
+            self.buffers.append(value)
+            return {"array": value[0].dtype.str, "shape": [sum(map(len, value))], "order": "C"}
         if type(value) is PrivateRows and value.arrays and self._samples:
             return {"sample": self._samples.keep(value)}
         if type(value) is Foreign and self._models is not None:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from io import BytesIO
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -31,14 +32,14 @@ _noted: set[Path] = set()  # the files whose need for trust is known
 
 def serialise(
     content: Any, samples: Samples | None = None
-) -> tuple[dict[str, Any], list[memoryview]]:
+) -> tuple[dict[str, Any], Iterator[memoryview]]:
     """A file's JSON and its bytes. Other libraries' models, if any, come last, in one archive."""
     models: list[Any] = []
     document, buffers = encode(content, models=models, samples=samples)
     if models:
         doubts, archive = pack(models)
         document["archive"] = {"size": len(archive), "pickled": doubts}
-        buffers.append(memoryview(archive))
+        buffers = chain(buffers, [memoryview(archive)])
     return document, buffers
 
 
@@ -74,10 +75,10 @@ def write_stream(file: BinaryIO, content: Any, samples: Samples) -> None:
     _write(file, *serialise(content, samples))
 
 
-def _write(file: BinaryIO, document: dict[str, Any], buffers: list[memoryview]) -> None:
+def _write(file: BinaryIO, document: dict[str, Any], buffers: Iterator[memoryview]) -> None:
     text = json.dumps(document, separators=(",", ":"), allow_nan=False, check_circular=False)
     digest = hashlib.sha256()
-    for part in (memoryview(f"lltk state, format {FORMAT}\n{text}\n".encode()), *buffers):
+    for part in chain([memoryview(f"lltk state, format {FORMAT}\n{text}\n".encode())], buffers):
         digest.update(part)
         file.write(part)
     file.write(digest.digest())

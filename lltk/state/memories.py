@@ -7,15 +7,16 @@ shapes, so each part becomes one column. Objects that tasks or models share stay
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import starmap
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 import attrs
 import numpy as np
 
-from lltk.core.arrays import Array, distinct, split
+from lltk.core.arrays import Array, split
 from lltk.core.state_types import BY_CLASS, BY_NAME, init_arguments
+from lltk.state.codec import Pieces
 
 _FEW = 1024  # so many objects are saved one by one
 _PAGE = 4096  # vectors
@@ -26,8 +27,8 @@ def pack(columns: Sequence[list[Any]]) -> dict[str, Any]:
     packer = _Packer()
     packed = [packer.column(column) for column in columns]
     vectors = packer.vectors
-    pages = [vectors[start : start + _PAGE] for start in range(0, len(vectors), _PAGE)]
-    joined = [(np.concatenate(page), np.cumsum(list(map(len, page)))) for page in pages]
+    pages = [Pieces(vectors[start : start + _PAGE]) for start in range(0, len(vectors), _PAGE)]
+    joined = [(page, np.cumsum(list(map(len, page)))) for page in pages]
     return {"columns": packed, "pages": joined}
 
 
@@ -44,15 +45,15 @@ class _Packer:
 
     def column(self, items: Sequence[Any]) -> dict[str, Any]:
         """The different `groups` of like items, and each item's `index` among all of theirs."""
-        groups: dict[object, list[Any]] = {}
-        for item in distinct(items)[0]:
-            groups.setdefault(_shape(item), []).append(item)
-        ordered = [item for group in groups.values() for item in group]
-        index = distinct([*ordered, *items])[1][len(ordered) :]
-        return {
-            "groups": list(starmap(self._group, groups.items())),
-            "index": index.astype(np.min_scalar_type(len(ordered))),
-        }
+        ids = np.fromiter(map(id, items), np.uintp, len(items))
+        _, firsts, places = np.unique(ids, return_index=True, return_inverse=True)
+        groups: dict[object, list[int]] = {}
+        for first in np.sort(firsts).tolist():
+            groups.setdefault(_shape(items[first]), []).append(first)
+        index = np.empty(len(firsts), np.min_scalar_type(len(firsts)))
+        index[places[list(chain(*groups.values()))]] = np.arange(len(firsts))
+        found = [self._group(shape, [items[k] for k in own]) for shape, own in groups.items()]
+        return {"groups": found, "index": index[places]}
 
     def _group(self, shape: object, items: list[Any]) -> dict[str, Any]:
         if shape is np.ndarray:

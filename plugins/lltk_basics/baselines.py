@@ -99,6 +99,7 @@ class Alone(BatchMetaUpdater):
         kept, (scores, variances) = list(memories), np.empty((2, len(batch.y)))
         for visits, rows, part in batch.split(brief):
             starts = _starts([memories[k] for k in visits], ctx)
+            own: list[Any]
             if brief[visits[0]]:
                 passed = filter_visits(starts, part, state)
                 own = [FirstVisit(ctx.standard, s) for s in summarise([None] * len(visits), part)]
@@ -106,7 +107,7 @@ class Alone(BatchMetaUpdater):
                 own_starts = starts.apart()
                 passed = filter_visits(own_starts, part, state, keep=True)
                 roots = own_starts.roots.reshape(len(visits), -1)
-                own = list(map(np.ndarray.copy, np.hstack([own_starts.means, roots])))
+                own = list(map(np.concatenate, zip(own_starts.means, roots, strict=True)))
             state, scores[rows], variances[rows] = (
                 passed.likelihood,
                 passed.scores,
@@ -127,10 +128,10 @@ def _starts(memories: Sequence[Any], ctx: Context) -> Starts:
             for own, visit in zip(memories, first, strict=True)
         ]
     )
-    both = np.array([own if type(own) is np.ndarray else _prior(own, ctx) for own in sources])
+    both = [own if type(own) is np.ndarray else _prior(own, ctx) for own in sources]
     summaries = [visit.summary if visit else None for visit in first] if any(first) else None
-    means, roots = both[:, :d].copy(), both[:, d:].reshape(-1, d, d).copy()
-    return Starts(means, roots, np.ones(len(sources)), chosen, summaries)
+    means, roots = np.array([own[:d] for own in both]), np.array([own[d:] for own in both])
+    return Starts(means, roots.reshape(-1, d, d), np.ones(len(sources)), chosen, summaries)
 
 
 def _prior(standard: Representation, ctx: Context) -> Array:
