@@ -16,10 +16,11 @@ from lltk.components import (
     Step,
 )
 from lltk.components.certifiers import QuestionPool, Turn
-from lltk.components.context import Context, Predictor
+from lltk.components.context import Context
 from lltk.components.knowledge import Curve, TaskLevel
 from lltk.components.metas import BatchMetaUpdater, Forecaster
 from lltk.components.oracles import Oracle, OutOfLabels, Rows, Waiting
+from lltk.components.predictors import Predictor
 from lltk.core.arrays import Array, padded
 from lltk.core.batches import Batch
 from lltk.core.errors import LltkError, UnmetNeed, cause, suggest

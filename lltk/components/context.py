@@ -15,33 +15,16 @@ from numpy.typing import NDArray
 
 from lltk.components import GroundClass, Learner, MetaUpdater, Step
 from lltk.components.base import one_per_row, require_family
-from lltk.components.resampling import Resampling
-from lltk.core.arrays import Array, read_only
+from lltk.components.predictors import LearnerView, Predictor
+from lltk.core.arrays import Array
 from lltk.core.batches import Batch
 from lltk.core.errors import LltkError, UnmetNeed
 from lltk.core.forecasts import Forecast, as_forecast
 from lltk.core.losses import Loss, loss_named
 from lltk.core.representations import Identity, Representation, Standardised
-from lltk.core.state_types import state_type
 from lltk.core.times import Clock
 
 T = TypeVar("T")
-
-
-@state_type("lltk.Predictor")
-@attrs.frozen(eq=False)
-class Predictor:
-    """A learner's state, tied to the representation and the target's unit that it learned in.
-
-    `batch` marks a state from `Context.fit`. `resampling` stands in for the offset, where the
-    representation has one and a classifier does not take it.
-    """
-
-    representation: Representation
-    state: Any
-    unit: float | None
-    batch: bool = False
-    resampling: Resampling | None = None
 
 
 @attrs.define(eq=False, kw_only=True, slots=False)
@@ -71,6 +54,8 @@ class Context:
     rows, weight
         The number of labelled rows in this visit. For a learner that `takes_weights`, how many
         times each of its rows counts, or None.
+    task
+        For `explain`, the number of the task that it is asked about, as in a `Batch`.
     calendar, borrowed
         The columns that hold the trend and the seasons, and those that hold the effects of ids,
         which other tasks have taught.
@@ -90,6 +75,7 @@ class Context:
     clock: Clock | None = None
     rows: int = 1
     weight: Array | None = None
+    task: int | None = None
     calendar: range = range(0)
     borrowed: range = range(0)
     key: tuple[int, ...] = (0, 0)
@@ -248,27 +234,23 @@ class Context:
         state, scores = self.learner.online().run(begun.state, *rows, self)
         return Predictor(begun.representation, state, begun.unit), view.scores(scores)
 
-    @property
-    def _may_resample(self) -> bool:
-        return self.loss.family == "binary" and not self.learner.takes_offset
-
     def _begin(
         self, start: Representation | Predictor, X: Array, offset: Array | None
-    ) -> tuple[Predictor, _View]:
+    ) -> tuple[Predictor, LearnerView]:
         """A predictor that a pass may change, and the rows as it sees them."""
         if isinstance(start, Predictor):
             representation, unit = start.representation, start.unit or self.unit
-            view = _View(self, representation, X, unit, start.resampling, offset)
+            view = LearnerView(self, representation, X, unit, start.resampling, offset)
             state = start.state.copy() if type(start.state) is np.ndarray else deepcopy(start.state)
         else:
             representation, unit = start, self.unit
-            view = _View(self, representation, X, unit, None, offset)
+            view = LearnerView(self, representation, X, unit, None, offset)
             state = self.learner.online().init(view.Z.shape[1], self)
         return Predictor(representation, state, unit), view
 
     def fit(self, representation: Representation, X: Array, y: Array) -> Predictor:
         """The learner fitted to labelled rows in one go. `run` cannot go on from the result."""
-        view = _View(self, representation, X, self.unit)
+        view = LearnerView(self, representation, X, self.unit)
         if view.resampling:
             account, state = view.resampling.fit(self.learner, view.Z, y, view.offset, self)
             return Predictor(representation, state, None, batch=True, resampling=account)
@@ -295,13 +277,15 @@ class Context:
 
     def _serving(
         self, predictor: Representation | Predictor, X: Array
-    ) -> tuple[Learner, Any, _View]:
+    ) -> tuple[Learner, Any, LearnerView]:
         learner: Learner = self.learner.online()
         if isinstance(predictor, Predictor):
-            view = _View(self, predictor.representation, X, predictor.unit, predictor.resampling)
+            view = LearnerView(
+                self, predictor.representation, X, predictor.unit, predictor.resampling
+            )
             learner, state = self.learner if predictor.batch else learner, predictor.state
         else:
-            view = _View(self, predictor, X, self.unit)
+            view = LearnerView(self, predictor, X, self.unit)
             state = self.learner.online().init(view.Z.shape[1], self)
         return learner, state, view
 
@@ -312,7 +296,7 @@ class Context:
 
         The third value turns a loss on those labels into the target's own units.
         """
-        view = _View(self, representation, X, self.unit)
+        view = LearnerView(self, representation, X, self.unit)
         if view.offset.any():
             raise UnmetNeed("A representation with an offset has no plain view of class labels.")
         return view.Z, view.labels(y), (self.unit or 1.0) ** self.loss.degree
@@ -323,44 +307,3 @@ def _named(columns: tuple[str, ...]) -> NDArray[np.bool_]:
     named = np.array([bool(name) for name in columns], dtype=bool)
     named.setflags(write=False)
     return named
-
-
-class _View:
-    """Rows as the learner sees them, and the way back from its scores."""
-
-    __slots__ = ("Z", "learner", "offset", "resampling", "shift", "unit")
-
-    def __init__(
-        self,
-        ctx: Context,
-        representation: Representation,
-        X: Array,
-        unit: float | None,
-        resampling: Resampling | None = None,
-        offset: Array | None = None,
-    ) -> None:
-        features, head_start = representation(X)
-        if isinstance(head_start, np.ndarray) and head_start.shape not in ((), (1,)):
-            head_start = one_per_row(head_start, len(X), "A representation", "offsets")
-        if offset is not None:
-            head_start = offset if head_start is None else offset + head_start
-        self.Z, self.unit, self.learner = read_only(features), unit, ctx.learner
-        self.offset = np.zeros(len(X))
-        self.resampling = resampling
-        self.shift = head_start if ctx.loss.residuals else None
-        if not ctx.loss.residuals and head_start is not None:
-            if ctx._may_resample:
-                self.resampling = resampling or Resampling()
-            elif not ctx.learner.takes_offset:
-                raise UnmetNeed(f"{ctx.learner.name} takes no offset, which counts need here.")
-            self.offset += head_start
-        self.offset.setflags(write=False)
-
-    def labels(self, y: Array) -> Array:
-        residuals = y if self.shift is None else y - self.shift
-        return read_only(residuals if self.unit is None else residuals / self.unit)
-
-    def scores(self, scores: Array) -> Array:
-        scores = one_per_row(scores, len(self.offset), self.learner.name)
-        scaled = scores if self.unit is None else scores * self.unit
-        return scaled if self.shift is None else scaled + self.shift

@@ -29,7 +29,10 @@ class Curve:
 
 @attrs.frozen
 class TaskLevel:
-    """How far a task's score lies above the `typical` one on rows like its own."""
+    """How far a task's score lies above the `typical` one on rows like its own.
+
+    The `standard_error` is NaN if it is not known.
+    """
 
     estimate: float
     standard_error: float

@@ -107,6 +107,7 @@ def _knowledge(
 ) -> Iterator[tuple[str | None, Knowledge]]:
     """What the meta-updater can show: of each of many classes by name, or else under None."""
     memory: Any = None if name is None else state.model.memories[name]
+    ctx.task = None if name is None else int(state.numbers([name])[0])
     if isinstance(ctx.meta, OneVsRest) and isinstance(
         target := state.encoder.target, CategoricalTarget
     ):

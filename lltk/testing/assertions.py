@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from lltk.components.context import Predictor
+from lltk.components.predictors import Predictor
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError, cause
 from lltk.state.codec import encode

@@ -22,6 +22,9 @@ class Intermittent(Protocol):
     def ready(self, state: Any, memories: Sequence[Any], batch: Batch) -> Mask:
         """The visits in which to blend it."""
 
+    def as_follower(self) -> MetaUpdater:
+        """Itself, for an ensemble in which another candidate answers while it is not ready."""
+
     def favour(self, state: Any) -> float:
         """A factor on its weight in the blend, for rows that are only predicted."""
 
@@ -47,6 +50,13 @@ class Candidate:
 
     def context(self, key: int, ctx: Context) -> Context:
         return ctx.child(key, meta=self.meta, learner=self.learner, ground=self.ground)
+
+    def as_follower(self) -> Candidate:
+        """The candidate for any place but the first."""
+        meta = self.meta
+        return (
+            attrs.evolve(self, meta=meta.as_follower()) if isinstance(meta, Intermittent) else self
+        )
 
     @cached_property
     def rests_itself(self) -> bool:
@@ -81,7 +91,6 @@ def as_choices(specs: object) -> tuple[Choice, ...] | None:
 def names_of(choices: Sequence[Choice]) -> list[str]:
     """A distinct name for each choice."""
     plain = [" with ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in choices]
-    plain = [name.removesuffix(":backed=false") for name in plain]  # of no interest to users
     repeats = [plain[:k].count(name) for k, name in enumerate(plain)]
     return [f"{name} ({n + 1})" if n else name for name, n in zip(plain, repeats, strict=True)]
 

@@ -57,7 +57,8 @@ class Auto(BatchMetaUpdater):
 
     def init(self, ctx: Context) -> Ensemble:
         choices, weights = zip(*self._choices(ctx), strict=True)
-        candidates = tuple(Candidate.of(choice, ctx) for choice in choices)
+        first, *others = (Candidate.of(choice, ctx) for choice in choices)
+        candidates = first, *(candidate.as_follower() for candidate in others)
         size, prior = len(candidates), np.array(weights) / sum(weights)
         # On counts a few rare, large labels decide which candidate is best, so no trial can tell.
         rests = not (self.candidates or self.boosted or ctx.clock or ctx.loss.family == "count")

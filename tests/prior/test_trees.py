@@ -86,7 +86,8 @@ def test_the_default_finds_an_interaction_in_unseen_tasks(kind, loss, share):
 def test_the_trees_are_explained_and_are_the_pooled_rival():
     rng = np.random.default_rng(0)
     X, shop = rng.uniform([10, 0, 0], [20, 1, 1], (1500, 3)), np.arange(1500) // 30
-    y = 6 * (X[:, 0] > 16) * X[:, 1] + rng.normal(0, 0.3, 50)[shop] + rng.normal(0, 0.2, 1500)
+    levels = rng.normal(0, 0.3, 50)
+    y = 6 * (X[:, 0] > 16) * X[:, 1] + levels[shop] + rng.normal(0, 0.2, 1500)
     frame = pl.DataFrame(X, schema=["price", "share", "noise"]).with_columns(shop=shop, y=y)
     engine, table = lltk.Engine(), lltk.read_tasks(frame, task="shop", target="y")
     report, curves = engine.run(table), engine.explain().curves
@@ -96,6 +97,8 @@ def test_the_trees_are_explained_and_are_the_pooled_rival():
     assert np.interp([12, 15, 17, 19], values, effects) == pytest.approx(
         [-1.2, -1.2, 1.8, 1.8], abs=0.5
     )
+    shown = engine.task_effects().filter(column="(level)")
+    assert np.corrcoef(shown["estimate"], levels)[0, 1] > 0.95
     linear = lltk.Engine("pooled", baselines=False).run(table).visits
     rival = np.mean([visit.baselines["pooled"] for visit in report.visits[-10:]])
     assert rival < 0.5 * np.mean([visit.loss for visit in linear[-10:]])

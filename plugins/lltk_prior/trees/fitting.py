@@ -56,10 +56,13 @@ class TreeFit:
         drawn = rng.permuted(np.repeat(middle, _DRAWS, axis=0), axis=0)
         factor, found = self.unit * (1 + self.heads.shared[1]), {}
         for j in np.flatnonzero(np.ptp(self.quantiles, axis=0)).tolist():
-            values, counts = np.unique(self.quantiles[:, j], return_counts=True)
+            values = np.unique(column := self.quantiles[:, j])
             if len(values) > _POINTS:
-                places = np.linspace(1, _QUANTILES - 2, _POINTS).round().astype(np.intp)
-                values, counts = np.unique(self.quantiles[places, j], return_counts=True)
+                column = column[np.linspace(1, _QUANTILES - 2, _POINTS).round().astype(np.intp)]
+                values = np.unique(column)
+            else:  # the least and the greatest may be rare
+                column = column[1:-1]
+            counts = (values[:, None] == column).sum(axis=1)
             X, shares = np.tile(drawn, (len(values), 1)), counts / counts.sum()
             X[:, j] = values.repeat(len(drawn))
             scores = factor * self.scores(X).reshape(len(values), -1)
@@ -109,7 +112,8 @@ def fit_residuals(rows: Rows, family: str) -> Forest:
     if not np.ptp(y):
         return Forest.sum_of([])
     objective = Objective(family, y, rows.weight)
-    linear = _ridge(rows.X, objective, rows.offset)[1]
+    used = rows.X.compress(rows.X.any(axis=0), axis=1)  # spare columns would change the rounding
+    linear = _ridge(used, objective, rows.offset)[1]
     return boost(Binned.of(rows.X), objective, linear + rows.offset, rows.groups()).forest
 
 

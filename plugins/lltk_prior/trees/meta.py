@@ -17,6 +17,7 @@ from lltk import (
     Forecast,
     Knowledge,
     Step,
+    TaskLevel,
     UnmetNeed,
     state_type,
 )
@@ -118,6 +119,9 @@ class SharedTrees(BatchMetaUpdater):
         prior = _PRIOR.init(ctx.child(0, meta=_PRIOR)) if self.backed else None
         return Grove(sample=Sample(self.rows), likelihood=Likelihood.of(ctx.loss), prior=prior)
 
+    def as_follower(self) -> SharedTrees:
+        return attrs.evolve(self, backed=False)
+
     def ready(self, state: Grove, memories: Sequence[Any], batch: Batch) -> Mask:
         """The visits for which it has trees, and a head."""
         return np.asarray(_generations(_served(state, batch), state, memories, batch) >= 0)
@@ -193,7 +197,7 @@ class SharedTrees(BatchMetaUpdater):
         return attrs.evolve(state, view=_generation(state, ctx))
 
     def explain(self, state: Grove, memory: Head | None, ctx: Context) -> Knowledge:
-        """The curves of the latest trees. Until there are any, what the backing prior knows."""
+        """The latest trees' curves and a task's level or, until then, what the prior knows."""
         latest = state.view or (state.generations[-1] if state.generations else None)
         if latest is None:
             own = ctx.child(0, meta=_PRIOR)
@@ -202,7 +206,15 @@ class SharedTrees(BatchMetaUpdater):
                 if self.backed
                 else Knowledge()
             )
-        return Knowledge(curves=latest.fit.curves)
+        if ctx.task is None:
+            return Knowledge(curves=latest.fit.curves)
+        belief, unit = _beliefs(latest.fit.heads, np.array([ctx.task]))[0], latest.fit.unit
+        if memory and memory.generation == latest.rows and memory.belief is not None:
+            belief = memory.belief
+        elif ctx.task >= latest.tasks:  # its head is under older trees
+            return Knowledge(curves=latest.fit.curves)
+        level = TaskLevel(unit * float(belief[0, 0]), np.nan)  # the trees' own error is not known
+        return Knowledge(curves=latest.fit.curves, level=level)
 
 
 def _generation(state: Grove, ctx: Context) -> Generation | None:
