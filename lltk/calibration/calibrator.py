@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import attrs
 import numpy as np
 
@@ -26,6 +28,8 @@ class Errors:
         Those of the forecast, or NaN.
     widening
         A factor on each row's range that needs no learning.
+    weight
+        How many times each row counts, or None for once each.
     """
 
     tasks: Indices
@@ -35,19 +39,22 @@ class Errors:
     variances: Array
     deviations: Array
     widening: Array
+    weight: Array | None = None
 
     def take(self, rows: Indices) -> Errors:
         by_row = attrs.astuple(self, recurse=False)[1:]
-        return Errors(self.tasks, *(values[rows] for values in by_row))
+        parts: list[Any] = [own if own is None else own[rows] for own in by_row]
+        return Errors(self.tasks, *parts)
 
 
 @state_type("lltk.ErrorModel")
 @attrs.frozen(eq=False)
 class ErrorModel:
-    """What all tasks' errors have in common."""
+    """What all tasks' errors have in common, and the sums by which weighted rows are `drawn`."""
 
     scale: ErrorScale = attrs.field(factory=ErrorScale)
     shape: ErrorShape = attrs.field(factory=ErrorShape)
+    drawn: Array = attrs.field(factory=lambda: np.zeros(3))
 
 
 @attrs.frozen(eq=False)
@@ -96,8 +103,26 @@ class Calibrator:
 
     def _run(self, model: ErrorModel, errors: Errors, levels: Array) -> Calibration:
         records = self.records.take(errors.tasks)
-        rows = np.array([errors.predictions, errors.variances, errors.y, errors.widening])
+        y, drawn = errors.y, model.drawn
+        if errors.weight is not None:
+            y, drawn = _drawn(y, errors.weight, drawn)
+        rows = np.array([errors.predictions, errors.variances, y, errors.widening])
         scale, scales, first = model.scale.run(records, errors.owners, rows)
         scales = np.where(errors.deviations > 0, errors.deviations * errors.widening, scales)
         shape, quantiles = model.shape.run(rows, scales, first, levels)
-        return Calibration(quantiles, ErrorModel(scale, shape), errors.tasks, records)
+        return Calibration(quantiles, ErrorModel(scale, shape, drawn), errors.tasks, records)
+
+
+def _drawn(y: Array, weight: Array, sums: Array) -> tuple[Array, Array]:
+    """The labels of a systematic sample of rows, drawn by their weights, with NaN for the others.
+
+    A row is sure to be drawn if it is as heavy as the usual unit of weight so far. The `sums` are
+    those of the weights, of their squares, and of the chances.
+    """
+    weight = np.where(np.isnan(y), 0.0, weight)
+    total, squares = (np.cumsum(np.append(sums[k], weight ** (k + 1))) for k in range(2))
+    chances = np.divide(weight * total[1:], squares[1:], np.zeros(len(y)), where=weight > 0)
+    due = np.cumsum(np.append(sums[2], np.minimum(chances, 1.0)))
+    return np.where(np.diff(np.floor(due + 0.5)) > 0, y, np.nan), np.array(
+        [total[-1], squares[-1], due[-1]]
+    )

@@ -202,6 +202,8 @@ class Clock:
         """
         step = self.step or 1.0
         if not self.dates:
+            if any(season.length == 1 and season.periods == 12 for season in self.seasons):
+                step = round(12 * step) / 12  # months as years with decimals, which are rounded
             times = (self.now or 0.0) + step * np.arange(1, count + 1)
             return times, times
         if step >= MONTH and not _whole(step / MONTH) % 1:

@@ -76,7 +76,9 @@ def errors_of(
         for own in (made.variances, made.deviations)
     )
     tasks = batch.numbers[batch.starts]
-    return Errors(tasks, batch.owners, predictions, y, variances, deviations, widening)
+    return Errors(
+        tasks, batch.owners, predictions, y, variances, deviations, widening, batch.weight
+    )
 
 
 def calibrating_rows(batch: Batch) -> Indices | None:

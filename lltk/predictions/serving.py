@@ -27,6 +27,7 @@ from lltk.predictions.outcomes import Outcome
 from lltk.predictions.threads import one_thread
 from lltk.state.engine_state import EngineState, Model
 
+_USUAL_WIDTH = 2.563  # of a normal 80% range, in standard deviations
 _NEVER = -1000.0  # the score of a class that had not come when the forecast was made
 
 
@@ -81,14 +82,22 @@ class Served:
 
     @cached_property
     def scores(self) -> Array:
-        scores = siblings.borrowed(self.state, self.raw, self.forecast.scores, self._scores_of)
-        return self.target.restricted(scores, None, self.target)
+        return self.target.restricted(self._borrowed[0], None, self.target)
 
-    def _scores_of(self, raw: RawVisits) -> Array:
+    @cached_property
+    def _borrowed(self) -> tuple[Array, Array]:
+        return siblings.borrowed(self.state, self.raw, self.forecast.scores, self._asked)
+
+    def _asked(self, raw: RawVisits) -> siblings.Answers:
         scores = np.empty((len(raw.y), *self.forecast.scores.shape[1:]))
+        predictions, deviations = np.full((2, len(raw.y)), np.nan)
         for part, rows in parts_of(self.state, raw):
-            scores[rows] = Served(self.state, part, ahead=self._ahead).forecast.scores
-        return scores
+            served = Served(self.state, part, ahead=self._ahead)
+            scores[rows] = served.forecast.scores
+            if self.state.loss.family in ranges.FAMILIES:
+                widths = np.diff(served.quantiles(ranges.USUAL_ENDS))[:, 0]
+                predictions[rows], deviations[rows] = served.predictions, widths / _USUAL_WIDTH
+        return siblings.Answers(scores, predictions, deviations)
 
     @cached_property
     def predictions(self) -> Array:
@@ -100,7 +109,8 @@ class Served:
     def errors(self) -> Errors:
         """The rows and their labels, as the calibrator takes them."""
         rows = self.predictions, self.raw.y, self.screening.widening
-        return ranges.errors_of(self.batch, self.forecast, *rows)
+        errors, borrowed = ranges.errors_of(self.batch, self.forecast, *rows), self._borrowed[1]
+        return attrs.evolve(errors, deviations=np.where(borrowed > 0, borrowed, errors.deviations))
 
     def quantiles(self, levels: Array) -> Array:
         """The forecast's own quantiles, or else the calibrator's, of shape (rows, levels)."""

@@ -8,6 +8,7 @@ it. The effects of several parts add up or, where all predictions are positive, 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,17 @@ _MOST = 24  # tasks that are asked for each part, and for the sample of all
 _MOST_CELLS = 2**21  # numbers in the rows that they are asked about at once
 _GOLDEN, _TINY = (5**0.5 - 1) / 2, 1e-300
 
-Scorer = Callable[[RawVisits], Array]
-"""The model's scores for visits to known tasks, in any order."""
+
+class Answers(NamedTuple):
+    """Scores and, for numbers and counts, predictions and their errors' deviations, or else NaN."""
+
+    scores: Array
+    predictions: Array
+    deviations: Array
+
+
+Asker = Callable[[RawVisits], Answers]
+"""The model's answers for visits to known tasks, in any order."""
 
 
 def applies(state: EngineState) -> bool:
@@ -30,12 +40,16 @@ def applies(state: EngineState) -> bool:
     return bool(schema and len(schema.task_columns) > 1 and state.model.meta.borrows)
 
 
-def borrowed(state: EngineState, raw: RawVisits, scores: Array, scorer: Scorer) -> Array:
-    """The `scores` of these rows, with the effects of their keys' parts if their tasks are new."""
+def borrowed(state: EngineState, raw: RawVisits, scores: Array, ask: Asker) -> tuple[Array, Array]:
+    """The `scores` of these rows, with the effects of their keys' parts if their tasks are new.
+
+    Also the deviations of those rows' errors, by the part whose tasks differ least, or else NaN.
+    """
+    deviations = np.full(len(scores), np.nan)
     known = len(state.model.memories)
     new = np.flatnonzero(state.numbers(raw.names) < 0).tolist() if known and applies(state) else []
     if not new:
-        return scores
+        return scores, deviations
     everyone = np.arange(known) if known <= _MOST else np.arange(_MOST) * _GOLDEN % 1 * known
     names, sharing = state.tasks_by_part()
     groups = np.full((len(raw.names), 1 + len(sharing), _MOST), -1)
@@ -53,9 +67,22 @@ def borrowed(state: EngineState, raw: RawVisits, scores: Array, scorer: Scorer) 
         asked = groups[raw.owners[some]]
         answers = np.full((*asked.shape, *scores.shape[1:]), np.nan)
         visits, back = _asking(raw, some[np.nonzero(asked >= 0)[0]], asked[asked >= 0], names)
-        answers[asked >= 0] = scorer(visits)[back]
+        found, sizes = ask(visits), np.full((2, *asked.shape), np.nan)
+        answers[asked >= 0], sizes[:, asked >= 0] = found.scores[back], np.array(found[1:])[:, back]
+        deviations[some] = _deviations(*sizes[:, :, 1:])
         scores[some] = _combined(scores[some], answers, floor)
-    return scores
+    return scores, deviations
+
+
+def _deviations(predictions: Array, deviations: Array) -> Array:
+    """That of one more task of a part, from its tasks' own, indexed (row, part, task)."""
+    counts = (~np.isnan(predictions + deviations)).sum(axis=2)
+    some = np.where(counts > 1, counts, np.nan)
+    centred = predictions - (np.nansum(predictions, axis=2) / some)[..., None]
+    between = np.nansum(centred**2, axis=2) / (some - 1) * (1 + 1 / some)
+    return np.asarray(
+        np.sqrt(np.fmin.reduce(between + np.nansum(deviations**2, axis=2) / some, axis=1))
+    )
 
 
 def _asking(

@@ -12,7 +12,7 @@ from lltk.core.times import Clock
 from lltk.numerics.schedule import Schedule
 from lltk.state.recent_errors import RecentErrors
 
-_GROWTH = 8  # a block of periods adds at most one part in so many to the visits
+_GROWTH = 2  # a block of periods adds at most one part in so many to the visits
 _NEARLY = 0.9  # of a step, as months and days vary in length
 
 

@@ -17,6 +17,7 @@ class TimedRows:
     X: Array
     times: Array
     local: Array
+    exposure: Array | None = None
 
 
 @attrs.frozen(eq=False)

@@ -18,7 +18,7 @@ from lltk_dynamic.windows import SCALE
 
 _ROWS, _FIRST_ROWS, _LEAST_GROUPS, _LONG_HISTORY = 8192, 1024, 5, 100
 _OWN_COLUMNS = 10  # those that `columns_of` puts after the features
-_GROWTH, _IDLE_GROWTH = 1.4, 2.0  # fits come as the rows grow by these factors
+_GROWTH, _IDLE_GROWTH = 1.2, 2.0  # fits come as the rows grow by these factors
 _LEAST_SAVED, _LARGEST = 0.04, 20.0  # a share of the loss, and an error over the usual change
 _MEMORY, _CAUTION = 3_000, 1.5  # rows, and the standard errors that the trees' record must clear
 _TINY = 1e-300

@@ -101,7 +101,7 @@ class Design:
         """The design of some rows, indexed (row, link, column), with 0 for the label."""
         rows = np.zeros((len(X), links, self.width))
         rows[:, :, CONSTANT] = 1.0
-        rows[:, :, TIME] = trend(times, None, clock)[:, None]
+        rows[:, :, TIME] = (times - (clock.start or 0.0))[:, None]
         own = slice(FIXED, FIXED + len(self.features))
         values = X[:, self.features]
         rows[:, :, own] = (values - self.centres)[:, None]
@@ -166,28 +166,27 @@ def _waves(clock: Clock, harmonics: int) -> tuple[Wave, ...]:
     return tuple(waves)
 
 
-def trend(times: Array, origins: Array | None, clock: Clock) -> Array:
-    """The time since the start. It slows down beyond one step from the `origins`, or from now."""
-    if clock.start is None or clock.now is None or clock.step is None:
-        return times - (clock.start or 0.0)
-    ahead = np.maximum((times - (clock.now if origins is None else origins)) / clock.step, 1.0)
-    lost = ahead - (1 - _TREND_DAMPING**ahead) / (1 - _TREND_DAMPING)
-    return times - clock.start - clock.step * lost
+def damped(ahead: Array, clock: Clock) -> Array:
+    """The time that a damped trend loses over so many steps `ahead`. It loses none in the first."""
+    ahead = np.maximum(ahead, 1.0)
+    return np.asarray(
+        (clock.step or 0.0) * (ahead - (1 - _TREND_DAMPING**ahead) / (1 - _TREND_DAMPING))
+    )
 
 
 def linear(
-    coefficients: Array, design: Array, steps: Array | None = None, time: Array | None = None
+    coefficients: Array, design: Array, steps: Array | None = None, lost: Array | None = None
 ) -> Array:
     """The filters' z, indexed (row, filter), so many `steps` after their coefficients were taken.
 
     Those are indexed (row, filter, column). The constant's holds the level too, and in the label's
-    place stands the level's slope. A `time` replaces the design's own.
+    place stands the level's slope. Each filter's trend has `lost` so much time.
     """
     rows, links, width = design.shape
     by_link = coefficients.reshape(rows, links, -1, width)
     z: Array = np.einsum("rlkj,rlj->rlk", by_link, design).reshape(rows, -1)
     if steps is not None:
         z += coefficients[:, :, 0] * carried(steps)[:, None]
-    if time is not None:
-        z += coefficients[:, :, TIME] * (time - design[:, 0, TIME])[:, None]
+    if lost is not None:
+        z -= coefficients[:, :, TIME] * lost
     return z

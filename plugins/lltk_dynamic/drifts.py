@@ -28,7 +28,7 @@ class Drift:
     """One way to drift: q, q_b and r, and what the regression beside it does.
 
     It `forgets` old rows or not, and has a straight `trend` in time or not. One that `doubts`
-    follows a sudden jump only once a second label bears it out.
+    follows a sudden jump only once a second label bears it out. A trend that `lasts` is not damped.
     """
 
     name: str
@@ -38,6 +38,7 @@ class Drift:
     forgets: bool = True
     trend: bool = True
     doubts: bool = False
+    lasts: bool = False
 
     def transition(self, steps: Array) -> Array:
         """The transition over each number of steps, indexed (distance, entry)."""
@@ -66,7 +67,7 @@ class Drift:
 
 
 _ALL = (
-    Drift("steady", 0.0),
+    Drift("steady", 0.0, lasts=True),
     Drift("slow", 0.02, forgets=False, trend=False),
     Drift("moderate", 0.3),
     Drift("fast", 1.0, noise=0.2, forgets=False, doubts=True),

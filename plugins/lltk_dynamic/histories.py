@@ -36,8 +36,8 @@ class Histories:
     ----------
     last
         The time of its latest label, or NaN.
-    largest, sizes, periods
-        Its largest |y|, the sum of |y|, and the count of periods in that sum.
+    largest, sizes, exposures, periods
+        Its largest |y|, the sums of |y| and of its exposures, and the count of periods in those.
     residuals, freedom
         The squared residuals of each filter's z, and their degrees of freedom.
     losses, expected, counts
@@ -55,6 +55,7 @@ class Histories:
     last: Array
     largest: Array
     sizes: Array
+    exposures: Array
     periods: Array
     losses: Array
     expected: Array
@@ -69,7 +70,7 @@ class Histories:
     @classmethod
     def blank(cls, filters: int, candidates: int, features: int, window: int) -> Histories:
         record = (BANDS, candidates), (BANDS,), (BANDS,)
-        shapes = [*[()] * 4, *record, *[(filters,)] * 3, (3,), (2, features), (window,)]
+        shapes = [*[()] * 5, *record, *[(filters,)] * 3, (3,), (2, features), (window,)]
         return cls(*(np.zeros((0, *shape)) for shape in shapes))
 
     @property
@@ -107,6 +108,21 @@ class Histories:
         chance = ((zeros - run + 1) / (periods - run + 1)) ** run
         going = chance / (chance + _END_CHANCE * (run > 0) * (zeros < periods))
         return np.asarray(going * ~self.unlaunched(zero_share))
+
+    def relative(self, exposure: Array) -> Array:
+        """Exposures over their tasks' usual ones."""
+        known = self.exposures > 0
+        return np.divide(exposure * self.periods, self.exposures, np.ones(len(known)), where=known)
+
+    @property
+    def pace(self) -> Array:
+        """About the share of each task's periods that are not zero, as a power of two.
+
+        Sparse demand shows its level only when it sells. So its level drifts, and its past fades,
+        at this pace, as in Croston's method.
+        """
+        periods, zeros, _ = self.zeros.T
+        return np.asarray(2 ** np.rint(np.log2(1 - zeros / (periods + 2))))
 
     def zero_share(self) -> float:
         """The share of the periods that were all zero, among tasks that have had another label."""

@@ -54,7 +54,7 @@ def learn(
     record = maturing.scored(found, truth, advice.expected, model.depth)
     remembered = _remembered(after, firsts, y, weight, advice, calm, jumps, record)
     histories = model.histories.put(rows.tasks[firsts], remembered)
-    pages = _filtered(after, rows, advice.histories.last, followed, spreads)
+    pages = _filtered(after, rows, advice.histories, followed, spreads)
     after = attrs.evolve(after, pages=pages, histories=histories)
     if clock is None:
         return after
@@ -115,6 +115,7 @@ def _remembered(
     rows, single = advice.rows, len(firsts) == len(y)
     old = advice.histories if single else advice.histories.take(firsts)
     counts = np.add.reduceat(weight, firsts)
+    worth = np.minimum(counts, 1.0)  # a period of less weight than one row counts as that share
 
     def mean(values: Array) -> Array:
         return values if single else (np.add.reduceat((weight * values.T).T, firsts).T / counts).T
@@ -126,37 +127,42 @@ def _remembered(
         old.features[:, 0] + share * step,
         (1 - share) * (old.features[:, 1] + share * step**2),
     )
-    decays = np.minimum(DECAYS, (1 - 1 / model.depth) ** YOUTH)
+    decays = np.minimum(DECAYS, (1 - 1 / model.depth) ** YOUTH) ** old.pace[:, None]
     # A residual is what is left of an error once the coefficients have taken their share.
     settled = advice.settled * (model.law is not None)
     residuals = (settled * (labels - advice.means)) ** 2 / advice.drift
     steps = np.rint(model.elapsed(rows, advice.histories.last)[firsts]).astype(np.intp)
+    light = worth * mean(y) + (1 - worth) * np.where(
+        old.periods > 0, mean(advice.outlook.mean), mean(y)
+    )
     return Histories(
         last=rows.times[firsts],
         largest=np.maximum(old.largest, np.maximum.reduceat(np.abs(y), firsts)),
         sizes=_SIZE_DECAY * old.sizes + mean(np.abs(y)),
+        exposures=_SIZE_DECAY * old.exposures
+        + (1 if rows.exposure is None else mean(rows.exposure)),
         periods=_SIZE_DECAY * old.periods + 1,
-        losses=decays[:, None] * old.losses + mean(record.losses),
-        expected=decays * old.expected + mean(record.expected),
-        counts=decays * old.counts + mean(record.counts),
-        residuals=decays[0] * old.residuals + counts[:, None] * mean(residuals),
-        freedom=decays[0] * old.freedom + counts[:, None] * mean(settled),
+        losses=decays[:, :, None] * old.losses + worth[:, None, None] * mean(record.losses),
+        expected=decays * old.expected + worth[:, None] * mean(record.expected),
+        counts=decays * old.counts + worth[:, None] * mean(record.counts),
+        residuals=decays[:, :1] * old.residuals + counts[:, None] * mean(residuals),
+        freedom=decays[:, :1] * old.freedom + counts[:, None] * mean(settled),
         jumps=jumps[firsts],
         zeros=np.column_stack([periods + 1, zeros + zero, (run + 1) * zero]),
         features=np.stack(features, axis=1),
-        windows=advanced(old.windows, np.maximum(steps, 1), mean(y)),
+        windows=advanced(old.windows, np.maximum(steps, 1), np.where(worth < 1, light, mean(y))),
     )
 
 
 def _filtered(
-    model: DynamicModel, rows: TimedRows, last: Array, labels: Array, spreads: Array
+    model: DynamicModel, rows: TimedRows, old: Histories, labels: Array, spreads: Array
 ) -> tuple[FilterPage, ...]:
-    first = np.diff(rows.tasks, prepend=-1) > 0  # no time passes between a task's rows
+    pace = old.pace * (np.diff(rows.tasks, prepend=-1) > 0)  # no time passes between a task's rows
     design = model.design.rows(rows.X, rows.times, rows.local, model.clock, model.links)
-    moves = transitions(model.drifts, model.elapsed(rows, last) * first)
+    moves = transitions(model.drifts, model.elapsed(rows, old.last) * pace)
     step = model.clock.step or 1.0
     memory = max([_MEMORY, *(2 * season.length / step for season in model.clock.seasons)])
-    decay = 1 - np.outer(first, [drift.forgets / memory for drift in model.drifts])
+    decay = 1 - np.outer(pace, [drift.forgets / memory for drift in model.drifts])
     pages = [model.page(n) for n in range(max(len(model.pages), rows.tasks[-1] // PAGE + 1))]
     for number, run, places in by_page(rows.tasks, len(labels)):
         page = pages[number] = pages[number].copy(places[-1] + 1)
@@ -172,6 +178,8 @@ def _labels(
         labels, variances = sites(advice.means, advice.variances, y, weight)
         return labels, variances / np.array([drift.noise for drift in model.drifts])
     labels = np.repeat(numbers.linked(y), len(model.drifts), axis=1)
+    if (exposure := advice.rows.exposure) is not None:
+        weight = weight * advice.histories.relative(exposure)
     return labels, np.ones(labels.shape) / weight[:, None]
 
 
@@ -184,6 +192,7 @@ def _jumps(model: DynamicModel, advice: Advice, labels: Array) -> tuple[Array, A
     """
     errors, limits = labels - advice.means, _JUMP * np.sqrt(advice.variances)
     settled = (advice.histories.counts[:, :1] > _SETTLED) & bool(model.numbers and model.has_unit)
+    settled &= advice.histories.pace[:, None] == 1  # a rare sale is no shock
     signs = np.copysign(np.abs(errors) > limits, errors) * settled
     alone = (signs != 0) & (signs != advice.histories.jumps)
     calm = np.where(alone, advice.means + signs * limits, labels)

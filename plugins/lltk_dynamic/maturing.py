@@ -10,7 +10,7 @@ from lltk import Array, kernel
 from lltk.numerics import Indices, Rows, read_only, scrambled
 from lltk_dynamic.advice import Advice, TimedRows
 from lltk_dynamic.corrections import Corrections, columns_of
-from lltk_dynamic.design import linear, trend
+from lltk_dynamic.design import linear
 from lltk_dynamic.model import DynamicModel
 from lltk_dynamic.origins import Slot, levels_of
 from lltk_dynamic.weighing import BANDS, YOUTH, Record, band_of
@@ -34,15 +34,19 @@ def matured(model: DynamicModel, rows: TimedRows, advice: Advice) -> Matured:
     """The forecasts that were just made of known tasks, and those that each slot holds."""
     known = np.flatnonzero(~np.isnan(advice.histories.last))
     parts = [(known, advice.distances[known], advice.means[known], advice.channels[known])]
-    tasks, times = rows.tasks[known], rows.times[known]
+    tasks, times, pace = rows.tasks[known], rows.times[known], advice.histories.pace
     if len(known) and model.slots and model.clock.step:
         origins = np.array([slot.origins(tasks) for slot in model.slots])
-        steps, time = model.clock.steps(times - origins), trend(times, origins, model.clock)
-        for slot, back, own_time in zip(model.slots, steps, time, strict=True):
+        for slot, back in zip(model.slots, model.clock.steps(times - origins), strict=True):
             due = np.flatnonzero((back >= 1.5) & (back < slot.reach + 0.5))
             if len(due):
                 own, theirs, back = known[due], tasks[due], back[due]
-                means = linear(slot.coefficients[theirs], advice.design[own], back, own_time[due])
+                means = linear(
+                    slot.coefficients[theirs],
+                    advice.design[own],
+                    back * pace[own],
+                    model.lost(back),
+                )
                 parts.append((own, back, means, slot.paths[theirs, (back - 1.5).astype(np.intp)]))
     own, distances, means, channels = map(np.concatenate, zip(*parts, strict=True))
     values = model.values(means, advice.variances[own], channels, advice.histories.largest[own])

@@ -151,4 +151,7 @@ def _rows(batch: Batch, ctx: Context) -> tuple[TimedRows, Indices]:
     assert batch.spread is not None
     order, columns = np.argsort(batch.numbers, kind="stable"), _columns(ctx)
     X = batch.centre[columns] + batch.spread[columns] * batch.X[np.ix_(order, columns)]
-    return TimedRows(batch.numbers[order], X, batch.times[order], batch.local[order]), order
+    exposure = None if batch.offset is None else np.exp(batch.offset[order])
+    return TimedRows(
+        batch.numbers[order], X, batch.times[order], batch.local[order], exposure
+    ), order

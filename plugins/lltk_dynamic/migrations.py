@@ -42,6 +42,7 @@ def model(node: Node, root: Node) -> Node:
     blank.losses[:, 0, :filters], blank.counts[:, 0] = old["losses"], old["scored"]
     blank.expected[:, 0] = old["losses"].min(axis=1)
     blank.features[:] = design["moments"]["mean"], design["moments"]["variance"]
+    blank.exposures[:] = old["periods"]
     support = np.full((BANDS, candidates), node["support"].min())
     support[:, :filters] = node["support"]
     seen = {"features": design["moments"], "low": design["low"], "scores": np.zeros((2, features))}

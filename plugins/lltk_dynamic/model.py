@@ -19,7 +19,7 @@ from lltk_dynamic import windows
 from lltk_dynamic.advice import Advice, Outlook, TimedRows
 from lltk_dynamic.autoregression import Autoregression
 from lltk_dynamic.corrections import Corrections, columns_of
-from lltk_dynamic.design import FIXED, Design, linear
+from lltk_dynamic.design import FIXED, Design, damped, linear
 from lltk_dynamic.drifts import LABEL_NOISE, Drift, drifts_for, transitions
 from lltk_dynamic.filtering import FilterPage, by_page
 from lltk_dynamic.histories import Histories, NoiseLaw
@@ -30,6 +30,7 @@ from lltk_dynamic.weighing import BANDS, Standings, normalised
 
 _CELLS = 1 << 18  # the numbers that one call of a kernel may fill
 _SPARSE = 1.25  # steps for each of a usual task's periods, beyond which its periods count instead
+_SPARSE_PACE = 0.3  # below this, the autoregression would give the usual zero, and not the mean
 RULED_OUT = 50.0
 """What a candidate's log-weight is lowered by, for it to count only where no other can."""
 
@@ -143,13 +144,16 @@ class DynamicModel:
         steps, further = self.elapsed(rows, histories.last), self._further(rows.times)
         noise, freedom = self._noise(histories)
         design = self.design.rows(rows.X, rows.times, rows.local, self.clock, self.links)
-        moves = transitions(self.drifts, np.maximum(steps - further, 0.0))
+        moves = transitions(self.drifts, np.maximum(steps - further, 0.0) * histories.pace)
         near = design
         if (back := further * (self.clock.step or 0.0)).any():
             times, local = rows.times - back, rows.local - back
             near = self.design.rows(rows.X, times, local, self.clock, self.links)
         coefficients, drift, doubt = self._filtered(rows.tasks, near, moves, noise)
-        means = linear(coefficients, design, steps)
+        means = linear(coefficients, design, steps * histories.pace, self.lost(1 + further))
+        if rows.exposure is not None:  # a count's rate is less noisy where its exposure is larger
+            excess = 1 / histories.relative(rows.exposure) - 1
+            drift += np.tile(moves[:, :, LABEL_NOISE], self.links) * excess[:, None]
         variances = noise * drift + doubt
         if self.numbers is None:  # the noise of a class lies in its likelihood
             variances -= moves[:, :, LABEL_NOISE]
@@ -159,6 +163,7 @@ class DynamicModel:
         weights, nearest, growth = self.standings.at(histories.record, 1 + further)
         if self.numbers:
             weights[:, self.filters :] *= self.autoregression.lags.usable(histories.windows)
+            weights[:, -1] *= histories.pace > _SPARSE_PACE
             weights = normalised(weights)
         mean = median = np.einsum("rc,rc->r", values, weights)
         expected, alive = 0 * mean, histories.alive(self.zero_share) if self.numbers else 1.0
@@ -171,6 +176,10 @@ class DynamicModel:
             expected = (
                 np.einsum("rc,rc->r", each, normalised(nearest[:, : self.filters])) * self.has_unit
             )
+        # Far ahead, the range is never narrower than the candidates' own dissent.
+        dissent = np.einsum("rc,rc->r", np.square(values - mean[:, None]), weights) * (further > 0)
+        spread = np.maximum(np.square(expected * growth), dissent) + (1 - alive) * np.square(mean)
+        deviation = np.sqrt(alive * spread)
         if self.corrections.awake:
             channels, distances = np.nan_to_num(channels), 1 + further
             columns = columns_of(rows.X, rows.local, distances, mean, channels, self.clock)
@@ -190,7 +199,7 @@ class DynamicModel:
             values=values,
             weights=weights,
             expected=expected,
-            outlook=Outlook(mean * alive, median * alive, expected * growth * alive),
+            outlook=Outlook(mean * alive, median * alive, deviation),
         )
 
     def _filtered(
@@ -207,6 +216,11 @@ class DynamicModel:
             doubt[run] = np.einsum("rcvj,rcvj->rc", root, root)
             page.write_coefficients(places, effects, coefficients[run])
         return coefficients, drift, doubt
+
+    def lost(self, ahead: Array) -> Array:
+        """The time that each filter's trend loses over so many steps: (rows, filters)."""
+        fading = [not drift.lasts for drift in self.drifts] * self.links
+        return np.outer(damped(ahead, self.clock), fading)
 
     def from_windows(self, labels: Array, distances: Indices) -> Array:
         """The forecasts from some windows: see `Lags.forecasts`."""

@@ -20,7 +20,9 @@ def test_a_new_store_is_predicted_by_product(time):
     engine = lltk.Engine(baselines=False)
     engine.run(lltk.read_tasks(sales(), task=["store", "product"], target="y", time=time))
     asked = pl.DataFrame({"store": 99, "product": range(4), "week": 12})
-    assert engine.predict_table(asked)["prediction"].to_numpy() == pytest.approx(LEVELS, rel=0.2)
+    made = engine.predict_table(asked, interval=0.8)
+    for column, share in (("prediction", 0.2), ("lower", 0.6), ("upper", 0.6)):
+        assert made[column].to_numpy() == pytest.approx(LEVELS, rel=share)
     assert engine.predict((99, 3), {"week": 12}) == pytest.approx(LEVELS[3], rel=0.2)
 
 

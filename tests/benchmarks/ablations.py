@@ -16,8 +16,9 @@ from lltk.features.fence import Fence
 from lltk.numerics.schedule import Cusum
 from lltk_auto import defaults
 from lltk_auto.scheduler import Scheduler
+from lltk_dynamic import refitting
 from lltk_dynamic.histories import Histories
-from lltk_dynamic.model import DynamicModel
+from lltk_dynamic.origins import Slot
 
 SEEDS = (11, 12, 13)
 
@@ -50,25 +51,32 @@ def stream_error(kind, seed):
 
 
 def panel_error(kind, seed, tasks=20, periods=48, ahead=12):
-    periods *= 3 if kind.startswith("sales") else 1  # a rare sale's mean takes long to learn
+    daily = kind == "a peak on a day of the month"
+    periods *= 5 if daily else 2 if kind.startswith(SPARSE) else 1  # rare events take long to learn
     rng, shape = np.random.default_rng(seed), (periods + ahead, tasks)
     y = 100 + rng.normal(0, 1, shape).cumsum(axis=0) + rng.normal(0, 2, shape)
     if kind == "noisy waves":
         turns = np.arange(len(y))[:, None] / rng.uniform(12, 30, tasks) + rng.random(tasks)
         y = 100 + 20 * np.sin(2 * np.pi * turns) + rng.normal(0, 3, shape)
-    if kind == "sales in 10% of periods, in total":
+    if kind.startswith(SPARSE):
         y = (rng.random(shape) < 0.1) * rng.lognormal(1, 0.7, shape).round()
         y[periods:] = y.mean()
+    if kind == "lone shocks":
+        y = 100 + rng.normal(0.5, 0.1, shape).cumsum(axis=0)
+        y[:periods] -= 10 * (rng.random((periods, tasks)) < 0.02)
+    if kind == "late launches":
+        y[:42, ::3] = 0.0
     if kind == "products that end":
         y *= 1 + np.sin(np.arange(len(y)) * np.pi / 6)[:, None] / 2
         y[40:, ::3] = 0.0
     time, task = np.indices(shape).reshape(2, -1)
-    time = (np.datetime64("2015-01") + time).astype("datetime64[D]")
-    frame, engine = pl.DataFrame({"task": task, "time": time, "y": y.ravel()}), lltk.Engine()
+    time = (np.datetime64("2015-01-01" if daily else "2015-01") + time).astype("datetime64[D]")
+    y = y.ravel() * (1 + daily * ((time - time.astype("M8[M]")).astype(int) == 4) / 2)
+    frame, engine = pl.DataFrame({"task": task, "time": time, "y": y}), lltk.Engine(baselines=False)
     engine.run(lltk.read_tasks(frame.head(periods * tasks), task="task", target="y", time="time"))
     future = frame.tail(ahead * tasks)
     errors = engine.predict_table(future.drop("y"))["prediction"] - future["y"]
-    return errors.mean() ** 2 if kind.startswith("sales") else (errors**2).mean()
+    return errors.mean() ** 2 if kind.endswith("in total") else (errors**2).mean()
 
 
 def without(name):
@@ -90,18 +98,33 @@ STREAM_PARTS = {
     ),
     "resting": ("curves", patch.object(Scheduler, "_worth_running", lambda own: own.awake)),
 }
+SPARSE = "sales in 10% of periods"
 PANEL_PARTS = {
-    "weights by distance": (
+    "the record by distance": ("noisy waves", patch.object(Slot, "put", lambda own, *_: own)),
+    "the forecasts from lags": (
         "noisy waves",
-        patch.object(DynamicModel, "_at_distance", lambda _, weights, *__: weights),
+        patch.object(refitting, "_WINDOW_PRIOR", (1e-99,) * 2),
+    ),
+    "the trees in time": (
+        "a peak on a day of the month",
+        patch("lltk_dynamic.corrections._fitted", lambda *_: None),
+    ),
+    "doubting a jump": ("lone shocks", patch("lltk_dynamic.learning._JUMP", np.inf)),
+    "the slower pace of sparse series": (
+        SPARSE,
+        patch.object(Histories, "pace", property(lambda own: np.ones(len(own.last)))),
     ),
     "no logarithms for sparse labels": (
-        "sales in 10% of periods, in total",
-        patch("lltk_dynamic.learning._SPARSE_SHARE", 1.0),
+        f"{SPARSE}, in total",
+        patch.object(refitting, "_SPARSE_SHARE", 1.0),
     ),
     "the chance that a task has ended": (
         "products that end",
-        patch.object(Histories, "alive", lambda own: np.ones(len(own.last))),
+        patch.object(Histories, "alive", lambda own, _: np.ones(len(own.last))),
+    ),
+    "forgetting zeros before a launch": (
+        "late launches",
+        patch("lltk_dynamic.histories._LAUNCH_CHANCE", 0.0),
     ),
 }
 

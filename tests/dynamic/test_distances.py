@@ -91,6 +91,43 @@ def test_one_shock_in_one_task_is_not_taken_for_a_trend():
     assert abs(ahead(panel(y), 2).filter(task=0)["prediction"] - y[22:, 0]).max() < 5
 
 
+def test_a_trend_that_has_lasted_goes_on():
+    y = 100 + 0.5 * np.arange(130)[:, None] + np.random.default_rng(0).normal(0, 3, (130, 3))
+    assert error(ahead(panel(y), 30).tail(30)) < 4.5
+
+
+def test_the_range_of_a_series_that_has_ended_holds_zero():
+    y = np.random.default_rng(0).normal(100, 3, (32, 3))
+    y[20:, 0] = 0.0
+    assert ahead(panel(y), 2).filter(task=0)["lower"].to_list() == [0, 0]
+
+
+def test_the_range_of_a_count_grows_with_the_root_of_its_exposure():
+    rng = np.random.default_rng(0)
+    size = rng.uniform(20, 200, (31, 8))
+    size[-1] = [10, 1000] * 4
+    made = ahead(panel(rng.poisson(size / 2)).with_columns(size=size.ravel()), 1, exposure="size")
+    widths = (made["upper"] - made["lower"]).to_numpy().reshape(4, 2).mean(axis=0)
+    assert 0.7 < widths[0] / (2.56 * 5**0.5) < 1.5
+    assert 0.7 < widths[1] / (2.56 * 500**0.5) < 2
+
+
+def test_rows_of_next_to_no_weight_do_not_widen_the_ranges():
+    rng = np.random.default_rng(0)
+    light = rng.random((31, 8)) < 0.25
+    light[[0, -1]] = False
+    table = panel(np.where(light, 55, rng.normal(50, 1, light.shape)))
+    made = ahead(table.with_columns(weight=np.where(light, 1e-6, 1).ravel()), 1, weight="weight")
+    assert (made["upper"] - made["lower"]).mean() == pytest.approx(2.56, rel=0.35)
+
+
+def test_rare_sales_of_many_sizes_are_forecast_near_their_mean():
+    rng = np.random.default_rng(7)
+    sizes = np.exp(rng.normal(1.5, 0.7, 30))
+    y = (rng.random((90, 30)) < 0.1) * (1.0 + rng.poisson(sizes, (90, 30)))
+    assert ahead(panel(y), 10)["prediction"].mean() == pytest.approx(y[:80].mean(), rel=0.25)
+
+
 def test_each_band_of_distances_has_a_forecast_maturing_once_or_twice_a_period():
     latest, counts = {}, np.zeros(8)
     for step, level in enumerate(levels_of(np.arange(1024.0))):
