@@ -51,6 +51,7 @@ nav:
       - reports.md
       - forecasting.md
       - nightly.md
+      - large-tables.md
       - state.md
       - certify.md
       - python.md

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from lltk.core.hashing import Hashes, scrambled
-from lltk.tables.records import LABEL, TASK
+from lltk.tables.records import LABEL, TASK, named
 
 _SAMPLE = 20_000  # about the most rows that are compared
 _LEAST = 6  # rows that it takes to tell a resemblance from chance
@@ -27,7 +27,7 @@ def resemble(old: pl.DataFrame, new: pl.DataFrame, features: Sequence[str]) -> b
     sizes = sizes.group_by(TASK, maintain_order=True).len()
     tasks = sizes.filter(pl.col("len").cum_sum() - pl.col("len") < _SAMPLE)[TASK].implode()
     old, new = (own.filter(pl.col(TASK).is_in(tasks)) for own in (old, new))
-    if not len(old):
+    if not len(old) or _goes_on(old, new, features):
         return False
     names = [*features, LABEL]
     return (
@@ -35,6 +35,17 @@ def resemble(old: pl.DataFrame, new: pl.DataFrame, features: Sequence[str]) -> b
         or _follow(old, new, names)
         or _follow(old.reverse(), new.reverse(), names)
     )
+
+
+def _goes_on(old: pl.DataFrame, new: pl.DataFrame, features: Sequence[str]) -> bool:
+    """Whether a feature begins soon after where it ended in nearly every task, as a date would."""
+    cells = [named(name) for name in features if old[name].dtype != pl.String]
+    low, high, start = (
+        own.group_by(TASK).agg(map(end, cells)).sort(TASK).drop(TASK).to_numpy()
+        for own, end in ((old, pl.Expr.min), (old, pl.Expr.max), (new, pl.Expr.min))
+    )
+    is_next = (start > high) & (start - high <= high - low)
+    return bool(cells) and bool((is_next.mean(axis=0) >= _CLOSE).any())
 
 
 def _follow(old: pl.DataFrame, new: pl.DataFrame, names: Sequence[str]) -> bool:

@@ -137,7 +137,7 @@ def remainder_of(table: AnyTable) -> Remainder:
     return rest
 
 
-def is_large(files: ParquetFiles) -> bool:
+def are_too_large(files: ParquetFiles) -> bool:
     """Whether the files are too much to hold. One file is held for longer, as that is quicker."""
     is_held = len(files.paths) == 1 and workers.current().count == 1
     return len(files) > rows_per_part(len(files.schema)) * (_HELD_FILE if is_held else 1)

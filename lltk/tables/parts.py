@@ -213,7 +213,7 @@ class Meanwhile:
 
 def mapped(function: Callable[[Any], T], items: Collection[Any], doing: str) -> Iterator[T]:
     """The workers' results for some parts, with the progress shown if there is a word for it."""
-    shown = progress.get()(items, doing) if doing else items
+    shown = progress.get()(items, doing) if doing and len(items) > 1 else items
     for _, result in zip(shown, workers.current().map(function, items), strict=True):
         yield result
 

@@ -19,7 +19,7 @@ from lltk.core.tasks import check_aligned, is_frame
 from lltk.tables.files import ParquetFiles, are_many
 from lltk.tables.formats import open_source
 from lltk.tables.frames import FrameSource, as_series
-from lltk.tables.large import LargeTable, is_large, read_large
+from lltk.tables.large import LargeTable, are_too_large, read_large
 from lltk.tables.layouts import plan_for
 from lltk.tables.roles import Roles
 from lltk.tables.stages import read_table
@@ -164,7 +164,7 @@ def read_tasks(  # type: ignore[misc]
     with workers.using(jobs, scheduler):
         if is_held or not (files := ParquetFiles.open(source)):
             return read(source, like=like)
-        if is_large(files):
+        if are_too_large(files):
             return read_large(files, read, like)
         return read(files.source() if are_many(source) else source, like=like)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import attrs
 import numpy as np
@@ -139,9 +139,6 @@ class Table(Sequence[Task]):
     def rows(self) -> int:
         """The number of rows in all its tasks."""
         return int(np.diff(self._spans).sum())
-
-
-T = TypeVar("T", Table, Panel)
 
 
 def as_panel(table: Table, times: Array, local: Array) -> Panel:

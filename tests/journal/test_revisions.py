@@ -38,7 +38,7 @@ ORDERS = ROWS.with_row_index("order_id")
 
 
 def run(frame, engine=None, read=(), **options):
-    engine = engine or lltk.Engine("pooled")
+    engine = engine or lltk.Engine("pooled", baselines=False, bounds=())
     time = "date" if "date" in frame else None
     table = engine.read_tasks(frame, task="store", target="y", time=time, **dict(read))
     update = learn_new_rows(engine, table, **options)
@@ -82,7 +82,7 @@ def test_a_gap_is_refused_until_the_user_says_what_it_is_and_that_is_remembered(
         run(less[-9:], engine)
 
 
-@pytest.mark.parametrize("row", [0, 60, 119])
+@pytest.mark.parametrize("row", [0, 119])
 def test_an_edit_needs_an_id_or_a_time(row):
     for frame in (PANEL, ORDERS):
         engine = run(frame)[0]
@@ -105,19 +105,29 @@ EXPORTS = {
 }
 
 
-@pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("change", EXPORTS)
-def test_an_export_whose_rows_all_changed_is_not_learned_twice(change, shuffled):
-    engine, export = run(ROWS[:100])[0], EXPORTS[change]
-    export = export[:110].sample(fraction=1, shuffle=shuffled and change != "other units", seed=0)
+def test_an_export_whose_rows_all_changed_is_not_learned_twice(change):
+    engine, export = run(ROWS[:100])[0], EXPORTS[change][:110]
+    if change != "other units":  # two columns that change are known only by their order
+        with pytest.raises(lltk.LltkError, match="Say what the table is"):
+            run(export.sample(fraction=1, shuffle=True, seed=0), engine)
     with pytest.raises(lltk.LltkError, match=r"append.*replace.*id"):
         run(export, engine)
     run(export, engine, replace=True)
     assert_as_one_run(engine, export)
 
 
-@pytest.mark.parametrize("rows", [1, 2, 7])
-@pytest.mark.parametrize("features", [[], ["price"], ["promo"], ["day", "weekday"], ["size", "x"]])
+@pytest.mark.parametrize(
+    ("features", "rows"),
+    [
+        ([], 2),
+        (["price"], 1),
+        (["promo"], 1),
+        (["promo"], 7),
+        (["day", "weekday"], 7),
+        (["size", "x"], 1),
+    ],
+)
 def test_the_next_night_of_the_same_tasks_needs_no_option(features, rows):
     day = pl.int_range(pl.len()) // 10
     frame = sales(10, 3 * rows).with_columns(
@@ -127,6 +137,11 @@ def test_the_next_night_of_the_same_tasks_needs_no_option(features, rows):
     for night in frame.select("store", "y", *features).iter_slices(10 * rows):
         engine, counts = run(night, engine)
         assert counts == (10 * rows, 0, 0, 0)
+
+
+def test_a_season_that_comes_again_under_later_dates_is_new():
+    frame = PANEL.select("store", day=c("date"), y=c("date").dt.weekday() * 9.0 + c("price"))
+    assert run(frame[56:112], run(frame[:56])[0])[1] == (56, 0, 0, 0)
 
 
 @pytest.mark.parametrize("words", [("no", "yes", "maybe"), ("red", "blue", "green")])

@@ -47,7 +47,7 @@ def folder(frame, name="files", rows=70):
 
 def run(source, engine=None, read=(), **options):
     """Learn a frame or a folder, by its dates if it has any."""
-    engine = engine or lltk.Engine("pooled")
+    engine = engine or lltk.Engine("pooled", baselines=False)
     names = source if isinstance(source, pl.DataFrame) else pl.read_parquet(source, n_rows=0)
     time = "date" if "date" in names else None
     table = engine.read_tasks(source, task="shop", target="y", time=time, **dict(read))
