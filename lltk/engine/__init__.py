@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from lltk import certificates, workers
+from lltk import certificates
 from lltk.core.errors import LltkError, UnmetNeed
 from lltk.core.losses import loss_named
 from lltk.core.periods import Period
@@ -143,7 +143,7 @@ class Engine(ForecastingEngine):
             With a time column, how many coming periods the report forecasts and backtests.
         jobs, scheduler
             So many local processes, or a Dask scheduler as an address or a client, whose workers
-            share the work. The results are the same.
+            prepare the parts of a large table. The results are the same.
 
         Examples
         --------
@@ -168,7 +168,7 @@ class Engine(ForecastingEngine):
                     each(result)
             return self.report(results)
         run = Run(self, interval, horizon)
-        with workers.using(jobs, scheduler):
+        with run.with_workers(jobs, scheduler):
             for outcome in run.learn_all(tasks):
                 for result in run.results(outcome) if each else ():
                     each(result)  # type: ignore[misc]

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from lltk import workers
 from lltk.core.arrays import Indices
 from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError
@@ -28,6 +31,8 @@ from lltk.state.monitor import BoundMonitor
 
 if TYPE_CHECKING:
     from lltk.tables import Table
+
+_log = logging.getLogger(__name__)
 
 
 class Run:
@@ -77,6 +82,18 @@ class Run:
                     self._backtester.add(outcome)
                     self._backtester.look_ahead(state)
                 yield outcome
+
+    @contextmanager
+    def with_workers(self, jobs: int, scheduler: object) -> Iterator[None]:
+        """Use these workers for the tables, and say that learning is not among their work."""
+        with workers.using(jobs, scheduler) as pool:
+            if pool.count > 1:
+                _log.warning(
+                    "Note: %s learns in this process alone. The workers read, sort and record the "
+                    "rows of a large table.",
+                    self.engine.choices["meta"],
+                )
+            yield
 
     def learn_all(self, tasks: Any) -> Iterator[Outcome]:
         """`learn` for a table of any kind, or for a stream of tasks or periods."""

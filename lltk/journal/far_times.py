@@ -1,5 +1,7 @@
 """Refuse a mistyped time, after which every true one would be late."""
 
+from typing import get_args
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +9,7 @@ from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.schemas import Schema
 from lltk.core.times import written
+from lltk.journal.index import Mode
 from lltk.tables.parts import Parts
 from lltk.tables.records import LABELLED, ROW, STAMP, TASK
 
@@ -16,8 +19,11 @@ _WITNESSES = 5  # the gaps that it takes to judge by the history's length alone
 _WRONG_YEAR = 300  # days
 
 
-def refuse_far_times(new: Parts, learned: Array, schema: Schema) -> None:
-    """Raise if the last few labelled rows lie far beyond the others and the `learned` times."""
+def refuse_far_times(new: Parts, learned: Array, schema: Schema, mode: Mode | None) -> None:
+    """Raise if the last few labelled rows lie far beyond the others and the `learned` times.
+
+    Any other `mode` than the one that a state remembers would accept them.
+    """
     rows, dates = new.lazy.filter(LABELLED), bool(schema.time and schema.time.kind == "date")
     times = np.union1d(learned, rows.select(STAMP).unique().collect()[STAMP].to_numpy())
     gaps = np.diff(times)
@@ -29,7 +35,7 @@ def refuse_far_times(new: Parts, learned: Array, schema: Schema) -> None:
             raise LltkError(
                 f"The time of row {row[ROW]}, of the task {row[TASK]!r}, is "
                 f"{written(times[k + 1], dates)}, and the latest before it is "
-                f"{written(times[k], dates)}. Correct it. If it is right, say so once by giving "
-                "`append=True`, `merge=True` or `replace=True`, other than the one that the state "
-                "remembers."
+                f"{written(times[k], dates)}. Correct it. If it is right, say so by giving "
+                + " or ".join(f"`{own}=True`" for own in get_args(Mode) if own != mode)
+                + "."
             )

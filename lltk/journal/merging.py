@@ -74,7 +74,8 @@ class Reviser:
                 if clock and found.taught.unhashed > -math.inf
                 else []
             )
-            refuse_far_times(new, np.append(found.taught.periods.times, ends), found.schema)
+            learned = np.append(found.taught.periods.times, ends)
+            refuse_far_times(new, learned, found.schema, self.journal.mode)
         if found.checksum == found.taught.appending:  # it goes on from an interruption
             done = pl.col(TASK).is_in(list(found.taught.appended))
             found.rows = new.filter(

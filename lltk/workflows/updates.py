@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from lltk import workers
 from lltk.core.atomic import require_writable
 from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError
@@ -149,7 +148,7 @@ def learn_new_rows(
     table, run, counts = engine._with_names(table), Run(engine, interval, horizon), dict[str, Any]()
     collected = collector(table, ranges=interval is not None) if predictions else None
     first = engine.schema or table.schema
-    with workers.using(jobs, scheduler):
+    with run.with_workers(jobs, scheduler):
         if resumable and bool(first.time) == bool(table.schema.time):
             answers = {"id": None if id is None else str(id), "no_rows": no_rows}
             mode = modes[0] if modes else None

@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -45,10 +46,11 @@ def measure(title, *arguments):
     with tempfile.TemporaryFile("w+") as output:
         command, start = [sys.executable, "-m", "lltk", *map(str, arguments)], time.monotonic()
         driver = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=output)
-        peak, seconds = 0, {}
-        while driver.poll() is None:
+        peak, seconds, processes = 0, {}, [driver]
+        for tick in takewhile(lambda _: driver.poll() is None, count()):
             with suppress(psutil.Error):
-                processes = [driver, *driver.children(recursive=True)]
+                if tick % 20 == 0:  # looking for them is slow
+                    processes = [driver, *driver.children(recursive=True)]
                 peak = max(peak, sum(own.memory_info().rss for own in processes))
                 seconds |= {own.pid: sum(own.cpu_times()[:2]) for own in processes}
             time.sleep(0.1)

@@ -59,13 +59,14 @@ def test_every_night_goes_as_in_memory(form, monkeypatch):
 
 
 @pytest.mark.parametrize("form", ["in time", "by id"])
-def test_an_interrupted_run_goes_on_and_loses_no_prediction(form):
+def test_an_interrupted_run_goes_on_and_loses_no_prediction(form, caplog):
     frame, asked = FORMS[form][:200], iter(range(99))
     with ThreadPoolExecutor(2) as threads, workers.using(executor=threads) as pool:
         pool.count = 2  # so the journal is written while the model learns
         engine, stopped = run(folder(frame), stop=lambda: next(asked) > 7)
         resumed = run("files", engine)[1]
     assert not stopped.complete
+    assert caplog.text.count("pooled learns in this process alone") == 2
     labelled = frame["y"].is_not_null()
     assert resumed.predictions.filter(labelled)["prediction"].equals(
         run(frame)[1].predictions.filter(labelled)["prediction"]
