@@ -33,37 +33,49 @@ class Outlook:
 
 
 @attrs.frozen(eq=False, kw_only=True)
-class Advice:
-    """What the candidates say of some `rows`. Matrices are indexed (row, candidate).
+class Filters:
+    """What the filters say of the z of some rows. Matrices are indexed (row, filter).
 
     Attributes
     ----------
-    histories, design, distances
-        For each row: its task's history, its columns, and the steps by which it lies ahead.
-    coefficients
-        Those of each filter, which give its forecast at any distance. See `design.linear`.
-    means, variances
-        Those of each filter's z. The variances are as if the row were one step ahead.
+    design, coefficients
+        The rows' columns, and what gives a filter's forecast at any distance: see `design.linear`.
+    means, variances, freedom
+        The forecasts, their variances as if they were one step ahead, and the degrees of freedom.
     settled, drift
         The share of that variance which would be left if the coefficients were known, and that
         part over σ².
+    """
+
+    design: Array
+    coefficients: Array
+    means: Array
+    variances: Array
+    freedom: Array
+    settled: Array
+    drift: Array
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Advice:
+    """What all candidates say of some `rows`.
+
+    Attributes
+    ----------
+    histories, distances
+        For each row, its task's history and the steps by which it lies ahead.
     channels
         The forecasts from the task's window.
     values, weights
-        Those of all candidates, the filters first. The values are in the labels' units.
+        Indexed (row, candidate), with the filters first. The values are in the labels' units.
     expected
         The deviation that the filters expect one step ahead, in the labels' units.
     """
 
     rows: TimedRows
     histories: Histories
-    design: Array
     distances: Array
-    coefficients: Array
-    means: Array
-    variances: Array
-    settled: Array
-    drift: Array
+    filters: Filters
     channels: Array
     values: Array
     weights: Array

@@ -9,6 +9,7 @@ from lltk import Array, Knowledge
 from lltk.numerics import Indices
 from lltk_dynamic.advice import TimedRows
 from lltk_dynamic.design import FIXED
+from lltk_dynamic.forecasting import advise
 from lltk_dynamic.links import LOGIT_PER_PROBIT
 from lltk_dynamic.model import DynamicModel
 from lltk_dynamic.weighing import normalised
@@ -61,15 +62,17 @@ class LinearSummary:
         uncertainty = to_columns @ error @ to_columns.T
 
         times, local = (np.full(len(tasks), time) for time in model.clock.following())
-        advice = model.advice(
-            TimedRows(tasks, np.tile(centre[columns], (len(tasks), 1)), times, local)
-        )
-        own[:, 0], own_uncertainty[:, 0, 0] = advice.means[:, best], advice.variances[:, best]
+        filters = advise(
+            model, TimedRows(tasks, np.tile(centre[columns], (len(tasks), 1)), times, local)
+        ).filters
+        own[:, 0], own_uncertainty[:, 0, 0] = filters.means[:, best], filters.variances[:, best]
         factor = LOGIT_PER_PROBIT
         if model.numbers:
             factor, noise = 1.0, model.drifts[best - first].noise
             own[:, 0] += model.numbers.origins[int(logs)] - origin
-            own_uncertainty[:, 0, 0] *= 1 - noise * advice.settled[:, best] / advice.drift[:, best]
+            own_uncertainty[:, 0, 0] *= (
+                1 - noise * filters.settled[:, best] / filters.drift[:, best]
+            )
         shared[0], covariance[0, 0] = own[known, 0].mean(), own[known, 0].var()
         uncertainty[0, 0] = (covariance[0, 0] + own_uncertainty[known, 0, 0].mean()) / known.sum()
         return cls(

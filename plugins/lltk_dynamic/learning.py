@@ -11,7 +11,9 @@ from lltk_dynamic import maturing
 from lltk_dynamic.advice import Advice, TimedRows
 from lltk_dynamic.drifts import transitions
 from lltk_dynamic.filtering import PAGE, FilterPage, by_page
+from lltk_dynamic.forecasting import advise
 from lltk_dynamic.histories import Histories
+from lltk_dynamic.jumps import Jumps, jumps_of
 from lltk_dynamic.links import NumberLinks, sites
 from lltk_dynamic.model import DynamicModel, Seen
 from lltk_dynamic.refitting import redesigned, refitted
@@ -19,9 +21,6 @@ from lltk_dynamic.weighing import DECAYS, YOUTH, Record
 from lltk_dynamic.windows import advanced
 
 _MEMORY = 25.0  # the periods that a forgetful candidate remembers, or else two longest seasons
-_JUMP, _SETTLED = 4.0, 2.0  # the deviations of a jump, once a task has had so many errors
-_UNUSUAL = 3.0  # the deviations of a feature from its task's recent mean
-_ROUNDING = 1e-18
 _SIZE_DECAY = 0.95  # for each of a task's periods
 
 
@@ -32,18 +31,15 @@ def learn(
 
     If they end a block, `clock` is the new one. Otherwise only their own tasks' forecasts change.
     """
-    if (
-        model.numbers
-        and (launches := advice.histories.unlaunched(model.zero_share) & (y != 0)).any()
-    ):
+    if (launches := advice.histories.unlaunched(model.zero_share) & (y != 0)).any():
         model = _forgetting(model, np.unique(advice.rows.tasks[launches]))
-        advice = model.advice(advice.rows)
+        advice = advise(model, advice.rows)
     rows, truth = advice.rows, y if model.numbers else (y + 1) / 2
     firsts = np.flatnonzero(np.diff(rows.tasks, prepend=-1))
     numbers = model.seen.numbers and model.seen.numbers.updated(y, closes=clock is not None)
     labels, spreads = _labels(model, numbers if clock else model.numbers, advice, y, weight)
     seen = _seen(model, numbers, advice, truth, labels, len(firsts))
-    jumps, followed, calm = _jumps(model, advice, labels)
+    jumps = jumps_of(model, advice, labels)
     found = maturing.matured(model, rows, advice)
     after = attrs.evolve(model, seen=seen, slots=maturing.renewed(model, rows, firsts, advice))
     if numbers:
@@ -52,9 +48,9 @@ def learn(
         tasks = max(len(model.histories.last), int(rows.tasks[-1]) + 1)
         after = redesigned(attrs.evolve(after, numbers=seen.numbers), tasks, clock)
     record = maturing.scored(found, truth, advice.expected, model.depth)
-    remembered = _remembered(after, firsts, y, weight, advice, calm, jumps, record)
+    remembered = _remembered(after, firsts, y, weight, advice, jumps, record)
     histories = model.histories.put(rows.tasks[firsts], remembered)
-    pages = _filtered(after, rows, advice.histories, followed, spreads)
+    pages = _filtered(after, rows, advice.histories, jumps.followed, spreads)
     after = attrs.evolve(after, pages=pages, histories=histories)
     if clock is None:
         return after
@@ -65,16 +61,15 @@ def learn(
 
 def _forgetting(model: DynamicModel, tasks: Indices) -> DynamicModel:
     """The model to which these tasks are new, as their zeros so far came before their launch."""
-    pages, blank = (
-        list(model.pages),
-        model.histories.take(np.full(len(tasks), len(model.histories.last))),
-    )
+    pages, histories = list(model.pages), model.histories
+    blank = histories.take(np.full(len(tasks), len(histories.last)))
     for number, _, places in by_page(tasks, PAGE):
         page = pages[number] = pages[number].copy(0)
         page.means[places] = page.covariances[places] = page.sums[places] = 0.0
     slots = tuple(slot.without(tasks) for slot in model.slots)
-    histories = model.histories.put(tasks, blank)
-    return attrs.evolve(model, pages=tuple(pages), slots=slots, histories=histories)
+    return attrs.evolve(
+        model, pages=tuple(pages), slots=slots, histories=histories.put(tasks, blank)
+    )
 
 
 def _seen(
@@ -107,8 +102,7 @@ def _remembered(
     y: Array,
     weight: Array,
     advice: Advice,
-    labels: Array,
-    jumps: Array,
+    jumps: Jumps,
     record: Record,
 ) -> Histories:
     """The histories of the rows' tasks after them. `firsts` are each task's first row."""
@@ -129,28 +123,26 @@ def _remembered(
     )
     decays = np.minimum(DECAYS, (1 - 1 / model.depth) ** YOUTH) ** old.pace[:, None]
     # A residual is what is left of an error once the coefficients have taken their share.
-    settled = advice.settled * (model.law is not None)
-    residuals = (settled * (labels - advice.means)) ** 2 / advice.drift
+    settled = advice.filters.settled * (model.law is not None)
+    residuals = (settled * (jumps.calm - advice.filters.means)) ** 2 / advice.filters.drift
     steps = np.rint(model.elapsed(rows, advice.histories.last)[firsts]).astype(np.intp)
-    light = worth * mean(y) + (1 - worth) * np.where(
-        old.periods > 0, mean(advice.outlook.mean), mean(y)
-    )
+    label, exposure = mean(y), 1.0 if rows.exposure is None else mean(rows.exposure)
+    label = label + (1 - worth) * (old.periods > 0) * (mean(advice.outlook.mean) - label)
     return Histories(
         last=rows.times[firsts],
         largest=np.maximum(old.largest, np.maximum.reduceat(np.abs(y), firsts)),
         sizes=_SIZE_DECAY * old.sizes + mean(np.abs(y)),
-        exposures=_SIZE_DECAY * old.exposures
-        + (1 if rows.exposure is None else mean(rows.exposure)),
+        exposures=_SIZE_DECAY * old.exposures + exposure,
         periods=_SIZE_DECAY * old.periods + 1,
         losses=decays[:, :, None] * old.losses + worth[:, None, None] * mean(record.losses),
         expected=decays * old.expected + worth[:, None] * mean(record.expected),
         counts=decays * old.counts + worth[:, None] * mean(record.counts),
         residuals=decays[:, :1] * old.residuals + counts[:, None] * mean(residuals),
         freedom=decays[:, :1] * old.freedom + counts[:, None] * mean(settled),
-        jumps=jumps[firsts],
+        jumps=jumps.signs[firsts],
         zeros=np.column_stack([periods + 1, zeros + zero, (run + 1) * zero]),
         features=np.stack(features, axis=1),
-        windows=advanced(old.windows, np.maximum(steps, 1), np.where(worth < 1, light, mean(y))),
+        windows=advanced(old.windows, np.maximum(steps, 1), label),
     )
 
 
@@ -175,36 +167,9 @@ def _labels(
 ) -> tuple[Array, Array]:
     """Each filter's z for each row, and the factor on its noise."""
     if numbers is None:
-        labels, variances = sites(advice.means, advice.variances, y, weight)
+        labels, variances = sites(advice.filters.means, advice.filters.variances, y, weight)
         return labels, variances / np.array([drift.noise for drift in model.drifts])
     labels = np.repeat(numbers.linked(y), len(model.drifts), axis=1)
     if (exposure := advice.rows.exposure) is not None:
         weight = weight * advice.histories.relative(exposure)
     return labels, np.ones(labels.shape) / weight[:, None]
-
-
-def _jumps(model: DynamicModel, advice: Advice, labels: Array) -> tuple[Array, Array, Array]:
-    """The signs of the filters' jumps, the z that each follows, and the z that its noise learns.
-
-    A jump that stands alone says little of the noise. The filters that `doubt` do not follow it,
-    unless most tasks share it or its row has an unusual feature. The others learn it in full, and
-    so find a season that explains it.
-    """
-    errors, limits = labels - advice.means, _JUMP * np.sqrt(advice.variances)
-    settled = (advice.histories.counts[:, :1] > _SETTLED) & bool(model.numbers and model.has_unit)
-    settled &= advice.histories.pace[:, None] == 1  # a rare sale is no shock
-    signs = np.copysign(np.abs(errors) > limits, errors) * settled
-    alone = (signs != 0) & (signs != advice.histories.jumps)
-    calm = np.where(alone, advice.means + signs * limits, labels)
-    if not alone.any():
-        return signs, labels, calm
-    rows, features = advice.rows, advice.histories.features
-    periods = np.unique(rows.times, return_inverse=True)[1]
-    shared = np.abs(np.bincount(periods, signs.mean(axis=1))) > np.maximum(
-        np.bincount(periods) / 2, 1
-    )
-    unusual = (
-        np.square(rows.X - features[:, 0]) > _UNUSUAL**2 * features[:, 1] + _ROUNDING * rows.X**2
-    ).any(axis=1)
-    doubted = np.outer(~(shared[periods] | unusual), [d.doubts for d in model.drifts] * model.links)
-    return signs, np.where(doubted, calm, labels), calm

@@ -33,7 +33,7 @@ class Matured(NamedTuple):
 def matured(model: DynamicModel, rows: TimedRows, advice: Advice) -> Matured:
     """The forecasts that were just made of known tasks, and those that each slot holds."""
     known = np.flatnonzero(~np.isnan(advice.histories.last))
-    parts = [(known, advice.distances[known], advice.means[known], advice.channels[known])]
+    parts = [(known, advice.distances[known], advice.filters.means[known], advice.channels[known])]
     tasks, times, pace = rows.tasks[known], rows.times[known], advice.histories.pace
     if len(known) and model.slots and model.clock.step:
         origins = np.array([slot.origins(tasks) for slot in model.slots])
@@ -43,13 +43,15 @@ def matured(model: DynamicModel, rows: TimedRows, advice: Advice) -> Matured:
                 own, theirs, back = known[due], tasks[due], back[due]
                 means = linear(
                     slot.coefficients[theirs],
-                    advice.design[own],
+                    advice.filters.design[own],
                     back * pace[own],
                     model.lost(back),
                 )
                 parts.append((own, back, means, slot.paths[theirs, (back - 1.5).astype(np.intp)]))
     own, distances, means, channels = map(np.concatenate, zip(*parts, strict=True))
-    values = model.values(means, advice.variances[own], channels, advice.histories.largest[own])
+    values = model.values(
+        means, advice.filters.variances[own], channels, advice.histories.largest[own]
+    )
     return Matured(own, distances, values, channels)
 
 
@@ -92,7 +94,7 @@ def renewed(
         own, slot = firsts[levels == level], slots[level]
         distances = np.tile(np.arange(2, slot.reach + 1), (len(own), 1))
         paths = model.from_windows(advice.histories.windows[own], distances)
-        times, coefficients = advice.histories.last[own], advice.coefficients[own]
+        times, coefficients = advice.histories.last[own], advice.filters.coefficients[own]
         slots[level] = slot.put(rows.tasks[own], times, coefficients, paths)
     return tuple(slots)
 

@@ -23,6 +23,7 @@ from lltk import (
 from lltk.numerics import Indices, Mask
 from lltk_dynamic.advice import Advice, TimedRows
 from lltk_dynamic.explaining import LinearSummary
+from lltk_dynamic.forecasting import advise
 from lltk_dynamic.learning import learn
 from lltk_dynamic.model import DynamicModel
 
@@ -91,7 +92,7 @@ class DynamicPrior(Forecaster):
                 rows.X.shape[1], len(batch.names), classes=family == "binary"
             )
         unknown = None if batch.unknown is None else batch.unknown[np.ix_(order, _columns(ctx))]
-        advice = model.advice(rows, unknown)
+        advice = advise(model, rows, unknown)
         back, made = (
             np.argsort(order),
             partial(DynamicForecast, model=model, advice=advice, unknown=unknown),

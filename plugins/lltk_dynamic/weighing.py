@@ -34,7 +34,6 @@ _POWERS, _OWN_POWER = 5 + 15 / (1 + _BAND) ** 2, 5.0
 _HALF_TRUST, _HALF_OWN_TRUST = 3.0, 5.0  # the forecasts a task that earn half the trust
 _HALF_EXCESS_TRUST = 25.0
 _LEAST_RATIO, _MOST_RATIO = 1e-3, 1e2  # of squared errors
-_MOST_SHARED = 3.0  # the most that one task's R counts for among all
 _MIDDLE = 1.4  # of a band, as a multiple of its nearest distance
 _GROWTH = 0.7  # the power of the distance that errors are taken to grow with, at first
 _HALF_GROWTH_TRUST, _FOLLOWING = 1.0, 0.7
@@ -105,10 +104,8 @@ class Standings:
         """The standings of some tasks. `sharpness` multiplies p, for losses that differ little."""
         counts, totals = record.counts, record.counts.sum(axis=0) + _TINY
         evidence = np.einsum("tb,tb->b", counts, record.evidence) / totals
-        ratios = (
-            np.einsum("tb,tbc->bc", counts, np.exp(record.log_ratios()).clip(0, _MOST_SHARED))
-            / totals[:, None]
-        )
+        shares = np.sqrt(normalised(np.exp(2 * record.log_ratios())))  # so no task has much say
+        ratios = np.einsum("tb,tbc->bc", counts, shares) / totals[:, None]
         trust = evidence / (evidence + _HALF_TRUST * (_BAND > 0) + _TINY)
         logs = _leaning(np.log(ratios + _TINY)[None], trust[None])[0]
         bands = len(logs)

@@ -23,6 +23,7 @@ ORIGINS = 8
 
 _LONGEST = 200  # steps in a season, and about the most lags
 _LEAST_LAGS, _LEAST_REACH, _YEARS_OF_LAGS = 6, 16, 64
+_LEAST_AGE = 12  # steps: a younger task does better to lean on the others, as the filters do
 _THETA_STEPS = 96  # Theta reads so many steps, or four seasons
 _RATES = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)  # of its exponential smoothing
 _TINY, _MAX_LOG = 1e-200, 300.0
@@ -62,7 +63,8 @@ class Lags:
 
     def usable(self, windows: Array) -> Mask:
         """Whether each task is old enough for each of the three forecasts: (tasks, 3)."""
-        ages = np.minimum([self.season, 2 * self.season + 1, self.season + 1], self.window)
+        grown = min(max(2 * self.season + 1, _LEAST_AGE), self.window)
+        ages = np.array([self.season, grown, grown])
         return ~np.isnan(windows[:, -ages])
 
     def resized(self, windows: Array) -> Array:

@@ -109,7 +109,7 @@ PANEL_PARTS = {
         "a peak on a day of the month",
         patch("lltk_dynamic.corrections._fitted", lambda *_: None),
     ),
-    "doubting a jump": ("lone shocks", patch("lltk_dynamic.learning._JUMP", np.inf)),
+    "doubting a jump": ("lone shocks", patch("lltk_dynamic.jumps._JUMP", np.inf)),
     "the slower pace of sparse series": (
         SPARSE,
         patch.object(Histories, "pace", property(lambda own: np.ones(len(own.last)))),

@@ -128,6 +128,13 @@ def test_rare_sales_of_many_sizes_are_forecast_near_their_mean():
     assert ahead(panel(y), 10)["prediction"].mean() == pytest.approx(y[:80].mean(), rel=0.25)
 
 
+def test_the_week_after_a_friday_has_ranges_as_narrow_as_the_noise():
+    days = np.busday_offset("2024-01-01", np.arange(65))
+    y = 100 + 10 * (np.arange(65) % 5)[:, None] + np.random.default_rng(0).normal(0, 2, (65, 5))
+    made = ahead(panel(y, days), 5)
+    assert (made["upper"] - made["lower"]).mean() == pytest.approx(2 * 2.56, rel=0.35)
+
+
 def test_each_band_of_distances_has_a_forecast_maturing_once_or_twice_a_period():
     latest, counts = {}, np.zeros(8)
     for step, level in enumerate(levels_of(np.arange(1024.0))):
