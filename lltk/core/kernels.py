@@ -60,7 +60,9 @@ class Kernel(Generic[P, R]):
         """The version that other kernels call. Python cannot, so it is quicker to compile."""
         import numba
 
-        return numba.njit(**self.targetoptions, no_cpython_wrapper=True)(self.python)
+        # A second copy could be optimised otherwise, and a first run would then round otherwise.
+        inner = {"no_cpython_wrapper": True, "forceinline": True}
+        return numba.njit(**self.targetoptions, **inner)(self.python)
 
     @property
     def _numba_type_(self) -> Any:

@@ -79,7 +79,11 @@ def range_of_total(margins: Array, spreads: Array, errors: Array, levels: Array)
         :, None
     ]
     normal = np.sqrt(variances)[:, None] * stdtrit(max(len(errors), LEAST_PERIODS), levels)
-    return np.asarray(share**2 * margins.sum(axis=1) + (1 - share) * normal)
+    # Where shocks last, the record holds only a few far errors, so their size is in doubt.
+    overlap = np.divide(variances, variances[0], np.ones(len(apart)), where=variances[0] > 0)
+    freedom = np.maximum(len(errors) / (2 * np.maximum(overlap, 1.0) - 1), LEAST_PERIODS)
+    doubt = stdtrit(freedom[:, None], levels) / stdtrit(freedom[0], levels)
+    return np.asarray(doubt * (share**2 * margins.sum(axis=1) + (1 - share) * normal))
 
 
 def _carried(errors: Array, spreads: Array) -> list[Array]:
@@ -89,16 +93,19 @@ def _carried(errors: Array, spreads: Array) -> list[Array]:
     of the variance with the distance says how much of each error that is. So a shock that is shared
     and lasts counts for more, further ahead, than noise that passes.
     """
-    first = spreads[0] > 0
-    growth = (
-        np.median(spreads[:, first] / spreads[0, first], axis=1) if first.any() else spreads[:, 0]
-    )
-    gains = np.sqrt(np.diff(np.maximum.accumulate(growth**2)))
+    gains = np.sqrt(np.diff(np.maximum.accumulate(_growth(spreads) ** 2)))
     carried, filled = [errors], np.nan_to_num(errors)
     for lag, gain in enumerate(gains, 1):
         carried.append(carried[-1].copy())
         carried[-1][lag:] += gain * filled[:-lag]
     return carried
+
+
+def _growth(spreads: Array) -> Array:
+    """A usual task's standard deviation at each distance, over that one step ahead."""
+    if not (first := spreads[0] > 0).any():
+        return np.ones(len(spreads))
+    return np.asarray(np.median(spreads[:, first] / spreads[0, first], axis=1).clip(1.0))
 
 
 def _mean_correlation(errors: Array, spreads: Array) -> float:

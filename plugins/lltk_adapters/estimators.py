@@ -60,8 +60,7 @@ class _Lifelong(BaseEstimator):
         """Visit each task in X once, in order of first appearance unless y is sorted."""
         fitted = self.__sklearn_is_fitted__()
         engine = self.engine_ if fitted else self._new_engine(counts=exposure is not None)
-        for _, task in list(self._tasks(engine, X, y, weight, exposure)):
-            engine.learn(task)
+        engine.run([task for _, task in self._tasks(engine, X, y, weight, exposure)])
         self._exposed = exposure is not None
         self.engine_: Engine = engine
         return self

@@ -1,8 +1,9 @@
 """Labels that lie far from a filter's forecast, and how far each filter follows them.
 
-A jump that stands alone says little of the noise. The filters that doubt do not follow it, unless
-most tasks share it or its row has an unusual feature. The others learn it in full, and so find a
-season that explains it. A second jump to the same side is followed by all.
+A jump is explained if most tasks share it, or its row has an unusual feature. All filters then
+learn it, and none takes it for noise. Any other jump is set aside by the filters that doubt. The
+rest learn it, as noise too, and so find a season that explains it. A second jump to the same side
+is followed by all.
 """
 
 from __future__ import annotations
@@ -42,9 +43,13 @@ def jumps_of(model: DynamicModel, advice: Advice, labels: Array) -> Jumps:
     if not alone.any():
         return Jumps(signs, labels, labels)
     calm = np.where(alone, means + signs * limits, labels)
-    doubts = [drift.doubts for drift in model.drifts] * model.links
-    doubted = np.outer(~_explained(advice, signs), doubts)
-    return Jumps(signs, np.where(doubted, calm, labels), calm)
+    doubts = np.array([drift.doubts for drift in model.drifts] * model.links)
+    explained = _explained(advice, signs)[:, None]
+    return Jumps(
+        signs,
+        np.where(doubts & ~explained, calm, labels),
+        np.where(doubts | explained, calm, labels),
+    )
 
 
 def _explained(advice: Advice, signs: Array) -> Mask:

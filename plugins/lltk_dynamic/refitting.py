@@ -19,7 +19,7 @@ _CLASS_SHARPNESS = 5.0  # the losses of classes differ less than those of number
 # The prior weight of a candidate that reads only labels, without and with features. A filter has 1.
 _WINDOW_PRIOR = 0.7, 0.05
 _SIGNED = 0.2  # a label this share of the largest below 0 rules logarithms out
-_SPARSE_SHARE = 0.5  # so do this many zeros, whose logarithms would hide the mean
+_SPARSE_SHARE = 0.85  # so do this many zeros, whose logarithms would hide the mean
 _RECENT_STEPS = 50  # a task that has been silent for longer has no say in the prior or weights
 _JUDGES = 400  # the most tasks whose records decide the weights
 _REFITS = 24, 8  # refits come as the history grows by one part in this, for few tasks and many

@@ -11,7 +11,7 @@ from lltk_prior.learned import LearnedPrior
 from lltk_prior.meta import Expansion
 from lltk_prior.trees.fitting import fit_residuals
 
-_FEWEST_ROWS = 40
+_FEWEST_ROWS, _FIRST_ROWS = 40, 512  # of the sample, and before the first trees
 _GROWTH = 1.25  # the trees are grown again when the labelled rows have grown by this factor
 
 
@@ -22,7 +22,7 @@ class Boosting(Expansion):
 
     forest: Forest
     sample: Sample
-    due: float = _FEWEST_ROWS
+    due: float
     fitted: int = 0
 
     @property
@@ -55,4 +55,4 @@ class BoostedPrior(LearnedPrior):
     rows: int = attrs.field(default=4096, validator=ge(_FEWEST_ROWS))
 
     def _expansion(self, ctx: Context) -> Boosting:
-        return Boosting(Forest.sum_of([]), Sample(self.rows))
+        return Boosting(Forest.sum_of([]), Sample(self.rows), min(self.rows, _FIRST_ROWS))

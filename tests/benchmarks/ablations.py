@@ -52,14 +52,18 @@ def stream_error(kind, seed):
 
 def panel_error(kind, seed, tasks=20, periods=48, ahead=12):
     daily = kind == "a peak on a day of the month"
-    periods *= 5 if daily else 2 if kind.startswith(SPARSE) else 1  # rare events take long to learn
+    periods *= (
+        5 if daily else 2 if kind.startswith("sales") else 1
+    )  # rare events take long to learn
     rng, shape = np.random.default_rng(seed), (periods + ahead, tasks)
     y = 100 + rng.normal(0, 1, shape).cumsum(axis=0) + rng.normal(0, 2, shape)
     if kind == "noisy waves":
         turns = np.arange(len(y))[:, None] / rng.uniform(12, 30, tasks) + rng.random(tasks)
         y = 100 + 20 * np.sin(2 * np.pi * turns) + rng.normal(0, 3, shape)
-    if kind.startswith(SPARSE):
-        y = (rng.random(shape) < 0.1) * rng.lognormal(1, 0.7, shape).round()
+    if kind.startswith("sales"):
+        y = (rng.random(shape) < (0.1 if kind == SPARSE else 0.04)) * rng.lognormal(
+            1, 0.7, shape
+        ).round()
         y[periods:] = y.mean()
     if kind == "lone shocks":
         y = 100 + rng.normal(0.5, 0.1, shape).cumsum(axis=0)
@@ -115,7 +119,7 @@ PANEL_PARTS = {
         patch.object(Histories, "pace", property(lambda own: np.ones(len(own.last)))),
     ),
     "no logarithms for sparse labels": (
-        f"{SPARSE}, in total",
+        "sales in 4% of periods, in total",
         patch.object(refitting, "_SPARSE_SHARE", 1.0),
     ),
     "the chance that a task has ended": (

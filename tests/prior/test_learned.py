@@ -36,7 +36,7 @@ def test_it_helps_any_learner(learner, loss):
 
 @pytest.mark.parametrize(("meta", "gain"), [("learned-curves", 0.2), ("boosted-prior", 0.6)])
 def test_curves_and_trees_find_a_bend(meta, gain):
-    tasks = linear_tasks(tasks=16, rows=30, bend=1.0)
+    tasks = linear_tasks(tasks=16, rows=80, bend=1.0)
     assert late_loss(meta, tasks) < gain * late_loss("learned-prior", tasks)
 
 
