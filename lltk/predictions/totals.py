@@ -83,6 +83,8 @@ def range_of_total(margins: Array, spreads: Array, errors: Array, levels: Array)
     overlap = np.divide(variances, variances[0], np.ones(len(apart)), where=variances[0] > 0)
     freedom = np.maximum(len(errors) / (2 * np.maximum(overlap, 1.0) - 1), LEAST_PERIODS)
     doubt = stdtrit(freedom[:, None], levels) / stdtrit(freedom[0], levels)
+    own = np.divide(apart, together, np.ones(len(apart)), where=together > 0)[:, None]
+    doubt = own + (1 - own) * doubt  # each task's own range has allowed for its part
     return np.asarray(doubt * (share**2 * margins.sum(axis=1) + (1 - share) * normal))
 
 
