@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -69,12 +70,12 @@ class Ensemble:
         self, memories: Sequence[Memory | None], batch: Batch, ctx: Context
     ) -> MixedForecast:
         """The forecast of a batch without labels, with the variances of the first candidate."""
-        hedge, blend = self.served or (self.hedge, self.blend)
+        hedge, blend = self._serving
         awake, advice, parts = self._awake(memories, batch, ctx)[0], self._blank(batch), {}
         for k, own, kept, part, rows in self._parts(self._running(awake), memories, batch, ctx):
             parts[k] = own.predict_batch(self.states[k], kept, part)
             advice[k if k else slice(None), rows] = parts[k].scores
-        self._blended(self._favoured(blend), memories, awake, advice, batch, ctx)
+        self._blended(blend, memories, awake, advice, batch, ctx)
         mixed = _mixed(advice, hedge.weights, list(parts))
         return MixedForecast(
             mixed, parts[0].variances, deviations=parts[0].deviations, parts=parts, advice=advice
@@ -140,7 +141,7 @@ class Ensemble:
         weights /= weights.sum()
         if memory:
             weights = self._blended(
-                self._favoured(self.blend), [memory], awake, 0 * self._blank(row), row, ctx
+                self._serving[1], [memory], awake, 0 * self._blank(row), row, ctx
             ).weights
         shares: Array = _shares(self.hedge.weights[None], weights, self._running(awake))[0]
         return shares
@@ -169,10 +170,13 @@ class Ensemble:
                 mask[:, k] = candidate.meta.ready(self.states[k], kept, batch)  # type: ignore[attr-defined]
         return mask, lists
 
-    def _favoured(self, blend: Blend) -> Blend:
+    @cached_property
+    def _serving(self) -> tuple[Hedge, Blend]:
+        """The weights for rows that are only predicted."""
+        hedge, blend = self.served or (self.hedge, self.blend)
         pairs = zip(self.candidates, self.states, strict=True)
         favours = [c.meta.favour(own) if c.rests_itself else 1.0 for c, own in pairs]  # type: ignore[attr-defined]
-        return attrs.evolve(blend, log_prior=blend.log_prior + np.log(favours))
+        return hedge, attrs.evolve(blend, log_prior=blend.log_prior + np.log(favours))
 
     def _running(self, awake: Mask) -> Mask:
         running: Mask = awake | [name == "alone" for name in self.names[:-1]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import attrs
@@ -22,7 +22,16 @@ from lltk import (
     Step,
     state_type,
 )
-from lltk.numerics import Likelihood, Starts, Summary, distinct, filter_visits, read_only, summarise
+from lltk.numerics import (
+    NORMAL,
+    Likelihood,
+    Starts,
+    Summary,
+    distinct,
+    filter_visits,
+    read_only,
+    summarise,
+)
 
 _MOST_COLUMNS = 48  # with more, the learner runs visit by visit, in a form that suits wide rows
 
@@ -58,7 +67,13 @@ class Alone(BatchMetaUpdater):
         self, state: Likelihood, memories: Sequence[Any], batch: Batch, ctx: Context
     ) -> Forecast:
         if _is_filtered(ctx):
-            passed = filter_visits(_starts(memories, ctx), batch, state)
+            lone = len(memories) == 1 and type(memories[0]) is FirstVisit
+            starts = (
+                _served(memories[0], len(ctx.columns), ctx.borrowed)
+                if lone
+                else _starts(memories, ctx)
+            )
+            passed = filter_visits(starts, batch, state)
             return Forecast(passed.scores, _variances(passed.variances, ctx))
         X, parts = _own_columns(batch, ctx), zip(memories, batch.slices(), strict=True)
         scores = [ctx.predict(memory or ctx.standard, X[rows]) for memory, rows in parts]
@@ -128,19 +143,29 @@ def _starts(memories: Sequence[Any], ctx: Context) -> Starts:
             for own, visit in zip(memories, first, strict=True)
         ]
     )
-    both = [own if type(own) is np.ndarray else _prior(own, ctx) for own in sources]
+    both = [own if type(own) is np.ndarray else _prior(own, d, ctx.borrowed) for own in sources]
     summaries = [visit.summary if visit else None for visit in first] if any(first) else None
     means, roots = np.array([own[:d] for own in both]), np.array([own[d:] for own in both])
     return Starts(means, roots.reshape(-1, d, d), np.ones(len(sources)), chosen, summaries)
 
 
-def _prior(standard: Representation, ctx: Context) -> Array:
-    mean, root = np.zeros(len(ctx.columns)), np.eye(len(ctx.columns))
+@lru_cache(maxsize=4096)
+def _served(memory: FirstVisit, d: int, borrowed: range) -> Starts:
+    """One task's posterior. A server is asked about the same tasks again and again."""
+    both, first = _prior(memory.standard, d, borrowed), np.zeros(1, np.intp)
+    starts = Starts(both[None, :d], both[d:].reshape(1, d, d), np.ones(1), first, [memory.summary])
+    none = Batch.of_visit("", np.zeros((0, d)), np.zeros(0))
+    filter_visits(starts, none, Likelihood(NORMAL), keep=True)
+    return attrs.evolve(starts, summaries=None)
+
+
+def _prior(standard: Representation, d: int, borrowed: range) -> Array:
+    mean, root = np.zeros(d), np.eye(d)
     if isinstance(standard, Standardised):
         mean[0] = standard.offset or 0.0
         root[0] -= standard.centre
         root *= standard.factor
-    root[:, ctx.borrowed] = 0.0
+    root[:, borrowed] = 0.0
     return np.append(mean, root)
 
 
