@@ -241,22 +241,25 @@ class EngineState:
 
     def numbers(self, names: Sequence[str]) -> Indices:
         """Each task's place in the order in which they were first learned, or −1 if it is new."""
-        numbers, known = self._numbers, self.model.memories
-        if missing := len(known) - len(numbers):
-            new = list(islice(reversed(known), missing))[::-1]
-            numbers.update(zip(new, count(len(numbers)), strict=False))
+        numbers = self._numbers
+        numbers.update(zip(self._names_after(len(numbers)), count(len(numbers)), strict=False))
         return np.fromiter(map(numbers.get, names, repeat(-1)), np.intp, len(names))
 
     def tasks_by_part(self) -> tuple[list[str], list[dict[str, list[int]]]]:
         """The tasks' names and, for each column of their key, their numbers by its values."""
         assert self.encoder.schema
         names, parts = self._parts or ([], [{} for _ in self.encoder.schema.task_columns])
-        known, self._parts = self.model.memories, (names, parts)
-        for name in list(islice(reversed(known), len(known) - len(names)))[::-1]:
+        self._parts = names, parts
+        for name in self._names_after(len(names)):
             for sharing, part in zip(parts, split_key(name), strict=False):
                 sharing.setdefault(part, []).append(len(names))
             names.append(name)
         return names, parts
+
+    def _names_after(self, tasks: int) -> list[str]:
+        """The names of all tasks but the first so many, without a pass over those."""
+        known = self.model.memories
+        return list(islice(reversed(known), len(known) - tasks))[::-1]
 
     def context(
         self, model: Model, encoder: Encoder | None = None, executor: Executor | None = None

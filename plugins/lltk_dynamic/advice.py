@@ -21,7 +21,7 @@ class TimedRows:
 
 
 @attrs.frozen(eq=False)
-class Outlook:
+class BlendedForecast:
     """The forecast of each row: its `mean`, or for classes a probability, and its `median`.
 
     `deviation` is the standard deviation of a normal error whose 80% range is as wide.
@@ -80,4 +80,4 @@ class Advice:
     values: Array
     weights: Array
     expected: Array
-    outlook: Outlook
+    outlook: BlendedForecast

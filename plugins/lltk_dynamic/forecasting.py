@@ -7,7 +7,7 @@ import numpy as np
 
 from lltk import Array
 from lltk.numerics import Mask
-from lltk_dynamic.advice import Advice, Filters, Outlook, TimedRows
+from lltk_dynamic.advice import Advice, BlendedForecast, Filters, TimedRows
 from lltk_dynamic.corrections import columns_of
 from lltk_dynamic.design import linear
 from lltk_dynamic.drifts import LABEL_NOISE, transitions
@@ -54,7 +54,7 @@ def _advice(model: DynamicModel, rows: TimedRows, histories: Histories) -> Advic
     weights, nearest, growth = model.standings.at(histories.record, distances)
     if model.numbers is None:
         chance = _weighted(values, weights)
-        expected, outlook = 0 * chance, Outlook(chance, chance, 0 * chance)
+        expected, outlook = 0 * chance, BlendedForecast(chance, chance, 0 * chance)
     else:
         weights[:, model.filters :] *= model.autoregression.lags.usable(histories.windows)
         weights[:, -1] *= histories.pace > _SPARSE_PACE
@@ -69,7 +69,7 @@ def _advice(model: DynamicModel, rows: TimedRows, histories: Histories) -> Advic
         added = _corrections(model, rows, distances, mean, channels)
         alive = histories.alive(model.zero_share)
         deviation = np.sqrt(alive * (variance + (1 - alive) * np.square(mean)))
-        outlook = Outlook((mean + added) * alive, (median + added) * alive, deviation)
+        outlook = BlendedForecast((mean + added) * alive, (median + added) * alive, deviation)
     return Advice(
         rows=rows,
         histories=histories,

@@ -6,6 +6,7 @@ forecasts, and its latest labels.
 
 from __future__ import annotations
 
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -114,7 +115,7 @@ class Histories:
         known = self.exposures > 0
         return np.divide(exposure * self.periods, self.exposures, np.ones(len(known)), where=known)
 
-    @property
+    @cached_property
     def pace(self) -> Array:
         """About the share of each task's periods that are not zero, as a power of two.
 
