@@ -13,6 +13,7 @@ from lltk.core.batches import RawVisits
 from lltk.core.hashing import Hashes, earlier_copies, hashed, mixed, row_hashes, scrambled
 from lltk.core.records import RANGE_COLUMNS
 from lltk.core.state_types import state_type
+from lltk.journal.moments import TaskMoments
 
 
 def _none() -> Hashes:
@@ -49,6 +50,8 @@ class TaughtRows:
     ----------
     hashes, ids, id
         Without a time column, a hash of each row, and of its cell in the column `id` if any.
+    moments
+        Also without one, those of all the rows, and of the latest table's new rows.
     periods, unhashed
         With one, the hashes of the periods that were learned after the time `unhashed`.
     checksum
@@ -63,6 +66,7 @@ class TaughtRows:
     hashes: Hashes = attrs.field(factory=_none)
     ids: Hashes = attrs.field(factory=_none)
     id: str | None = None
+    moments: tuple[TaskMoments, ...] = ()
     periods: PeriodHashes = attrs.field(factory=PeriodHashes)
     unhashed: float = -math.inf
     checksum: str | None = None

@@ -1,5 +1,6 @@
 """The fingerprints of the rows in a frame."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import attrs
@@ -10,8 +11,9 @@ from lltk.core.batches import RawVisits
 from lltk.core.hashing import Hashes, hashed
 from lltk.core.schemas import Schema
 from lltk.journal.fingerprints import PeriodHashes, with_tasks
+from lltk.journal.moments import COLUMNS, TASKS, TaskMoments
 from lltk.tables.parts import Parts
-from lltk.tables.records import LABELLED, PLACE, STAMP, in_order, named, values_of
+from lltk.tables.records import LABEL, LABELLED, PLACE, STAMP, TASK, in_order, named, values_of
 from lltk.tables.words import as_text
 
 
@@ -36,6 +38,30 @@ def period_hashes(frame: pl.DataFrame, schema: Schema) -> PeriodHashes:
 def id_hashes(ids: pl.Series) -> Hashes:
     """The fingerprint of each id."""
     return np.fromiter(map(hashed, as_text(ids).fill_null("")), np.uint64, len(ids))
+
+
+def moments_of(rows: Parts, schema: Schema, tasks: Sequence[str] | None = None) -> TaskMoments:
+    """The moments of the labelled rows of some `tasks`, by default of the first by name."""
+    lazy, target = rows.lazy.filter(LABELLED), schema.target
+    if tasks is None:
+        tasks = lazy.select(pl.col(TASK).unique().bottom_k(TASKS)).collect()[TASK].to_list()
+    words = {LABEL: target.word_levels or target.words}
+    words |= {column.name: column.categories for column in schema.columns[: COLUMNS - 1]}
+    kinds = lazy.collect_schema()
+    cells = (
+        named(name).cast(pl.Enum(own or ()), strict=False).to_physical()
+        if kinds[name] == pl.String
+        else named(name)
+        for name, own in words.items()
+    )
+    lazy = lazy.filter(pl.col(TASK).is_in(list(tasks)))
+    lazy = lazy.select(TASK, *(own.cast(float).alias(str(k)) for k, own in enumerate(cells)))
+    count, mean, variance = pl.all().count(), pl.all().mean(), pl.all().var(ddof=0)
+    figures = count, mean.name.suffix(" mean"), (count * variance).name.suffix(" squares")
+    found = lazy.group_by(TASK).agg(figures).sort(TASK).collect()
+    # Single precision hides the order in which the parts were summed.
+    arrays = np.hsplit(found.drop(TASK).cast(pl.Float32).fill_null(0).to_numpy(), 3)
+    return TaskMoments(tuple(found[TASK]), tuple(words), *arrays)
 
 
 def extended(earlier: Hashes, rows: Parts, schema: Schema, id: str | None = None) -> Hashes:

@@ -52,6 +52,8 @@ class Journal:
         How many stamps behind the latest one a checkpoint should be.
     mode, id, no_rows
         As the user last gave them.
+    answered
+        The kind of doubt about repeated rows to which `mode` was the answer, if it was.
     dropped, kinds
         The columns that were dropped or given a kind, in any table so far.
     mixed
@@ -65,6 +67,7 @@ class Journal:
     visits: int = 0
     lag: int = LAG
     mode: Mode | None = None
+    answered: Literal["edit", "export"] | None = None
     id: str | None = None
     no_rows: bool = False
     dropped: tuple[str, ...] = ()

@@ -14,7 +14,6 @@ from lltk.core.arrays import Mask
 from lltk.core.hashing import embeds
 from lltk.core.schemas import EMPTY, Schema
 from lltk.journal.pairing import ABSENT, IS_NEW, KNOWN, Match, by_key, hashes, sides, with_ids
-from lltk.journal.resemblance import resemble
 from lltk.tables.identifiers import is_key
 from lltk.tables.parts import Parts
 from lltk.tables.records import (
@@ -28,11 +27,6 @@ from lltk.tables.records import (
     WEIGHT,
     named,
     unused_columns,
-)
-
-_RESEMBLANCE = (
-    "The table's rows differ from the learned ones, but follow them closely. They may be new, or "
-    "the same rows with other values."
 )
 
 
@@ -85,8 +79,7 @@ def match(rows: Parts, schema: Schema, id: str | None, ids: Sequence[str]) -> Ma
         doubt += f" If it does name each row for good, say `id={id!r}`."
         return attrs.evolve(by_value, doubt=doubt)
     if not schema.time:
-        found = _judged(by_key(rows, values, content), schema, None)
-        return found if found.doubt else _judged_by_values(found, schema, features[1:])
+        return _with_edit(_judged(by_key(rows, values, content), schema, None), schema)
     found = by_key(rows, slot, content)
     if (not is_single or schema.sum_by) and (count := found.known - found.same + found.superseded):
         doubt = (
@@ -122,28 +115,25 @@ class _Signs(NamedTuple):
     """What some tasks show of edits among rows that are known only by their values.
 
     These are the table's unknown rows that stand before a known one, and those that have an absent
-    row's features; whether the features tell the old rows apart; and whether they `resemble`.
+    row's features; and whether the features tell the old rows apart.
     """
 
     early: list[int]
     relabelled: list[int]
     are_keys: bool
-    resemble: bool
 
 
-def _judged_by_values(found: Match, schema: Schema, features: list[str]) -> Match:
-    if not found.absent:
+def _with_edit(found: Match, schema: Schema) -> Match:
+    if not (found.known and found.absent):
         return found
-    signs = list(found.rows.each(partial(_signs, schema, features)))
+    signs = list(found.rows.each(partial(_signs, schema)))
     edits = [row for own in signs for row in own.early]
-    if found.known and all(own.are_keys for own in signs):
+    if all(own.are_keys for own in signs):
         edits += [row for own in signs for row in own.relabelled]
-    if edits:
-        return attrs.evolve(found, doubt=edit_doubt(min(edits)))
-    return attrs.evolve(found, doubt=_RESEMBLANCE if any(own.resemble for own in signs) else None)
+    return attrs.evolve(found, edit=min(edits, default=None))
 
 
-def _signs(schema: Schema, features: list[str], frame: pl.DataFrame) -> _Signs:
+def _signs(schema: Schema, frame: pl.DataFrame) -> _Signs:
     old, new = sides(frame)
     absent, known = old.filter(ABSENT), new.select(KNOWN).to_series().to_numpy()
     lacking = pl.col(TASK).is_in(absent[TASK].unique().implode())
@@ -154,7 +144,6 @@ def _signs(schema: Schema, features: list[str], frame: pl.DataFrame) -> _Signs:
         new[ROW].filter(unknown & precedes(new, known)).sort()[:1].to_list(),
         new[ROW].filter(unknown & relabelled).sort()[:1].to_list(),
         pl.Series(hashes(old, cells)).n_unique() == len(old),
-        resemble(absent, new.filter(unknown), features),
     )
 
 
@@ -163,7 +152,3 @@ def precedes(new: pl.DataFrame, known: Mask) -> Mask:
     last = pl.col(ROW).filter(pl.col("known")).max().over(TASK)
     rows = new.select(TASK, ROW, known=pl.Series(known))
     return rows.select((pl.col(ROW) < last).fill_null(False)).to_series().to_numpy()
-
-
-def edit_doubt(row: int) -> str:
-    return f"Row {row:,} may be new, or an edit of a learned row that the table lacks."

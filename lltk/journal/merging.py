@@ -12,7 +12,8 @@ import polars as pl
 
 from lltk.core.errors import LltkError, suggest
 from lltk.core.schemas import EMPTY, Schema
-from lltk.journal import columns, hashes, matching, without_rows
+from lltk.journal import columns, hashes, matching, resemblance, without_rows
+from lltk.journal.doubts import settle
 from lltk.journal.far_times import refuse_far_times
 from lltk.journal.fingerprints import TaughtRows
 from lltk.journal.index import Journal, Mode
@@ -41,11 +42,6 @@ from lltk.tables.words import as_text, name_key
 log = logging.getLogger(__name__)
 
 _FEW_ROWS = 50_000  # up to these, every change has the schema inferred again
-_ADVICE = (
-    "Say what the table is: `append=True` if all its rows are new, `merge=True` if absent rows "
-    "stay, or `replace=True` if it is the whole history."
-)
-_ID_ADVICE = " `id=` names a column by which an edited row is known."
 _NUMBERED = pl.when(SAME).then(-pl.col(ROW)).otherwise(ROW).alias(ROW)  # a skipped row gets a minus
 
 
@@ -136,6 +132,8 @@ class Reviser:
         )
         schema = records.widened(schema, new) if state else schema
         id = journal.id and _checked_id(new, journal.id)
+        if self.mode not in (None, journal.mode):
+            journal = attrs.evolve(journal, answered=None)
         may_append = (self.mode or journal.mode) == "append" or taught.appending
         return Revision(
             journal=attrs.evolve(journal, id=id, mode=self.mode or journal.mode),
@@ -167,7 +165,7 @@ class Reviser:
             match = Match.none(both := Parts.stacked([old, new]), old.value(pl.len()))
             found.schema = schema = records.widened(schema, both)
             match = matching.match(both, schema, id, found.ids) if has_labels else match
-        match, mode = self._settled(found, match)
+        match, mode = settle(found, match, self.mode, resemblance.may_repeat)
         goes = ABSENT & (SUPERSEDED & bool(match.id or schema.time) | (mode == "replace"))
         is_edited, fresh = goes | (~IS_NEW & KNOWN & ~SAME), self._counted(found, match, mode)
         rows, removed = match.rows, match.rows.filter(is_edited).select(pl.exclude(MARKS))
@@ -190,7 +188,8 @@ class Reviser:
         assert self.state
         new = found.rows.collect()
         match = without_rows.match_rows(self.state, found.taught, new, found.schema, found.id)
-        match, mode = self._settled(found, match)
+        may_repeat = partial(without_rows.may_repeat, self.state, found.taught)
+        match, mode = settle(found, match, self.mode, may_repeat)
         self._counted(found, match, mode)
         rows, known = match.rows.with_columns(_NUMBERED), match.rows.filter(KNOWN).collect()
         is_whole = not match.absent and without_rows.covers(self.state, known)
@@ -215,46 +214,6 @@ class Reviser:
     def _rebuilds(self, found: Revision) -> bool:
         assert self.state
         return without_rows.rebuilds_panel(self.state, found, self.mode)
-
-    def _settled(self, found: Revision, match: Match) -> tuple[Match, Mode | None]:
-        """The match that holds, and what the table is. It raises if there is a doubt."""
-        mode = self._mode(found, match) if found.rows.value(LABELLED.any()) else None
-        if match.doubt and mode is None:
-            raise LltkError(f"{match.doubt} {_ADVICE}" + _ID_ADVICE * (match.id is None))
-        return Match.none(match.rows, match.old) if mode == "append" else match, mode
-
-    def _mode(self, found: Revision, match: Match) -> Mode | None:
-        """The user's word for this table, or their last one unless the table belies it."""
-        mode, repeats = found.journal.mode, match.same
-        is_resumed = found.checksum == found.taught.appending
-        is_repeat = found.checksum == found.taught.checksum or (
-            repeats > 1 and not (match.twins and match.absent)
-        )
-        if mode == "append" and is_repeat and not (is_resumed or self.mode):
-            return None
-        is_repeat = is_repeat or repeats == found.rows.value(pl.len())
-        if self.mode == "append" and is_repeat and repeats and not is_resumed:
-            log.warning(
-                "Warning: an earlier run already taught %s rows of this table, and `append=True` "
-                "teaches every row again, which flatters the loss. `merge=True` skips known rows.",
-                f"{repeats:,}",
-            )
-        if mode == "replace" and not self.mode and match.absent > match.old / 2:
-            raise LltkError(
-                f"An earlier table was the whole history, but this one lacks most of the "
-                f"{match.old:,} learned rows. {_ADVICE}"
-            )
-        if (
-            mode is None
-            and match.old
-            and not (found.schema.time or match.id or repeats or match.doubt)
-        ):
-            log.warning(
-                "Note: no row matched one that an earlier run taught, so all are learned as new. "
-                "If the table holds new rows only, say so with `append=True`."
-            )
-        found.appends = mode == "append"
-        return mode
 
     def _counted(self, found: Revision, match: Match, mode: Mode | None) -> pl.Expr:
         """Count the rows, and return which are new or changed."""

@@ -41,6 +41,8 @@ class Match:
         The column that paired them, if any did.
     doubt
         What cannot be told without the user's word, if anything.
+    edit
+        The first row that may be an edit, of which row is not known.
     """
 
     rows: Parts
@@ -52,6 +54,7 @@ class Match:
     twins: int = 0
     id: str | None = None
     doubt: str | None = None
+    edit: int | None = None
 
     @classmethod
     def none(cls, rows: Parts, old: int) -> Match:

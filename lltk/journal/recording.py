@@ -11,6 +11,7 @@ import polars as pl
 from lltk.journal import hashes
 from lltk.journal.fingerprints import TaughtRows
 from lltk.journal.index import Segment
+from lltk.journal.moments import TaskMoments
 from lltk.journal.revisions import Revision
 from lltk.tables.parts import Parts
 from lltk.tables.records import LABELLED, PLACE, STAMP, named, sums_of
@@ -29,10 +30,23 @@ def record(revision: Revision, rows: Parts, start: float) -> tuple[TaughtRows, t
         for own in learned.filter(stamp > start).each(period_hashes, "Hashing"):
             taught.periods = taught.periods.followed_by(own)
     else:
+        taught.moments = _moments(revision, rows)
         rows = _hash_rows(revision, rows, taught)
     if revision.journal.no_rows or revision.rewrite == math.inf:
         return taught, revision.journal.segments
     return taught, revision.history.rewritten(rows, revision.rewrite, timed=bool(schema.time))
+
+
+def _moments(revision: Revision, rows: Parts) -> tuple[TaskMoments, ...]:
+    """Those of all the rows that are learned, and of the latest of them if those are not all."""
+    stamp, earlier, is_whole = pl.col(STAMP), revision.taught.moments, revision.history.is_whole
+    first, last = rows.value(stamp.min()), rows.value(stamp.max())
+    if last is None or (last <= revision.now and not is_whole):
+        return () if is_whole else earlier
+    latest = hashes.moments_of(rows.filter(stamp == last), revision.schema)
+    if is_whole:
+        return (hashes.moments_of(rows, revision.schema), latest) if first < last else (latest,)
+    return (earlier[0].plus(latest), latest) if earlier else (latest,)
 
 
 def _hash_rows(revision: Revision, rows: Parts, taught: TaughtRows) -> Parts:

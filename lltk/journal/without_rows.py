@@ -15,16 +15,19 @@ from lltk.core.results import Tally
 from lltk.core.schemas import Schema
 from lltk.core.times import written
 from lltk.journal.fingerprints import PeriodHashes, TaughtRows
-from lltk.journal.hashes import id_hashes, period_hashes, row_hashes_of
+from lltk.journal.hashes import id_hashes, moments_of, period_hashes, row_hashes_of
 from lltk.journal.index import Mode
-from lltk.journal.matching import edit_doubt, precedes
+from lltk.journal.matching import precedes
+from lltk.journal.moments import TaskMoments, chance_of
 from lltk.journal.pairing import MARKS, Match, paired
+from lltk.journal.resemblance import RARE
 from lltk.journal.revisions import Revision
 from lltk.state.engine_state import EngineState
 from lltk.tables.parts import Parts
-from lltk.tables.records import LABEL, ROW, STAMP, TASK, WEIGHT, sums_of
+from lltk.tables.records import LABEL, LABELLED, ROW, STAMP, TASK, WEIGHT, sums_of
 
 _MOST = 0.8  # a table with this share of its tasks' learned rows may be meant to have them all
+_UNUSUAL = 0.01  # a chance that is low enough to ask about such a table
 
 
 def refusal(what: str) -> LltkError:
@@ -80,11 +83,32 @@ def match_rows(
     unknown = ~same & (new[TASK].is_in(lacking.implode()) & new[LABEL].is_not_null()).to_numpy()
     if present["here"].sum() < _MOST * float(present["learned"].sum()):
         unknown &= precedes(new, same)
-    return (
-        attrs.evolve(found, doubt=edit_doubt(new[ROW].filter(unknown)[0]))
-        if unknown.any()
-        else found
-    )
+    return attrs.evolve(found, edit=new[ROW].filter(unknown)[0] if unknown.any() else None)
+
+
+def may_repeat(state: EngineState, taught: TaughtRows, match: Match, schema: Schema) -> bool:
+    """Whether a table of mostly unknown rows may be a changed export of learned ones.
+
+    One that is large enough to be the whole history may, unless the moments show that it is not.
+    """
+    rows = match.rows.filter(LABELLED)
+    if 2 * match.same >= rows.value(pl.len()):
+        return False
+    pairs = [(old, moments_of(rows, schema, old.tasks)) for old in taught.moments]
+    dates = tuple(column.name for column in schema.columns if column.kind == "date")
+    if any(_are_later(*pair, dates) for pair in pairs[:1]):
+        return False
+    chances = [chance_of(*pair) for pair in pairs]
+    if 2 * match.same < match.old and covers(state, rows.collect()):
+        return not chances or chances[0] is None or chances[0] < _UNUSUAL
+    return any(chance is not None and chance < RARE for chance in chances)
+
+
+def _are_later(old: TaskMoments, new: TaskMoments, dates: tuple[str, ...]) -> bool:
+    """Whether the new rows' dates in some column lie beyond the spread of the old ones."""
+    (n, a, A), (m, b, B) = (own.of(new.tasks, dates) for own in (old, new))
+    spreads = np.sqrt(A / np.maximum(n, 1)) + np.sqrt(B / np.maximum(m, 1))
+    return len(n) > 0 and bool(((n > 0) & (b - a > spreads)).all(axis=0).any())
 
 
 def rebuilds_panel(state: EngineState, found: Revision, mode: Mode | None) -> bool:

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import json
-import pickle
 import shutil
 import zlib
 from pathlib import Path
@@ -14,51 +13,9 @@ import pytest
 
 import lltk
 from lltk.state import files
-from lltk.workflows import learn_new_rows
+from tests.journal.sales import ORDERS, PANEL, ROWS, assert_as_one_run, edited, run, sales, shipped
 
 c = pl.col
-
-
-def sales(stores=4, days=30):
-    rng, day = np.random.default_rng(0), np.repeat(np.arange(days), stores)
-    store, price = np.tile(np.arange(stores), days), rng.normal(size=len(day))
-    return pl.DataFrame(
-        {
-            "store": [f"store {k}" for k in store],
-            "date": [dt.date(2024, 1, 1) + dt.timedelta(int(k)) for k in day],
-            "price": price,
-            "y": 100 + 5 * store - 3 * price + rng.normal(size=len(day)),
-        }
-    )
-
-
-PANEL = sales()
-ROWS = PANEL.drop("date")
-ORDERS = ROWS.with_row_index("order_id")
-
-
-def run(frame, engine=None, read=(), **options):
-    engine = engine or lltk.Engine("pooled", baselines=False, bounds=())
-    time = "date" if "date" in frame else None
-    table = engine.read_tasks(frame, task="store", target="y", time=time, **dict(read))
-    update = learn_new_rows(engine, table, **options)
-    return engine, (update.new, update.changed, update.deleted, update.skipped)
-
-
-def assert_as_one_run(engine, frame, **options):
-    once = run(frame, **options)[0]
-    assert engine.report().labels == once.report().labels
-    ours, theirs = (own.predict_table(frame)["prediction"].to_numpy() for own in (engine, once))
-    assert ours == pytest.approx(theirs, rel=1e-9)
-
-
-def edited(frame, row):
-    return frame.with_columns(c("y") + (pl.int_range(pl.len()) == row))
-
-
-def shipped(engine):
-    """The engine without its journal."""
-    return pickle.loads(pickle.dumps(engine))
 
 
 @pytest.mark.parametrize("frame", [PANEL, ROWS, ORDERS])
@@ -93,55 +50,6 @@ def test_an_edit_needs_an_id_or_a_time(row):
         run(edited(ROWS, row), engine)
     run(edited(ROWS, row), engine, replace=True)
     assert_as_one_run(engine, edited(ROWS, row))
-
-
-EXPORTS = {
-    "rounded": ROWS.with_columns(c("price", "y").round(1)),
-    "single precision": ROWS.cast({"price": pl.Float32, "y": pl.Float32}),
-    "other labels": ROWS.with_columns(c("y").shuffle(0)),
-    "other units": ROWS.with_columns(c("price") * 1.19, c("y") / 1000),
-    "one feature": ROWS.with_columns(c("price").exp()),
-    "most labels": ROWS.with_columns(c("y") + (c("store") != "store 0")),
-}
-
-
-@pytest.mark.parametrize("change", EXPORTS)
-def test_an_export_whose_rows_all_changed_is_not_learned_twice(change):
-    engine, export = run(ROWS[:100])[0], EXPORTS[change][:110]
-    if change != "other units":  # two columns that change are known only by their order
-        with pytest.raises(lltk.LltkError, match="Say what the table is"):
-            run(export.sample(fraction=1, shuffle=True, seed=0), engine)
-    with pytest.raises(lltk.LltkError, match=r"append.*replace.*id"):
-        run(export, engine)
-    run(export, engine, replace=True)
-    assert_as_one_run(engine, export)
-
-
-@pytest.mark.parametrize(
-    ("features", "rows"),
-    [
-        ([], 2),
-        (["price"], 1),
-        (["promo"], 1),
-        (["promo"], 7),
-        (["day", "weekday"], 7),
-        (["size", "x"], 1),
-    ],
-)
-def test_the_next_night_of_the_same_tasks_needs_no_option(features, rows):
-    day = pl.int_range(pl.len()) // 10
-    frame = sales(10, 3 * rows).with_columns(
-        promo=c("price") > 0.5, day=day, weekday=day % 7, size=c("store").rank(), x=c("price") % 1
-    )
-    engine = None
-    for night in frame.select("store", "y", *features).iter_slices(10 * rows):
-        engine, counts = run(night, engine)
-        assert counts == (10 * rows, 0, 0, 0)
-
-
-def test_a_season_that_comes_again_under_later_dates_is_new():
-    frame = PANEL.select("store", day=c("date"), y=c("date").dt.weekday() * 9.0 + c("price"))
-    assert run(frame[56:112], run(frame[:56])[0])[1] == (56, 0, 0, 0)
 
 
 @pytest.mark.parametrize("words", [("no", "yes", "maybe"), ("red", "blue", "green")])
