@@ -5,6 +5,7 @@ import copy
 import gc
 import io
 import logging
+import os
 import sys
 import traceback
 from importlib import import_module
@@ -33,7 +34,7 @@ COMMANDS = (
     "demo",
     "reproduce",
 )
-_OBJECTS_PER_COLLECTION = 100_000
+_OBJECTS_PER_COLLECTION = 500_000
 BAD_INPUT = 2  # the exit status
 
 
@@ -108,6 +109,8 @@ def main() -> None:
     # The libraries make many objects that all stay alive. Searching those costs most of a second.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
+    # SciPy's BLAS then need not be loaded only to have its threads limited.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     token = on_command_line.set(True)
     try:
         application()(prog_name="lltk")

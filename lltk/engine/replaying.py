@@ -69,6 +69,8 @@ class Replay:
             )
         rows = rows.filter(pl.col(STAMP) > self._start)
         self.stream = Stream(rows, revision.schema, horizon, revision.journal.mixed)
+        is_as_read = not (engine._state or revision.restarts or revision.schema.sum_by)
+        self._parts = [table] if is_as_read and isinstance(table, Panel) else self.stream
         self._first = int(np.searchsorted(self.stream.stamps, since))
 
     def _go_back(self) -> None:
@@ -123,7 +125,7 @@ class Replay:
 
     def _pieces(self, *cuts: int) -> Iterator[Table | Panel]:
         """The stream's parts, which also end before the visits or periods of these numbers."""
-        for part in self.stream:
+        for part in self._parts:
             ends = {0, len(part), *(min(max(cut - self.done, 0), len(part)) for cut in cuts)}
             yield from (part[first:last] for first, last in pairwise(sorted(ends)))
 

@@ -66,7 +66,7 @@ def _of_rows(rows: Period, times: Array) -> RawVisits:
         np.diff(rows.owners, prepend=-1) | (np.diff(times, prepend=np.nan) != 0)
     )
     return RawVisits(
-        names=list(map(rows.names.__getitem__, rows.owners[starts].tolist())),
+        names=np.array(rows.names, object)[rows.owners[starts]].tolist(),
         starts=starts,
         X=read_only(rows.X),
         y=read_only(rows.y),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from io import BytesIO
+
+import numpy as np
+import polars as pl
 
 from lltk.core.errors import LltkError
 from lltk.journal.index import Checkpoint
@@ -21,7 +23,11 @@ def take(state: object, last: float, folder: RowFolder) -> list[Checkpoint]:
         write_stream(file, state, samples)
     except LltkError:
         return []
-    name = folder.add(zlib.compress(file.getbuffer(), 1), "checkpoint")
+    # An Arrow file of one column is the LZ4 that is at hand. zlib takes four times as long.
+    packed = pl.DataFrame(np.frombuffer(file.getbuffer(), np.uint8)).write_ipc(
+        None, compression="lz4"
+    )
+    name = folder.add(packed.getvalue(), "checkpoint")
     return [Checkpoint(name, last, tuple(samples.names))]
 
 
@@ -30,9 +36,9 @@ def restore(
 ) -> tuple[EngineState, float] | None:
     """The latest whole state among these, and the stamp that it has learned up to."""
     for own in reversed(checkpoints):
-        if all(map(folder.read, own.samples)):
-            with suppress(LltkError, zlib.error):
-                file = BytesIO(zlib.decompress(folder.read(own.name) or b""))
+        if all(map(folder.read, own.samples)) and (packed := folder.read(own.name)):
+            with suppress(LltkError, OSError, pl.exceptions.PolarsError):
+                file = BytesIO(pl.read_ipc(packed).to_series().to_numpy().data)
                 return read_stream(file, own.name, Samples(folder), trust=trust), own.last
     return None
 

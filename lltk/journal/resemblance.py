@@ -82,7 +82,7 @@ def _pair_off(old: pl.DataFrame, new: pl.DataFrame, names: Sequence[str]) -> boo
 
     def nearest(rows: Indices) -> Indices:
         first, second = np.asarray(tree.query(points[rows], 2)[1]).T
-        return np.where(first == rows, second, first)
+        return np.asarray(np.where(first == rows, second, first))
 
     rows = np.arange(0, len(points), len(points) // _PROBES + 1)
     others = nearest(rows)

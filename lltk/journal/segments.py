@@ -6,6 +6,7 @@ import math
 from functools import partial
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from lltk.tables.parts import Parts, Scratch, Spool, spill
 from lltk.tables.records import PLACE, ROW, STAMP, in_order
 
 _ROWS = 2**16  # about the most in one segment: a night reads and writes its last few
+_PARQUET: dict[str, Any] = {"statistics": False, "compression_level": 2}  # 3 is only slower
 
 
 class Damaged(Exception):
@@ -97,9 +99,9 @@ def _written(
         stop = min(start + _ROWS, len(frame))
         stop = int(np.searchsorted(stamps, stamps[stop - 1], "right")) if timed else stop
         rows, file = frame[start:stop].drop(ROW, PLACE), BytesIO()
-        path = folder and spill(rows, folder, statistics=False)
+        path = folder and spill(rows, folder, **_PARQUET)
         if not path:
-            rows.write_parquet(file, statistics=False)
+            rows.write_parquet(file, **_PARQUET)
         content = path.read_bytes() if path else file.getvalue()
         segment = Segment(name_of(content, "parquet"), frame[STAMP][stop - 1], len(rows))
         files.append((segment, path or content))

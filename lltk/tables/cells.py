@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.schemas import Column
-from lltk.tables.notations import COMMA, cast_numbers, in_days, proven_notation
+from lltk.tables.notations import COMMA, any_has, cast_numbers, in_days, proven_notation
 from lltk.tables.sources import MAX_CELL, Source
 from lltk.tables.table import Indices, Mask, Role
 from lltk.tables.words import canonical_text, clean_text, distinct, is_missing, quoted
@@ -258,7 +258,7 @@ class _CellBuffer:
 
     def _plain_numbers(self, cells: pl.Series) -> pl.Series | None:
         notation = self.notation
-        if not notation and cells.str.contains(_NOT_WHOLE).any():
+        if not notation and any_has(cells, _NOT_WHOLE):
             notation = proven_notation(cells, self.column.source.may_have_decimal_commas)
             if not notation:
                 return None

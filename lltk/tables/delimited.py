@@ -20,7 +20,6 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import polars as pl
-from bs4.dammit import UnicodeDammit
 
 from lltk.core.errors import LltkError
 from lltk.tables.sources import (
@@ -47,6 +46,10 @@ class Decoded(NamedTuple):
 def decode(content: bytes, encoding: str | None = None) -> Decoded:
     """Bytes as text. They are Unicode if they can be, and otherwise in `encoding` or Western."""
     candidates = [json.detect_encoding(content), encoding or "windows-1252", "latin-1"]
+    if candidates[0] == "utf-8" and content.isascii():  # which spares most runs a slow import
+        return Decoded(content.decode(), "utf-8")
+    from bs4.dammit import UnicodeDammit
+
     found = UnicodeDammit(content, user_encodings=candidates)
     return Decoded(found.unicode_markup or "", found.original_encoding or "utf-8")
 

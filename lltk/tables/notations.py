@@ -117,9 +117,14 @@ def cast_numbers(words: pl.Series, notation: str) -> pl.Series:
 def proven_notation(words: pl.Series, may_have_decimal_commas: bool) -> str:
     """The name of the decimal mark that these words must have, or "" if they leave it open."""
     for mark, notation in ((".", POINT), (",", COMMA)):
-        if words.str.contains(_DECIMAL_MARK.format(f"[{mark}]")).any():
+        if any_has(words, _DECIMAL_MARK.format(f"[{mark}]")):
             return notation.name
-    return POINT.name if not may_have_decimal_commas and words.str.contains(r"\.").any() else ""
+    return POINT.name if not may_have_decimal_commas and any_has(words, r"\.") else ""
+
+
+def any_has(words: pl.Series, pattern: str) -> bool:
+    """Whether any word has a pattern. The first few mostly settle that."""
+    return any(own.str.contains(pattern).any() for own in (words.head(100), words))
 
 
 def _numbers(words: pl.Series, *, decimal: str, thousands: str) -> pl.Series:

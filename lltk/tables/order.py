@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
-from scipy.special import gammaln
 
 from lltk.core.arrays import Array, Mask
 from lltk.core.batches import RawVisits
@@ -60,6 +59,8 @@ def _sorted_groups(labels: Array, groups: Indices) -> Mask:
     count, varying = int(found.sum()), int((rises | falls).sum())
     if not count or count < _NEARLY_ALL * varying:
         return np.zeros_like(found)
+    from scipy.special import gammaln  # slow to import, and seldom needed
+
     # Of the n! orders of a group, those that only swap equal labels are sorted.
     starts = np.flatnonzero(np.append(True, (np.diff(labels) != 0) | (np.diff(groups) != 0)))
     ties = np.diff(starts, append=len(labels))[found[groups[starts]]]

@@ -48,7 +48,8 @@ def frame_of(table: Table | Panel, stamp: float) -> pl.DataFrame:
     assert numbers is not None
     frame = _frame(rows, numbers, schema)
     frame = frame.with_columns(as_text(own) for own in rest.cells if own.name not in frame)
-    return frame[places].with_columns(pl.int_range(pl.len()).alias(PLACE))
+    is_all = len(places) == len(frame) and (np.diff(places) > 0).all()
+    return (frame if is_all else frame[places]).with_columns(pl.int_range(pl.len()).alias(PLACE))
 
 
 def _frame(rows: Rows, numbers: Indices, schema: Schema) -> pl.DataFrame:
@@ -73,9 +74,8 @@ def _rows(table: Table | Panel, tasks: Table, stamp: float) -> tuple[Rows, Indic
     owners[turns], local = own, times
     places = np.sort(turns)
     if isinstance(table, Panel):
-        period, stacked = table.stacked()
-        turns = np.searchsorted(row_numbers(tasks), period.rows)
-        times[turns], local, places = stacked, table._whole.local, np.sort(turns)
+        turns, periods = rows_by_task(table)
+        times[turns], local, places = table.times[periods], table._whole.local, np.sort(turns)
     elif not tasks._remainder.is_sorted:  # the file's order is kept if it gives the stream's
         labelled = places[~np.isnan(tasks._y[places])]
         firsts = pl.Series(owners[labelled]).unique(maintain_order=True)

@@ -157,8 +157,11 @@ def as_panel(table: Table, times: Array, local: Array) -> Panel:
     return Panel.of(whole, times, notices=table.notices, readings=table.readings, by_task=table)
 
 
-def rows_by_task(table: Table, tasks: slice = slice(None)) -> tuple[Indices, Indices]:
-    """The places of some tasks' rows, task after task, and each one's task, counted from 0."""
+def rows_by_task(table: Table | Panel, tasks: slice = slice(None)) -> tuple[Indices, Indices]:
+    """The places of some tasks' rows, task after task, and each one's task, counted from 0.
+
+    For a panel, read periods for tasks.
+    """
     starts, sizes = table._spans[tasks, 0], np.diff(table._spans[tasks])[:, 0].astype(np.intp)
     owners = np.repeat(np.arange(len(sizes)), sizes)
     places = (starts - (np.cumsum(sizes) - sizes))[owners] + np.arange(len(owners))

@@ -3,7 +3,6 @@
 import datetime as dt
 import json
 import shutil
-import zlib
 from pathlib import Path
 
 import attrs
@@ -256,7 +255,8 @@ def test_the_commands_count_rows_keep_them_private_and_forget(cli, tmp_path, mon
     for path in [Path("s"), *Path("s.rows").iterdir()]:
         is_rows = path.suffix == ".parquet"
         content = pl.read_parquet(path).write_csv().encode() if is_rows else path.read_bytes()
-        content = zlib.decompress(content) if path.suffix == ".checkpoint" else content
+        if path.suffix == ".checkpoint":
+            content = pl.read_ipc(content).to_numpy().tobytes()
         assert b"store 0" not in content
         assert b"secret" not in content
     assert_as_one_run(lltk.Engine.load("s"), frame.filter(c("store") != "store 0"))
