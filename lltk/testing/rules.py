@@ -6,29 +6,25 @@ A check's name is its function's, and its rule is the first paragraph of that fu
 import inspect
 import math
 import random
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import partial
 from itertools import cycle, islice
 from typing import Any, TypeVar
 
 import attrs
 import hypothesis
-from hypothesis import strategies as st
-from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
 
 from lltk.core.errors import LltkError, UnmetNeed, cause
 from lltk.testing.assertions import NotApplicable, RuleViolation
+from lltk.testing.drawing import EXAMPLES_PER_ROUND, Example, Given, Source, drawn
 from lltk.testing.runs import Run
 from lltk.testing.strategies import LARGEST_SEED
 from lltk.testing.subjects import Subject
 
 T = TypeVar("T")
-Example = dict[str, Any]
 Rule = Callable[..., None]
-Given = Callable[[Run, int], st.SearchStrategy[Any]]
-"""The strategy for one argument of a rule, given the run and the number of columns."""
 
 EVERY_KIND = ("ground", "learner", "meta", "bound")
 # The checks that another needs to have passed, so that one fault is not blamed on many rules.
@@ -38,15 +34,6 @@ REPEATS = (*WORKS, "seed-repeats")
 
 _ORACLE_COST = 3  # certifying a stream costs about as much as this many other examples
 _ROUNDS_PER_EXAMPLE = 3  # at most: a rule does not apply to every example that is drawn
-_ROUND = hypothesis.settings(
-    max_examples=2,  # the simplest example, and a fresh one
-    phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
-    database=None,
-    deadline=None,
-    report_multiple_bugs=False,
-    suppress_health_check=list(hypothesis.HealthCheck),
-    verbosity=hypothesis.Verbosity.quiet,
-)
 
 
 @attrs.frozen
@@ -125,11 +112,13 @@ def for_all(
     where: Sequence[Precondition] = (APPLIES,),
     needs: tuple[str, ...] = RUNS,
     timed: bool = False,
+    tailored: bool = False,
     **given: Given,
 ) -> Callable[[Rule], Check]:
     """Declare a rule for all the arguments that `given` draws, in each run that passes `where`.
 
-    Runs that need a time column are tried only if the rule is `timed`.
+    Runs that need a time column are tried only if the rule is `timed`. A rule must be `tailored` if
+    its strategies read more of a run than its widths, its kind of labels and if it has oracles.
     """
 
     def declare(rule: Rule) -> Check:
@@ -142,7 +131,7 @@ def for_all(
             if given.keys() == {"seed"}:
                 try_seeds(blamed, runs, settings)
             else:
-                search(blamed, [_examples(run, given) for run in runs], settings)
+                search(blamed, [Source(run, (*given.items(),), tailored) for run in runs], settings)
 
         return _declared(rule, kinds, needs, judge)
 
@@ -160,12 +149,6 @@ def _declared(
     name, summary = rule.__name__.replace("_", "-"), (inspect.getdoc(rule) or "").split("\n\n")[0]
     CHECKS[name] = Check(name, " ".join(summary.split()), kinds, needs, judge)
     return CHECKS[name]
-
-
-@st.composite
-def _examples(draw: st.DrawFn, run: Run, given: dict[str, Given]) -> Example:
-    width = draw(st.sampled_from(run.widths))
-    return {"run": run} | {name: draw(strategy(run, width)) for name, strategy in given.items()}
 
 
 def _blaming_only_the_bound(rule: Rule) -> Rule:
@@ -193,21 +176,20 @@ class _OutOfTime(BaseException):
     """Leaves Hypothesis, which would take an ordinary exception for a failure."""
 
 
-def search(
-    rule: Rule, sources: Sequence[st.SearchStrategy[Example]], settings: SearchSettings
-) -> None:
-    """Raise the smallest `Counterexample`, or `NotApplicable` if the rule applied to no example.
-
-    Hypothesis spends most of a short run on variations of its first few examples. So each round
-    is a run of its own, on the next of the `sources`: the simplest example, and one fresh one.
-    """
+def search(rule: Rule, sources: Sequence[Source], settings: SearchSettings) -> None:
+    """Raise the smallest `Counterexample`, or `NotApplicable` if the rule applied to no example."""
     tally, rng = _Tally(rule, settings.shrinking_seconds), random.Random(settings.seed)
-    # A component that does not repeat itself makes Hypothesis raise Flaky. It has failed even so.
-    with _no_traces(), suppress(_OutOfTime, Counterexample, hypothesis.errors.Flaky):
-        for source in _rounds(sources, settings, rng):
-            if tally.tested < _ROUND.max_examples * settings.examples:
-                test = hypothesis.given(source)(lambda example: tally.attempt(example))
-                hypothesis.seed(rng.random())(_ROUND(test))()
+    for source in _rounds(sources, settings, rng):
+        if tally.failure or tally.tested >= EXAMPLES_PER_ROUND * settings.examples:
+            break
+        attempt, seed = partial(tally.attempt, source.run), rng.random()
+        try:
+            for example in drawn(source, seed):
+                attempt(example)
+        except Counterexample:
+            # Hypothesis raises Flaky if a component does not repeat itself. It has failed even so.
+            with suppress(_OutOfTime, Counterexample, hypothesis.errors.Flaky):
+                source.play(seed, attempt)
     tally.conclude()
 
 
@@ -216,7 +198,7 @@ def try_seeds(rule: Rule, runs: Sequence[Run], settings: SearchSettings) -> None
     tally, rng = _Tally(rule, settings.shrinking_seconds), random.Random(settings.seed)
     for run in _rounds(runs, settings, rng):
         if tally.tested < settings.examples:
-            tally.attempt({"run": run, "seed": rng.randint(0, LARGEST_SEED)})
+            tally.attempt(run, {"seed": rng.randint(0, LARGEST_SEED)})
     tally.conclude()
 
 
@@ -239,9 +221,10 @@ class _Tally:
     skip: NotApplicable | None = None
     deadline: float = math.inf
 
-    def attempt(self, example: Example) -> None:
+    def attempt(self, run: Run, arguments: Example) -> None:
         if time.process_time() > self.deadline:
             raise _OutOfTime
+        example = {"run": run} | arguments
         try:
             self.rule(**example)
             self.tested += 1
@@ -259,15 +242,3 @@ class _Tally:
         """Raise the failure, if any. A component may refuse some examples, but not all of them."""
         if ending := self.failure or (not self.tested and (self.refusal or self.skip)):
             raise ending
-
-
-@contextmanager
-def _no_traces() -> Iterator[None]:
-    """Keep Hypothesis's caches out of the working folder."""
-    home: Any = storage_directory(intent_to_write=False)
-    with tempfile.TemporaryDirectory() as scratch:
-        set_hypothesis_home_dir(scratch)
-        try:
-            yield
-        finally:
-            set_hypothesis_home_dir(getattr(home, "path", home))  # a plain path in older versions

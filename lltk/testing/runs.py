@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from functools import lru_cache
 from typing import Any, Literal
 
 import attrs
@@ -27,6 +28,7 @@ Transcript = dict[str, ArrayLike]
 """All the numbers that an engine showed on a stream, each under a description."""
 
 _MAX_LOG_COUNT = 8.0
+_TRANSCRIPTS_KEPT = 256
 HELD_OUT_SEED = 2**20  # above every seed that an example is drawn from
 
 
@@ -192,6 +194,12 @@ def transcript(
     return seen | harness.outputs()
 
 
+@lru_cache(maxsize=_TRANSCRIPTS_KEPT)
+def undisturbed(run: Run, *stream: Task | OracleTask) -> Transcript:
+    """The plain transcript with which several checks compare theirs. The run must repeat itself."""
+    return transcript(run, stream)
+
+
 def trained(run: Run, stream: Stream, seed: int = 0) -> Harness:
     """A harness whose engine has learned the stream."""
     harness = Harness(run, stream[0], seed)
@@ -200,7 +208,7 @@ def trained(run: Run, stream: Stream, seed: int = 0) -> Harness:
 
 
 def guarantee(run: Run, stream: Stream, seed: int = 0) -> Guarantee:
-    """What the run's bound gives on a stream. If the bound refuses the run, nothing is learned."""
+    """What the run's bound gives on a stream, which is learned only until the bound refuses."""
     ctx = run.first_context(shape_of(stream[0])[0])
     try:
         run.component.check(ctx)
@@ -208,7 +216,12 @@ def guarantee(run: Run, stream: Stream, seed: int = 0) -> Guarantee:
         return Guarantee(value=None, reason=str(need))
     except Exception as error:
         raise RuleViolation(described(error)) from error
-    return trained(run, stream, seed).guarantee()
+    harness = Harness(run, stream[0], seed)
+    for task in stream:
+        harness.learn(task)
+        if run.component.name in harness.engine._begun().excused:
+            break
+    return harness.guarantee()
 
 
 def fixed_rows(rows: int, width: int) -> Array:

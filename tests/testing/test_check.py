@@ -11,6 +11,8 @@ import pytest
 import lltk
 from lltk.testing import run_checks, strategies, suite
 from lltk.testing.cases import cases_of
+from lltk.testing.drawing import Source
+from lltk.testing.examples import always
 from lltk.testing.rules import CHECKS, SearchSettings, search
 from lltk.testing.subjects import subjects_of
 from tests.testing import gallery, sound
@@ -45,13 +47,13 @@ def test_a_counterexample_shrinks_and_names_the_authors_line():
 
 
 def test_a_seed_fixes_the_examples():
-    def drawn(seed):
-        seen = []
-        search(lambda task: seen.append(task.y.tolist()), [examples], SearchSettings(5, seed))
+    def labels(seed):
+        seen, source = [], Source(subject.runs[0], (("task", always(strategies.tasks())),))
+        search(lambda run, task: seen.append(task.y.tolist()), [source], SearchSettings(5, seed))
         return seen
 
-    examples = strategies.tasks().map(lambda task: {"task": task})
-    assert drawn(1) == drawn(1) != drawn(2)
+    [subject] = subjects_of(sound.Ridge)
+    assert labels(1) == labels(1) != labels(2)
 
 
 def test_json_and_an_exemption_from_the_shell(cli):

@@ -124,7 +124,7 @@ def _beyond_vc(run: Run, _: int) -> st.SearchStrategy[Array]:
 _SMALL_VC = Precondition(_small_vc, f"It declares no VC dimension of at most {_LARGEST_VC}.")
 
 
-@on_arrays("ground", _SMALL_VC, X=_beyond_vc)
+@on_arrays("ground", _SMALL_VC, tailored=True, X=_beyond_vc)
 def vc_dimension_holds(run: Run, X: Array) -> None:
     """Its members shatter no more points than the VC dimension that it declares."""
 

@@ -222,7 +222,7 @@ def _adversarial_task(draw: st.DrawFn, run: Run, width: int) -> Task:
     return Task(task.name, task.X, y)
 
 
-@on_arrays("learner", _REGRET, task=_adversarial_task)
+@on_arrays("learner", _REGRET, tailored=True, task=_adversarial_task)
 def regret_holds(run: Run, task: Task) -> None:
     """Its mean loss exceeds no member's by more than the β that it declares.
 

@@ -72,7 +72,7 @@ def _hard_oracles(run: Run, width: int) -> st.SearchStrategy[list[OracleTask]]:
     return noises.flatmap(lambda noise: strategies.oracle_streams(columns=width, noise=noise))
 
 
-@for_all("meta", where=[_CERTIFIES, _HAS_EPSILON], stream=_hard_oracles)
+@for_all("meta", where=[_CERTIFIES, _HAS_EPSILON], tailored=True, stream=_hard_oracles)
 def certificates_hold(run: Run, stream: list[OracleTask]) -> None:
     """The true error of every certified task is within `epsilon`, in all but `delta` of runs."""
     epsilon, errors = run.component.epsilon, []

@@ -23,7 +23,7 @@ from lltk.testing.assertions import (
 )
 from lltk.testing.examples import any_seed, any_stream, any_task
 from lltk.testing.rules import APPLIES, EVERY_KIND, ON_ARRAYS, ON_ROWS, REPEATS, WORKS, for_all
-from lltk.testing.runs import Harness, Interrupted, Run, Stream, fixed_rows, transcript
+from lltk.testing.runs import Harness, Interrupted, Run, Stream, fixed_rows, transcript, undisturbed
 
 _gappy_stream = partial(any_stream, unlabelled=True)
 _BLOCK_STARTS = (0, 1, 2, 8, 16, 32, 64)  # a pass that works in blocks tends to leak at these rows
@@ -101,7 +101,7 @@ def predicting_changes_nothing(run: Run, stream: Stream) -> None:
 
     stream = [*stream, stream[-1]]
     asked = transcript(run, stream, before=ask)
-    require_same(transcript(run, stream), asked, "With predictions between the visits")
+    require_same(undisturbed(run, *stream), asked, "With predictions between the visits")
 
 
 @for_all("learner", "meta", needs=REPEATS, stream=any_stream)
@@ -119,7 +119,7 @@ def old_state_unchanged(run: Run, stream: Stream) -> None:
     stream = [*stream, stream[-1]]
     undone = transcript(run, stream, before=abandon)
     if run.form != "oracle":  # an oracle's draws move on, even when a visit is undone
-        require_same(transcript(run, stream), undone, "With each visit first tried and undone")
+        require_same(undisturbed(run, *stream), undone, "With each visit first tried and undone")
 
 
 @for_all("ground", "learner", where=[ON_ARRAYS], needs=REPEATS, task=any_task)

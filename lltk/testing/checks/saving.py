@@ -32,7 +32,7 @@ from lltk.testing.rules import (
     inspection,
     runs_where,
 )
-from lltk.testing.runs import Harness, Run, ScoreRecorder, Stream, trained, transcript
+from lltk.testing.runs import Harness, Run, ScoreRecorder, Stream, trained, transcript, undisturbed
 from lltk.testing.strategies import Concept
 from lltk.testing.subjects import Subject
 
@@ -74,7 +74,7 @@ def resumes(run: Run, stream: Stream) -> None:
 
         stream = [*stream, stream[-1]]
         resumed = transcript(run, stream, before=reload)
-    require_same(transcript(run, stream), resumed, "Saved and loaded before each visit")
+    require_same(undisturbed(run, *stream), resumed, "Saved and loaded before each visit")
 
 
 @inspection("learner", "meta", "bound")
