@@ -62,6 +62,12 @@ def _command_line():
 
 
 @pytest.fixture
+def text_only(monkeypatch):
+    """Pages build their plots, but do not render them. That would take most of a second."""
+    monkeypatch.setattr("lltk.reports.page._data_url", lambda _: "data:,PHN2Zy8+")  # <svg/>
+
+
+@pytest.fixture
 def cli(capsys, monkeypatch, _command_line):
     """Run the `lltk` command in this process."""
     from lltk.cli import main

@@ -19,6 +19,7 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.usefixtures("text_only")
 def test_the_examples_run_and_print_what_is_shown(page):
     blocks = map(BLOCK.findall, (page.read_text(encoding="utf-8"), refreshed(page)))
     for (_, _, shown), (_, _, printed) in zip(*blocks, strict=True):

@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "mixing.md"
 GENERATED = re.compile(r"(?<=<!-- matrix -->\n).*(?=<!-- end of matrix -->)", re.DOTALL)
 TARGETS = ("numeric", "binary")
+QUICK = {"ewa-ll-dictionary": "ewa-ll-dictionary:proposals=3"}  # each one replays every task
 
 
 def built_in(kind):
@@ -69,7 +70,7 @@ def assert_learns(meta, learner, target):
     scale = (
         meta == "vote" and not lltk.build("learner", learner).proper
     )  # a table's constant column
-    engine = lltk.Engine(meta, learner=learner, baselines=False, scale=scale)
+    engine = lltk.Engine(QUICK.get(meta, meta), learner=learner, baselines=False, scale=scale)
     if lltk.build("meta", meta).learns:
         tasks = stream(target)
         guess = np.log(2) if target == "binary" else tasks[-1].y.var()

@@ -17,6 +17,14 @@ from tests.streams import shop_table
 
 ROOT = Path(__file__).parents[1]
 HEAVY = {"numba", "sklearn", "polars", "matplotlib", "pandas", "river", "hypothesis", "highspy"}
+# `python -m lltk`, with one kernel that is compiled. The others run as they are written.
+ONE_KERNEL = """
+import runpy, numba
+from lltk.numerics.moments import _add
+_add._compiled
+numba.config.DISABLE_JIT = True
+runpy.run_module("lltk", run_name="__main__")
+"""
 
 
 def python(*arguments, **options):
@@ -98,11 +106,9 @@ def test_the_wheel_runs_from_elsewhere_with_no_folder_to_cache_in(unpacked, tmp_
         "XDG_CACHE_HOME": os.devnull,
         "NUMBA_CACHE_DIR": "",
     }
-    shops = shop_table()
-    shops.with_columns(shops["sales"] > 72).write_csv(tmp_path / "shops.csv")
-    # This run needs the fewest kernels: two classes have no ranges, and oga has no filter.
-    command = "run shops.csv --task shop --target sales --meta pooled --learner oga --json"
+    shop_table().write_csv(tmp_path / "shops.csv")
+    command = "run shops.csv --task shop --target sales --meta pooled --json"
     # -S hides the checkout.
-    ran = python("-S", "-m", "lltk", *command.split(), cwd=tmp_path, env=env)
+    ran = python("-S", "-c", ONE_KERNEL, *command.split(), cwd=tmp_path, env=env)
     assert json.loads(ran.stdout)["loss"] > 0
     assert "Compiling" in ran.stderr

@@ -69,6 +69,7 @@ def run(cli, tmp_path):
 
 
 @pytest.mark.parametrize(("frame", "options"), [(shops(), []), (growing(), ["--time", "t"])])
+@pytest.mark.usefixtures("text_only")
 def test_one_sentence_on_one_measure_is_the_same_everywhere(cli, run, tmp_path, frame, options):
     frame = frame.with_columns(pl.col("y") * 1e9)
     shown, _ = run(frame, *options, "--report", tmp_path / "page.html")

@@ -1,6 +1,7 @@
 """The same rows give the same bits, wherever batches are cut and however many threads there are."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -129,6 +130,7 @@ def assert_same_bits(found, expected):
         assert_array_equal(found[name], values, err_msg=name)
 
 
+@cache
 def in_one_run(stream, **more):
     settings, asked = options_for(stream)
     engine, results = lltk.Engine(**settings, **more), []

@@ -11,7 +11,7 @@ import lltk
 from lltk.core.arrays import read_only
 from lltk.features.scaling import Anchor, standardiser
 from lltk.numerics.moments import Moments
-from tests.streams import online_predictions, predicting_metas, read_shops, shop_table
+from tests.streams import BARE, online_predictions, predicting_metas, read_shops, shop_table
 
 SHOPS = shop_table(6, 12)
 
@@ -48,29 +48,40 @@ def test_no_prediction_depends_on_its_own_or_a_later_label(meta, row):
 
 @pytest.mark.parametrize("meta", predicting_metas())
 @pytest.mark.parametrize(
-    ("column", "factor", "shift"),
-    [("price", 1, 1e3), ("price", 1e6, 1e10), ("sales", 1e6, 1e9), ("sales", 1e-6, 0)],
+    ("price", "sales"), [((1e6, 1e10), (1e-6, 0)), ((1, 1e3), (1e6, 1e9))], ids=["small", "large"]
 )
-def test_units_do_not_matter(meta, column, factor, shift):
-    plain = plain_run(meta)[0]
-    moved = lltk.Engine(meta).run(read_shops(SHOPS.with_columns(pl.col(column) * factor + shift)))
-    unit = factor**2 if column == "sales" else 1
-    zero_matters = meta == "auto" and column == "sales" and shift  # to its proportional candidate
-    assert moved.loss / unit == pytest.approx(plain.loss, rel=2e-2 if zero_matters else 1e-3)
-    assert moved.baselines["pooled"] / unit == pytest.approx(plain.baselines["pooled"], rel=1e-3)
+def test_units_do_not_matter(meta, price, sales):
+    units, plain = {"price": price, "sales": sales}, plain_run(meta)[0]
+    frame = SHOPS.with_columns(pl.col(n) * factor + shift for n, (factor, shift) in units.items())
+    moved, (factor, shift) = lltk.Engine(meta).run(read_shops(frame)), sales
+    zero_matters = meta == "auto" and shift  # to its proportional candidate
+    assert moved.loss / factor**2 == pytest.approx(plain.loss, rel=2e-2 if zero_matters else 1e-3)
+    pooled = plain.baselines["pooled"]
+    assert moved.baselines["pooled"] / factor**2 == pytest.approx(pooled, rel=1e-3)
+
+
+def later_loss(frame):
+    return sum(task.loss for task in lltk.Engine(**BARE).run(read_shops(frame)).tasks[10:])
 
 
 @pytest.fixture(scope="module")
 def clean():
-    return lltk.Engine().run(read_shops(shop_table(30, 20))).tasks
+    return later_loss(shop_table(30, 20))
 
 
 @pytest.mark.parametrize("row", [3, 30])
-@pytest.mark.parametrize("value", [None, float("nan"), float("inf"), 1e200, 1e30, -1e12])
+@pytest.mark.parametrize("value", [None, 1e30, -1e12])
 def test_one_wild_feature_does_not_spoil_later_tasks(value, row, clean):
-    table = read_shops(with_cell(shop_table(30, 20), "size", row, value))
-    dirty = lltk.Engine().run(table).tasks
-    assert sum(task.loss for task in dirty[10:]) < 1.3 * sum(task.loss for task in clean[10:])
+    assert later_loss(with_cell(shop_table(30, 20), "size", row, value)) < 1.3 * clean
+
+
+@pytest.mark.parametrize("column", ["size", "sales"])
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), 1e200])
+def test_a_number_too_large_to_square_is_read_as_missing(column, value):
+    found, empty = (read_shops(with_cell(SHOPS, column, 3, own)) for own in (value, None))
+    assert found.schema == empty.schema
+    np.testing.assert_array_equal(found[0].X, empty[0].X)
+    np.testing.assert_array_equal(found[0].y, empty[0].y)
 
 
 def test_a_value_taken_for_an_error_is_reported(caplog):
@@ -78,10 +89,9 @@ def test_a_value_taken_for_an_error_is_reported(caplog):
     assert "in task 's2', 1 value(s) of 'size' lie far outside" in caplog.text
 
 
-@pytest.mark.parametrize("value", [float("inf"), 1e200])
-def test_one_wild_label_does_not_spoil_later_tasks(value):
+def test_one_wild_label_does_not_spoil_later_tasks():
     clean = plain_run("auto")[0].tasks[-1]
-    dirty = lltk.Engine().run(read_shops(with_cell(SHOPS, "sales", 15, value))).tasks[-1]
+    dirty = lltk.Engine().run(read_shops(with_cell(SHOPS, "sales", 15, 1e200))).tasks[-1]
     assert dirty.loss < 1.3 * clean.loss
 
 

@@ -1,11 +1,15 @@
 """Kernels call each other across files, and their cache neither goes stale nor ends a run."""
 
-import os
+import errno
 import pickle
-import subprocess
 import sys
+from importlib import import_module
+from unittest.mock import patch
+
+from numba.core.caching import IndexDataCacheFile
 
 import lltk
+from lltk.core import kernel_cache, kernels
 
 OUTER = """
 import lltk
@@ -16,32 +20,31 @@ def outer(x):
     return 2 * step(x)
 """
 INNER = "import lltk\n@lltk.kernel(inline='always')\ndef step(x):\n    return x + {}\n"
-MAIN = """
-import errno, logging, sys
-from numba.core.caching import IndexDataCacheFile
-def full(*_):
-    raise OSError(errno.ENOSPC, "No space left on device")
-if "full" in sys.argv:
-    IndexDataCacheFile._save_data = full
-logging.basicConfig(level="INFO", stream=sys.stdout, format="compiled%(name).0s")
-from loops.outer import outer
-print(outer(1))
-"""
 
 
-def test_the_cache_follows_another_file_and_survives_a_full_disk(tmp_path):
-    def run(*arguments):
-        env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        command = [sys.executable, "-B", "-c", MAIN, *arguments]
-        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()
+def test_the_cache_follows_another_file_and_survives_a_full_disk(tmp_path, monkeypatch, caplog):
+    def run():
+        """Import the package as a new process would. Return its result, and if it was compiled."""
+        kernels._announce_compilation.cache_clear()
+        kernel_cache._digest.cache_clear()
+        caplog.clear()
+        for name in ("loops", "loops.inner", "loops.outer"):
+            sys.modules.pop(name, None)
+        with caplog.at_level("INFO", "lltk"):
+            return import_module("loops.outer").outer(1), "Compiling" in caplog.text
 
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     (package := tmp_path / "loops").mkdir()
     (package / "__init__.py").touch()
     (package / "outer.py").write_text(OUTER)
     (package / "inner.py").write_text(INNER.format(1))
-    assert [run(), run()] == [["compiled", "4"], ["4"]]
+    assert [run(), run()] == [(4, True), (4, False)]
     (package / "inner.py").write_text(INNER.format(2))
-    assert [run("full"), run()] == [["compiled", "6"], ["compiled", "6"]]
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with patch.object(IndexDataCacheFile, "_save_data", side_effect=full):
+        assert run() == (6, True)
+    assert run() == (6, True)
 
 
 def test_options_reach_numba_and_survive_pickling():

@@ -43,6 +43,7 @@ def test_one_refusal_names_the_argument_in_python_and_the_flag_in_a_shell(cli, t
         lltk.read_tasks(path, task="shop", target="y")
 
 
+@pytest.mark.usefixtures("text_only")
 def test_json_and_the_page_of_a_command_name_flags(cli, tmp_path):
     path, page = tmp_path / "t.csv", tmp_path / "page.html"
     rows = [(f"s{task}", row * 7 % 5, task + row**2) for task in range(8) for row in range(12)]

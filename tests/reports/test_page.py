@@ -93,6 +93,7 @@ def test_a_page_of_certificates_shows_labels_routes_and_the_base(page):
     assert "Transfer" not in found.text
 
 
+@pytest.mark.usefixtures("text_only")
 def test_a_pooled_claim_is_never_put_as_one_about_each_task(page):
     end = Certificate(certified=True, route="pooled test", claim="Recall is 0.8.", scope="its rows")
     facts = {"by_oracle": 9, "recall": (0.5, 0.25, 0.75)}
@@ -168,6 +169,7 @@ def test_no_axis_has_an_exponent():
         assert not re.search(r"\de", texts)
 
 
+@pytest.mark.usefixtures("text_only")
 def test_a_page_reads_a_bounded_sample_of_tasks_beyond_its_columns(page, monkeypatch):
     class Lazy(Sequence):
         reads = 0
@@ -262,11 +264,13 @@ def test_a_page_on_classes_gives_the_share_that_was_right(run, words):
     assert ("log-odds of sales = low" if len(words) == 2 else "mid, against the") in found.text
 
 
+@pytest.mark.usefixtures("text_only")
 def test_a_page_on_counts_names_the_scale_of_its_effects(run):
     found, _ = run(shops(lambda score, rng: rng.poisson(np.exp(score))), "--loss", "poisson")
     assert "the logarithm of the expected sales" in found.text
     assert "price \N{MINUS SIGN}" in found.text
 
 
+@pytest.mark.usefixtures("text_only")
 def test_a_bare_report_gives_the_error_in_the_targets_units(page):
     assert "Root mean squared error 0.5000" in page(predicted([0.75] * 12)).text

@@ -1,7 +1,6 @@
 """The example plugin installs as a distribution of its own, and the tutorial leads to it."""
 
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -87,18 +86,13 @@ def test_the_tutorials_commands_run_and_the_plugin_helps(cli):
     assert (report.coverage.share, covered.mean()) == pytest.approx((0.8, 0.8), abs=0.04)
 
 
-def test_its_one_line_test_file_passes(site, tmp_path):
+@pytest.mark.usefixtures("installed")
+def test_its_one_line_test_file_passes(tmp_path, capsys):
     line = (EXAMPLE / "test_plugin.py").read_text(encoding="utf-8")
     (tmp_path / "test_plugin.py").write_text(line.replace('")', '", examples=1)'))
-    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
-    ran = subprocess.run(
-        [sys.executable, "-m", "pytest", "-v"],
-        cwd=tmp_path,
-        env={**os.environ, "PYTHONPATH": path},
-        capture_output=True,
-        text=True,
-    )
-    assert ran.returncode == 0, ran.stdout
+    status = pytest.main(["-v", "--import-mode=importlib"])
+    printed = capsys.readouterr().out
+    assert status == 0, printed
     for case in (
         "plugin/lltk_tutorial/plugin-loads",
         "ground/one-column/exact-fit",
@@ -106,4 +100,4 @@ def test_its_one_line_test_file_passes(site, tmp_path):
         "meta/head-start/resumes",
         "bound/large-errors/bound-covers",
     ):
-        assert f"test_plugin[{case}] PASSED" in ran.stdout
+        assert f"test_plugin[{case}] PASSED" in printed

@@ -134,6 +134,7 @@ def test_a_warning_says_that_a_constant_answer_would_pass(certify):
     assert "constant answer" not in certify(ROWS[:950], ROWS[:950, 0] > 0.5)
 
 
+@pytest.mark.usefixtures("text_only")
 def test_the_page_has_the_warning_and_the_scope(tmp_path):
     rare = gaussian_task("rare", lambda X: lltk.sign(X[:, 0] - 2), 2)
     report = lltk.Engine("vote-sequential").run([lltk.Task("even", ROWS, LABELS), rare])
