@@ -1,6 +1,5 @@
 """The distribution, as a user gets it."""
 
-import ast
 import json
 import os
 import re
@@ -17,6 +16,9 @@ from tests.streams import shop_table
 
 ROOT = Path(__file__).parents[1]
 HEAVY = {"numba", "sklearn", "polars", "matplotlib", "pandas", "river", "hypothesis", "highspy"}
+IMPORT = re.compile(
+    r"^ *(?:from (?=[\w.]+ import )|import (?=[\w.]+(?: as |  #|$)))(\w+)", re.MULTILINE
+)
 # `python -m lltk`, with one kernel that is compiled. The others run as they are written.
 ONE_KERNEL = """
 import runpy, numba
@@ -68,11 +70,7 @@ def test_every_import_is_declared_with_a_floor():
 
     imported = set()
     for path in [*ROOT.glob("plugins/**/*.py"), *ROOT.glob("lltk/**/*.py")]:
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                imported |= {alias.name.partition(".")[0] for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                imported.add(node.module.partition(".")[0])
+        imported |= set(IMPORT.findall(path.read_text(encoding="utf-8")))
     foreign = {name for name in imported - sys.stdlib_module_names if not name.startswith("lltk")}
     packages = {"sklearn": "scikit-learn", "distributed": "dask", "bs4": "beautifulsoup4"}
     packages["huggingface_hub"] = "huggingface-hub"

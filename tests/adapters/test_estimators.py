@@ -44,7 +44,9 @@ def expected_failures(estimator):
     [LifelongRegressor(), LifelongClassifier(), LifelongRegressor(0, meta="pooled")],
     expected_failed_checks=expected_failures,
 )
-def test_scikit_learns_own_checks(estimator, check):
+def test_scikit_learns_own_checks(estimator, check, request):
+    if marker := request.node.get_closest_marker("xfail"):  # either outcome would be accepted
+        pytest.xfail(marker.kwargs["reason"])
     check(estimator)
 
 

@@ -32,21 +32,18 @@ def plugin(tmp_path, monkeypatch):
 def cluster(plugin, tmp_path):
     """A client of a scheduler with two workers, and the processes of those."""
     paths = os.pathsep.join([str(plugin), str(Path(__file__).parents[2])])
-    shared = ["--scheduler-file", tmp_path / "scheduler.json", *LOOPBACK]
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
     with ExitStack() as stack:
-
-        def start(role, *options):
-            command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *shared, *options]
-            process = subprocess.Popen(command, env=os.environ | {"PYTHONPATH": paths})
+        client = Client(n_workers=0, protocol="tcp://", set_as_default=False, timeout=120, **local)
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", client.scheduler.address]
+        command += [*LOOPBACK, "--no-nanny", "--nthreads", "1", "--local-directory", tmp_path]
+        environment = os.environ | {"PYTHONPATH": paths}
+        processes = [subprocess.Popen(command, env=environment) for _ in range(2)]
+        stack.enter_context(client)
+        for process in processes:
             stack.enter_context(process)
             stack.callback(process.kill)
-            return process
-
-        start("scheduler", "--port", "0")
-        options = ["--no-nanny", "--nthreads", "1", "--local-directory", tmp_path]
-        processes = [start("worker", *options) for _ in range(2)]
-        client = Client(scheduler_file=str(shared[1]), timeout=120, set_as_default=False)
-        stack.enter_context(client).wait_for_workers(2, timeout=120)
+        client.wait_for_workers(2, timeout=120)
         yield client, processes
 
 
