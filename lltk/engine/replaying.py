@@ -64,9 +64,7 @@ class Replay:
             revision.schema = records.widened(revision.schema, revision.rows)
         rows, since = revision.rows, min(revision.since, np.nextafter(revision.now, math.inf))
         if revision.schema.sum_by:
-            rows = Parts.of(
-                _numbered(records.sums_of(rows.collect(), revision.schema), since, table)
-            )
+            rows = Parts.of(_numbered(revision.sums, since, table))
         rows = rows.filter(pl.col(STAMP) > self._start)
         self.stream = Stream(rows, revision.schema, horizon, revision.journal.mixed)
         is_as_read = not (engine._state or revision.restarts or revision.schema.sum_by)

@@ -23,11 +23,10 @@ from lltk.tables.records import (
     in_order,
     named,
     unused_columns,
-    values_of,
     widened,
 )
-from lltk.tables.reshaping import fixed_features
 from lltk.tables.samples import sample_of
+from lltk.tables.sums import varying_features
 from lltk.tables.words import as_text, name_key
 
 
@@ -108,9 +107,11 @@ def inferred(
     schema = attrs.evolve(like, columns=tuple(columns), target=_target(table.schema.target, like))
     sample = _with_values(sample, table)
     if schema.sum_by:
-        whole = _read_as(table.schema, cells, [], rows.collect()) if rows.folders else sample
-        fixed = fixed_features(FrameSource(whole[:0], ()), values_of(whole, schema), schema.columns)
-        schema = attrs.evolve(schema, columns=tuple(schema.columns[j] for j in fixed))
+        whole = Parts.of(sample)
+        if rows.folders:
+            whole = rows.map(partial(_read_as, table.schema, cells, []), "Reading again")
+        varying = varying_features(whole, schema.columns)
+        schema = attrs.evolve(schema, columns=tuple(c for c in schema.columns if c not in varying))
     unused = unused_columns(sample, schema)
 
     def read() -> tuple[Parts, Schema]:

@@ -8,7 +8,7 @@ import polars as pl
 from lltk.core.arrays import Array
 from lltk.core.errors import LltkError
 from lltk.core.schemas import Schema
-from lltk.core.times import written
+from lltk.core.times import HOUR, written
 from lltk.journal.index import Mode
 from lltk.tables.parts import Parts
 from lltk.tables.records import LABELLED, ROW, STAMP, TASK
@@ -25,7 +25,11 @@ def refuse_far_times(new: Parts, learned: Array, schema: Schema, mode: Mode | No
     Any other `mode` than the one that a state remembers would accept them.
     """
     rows, dates = new.lazy.filter(LABELLED), bool(schema.time and schema.time.kind == "date")
-    times = np.union1d(learned, rows.select(STAMP).unique().collect()[STAMP].to_numpy())
+    # Rows that are to be summed may each have their own time. The last of each hour will do.
+    key = (pl.col(STAMP) // HOUR if schema.sum_by else pl.col(STAMP)).alias("key")
+    stamps = new.filter(LABELLED).select(STAMP)
+    distinct = stamps.reduced(lambda own: own.group_by(key).max().select(STAMP))
+    times = np.union1d(learned, distinct[STAMP].to_numpy())
     gaps = np.diff(times)
     for k in range(max(len(gaps) - _STRAYS, 1), len(gaps)):
         is_long = k >= _WITNESSES and gaps[k] > times[k] - times[0]

@@ -86,9 +86,9 @@ class Reviser:
         found.skipped = new.value(pl.len()) - found.rows.value((pl.col(ROW) > 0).sum())
         self._judge_columns(found, table, new, removed)
         found.rows = found.rows.with_columns(pl.col(ROW).clip(lower_bound=0))
-        if found.schema.sum_by and len(rows := found.rows.collect()):
+        if found.schema.sum_by and found.rows.value(pl.len()):
             found.schema = records.widened(found.schema, found.rows)
-            theirs = hashes.period_hashes(records.sums_of(rows, found.schema), found.schema)
+            theirs = hashes.period_hashes(found.sums, found.schema)
             times = found.taught.periods.differences(theirs)
             floor = max(history.lost, found.taught.unhashed)
             first = float(times[times > floor].min(initial=math.inf))

@@ -14,7 +14,7 @@ from lltk.journal.index import Segment
 from lltk.journal.moments import TaskMoments
 from lltk.journal.revisions import Revision
 from lltk.tables.parts import Parts
-from lltk.tables.records import LABELLED, PLACE, STAMP, named, sums_of
+from lltk.tables.records import LABELLED, PLACE, STAMP, named
 
 
 def record(revision: Revision, rows: Parts, start: float) -> tuple[TaughtRows, tuple[Segment, ...]]:
@@ -24,7 +24,7 @@ def record(revision: Revision, rows: Parts, start: float) -> tuple[TaughtRows, t
     rows = rows.filter(stamp <= latest if schema.sum_by else LABELLED)
     if schema.time:
         rows = rows.grouped(stamp)
-        learned = Parts.of(sums_of(rows.collect(), schema)) if schema.sum_by else rows
+        learned = Parts.of(revision.sums) if schema.sum_by else rows
         taught.periods = taught.periods.where(taught.periods.times <= start)
         period_hashes = partial(hashes.period_hashes, schema=schema)
         for own in learned.filter(stamp > start).each(period_hashes, "Hashing"):

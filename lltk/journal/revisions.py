@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import attrs
 import polars as pl
@@ -15,6 +16,7 @@ from lltk.journal.index import Journal
 from lltk.journal.segments import History
 from lltk.tables.parts import Parts
 from lltk.tables.records import PLACE, ROW, unused_columns
+from lltk.tables.sums import sums_of
 
 _LAST = 2**62
 
@@ -58,6 +60,11 @@ class Revision:
     @property
     def id(self) -> str | None:
         return self.ids[0] if self.ids else None
+
+    @cached_property
+    def sums(self) -> pl.DataFrame:
+        """The sums of the rows by period, if the schema has them. Ask once the rows are settled."""
+        return sums_of(self.rows, self.schema).collect()
 
     def infer(self, order: list[str], *, many_classes: bool, before: Schema | None) -> None:
         """Read all the rows, and take on their schema if that has another shape than `before`."""

@@ -24,7 +24,8 @@ from lltk.journal.resemblance import RARE
 from lltk.journal.revisions import Revision
 from lltk.state.engine_state import EngineState
 from lltk.tables.parts import Parts
-from lltk.tables.records import LABEL, LABELLED, ROW, STAMP, TASK, WEIGHT, sums_of
+from lltk.tables.records import LABEL, LABELLED, ROW, STAMP, TASK, WEIGHT
+from lltk.tables.sums import sums_of
 
 _MOST = 0.8  # a table with this share of its tasks' learned rows may be meant to have them all
 _UNUSUAL = 0.01  # a chance that is low enough to ask about such a table
@@ -118,7 +119,7 @@ def rebuilds_panel(state: EngineState, found: Revision, mode: Mode | None) -> bo
     them again, which waits until it has something else to learn.
     """
     new, schema, taught = found.rows.collect(), found.schema, found.taught
-    sums, is_lost = sums_of(new, schema), pl.col(STAMP) <= found.history.lost
+    sums, is_lost = sums_of(Parts.of(new), schema).collect(), pl.col(STAMP) <= found.history.lost
     whole = mode == "replace" or (found.journal.mode != "append" and covers(state, sums))
     sums = sums if whole else sums.filter(is_lost)
     theirs = period_hashes(sums, schema)

@@ -7,7 +7,7 @@ A table passes through these modules in order:
 3. `cells` collects each column, and `keys` names each row's task.
 4. `parsing` turns text into numbers or dates, by the `notations` and the user's `kinds`.
 5. `identifiers` leaves out row ids, and `targets`, `times` and `features` give the values.
-6. `reshaping` unpivots or sums them, if it must, and they become a `table`.
+6. `reshaping` unpivots them, if it must, and they become a `table`, or that of their `sums`.
 
 `stages` takes it through steps 2 to 6. Many Parquet `files` may be too `large` for that. Then their
 `samples` settle the schema, and each of their `parts` goes through the stages to become `records`,

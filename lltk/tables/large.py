@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import attrs
+import numpy as np
 import polars as pl
 
 from lltk import workers
@@ -39,7 +40,7 @@ from lltk.tables.records import (
 )
 from lltk.tables.sources import MAX_CATEGORIES, unharmed
 from lltk.tables.streams import TURN, Stream, with_turns
-from lltk.tables.table import Reading, Remainder, Table, shared
+from lltk.tables.table import Reading, Remainder, Table, grouped, shared
 from lltk.tables.words import quoted
 
 Reader = Callable[..., Table | Panel]
@@ -109,16 +110,20 @@ def parts_of(table: AnyTable, horizon: int | None = None) -> Iterator[Table | Pa
 
 def rows_of(table: LargeTable) -> Parts:
     """The rows in the order of the files, under the table's names for their tasks."""
-    spelt, names = table._firsts[TASK], pl.Series(table.names, dtype=pl.String)
+    return _renamed(table._records, table._firsts[TASK], table.names)
+
+
+def _renamed(rows: Parts, before: Sequence[str] | pl.Series, after: Sequence[str]) -> Parts:
+    spelt, names = (pl.Series(own, dtype=pl.String) for own in (before, after))
     if not (renamed := spelt != names).any():
-        return table._records
-    return table._records.with_columns(
-        pl.col(TASK).replace(spelt.filter(renamed), names.filter(renamed))
-    )
+        return rows
+    return rows.with_columns(pl.col(TASK).replace(spelt.filter(renamed), names.filter(renamed)))
 
 
 def records_of(table: AnyTable, stamp: float) -> Parts:
     """A table's rows for the journal. Without a time column they get this `stamp`."""
+    if (rest := remainder_of(table)).unsummed:
+        return _renamed(rest.unsummed, rest.spelt, table.names)
     if not isinstance(table, LargeTable):
         return Parts.of(frame_of(table, stamp))
     rows = rows_of(table)
@@ -158,7 +163,9 @@ def read_large(files: ParquetFiles, read: Reader, like: Schema | None) -> LargeT
             raise LltkError(f"{files.label}, column {quoted(own.name)}: {problem}")
     tasks = records.least([TASK], first=pl.col(ROW), labelled=pl.when(LABELLED).then(ROW))
     tasks = tasks.sort("first")
-    periods = records.lazy.select(STAMP).unique().collect()[STAMP]
+    stamp = pl.col(STAMP)  # the times of rows that are to be summed can be as many as the rows
+    times = stamp.min().append(stamp.max()) if schema.sum_by else stamp.unique()
+    periods = records.select(STAMP).reduced(lambda own: own.select(times)).drop_nulls()[STAMP]
     rest, said = remainder_of(first), _merged(first.notices, notices, is_first=like is None)
     if rest.is_sorted is not None and are_sorted(records, schema):
         rest, said = attrs.evolve(rest, is_sorted=True), (*said, f"{files.label}: {order.NOTICE}")
@@ -174,6 +181,24 @@ def read_large(files: ParquetFiles, read: Reader, like: Schema | None) -> LargeT
         remainder=rest,
         firsts=tasks,
     )
+
+
+def shuffled(table: LargeTable, seed: int) -> LargeTable:
+    """The table in the random order that it would get in memory. That takes 4 bytes a row."""
+    rows, code = table._records, pl.col(TASK).cast(pl.Enum(table.names)).to_physical()
+    tasks = list(rows.select(code).each(lambda part: part[TASK].to_numpy()))
+    task_order, order, spans = grouped(np.concatenate(tasks), np.random.default_rng(seed))
+    places, start = np.empty_like(order), 0
+    for first, last in spans.tolist():
+        places[order[first:last]] = np.arange(start, start := start + last - first)
+    own = map(pl.Series, np.split(places, np.cumsum(list(map(len, tasks)))))
+    frames = (
+        f.with_columns(pl.lit(p).cast(int).alias(PLACE))
+        for f, p in zip(rows.frames, own, strict=False)
+    )
+    firsts = table._firsts[task_order].with_columns(labelled=pl.int_range(pl.len()))
+    records = Parts(tuple(frames), rows.folders)
+    return attrs.evolve(table, names=tuple(firsts[TASK]), records=records, firsts=firsts)
 
 
 def whole_schema(sampled: Schema, like: Schema | None, rows: Parts) -> Schema:

@@ -19,13 +19,13 @@ from lltk.tables.features import describe_numbers, finite_values
 from lltk.tables.frames import FrameSource
 from lltk.tables.identifiers import is_key
 from lltk.tables.notations import DAY_FIRST, MONTH_FIRST
-from lltk.tables.reshaping import SUM_UNITS
 from lltk.tables.roles import Roles
 from lltk.tables.times import Times, read_times
 from lltk.tables.words import name_key
 
 T = TypeVar("T")
 
+SUM_UNITS = ("hour", "day", "week", "month", "quarter", "year")
 SERIES, VALUE, TIME = "series", "value", "time"
 """What the task, the target and the time are called where no column names them."""
 

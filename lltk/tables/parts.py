@@ -22,6 +22,7 @@ from lltk.core.errors import LltkError
 from lltk.tables.words import as_text
 
 T = TypeVar("T")
+Step = Callable[[pl.DataFrame], pl.DataFrame]
 
 MOST_CELLS = 2**22
 """About the most cells in a part."""
@@ -103,14 +104,20 @@ class Parts:
 
     def least(self, keys: list[str], **figures: pl.Expr) -> pl.DataFrame:
         """For each value of the `keys`, its number of rows as `len`, and each figure's minimum."""
+        rows = self.then(lambda own: own.select(*keys, len=pl.lit(1, pl.UInt32), **figures))
         merged = pl.col("len").sum(), pl.col(list(figures)).min()
+        return rows.reduced(lambda own: own.group_by(keys).agg(merged))
+
+    def reduced(
+        self, reduce: Step, first: Step = lambda part: part, doing: str = ""
+    ) -> pl.DataFrame:
+        """What `reduce`, which must also merge its results, makes of the rows after `first`."""
         found: list[pl.DataFrame] = []
-        for frame in self.frames:
-            own = frame.select(*keys, **figures).group_by(keys).agg(pl.len(), merged[1])
-            found.append(own.collect())
-            if len(found) > 1 and sum(map(len, found)) > 2 * len(found[0]):
-                found = [pl.concat(found).group_by(keys).agg(merged)]
-        return pl.concat(found).group_by(keys).agg(merged) if len(found) > 1 else found[0]
+        for own in self.each(lambda part: reduce(first(part)), doing):
+            found.append(own)
+            if sum(map(len, found)) > 2 * len(found[0]):
+                found = [reduce(pl.concat(found))]
+        return reduce(pl.concat(found)) if len(found) > 1 else found[0]
 
     def then(self, step: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Parts:
         """The parts after a `step`, which is taken whenever one is read from disk."""
@@ -133,7 +140,7 @@ class Parts:
         else:
             yield function(self.collect())
 
-    def map(self, function: Callable[[pl.DataFrame], pl.DataFrame], doing: str) -> Parts:
+    def map(self, function: Step, doing: str) -> Parts:
         """The parts that a function makes of these."""
         if not self.folders:
             return Parts.of(function(self.collect()))

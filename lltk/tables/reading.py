@@ -19,10 +19,11 @@ from lltk.core.tasks import check_aligned, is_frame
 from lltk.tables.files import ParquetFiles, are_many
 from lltk.tables.formats import open_source
 from lltk.tables.frames import FrameSource, as_series
-from lltk.tables.large import LargeTable, are_too_large, read_large
+from lltk.tables.large import AnyTable, LargeTable, are_too_large, read_large, shuffled
 from lltk.tables.layouts import plan_for
 from lltk.tables.roles import Roles
 from lltk.tables.stages import read_table
+from lltk.tables.sums import summed
 from lltk.tables.table import Table, shared
 from lltk.tables.targets import read_target
 from lltk.tables.times import read_times as times_of
@@ -160,13 +161,17 @@ def read_tasks(  # type: ignore[misc]
         seed=seed,
     )
     is_held = not are_many(source) if in_memory is None else in_memory
-    is_held = is_held or shuffle or plan.sum_by or plan.layout.endswith("in columns")
+    is_held = is_held or plan.layout.endswith("in columns")
     with workers.using(jobs, scheduler):
+        table: AnyTable
         if is_held or not (files := ParquetFiles.open(source)):
-            return read(source, like=like)
-        if are_too_large(files):
-            return read_large(files, read, like)
-        return read(files.source() if are_many(source) else source, like=like)
+            table = read(source, like=like)
+        elif are_too_large(files):
+            table = read_large(files, read, like)
+            table = shuffled(table, seed) if shuffle else table
+        else:
+            table = read(files.source() if are_many(source) else source, like=like)
+        return summed(table, like) if plan.sum_by else table
 
 
 def _read_whole(

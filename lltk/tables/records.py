@@ -18,9 +18,8 @@ from lltk.core.periods import Panel
 from lltk.core.schemas import Column, Schema
 from lltk.tables import order
 from lltk.tables.cells import renumbered
-from lltk.tables.frames import FrameSource
 from lltk.tables.parts import Parts, rows_per_part
-from lltk.tables.reshaping import Rows, summed
+from lltk.tables.reshaping import Rows
 from lltk.tables.table import Indices, Table, as_panel, grouped, row_numbers, rows_by_task
 from lltk.tables.words import as_text, distinct
 
@@ -38,21 +37,15 @@ def frame_of(table: Table | Panel, stamp: float) -> pl.DataFrame:
     """A table's rows. Without a time column they get this `stamp`."""
     tasks: Table = table.by_task if isinstance(table, Panel) else table
     schema, rest = table.schema, tasks._remainder
-    places: Indices
-    if rest.unsummed:
-        rows = attrs.evolve(rest.unsummed, names=list(tasks.names))
-        places, numbers = np.arange(len(rows.y)), rest.numbers
-    else:
-        rows, places = _rows(table, tasks, stamp)
-        numbers = row_numbers(tasks)
-    assert numbers is not None
-    frame = _frame(rows, numbers, schema)
+    rows, places = _rows(table, tasks, stamp)
+    frame = frame_of_rows(rows, row_numbers(tasks), schema)
     frame = frame.with_columns(as_text(own) for own in rest.cells if own.name not in frame)
     is_all = len(places) == len(frame) and (np.diff(places) > 0).all()
     return (frame if is_all else frame[places]).with_columns(pl.int_range(pl.len()).alias(PLACE))
 
 
-def _frame(rows: Rows, numbers: Indices, schema: Schema) -> pl.DataFrame:
+def frame_of_rows(rows: Rows, numbers: Indices, schema: Schema) -> pl.DataFrame:
+    """The frame of some rows that have these `numbers`."""
     columns = {
         TASK: pl.Series(rows.names).gather(rows.tasks),
         STAMP: rows.utc,
@@ -140,15 +133,6 @@ def values_of(frame: pl.DataFrame, schema: Schema) -> Rows:
     local = frame[LOCAL if schema.time else STAMP].to_numpy()
     measures = (frame[name].to_numpy() if name in frame else None for name in (WEIGHT, EXPOSURE))
     return Rows(names.to_list(), tasks, X, y, frame[STAMP].to_numpy(), local, *measures)
-
-
-def sums_of(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    """The rows that are learned: these, or their sums by period if the schema says so."""
-    if not (schema.sum_by and len(frame)):
-        return frame
-    rows = summed(FrameSource(frame[:0], ()), values_of(frame, schema), schema.sum_by, schema.zone)
-    frame = _frame(rows, np.zeros(len(rows.y), np.intp), schema)
-    return frame.with_columns(pl.int_range(pl.len()).alias(PLACE))
 
 
 def are_sorted(rows: Parts, schema: Schema) -> bool:

@@ -17,6 +17,7 @@ from lltk.tables.keys import find_key, read_key
 from lltk.tables.layouts import Plan
 from lltk.tables.reshaping import Rows
 from lltk.tables.roles import Roles
+from lltk.tables.sources import Source
 from lltk.tables.table import Indices, Remainder, Table, as_panel, grouped, shared
 from lltk.tables.targets import is_boolean, read_target
 from lltk.tables.times import FORMAT_ADVICE, read_times
@@ -91,7 +92,9 @@ def read_table(
         if (cells := leave_out_identifier(column, tasks, key)) is not None:
             written.setdefault(column.name, cells)
     named = {str(name): kind for name, kind in kinds.items()}
-    rest = Remainder(() if is_wide else tuple(written.values()), tuple(drop), named)
+    rest = Remainder(
+        () if is_wide else tuple(written.values()), tuple(drop), named, label=source.label
+    )
     X, columns = roles.read_features(len(tasks))
     key_names = (like.task_columns if like else ()) or tuple(column.name for column in key)
     task = key_names if len(key_names) > 1 else key_names[0] if key_names else layouts.SERIES
@@ -125,10 +128,7 @@ def read_table(
         is_dropped = like is not None and name_key(like.target.name) in map(name_key, drop)
         rows = _unpivoted(rows, values, plan, blank=is_dropped)
     if plan.sum_by:
-        rows, schema = _summable(roles, rows, schema, plan.sum_by)
-        kept = np.arange(len(rows.y)) if is_wide or source.kept is None else source.kept
-        rest = attrs.evolve(rest, unsummed=rows, numbers=kept + 1)
-        rows = reshaping.summed(source, rows, plan.sum_by, schema.zone)
+        schema = _summable(source, schema, is_first=like is None)
     elif source.is_whole and not np.isnan(rows.y).all():
         dates = times.column.kind == "date"
         is_daily = dates and not (rows.local % 1).any()
@@ -165,32 +165,22 @@ def _unpivoted(rows: Rows, columns: Sequence[RawColumn], plan: Plan, *, blank: b
     return reshaping.by_series(rows, names, values)
 
 
-def _summable(roles: Roles, rows: Rows, schema: Schema, unit: str) -> tuple[Rows, Schema]:
-    source, target = roles.source, schema.target
+def _summable(source: Source, schema: Schema, *, is_first: bool) -> Schema:
+    """The schema of rows that are to be added up."""
+    target, unit = schema.target, schema.sum_by
     if schema.time and schema.time.kind != "date":
         raise source.error(f"its times are plain numbers, which have no {unit}s. {FORMAT_ADVICE}")
     if target.word_levels or (target.words and not is_boolean(target)):
         raise source.error(f"{target.name!r} holds classes, and only numbers can be added up.")
-    if roles.like is None:
-        fixed = reshaping.fixed_features(source, rows, schema.columns)
-        rows = attrs.evolve(rows, X=rows.X[:, fixed])
-        columns = tuple(schema.columns[j] for j in fixed)
-        target = attrs.evolve(target, classes=None, words=None, is_amount=False)
-        schema = attrs.evolve(schema, columns=columns, target=target)
-    kept = {name_key(column.vector or column.name) for column in schema.columns}
-    for column in roles.columns:
-        if column.role == "feature" and name_key(column.name) not in kept:
-            column.role, column.description = "left out", "varies within a task"
-        elif column.role == "target":
-            column.description = f"number, summed by {unit}"
     source.notices[:] = [notice for notice in source.notices if THIRD_VALUE not in notice]
-    return rows, schema
+    amount = attrs.evolve(target, classes=None, words=None, is_amount=False)
+    return attrs.evolve(schema, target=amount) if is_first else schema
 
 
 def _table(roles: Roles, schema: Schema, rows: Rows, groups: tuple[Indices, ...]) -> Table:
     task_order, *places = groups
     names = tuple(map(rows.names.__getitem__, task_order.tolist()))
-    kept = None if schema.is_reshaped else roles.source.kept
+    kept = None if schema.layout.endswith("in columns") else roles.source.kept
     about = shared(schema, roles.like), tuple(roles.source.notices), roles.readings(), names
     return Table(
         *about,

@@ -17,7 +17,7 @@ from lltk.core.tasks import Task
 if TYPE_CHECKING:
     import polars as pl
 
-    from lltk.tables.reshaping import Rows
+    from lltk.tables.parts import Parts
 
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -58,16 +58,19 @@ class Remainder:
         As `read_tasks` was given them.
     is_sorted
         Whether its rows were sorted by their labels, and so are mixed. None if the user decided.
-    unsummed, numbers
-        If the table's rows are sums, the rows that were added up, and their numbers in the file.
+    label
+        What notices call the file.
+    unsummed, spelt
+        If the table's rows are sums, the rows that were added up, and their names for its tasks.
     """
 
     cells: tuple[pl.Series, ...] = ()
     dropped: tuple[str, ...] = ()
     kinds: Mapping[str, str] = attrs.field(factory=dict)
     is_sorted: bool | None = None
-    unsummed: Rows | None = None
-    numbers: Indices | None = None
+    label: str = ""
+    unsummed: Parts | None = None
+    spelt: tuple[str, ...] = ()
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -1,6 +1,7 @@
 """A large table is learned, revised and predicted as the same rows in memory are."""
 
 import json
+import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import lltk
 from lltk import workers
 from lltk.journal import segments
 from lltk.tables import parts
+from lltk.tables.large import remainder_of
+from lltk.workflows import learn_new_rows
 from tests.large.shops import PANEL, SCATTERED, c, folder, run, summary
 
 FORMS = {
@@ -74,6 +77,12 @@ def test_an_interrupted_run_goes_on_and_loses_no_prediction(form, caplog):
     assert run(frame, engine)[1].skipped == labelled.sum()
 
 
+def test_a_shuffled_table_has_the_order_that_it_has_in_memory():
+    frame, read = FORMS["by id"][:200], {"shuffle": True, "seed": 3}
+    ours, theirs = (run(source, read=read)[1] for source in (folder(frame), frame))
+    assert summary(ours) == summary(theirs) != summary(run(frame)[1])
+
+
 def test_many_classes_have_the_same_columns():
     frame = PANEL[:200].drop("date").with_columns(y=c("offer")).drop("offer")
     assert summary(run(folder(frame))[1]) == summary(run(frame)[1])
@@ -110,3 +119,31 @@ def test_the_commands_take_a_folder_and_write_parquet(cli, time):
     )
     assert cli(*command[:1], "files", *command[2:6], *time, "--report", "r.html").status == 0
     assert "shop 3" in Path("r.html").read_text()
+
+
+def test_sums_are_those_of_the_rows_in_memory_in_any_order(monkeypatch):
+    lines = SCATTERED.with_columns(
+        c("date").cast(pl.Datetime) + pl.duration(minutes=c("order_id")),
+        size=c("shop").rank("dense"),
+    )
+    early, read = lines.filter(c("order_id") < 400), {"sum_by": "week"}
+    large, whole = lltk.Engine("pooled"), lltk.Engine("pooled")
+    options = {"task": "shop", "target": "y", "time": "date", **read}
+    for rows in (early, edited(lines, 7)):
+        table = large.read_tasks(folder(rows), **options)
+        assert remainder_of(table).unsummed.folders
+        assert [column.name for column in table.schema.columns] == ["size"]
+        ours = summary(learn_new_rows(large, table, predictions=True))
+        with monkeypatch.context() as patch:
+            patch.setattr(parts, "MOST_CELLS", 10**9)
+            assert ours == summary(run(rows, whole, read)[1])
+    backwards = lltk.read_tasks(rows.reverse(), **options).by_task
+    assert {task.name: task.y.tobytes() for task in backwards} == {
+        task.name: task.y.tobytes() for task in table.by_task
+    }
+
+
+def test_a_sum_loses_no_small_label_among_large_ones():
+    labels = [1e15, 0.1, -1e15, 1e-30, 0.2, 0.0]
+    lines = pl.DataFrame({"date": PANEL["date"][0], "y": labels})
+    assert lltk.read_tasks(lines, target="y", time="date", sum_by="day")[0].y == [math.fsum(labels)]
