@@ -27,7 +27,7 @@ def predict(
     from lltk.engine.tables import predict_table
     from lltk.tables.writing import write_table
 
-    check_outputs([state, table], predictions)
+    check_outputs([state, table], table=predictions)
     engine = Engine.load(state, trust=trust)
     with common.working(jobs, scheduler):
         lines = predict_table(
@@ -38,7 +38,7 @@ def predict(
             encoding=encoding,
             skip_missing_task=skip_missing_task,
         )
-    if predictions:
-        write_table(predictions, lines)
-    else:
+        if predictions:
+            write_table(predictions, lines)
+    if not predictions:
         print_csv(lines)

@@ -92,7 +92,7 @@ def run(
         raise LltkError("--keep copies columns to the predictions: add --predictions FILE.")
     if (merge or replace or no_rows) and not state:
         raise LltkError("--merge, --replace and --no-rows are about a state: add --state FILE.")
-    check_outputs([table], state, predictions, report)
+    check_outputs([table], state, report, table=predictions)
     choices = {"meta": meta, "learner": learner, "ground": ground, "loss": loss, "seed": seed}
     with opened(state, trust=trust, **choices) as engine, common.working(jobs, scheduler):
         tasks = engine.read_tasks(

@@ -150,6 +150,7 @@ class Parts:
         """The rows in parts that each have a range of a `key`, which is never null.
 
         The ranges rise from part to part. Within one, only rows of equal keys keep their order.
+        A cluster shuffles scattered rows itself. Otherwise each new part reads its range from disk.
         """
         if not self.folders:
             return self
@@ -157,11 +158,17 @@ class Parts:
         step, keyed = max(size // _SAMPLES, 1), self.with_columns(key.alias(_KEY))
         spans = list(keyed.select(_KEY).each(partial(_span, step)))
         keys = pl.concat(span.sample for span in spans).sort()
-        bounds = [None, *keys.gather_every(size // step).unique(maintain_order=True)[1:], None]
+        cuts = keys.gather_every(size // step).unique(maintain_order=True)[1:]
+        bounds = [None, *cuts, None]
         sources = [
             [k for k, span in enumerate(spans) if span.meets(*ends)] for ends in pairwise(bounds)
         ]
         is_scattered = sum(map(len, sources)) > _OVERLAP * max(len(sources), len(spans))
+        if is_scattered and hasattr(pool := workers.current(), "shuffle"):
+            folder, items = Scratch(), list(enumerate(keyed.frames))
+            steps = partial(_pieces, cuts), items, partial(_joined, folder.path)
+            paths = pool.shuffle(*steps, lambda own: progress.get()(own, "Sorting"))
+            return Parts(tuple(map(_scan, paths)), (folder,))
         if is_scattered and not all(span.is_sorted for span in spans):
             keyed = keyed.map(_by_key, "Sorting")
         frames = (
@@ -295,6 +302,20 @@ def _span(step: int, frame: pl.DataFrame) -> _Span:
     return _Span(
         keys.min(), keys.max(), keys.sample(-(-len(keys) // step), seed=0), keys.is_sorted()
     )
+
+
+def _pieces(cuts: pl.Series, item: tuple[int, pl.LazyFrame]) -> list[tuple[int, tuple[int, bytes]]]:
+    """A numbered part's rows for each range between the `cuts`, with that number."""
+    number, frame = item[0], item[1].collect()
+    frame = frame.with_columns(cuts.search_sorted(frame[_KEY], "right").alias(_KEY))
+    return [
+        (key[0], (number, rows.write_ipc(None, compression="lz4").getvalue()))
+        for key, rows in frame.partition_by(_KEY, include_key=False, as_dict=True).items()
+    ]
+
+
+def _joined(folder: Path, pieces: list[tuple[int, bytes]]) -> Path:
+    return spill(pl.concat(pl.read_ipc(content) for _, content in sorted(pieces)), folder)
 
 
 def _by_key(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,32 +1,73 @@
 """Write a Parquet file, or a CSV file that a spreadsheet opens without running any of it."""
 
 import os
+import shutil
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
-from lltk.core.atomic import replacing
+from lltk.core.atomic import replacing, require_writable
 from lltk.core.errors import LltkError
-from lltk.tables.parts import Parts
+from lltk.tables.parts import Parts, mapped
 
 # A spreadsheet takes text that starts with one of these signs for a formula.
 _FORMULA = r"^(?:\s*[=+\-@＝＋－＠]|[\t\r\n])"
+_WORDS = pl.selectors.enum().cast(pl.String)
 _PRINTED = 100_000  # the rows that are turned into text at once
 _NUMBER = r"^[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
 
 
+def check_destination(path: Path) -> None:
+    """Refuse a path that `write_table` could not write."""
+    if not os.path.isdir(path):  # noqa: PTH112 (never raises)
+        require_writable(path)
+    elif not os.access(path, os.R_OK | os.W_OK) or any(path.iterdir()):
+        raise LltkError(f"Cannot write {path}: it is a folder, and is not empty or not writable.")
+
+
 def write_table(path: str | os.PathLike[str], rows: Parts) -> None:
-    """Write these rows, all or nothing: as Parquet if the file's name says so, and else as CSV."""
-    with replacing(path := Path(path)) as file:
+    """Write these rows, all or nothing: as Parquet if the file's name says so, and else as CSV.
+
+    An empty folder gets a Parquet file for each part, which the workers write.
+    """
+    check_destination(path := Path(path))
+    if path.is_dir():
+        _write_parts(path.resolve(), rows)
+        return
+    with replacing(path) as file:
         if path.suffix.lower() not in (".parquet", ".pq"):
             file.writelines(map(str.encode, csv_blocks(rows)))
             return
         try:
-            rows.lazy.with_columns(pl.selectors.enum().cast(pl.String)).sink_parquet(file)
+            rows.lazy.with_columns(_WORDS).sink_parquet(file)
         except pl.exceptions.PolarsError as error:
             raise LltkError(f"Cannot write {path}: {error}.") from None
+
+
+def _write_parts(folder: Path, rows: Parts) -> None:
+    """The files are written in a hidden folder, which then takes the place of the empty one."""
+    try:
+        with TemporaryDirectory(".tmp", f".{folder.name}.", folder.parent) as draft:
+            width = len(str(len(rows.frames)))
+            paths = (Path(draft, f"part-{k:0{width}}.parquet") for k in range(len(rows.frames)))
+            items = list(zip(paths, rows.frames, strict=True))
+            deque(
+                mapped(_write_part, items, "Writing") if rows.folders else map(_write_part, items),
+                0,
+            )
+            shutil.copymode(folder, draft)
+            Path(draft).replace(folder)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise LltkError(f"Cannot write {folder}: {error}.") from None
+
+
+def _write_part(item: tuple[Path, pl.LazyFrame]) -> None:
+    with replacing(item[0]) as file:
+        item[1].with_columns(_WORDS).sink_parquet(file)
 
 
 def write_csv(

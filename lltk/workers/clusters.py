@@ -3,19 +3,24 @@
 # mypy: allow-untyped-calls
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext, suppress
-from typing import Any, cast
+from functools import partial
+from operator import itemgetter
+from typing import Any, TypeVar, cast
 
+from dask import bag
 from distributed import Client, Worker, WorkerPlugin, get_worker
 from distributed.comm.addressing import resolve_address
 
 from lltk.core.errors import LltkError, cause
 from lltk.workers.parcels import Unsendable, pack, unpack
-from lltk.workers.pools import Pool, Submit, ThreadPool
+from lltk.workers.pools import Pool, Submit, ThreadPool, reraise
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 CONNECT_SECONDS = 5.0
 
@@ -32,9 +37,34 @@ def cluster(scheduler: Any) -> Iterator[Pool]:
 class Cluster(ThreadPool):
     """Dask chooses the worker for each item, and another if that one dies."""
 
+    _tries_again = False
+
     def __init__(self, client: Client) -> None:
-        super().__init__(client.get_executor(pure=False).submit)
+        super().__init__(client.get_executor(pure=False, retries=1).submit)
         self._client, self.count = client, max(sum(client.nthreads().values()), 1)
+
+    def shuffle(
+        self,
+        split: Callable[[Any], list[tuple[int, Any]]],
+        items: Sequence[Any],
+        join: Callable[[list[Any]], T],
+        shown: Callable[[Collection[Any]], Iterable[Any]],
+    ) -> list[T]:
+        """`split` items into numbered pieces, and `join` those of each number, in rising order.
+
+        This is the shuffle of a bag, of which a death costs only what that worker held. Dask's
+        peer-to-peer shuffle would start again, and needs pandas and pyarrow. Its steps are `shown`.
+        """
+        pieces = bag.from_sequence(items, partition_size=1).map(split).flatten()
+        joined = pieces.groupby(itemgetter(0), shuffle="tasks").starmap(partial(_joined, join))
+        steps = self._client.compute(joined.to_delayed(), retries=1)
+        try:
+            found = dict(
+                own for _, step in zip(shown(steps), steps, strict=True) for own in step.result()
+            )
+        except Exception as error:
+            reraise(error)
+        return [found[number] for number in sorted(found)]
 
     @contextmanager
     def _holding(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
@@ -66,6 +96,10 @@ class Delivery(WorkerPlugin):
 
     def setup(self, worker: Worker) -> None:
         self.function, self.content = unpack(self.content), b""
+
+
+def _joined(join: Callable[[list[Any]], T], number: int, pieces: Any) -> tuple[int, T]:
+    return number, join([piece for _, piece in pieces])
 
 
 def _call_delivered(key: str, item: Any) -> Any:

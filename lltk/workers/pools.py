@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from queue import LifoQueue
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 from lltk.core.errors import LltkError
@@ -34,7 +34,8 @@ def has_died(error: BaseException) -> bool:
     return isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"
 
 
-def _raise(error: Exception) -> Any:
+def reraise(error: Exception) -> NoReturn:
+    """Raise a worker's error, or else say that workers died."""
     if has_died(error):
         raise LltkError("Workers keep dying on one part of the work. Are they short of memory?")
     raise error
@@ -51,7 +52,7 @@ class Pool:
         items: Iterable[T],
         *,
         ahead: int | None = None,
-        failed: Callable[[Exception], R] = _raise,
+        failed: Callable[[Exception], R] = reraise,
     ) -> Iterator[R]:
         """The results in order, with at most `ahead` items under way: by default, one to spare.
 
@@ -67,6 +68,8 @@ class Pool:
 class ThreadPool(Pool):
     """An executor in this process, given by its `submit`."""
 
+    _tries_again = True  # unless the executor does so itself
+
     def __init__(self, submit: Callable[..., Future[Any]], count: int = 1) -> None:
         self._submit, self.count = submit, count
 
@@ -76,7 +79,7 @@ class ThreadPool(Pool):
         items: Iterable[T],
         *,
         ahead: int | None = None,
-        failed: Callable[[Exception], R] = _raise,
+        failed: Callable[[Exception], R] = reraise,
     ) -> Iterator[R]:
         items, pending = iter(items), deque[tuple[T, Future[R]]]()
         with self._holding(function) as submit, ExitStack() as cleanup:
@@ -87,7 +90,7 @@ class ThreadPool(Pool):
                 if not pending:
                     return
                 item, future = pending.popleft()
-                if future.cancelled() or future.exception():
+                if future.cancelled() or (future.exception() and self._tries_again):
                     future = _attempt(partial(submit, again=True), item)
                 try:
                     result = future.result()

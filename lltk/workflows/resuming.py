@@ -40,16 +40,25 @@ def opened(state: Path | None, *, trust: bool = False, **choices: Any) -> Iterat
         yield engine
 
 
-def check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
-    """Refuse, before any work, to write over an input or another output, or into no folder."""
+def check_outputs(inputs: list[Path], *outputs: Path | None, table: Path | None = None) -> None:
+    """Refuse, before any work, to write over an input or another output, or into no folder.
+
+    One more output, the `table`, may be an empty folder.
+    """
     from lltk.tables.files import would_read
+    from lltk.tables.writing import check_destination
 
     taken = list(inputs)
-    for path in filter(None, outputs):
-        require_writable(path)
+    for path in filter(None, [*outputs, table]):
+        (check_destination if path is table else require_writable)(path)
         if any(_same_file(path, other) for other in taken):
             raise LltkError(f"Writing {path} would overwrite another file that this command uses.")
-        if path.suffix.lower() in (".parquet", ".pq") and any(would_read(i, path) for i in inputs):
+        if path.is_dir() and any(path.resolve() in own.resolve().parents for own in taken):
+            raise LltkError(
+                f"{path} is for the predictions alone. Write the other files elsewhere."
+            )
+        file = path / "part-0.parquet" if path.is_dir() else path
+        if file.suffix.lower() in (".parquet", ".pq") and any(would_read(i, file) for i in inputs):
             raise LltkError(f"{path} would be read as a part of the table. Write it elsewhere.")
         taken.append(path)
 

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from lltk.core.atomic import require_writable
 from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError
 from lltk.core.results import Report
@@ -107,8 +106,8 @@ def learn_new_rows(
     no_rows
         Whether to keep no journal, and no sample of rows in any file.
     predictions
-        Whether to collect the prediction of each row that is not skipped. Or a Parquet or CSV file
-        to write them to, for which they need not fit in memory.
+        Whether to collect the prediction of each row that is not skipped. Or a Parquet or CSV file,
+        or an empty folder, to write them to, for which they need not fit in memory.
     interval
         The level of the ranges that go with the predictions, and whose coverage is reported.
     horizon
@@ -135,7 +134,7 @@ def learn_new_rows(
     1 3
     """
     from lltk.tables.large_predictions import collector
-    from lltk.tables.writing import write_table
+    from lltk.tables.writing import check_destination, write_table
 
     if not engine.choices["meta"].learns:
         raise LltkError(f"{engine.choices['meta']} certifies tasks: use `lltk certify`.")
@@ -144,7 +143,7 @@ def learn_new_rows(
         raise LltkError(f"Give only one of {' and '.join(f'`{m}=True`' for m in modes)}.")
     check_horizon(horizon, table)
     if not isinstance(predictions, bool) and predictions:
-        require_writable(Path(predictions))
+        check_destination(Path(predictions))
     table, run, counts = engine._with_names(table), Run(engine, interval, horizon), dict[str, Any]()
     collected = collector(table, ranges=interval is not None) if predictions else None
     first = engine.schema or table.schema
@@ -165,13 +164,13 @@ def learn_new_rows(
             )
         report = with_outlook(report, engine, table, horizon, interval)
         lines = collected.lines(report.loss_name) if collected else None
+        if lines and not isinstance(predictions, bool):
+            write_table(predictions, lines)
     if lines and interval is not None and _lacks_ranges(lines):
         log.warning(
             "Note: no row has a range. Ranges come from the errors made while learning, and this "
             "state has none on record. Teach it new labelled rows."
         )
-    if lines and not isinstance(predictions, bool):
-        write_table(predictions, lines)
     return TableUpdate(report=report, complete=True, lines=lines, **counts)
 
 

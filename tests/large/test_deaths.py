@@ -32,29 +32,30 @@ lltk.cli.main()
 
 
 def killing(kill):
-    """Progress that kills once, when the first part has been read and others are under way."""
+    """Progress that kills once, when the first part has been sorted and others are under way."""
     kills = [kill]
 
     def progress(items, doing):
         for k, item in enumerate(items):
-            if doing == "Reading" and k == 1 and kills:
+            if doing == "Sorting" and k == 1 and kills:
                 kills.pop()()
             yield item
 
     return progress
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_results(cluster):  # noqa: F811
-    (client, processes), source = cluster, folder(SCATTERED[:200])
+def test_a_cluster_that_loses_a_worker_gives_the_same_results(cluster, monkeypatch):  # noqa: F811
+    (client, processes), source = cluster, folder(SCATTERED[:220])
     engine, alone = run(source, interval=0.8)
+    monkeypatch.delattr(parts, "_by_key")  # so the rows are shuffled by Dask, which loses a worker
     token, there = parts.progress.set(killing(processes[0].kill)), {"scheduler": client}
     try:
         shared, update = run(source, read=there, interval=0.8, **there)
     finally:
         parts.progress.reset(token)
-    assert processes[0].wait() == -signal.SIGKILL
+    assert processes[0].wait(60) == -signal.SIGKILL
     assert summary(update) == summary(alone)
-    assert shared.predict_table(source, **there).equals(engine.predict_table(SCATTERED[:200]))
+    assert shared.predict_table(source, **there).equals(engine.predict_table(SCATTERED[:220]))
     assert shared.forecast(3, **there).equals(engine.forecast(3))
 
 

@@ -147,3 +147,16 @@ def test_a_sum_loses_no_small_label_among_large_ones():
     labels = [1e15, 0.1, -1e15, 1e-30, 0.2, 0.0]
     lines = pl.DataFrame({"date": PANEL["date"][0], "y": labels})
     assert lltk.read_tasks(lines, target="y", time="date", sum_by="day")[0].y == [math.fsum(labels)]
+
+
+def test_an_empty_folder_gets_a_file_of_predictions_for_each_part(cli):
+    engine, out = run(PANEL[:200])[0], Path("out")
+    engine.save("state")
+    out.mkdir()
+    assert cli("predict", "state", folder(PANEL[200:]), "--predictions", out).status == 0
+    assert len(list(out.iterdir())) > 1
+    assert pl.read_parquet(out).equals(engine.predict_table(PANEL[200:]))
+    assert "not empty" in cli("predict", "state", "files", "--predictions", out).err
+    Path("files/out").mkdir()
+    assert "a part of" in cli("predict", "state", "files", "--predictions", "files/out").err
+    assert not list(Path().glob(".out*"))
