@@ -26,7 +26,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-FEW_KERNELS = tuple(f"tests/{folder}/" for folder in ("certify", "vote", "labelling"))
+# The fewest come first. Both workers would compile a kernel that they needed at the same time.
+FEW_KERNELS = tuple(
+    f"tests/{start}" for start in ("labelling/test_s", "vote/", "labelling/", "certify/")
+)
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -39,7 +42,7 @@ def pytest_xdist_make_scheduler(config, log):
 
 def pytest_collection_modifyitems(items):
     """Start the second half with tests that need few kernels, while the first compiles the rest."""
-    light = [item for folder in FEW_KERNELS for item in items if item.nodeid.startswith(folder)]
+    light = [*{item: 0 for start in FEW_KERNELS for item in items if item.nodeid.startswith(start)}]
     rest = [item for item in items if not item.nodeid.startswith(FEW_KERNELS)]
     items[:] = rest[: len(items) // 2] + light + rest[len(items) // 2 :]
 
