@@ -72,7 +72,8 @@ def chance_of(old: TaskMoments, new: TaskMoments) -> float | None:
     agrees = found <= min(_ROUNDING + 2.5 * unequal, 0.6) * usual
     if not len(usual):
         return None
-    if agrees.mean() < (1 if is_single else 0.5):  # a single row's features may be its task's
+    share = max(agrees.mean(), usual[agrees].sum() / usual.sum())  # of columns, or of evidence
+    if share < (1 if is_single else 0.5):  # a single row's features may be its task's
         return 1.0
     found, usual = found[agrees].sum(), usual[agrees].sum()
     return float(chdtr(usual, max(found, _EXACT * usual)))
@@ -87,7 +88,9 @@ def _misfit(old: Array, new: Array) -> Array:
     ours, theirs = A / (n - 1), B / (m - 1)
     variance = (A * np.median(theirs / ours) + B) / (n + m - 2)
     means = _off_line(a, b, variance * (1 / n + 1 / m))
-    return means + _off_line(np.log(ours), np.log(theirs), 2 / (n - 1) + 2 / (m - 1))
+    spreads = _off_line(np.log(ours), np.log(theirs), 2 / (n - 1) + 2 / (m - 1))
+    # Heavy tails move a spread far when a few rows are added. The means alone then tell more.
+    return means if spreads[0] > _ROUNDING * spreads[1] else means + spreads
 
 
 def _misfit_of_single_rows(old: Array, new: Array) -> Array:

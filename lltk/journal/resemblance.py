@@ -136,7 +136,8 @@ def _follow(old: pl.DataFrame, new: pl.DataFrame, names: Sequence[str]) -> bool:
         if pairs[name].dtype != pl.String:
             steps = [(own.diff() / own.std()).over(TASK).fill_nan(None) for own in (ours, theirs)]
             is_sorted = (steps[0] >= 0).all()  # as dates are, which rise in step in any two tables
-            follows = pl.when(is_sorted).then(follows).otherwise(pl.corr(*steps).abs())
+            moves = pl.when((steps[0] * steps[1]).count() >= _LEAST).then(pl.corr(*steps).abs())
+            follows = pl.when(is_sorted).then(follows).otherwise(moves)
         verdicts.append(bool(pairs.select(follows.fill_nan(0).fill_null(0)).item() >= _CLOSE))
     return 2 * sum(verdicts) >= len(verdicts) > 0
 

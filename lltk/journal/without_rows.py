@@ -90,7 +90,8 @@ def match_rows(
 def may_repeat(state: EngineState, taught: TaughtRows, match: Match, schema: Schema) -> bool:
     """Whether a table of mostly unknown rows may be a changed export of learned ones.
 
-    One that is large enough to be the whole history may, unless the moments show that it is not.
+    One that is large enough to be the whole history may. Only after a single table is that size
+    usual for new rows too, and then the moments may show that they are new.
     """
     rows = match.rows.filter(LABELLED)
     if 2 * match.same >= rows.value(pl.len()):
@@ -101,7 +102,7 @@ def may_repeat(state: EngineState, taught: TaughtRows, match: Match, schema: Sch
         return False
     chances = [chance_of(*pair) for pair in pairs]
     if 2 * match.same < match.old and covers(state, rows.collect()):
-        return not chances or chances[0] is None or chances[0] < _UNUSUAL
+        return len(chances) != 1 or chances[0] is None or chances[0] < _UNUSUAL
     return any(chance is not None and chance < RARE for chance in chances)
 
 

@@ -4,7 +4,7 @@ import os
 import warnings
 from base64 import b64encode
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 from io import BytesIO
 from pathlib import Path
@@ -123,6 +123,7 @@ def write_html(
         file.write(page.encode())
 
 
+@cache
 def _template() -> jinja2.Template:
     """The page's template. Every value in it is made printable, and then escaped."""
     environment = jinja2.Environment(

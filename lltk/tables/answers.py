@@ -40,8 +40,8 @@ def yes_or_no(cells: pl.Series, source: Source, index: int, *, known: bool) -> A
 
     A slip in a question is an error. A `known` one was a question in an earlier table.
     """
-    if cells.dtype.is_nested():
-        return None
+    if cells.dtype.is_nested() or (not known and cells.dtype.is_float() and cells.n_unique() > 5):
+        return None  # more numbers than the answers and the gaps can be
     words, codes = distinct(cells)
     values = _parsed(words := clean_text(words))
     strays = np.isnan(values) & ~is_missing(words)

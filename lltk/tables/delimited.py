@@ -136,7 +136,8 @@ class CsvSource(Spreadsheet):
         declared = re.match(r'"?sep=(.)"?\n', text)  # how a file tells Excel
         text = text[declared.end() - 1 :] if declared else text
         separators = declared[1] if declared else _SEPARATORS
-        heads = {separator: _head(text, separator) for separator in separators}
+        absent = [own for own in separators if own not in text]  # which all give the same rows
+        heads = {own: _head(text, own) for own in separators if own not in absent[1:]}
         self.separator = max(
             heads, key=lambda separator: _separator_score(heads[separator][0], wanted)
         )

@@ -99,6 +99,7 @@ def test_engine_run_has_the_backtest_and_the_coming_periods():
     assert ours.outlook.history.y.tolist() == theirs.outlook.history.y.tolist()
 
 
+@pytest.mark.usefixtures("text_only")
 @pytest.mark.parametrize("time", [[], ["--time", "date"]])
 def test_the_commands_take_a_folder_and_write_parquet(cli, time):
     frame = SCATTERED.filter(c("order_id") < 180)
