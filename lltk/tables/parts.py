@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import partial
-from itertools import pairwise, takewhile
+from itertools import groupby, pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -67,9 +67,14 @@ class Parts:
     @classmethod
     def stacked(cls, tables: Sequence[Parts]) -> Parts:
         """One below another. A column that has numbers in one and words in another is text."""
-        frames = _aligned([frame for own in tables for frame in own.frames])
-        folders = tuple(folder for own in tables for folder in own.folders)
-        return cls(tuple(frames), folders) if folders else cls.of(pl.concat(frames).collect())
+        if not any(own.folders for own in tables):
+            return cls.of(pl.concat(_aligned([own.frames[0] for own in tables])).collect())
+        written: list[Parts] = []
+        for is_held, group in groupby(tables, lambda own: not own.folders):
+            run = list(group)
+            written += [cls.stacked(run).spilled()] if is_held else run
+        frames = _aligned([frame for own in written for frame in own.frames])
+        return cls(tuple(frames), tuple(folder for own in written for folder in own.folders))
 
     @classmethod
     def made(
@@ -93,6 +98,13 @@ class Parts:
     def collect(self) -> pl.DataFrame:
         """All the rows, in memory."""
         return self.lazy.collect()
+
+    def spilled(self) -> Parts:
+        """Rows that are in memory, on disk, where workers can read them."""
+        rows, folder = self.collect(), Scratch()
+        count = max(len(rows) // rows_per_part(rows.width), 1)
+        slices = rows.iter_slices(-(-len(rows) // count)) if len(rows) else [rows]
+        return Parts(tuple(_scan(spill(own, folder.path)) for own in slices), (folder,))
 
     def filled(self) -> list[pl.LazyFrame]:
         """The frames that have rows."""
@@ -182,7 +194,6 @@ class Spool:
     """Gathers frames as they come, and writes them to disk whenever they fill a part."""
 
     def __init__(self) -> None:
-        self._folder: Scratch | None = None
         self._written: list[Parts] = []
         self._held: list[Parts] = []
         self._cells = 0
@@ -200,10 +211,7 @@ class Spool:
         return self._written or self._held
 
     def _write(self) -> None:
-        folder = self._folder = self._folder or Scratch()
-        rows = Parts.stacked(self._held).collect()
-        for part in rows.iter_slices(-(-len(rows) // max(self._cells // MOST_CELLS, 1)) or 1):
-            self._written.append(Parts((_scan(spill(part, folder.path)),), (folder,)))
+        self._written.append(Parts.stacked(self._held).spilled())
         self._held, self._cells = [], 0
 
 
