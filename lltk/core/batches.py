@@ -252,6 +252,11 @@ class Batch(Visits):
         numbers = np.zeros(len(y), np.intp)
         return cls(names=[name], starts=_FIRST, numbers=numbers, closes=True, **rows, **fields)
 
+    @cached_property
+    def tasks(self) -> Indices:
+        """The number of each visit's task, of shape (k,)."""
+        return self.numbers[self.starts]
+
     @property
     def time(self) -> float | None:
         """The time of the latest period, or None without a time column."""

@@ -142,7 +142,8 @@ def _learned(
     else:
         outcome = scored(state, raw, encoded, batch, found, setting.interval)
         if contexts[0].meta.batched and not changed:
-            cusum, alarm = cusum.updated(batch.means(outcome.losses[0]))
+            new = batch.tasks >= len(state.model.memories)
+            cusum, alarm = cusum.updated(batch.means(outcome.losses[0]), batch.labels, new)
             if alarm is not None:
                 raise TooMany(alarm + 1, changed=(cusum.run + 1) // 2)
         outcome.extras = on_record(batch, found, contexts[0], setting.monitor)

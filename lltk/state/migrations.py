@@ -19,7 +19,7 @@ from lltk.core.notices import Notice
 from lltk.core.records import BOUND_FAILED, Coverage, Result
 from lltk.core.results import SORTABLE_COLUMNS, Tally, extras_of, tally_of
 from lltk.features.migrations import learning_encoder
-from lltk.numerics.schedule import Cusum, Schedule
+from lltk.numerics.schedule import Schedule
 from lltk.state.engine_state import EngineState, Model
 from lltk.state.log import VisitLog
 from lltk.state.monitor import BoundMonitor
@@ -152,10 +152,8 @@ def _keep_visits(state: EngineState, life: Node) -> None:
     log.extend([result.name for result in results], tally, extras, notices)
     state.visits, state.learned = log, len(results)
 
-    logs = np.log([result.loss for result in results[forgotten:] if result.loss])
-    moments = (float(logs.mean()), float(len(logs) * logs.var())) if len(logs) else (0.0, 0.0)
     visits = len(results) - forgotten
-    state.schedule = Schedule(visits, visits, Cusum(len(logs), *moments))
+    state.schedule = Schedule(visits, visits)
 
 
 def _result(old: Node, *, forgotten: bool) -> Result:

@@ -95,7 +95,7 @@ STREAM_PARTS = {
     "the shared trees": ("an interaction", without("shared-trees")),
     "the prior on logarithms": ("sizes from 1 to 10,000", without("proportional")),
     "the prior with a window": ("a change", without("window")),
-    "the change detector": ("a change", patch.object(Cusum, "updated", lambda c, _: (c, None))),
+    "the change detector": ("a change", patch.object(Cusum, "updated", lambda c, *_: (c, None))),
     "the fences": (
         "1% of labels −999",
         patch.object(Fence, "about", lambda values: Fence.open(values.shape[1])),

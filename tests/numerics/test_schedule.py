@@ -10,6 +10,11 @@ def losses(visits, seed=0):
     return np.random.default_rng(seed).chisquare(10, visits)
 
 
+def after(losses, cusum=None, labels=20.0, new=True):
+    ones = np.ones(len(losses))
+    return (cusum or Cusum()).updated(losses, labels * ones, (new * ones).astype(bool))
+
+
 def page(losses):
     """Page's sum of standardised logarithms, each against all the earlier ones."""
     logs, excess = np.log(losses), 0.0
@@ -36,15 +41,16 @@ def test_a_block_ends_at_the_same_visit_wherever_a_batch_is_cut():
 
 def test_the_sum_is_pages_whatever_the_unit_and_the_cuts():
     stream = losses(60) * np.repeat([1, 1.8], [54, 6])
-    whole, alarm = Cusum().updated(stream)
+    whole, alarm = after(stream)
     assert alarm is None
     assert 0 < whole.excess == pytest.approx(list(page(stream))[-1])
-    assert Cusum().updated(stream[:25])[0].updated(stream[25:])[0] == whole
-    assert Cusum().updated(stream * 1e-30)[0].excess == pytest.approx(whole.excess)
+    cut = after(stream[25:], after(stream[:25])[0])[0]
+    assert (cut.excess, cut.moments.tolist()) == (whole.excess, whole.moments.tolist())
+    assert after(stream * 1e-30)[0].excess == pytest.approx(whole.excess)
 
 
 def test_a_lasting_rise_is_found_soon_and_dated():
-    cusum, alarm = Cusum().updated(losses(300) * np.repeat([1, 5], [200, 100]))
+    cusum, alarm = after(losses(300) * np.repeat([1, 5], [200, 100]))
     assert 200 < alarm < 206
     assert alarm + 1 - cusum.run == pytest.approx(200, abs=3)
 
@@ -52,7 +58,19 @@ def test_a_lasting_rise_is_found_soon_and_dated():
 @pytest.mark.parametrize("seed", range(5))
 def test_a_steady_stream_a_fall_and_one_wild_visit_raise_no_alarm(seed):
     stream = losses(20_000, seed)
-    assert Cusum().updated(stream)[1] is None
-    assert Cusum().updated(stream[:400] * np.repeat([5, 1], 200))[1] is None
+    assert after(stream)[1] is None
+    assert after(stream[:400] * np.repeat([5, 1], 200))[1] is None
     stream[[100, 101, 102, 103]] = 1e12, 0.0, np.nan, np.inf
-    assert Cusum().updated(stream)[1] is None
+    assert after(stream)[1] is None
+
+
+def test_shorter_visits_and_new_tasks_cost_more_and_are_no_change():
+    stream, later = losses(300) * np.repeat([1, 5], [200, 100]), np.arange(300) >= 200
+    assert after(stream, labels=np.where(later, 5, 100))[1] is None
+    assert after(stream, new=later)[1] is None
+
+
+def test_a_rise_is_found_among_visits_of_many_lengths():
+    labels = np.random.default_rng(1).integers(2, 200, 300)
+    stream = losses(300) * (1 + 20 / labels) * np.repeat([1, 5], [200, 100])
+    assert 200 < after(stream, labels=labels)[1] < 208
