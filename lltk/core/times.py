@@ -58,8 +58,11 @@ class Gaps:
 
     @cached_property
     def typical(self) -> float | None:
-        """The usual gap where no period is skipped, or None before any gap."""
-        below = _TYPICAL * sum(count for count, _ in self.bins.values())
+        """The usual gap where no period is skipped, or None before any gap.
+
+        Scattered gaps fall short of it as often as they exceed it, so it is their median.
+        """
+        below = (_TYPICAL if self.regular else 0.5) * sum(count for count, _ in self.bins.values())
         for _, (count, gap) in sorted(self.bins.items()):
             if (below := below - count) <= 0:
                 return gap
