@@ -36,6 +36,40 @@ def padded(array: Array, length: int, fill: float = 0.0) -> Array:
     return np.concatenate([array, np.full((length - len(array), *array.shape[1:]), fill)])
 
 
+def rows_at(array: Array, tasks: Indices, fill: float = 0.0) -> Array:
+    """Some rows of an array that has one for each task. Those beyond its last hold `fill`.
+
+    The result may be the array itself, so it must not be changed.
+
+    >>> rows_at(np.array([5.0, 6.0]), np.array([1, 3]))
+    array([6., 0.])
+    """
+    if _are_all(tasks, array):
+        return array
+    if tasks.max(initial=-1) < len(array):
+        return array.take(tasks, axis=0)
+    found, inside = np.full((len(tasks), *array.shape[1:]), fill), tasks < len(array)
+    found[inside] = array[tasks[inside]]
+    return found
+
+
+def with_rows(array: Array, tasks: Indices, rows: Array, fill: float = 0.0) -> Array:
+    """A new array, in which some tasks have these `rows`. Any that are skipped get `fill`.
+
+    >>> with_rows(np.array([5.0]), np.array([2]), np.array([7.0]))
+    array([5., 0., 7.])
+    """
+    if len(rows) >= len(array) and _are_all(tasks, rows):
+        return rows
+    after = padded(array, int(tasks.max()) + 1, fill)
+    after[tasks] = rows
+    return after
+
+
+def _are_all(tasks: Indices, array: Array) -> bool:
+    return len(tasks) == len(array) and tasks.tobytes() == np.arange(len(tasks)).tobytes()
+
+
 def split(data: Array, ends: Indices) -> list[Array]:
     """The pieces of a vector that end at these places, as copies that do not keep it alive."""
     return [data[start:end].copy() for start, end in pairwise([0, *ends.tolist()])]

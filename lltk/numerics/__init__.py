@@ -1,6 +1,16 @@
 """The numerics that plugins share: one of each filter, likelihood, average and booster."""
 
-from lltk.core.arrays import Indices, Mask, distinct, padded, read_only, split, within
+from lltk.core.arrays import (
+    Indices,
+    Mask,
+    distinct,
+    padded,
+    read_only,
+    rows_at,
+    split,
+    with_rows,
+    within,
+)
 from lltk.core.batches import Factor
 from lltk.core.forecasts import joined
 from lltk.core.hashing import scrambled
@@ -56,10 +66,12 @@ __all__ = [
     "observe",
     "padded",
     "read_only",
+    "rows_at",
     "running_total",
     "scrambled",
     "split",
     "summarise",
     "weigh_count",
+    "with_rows",
     "within",
 ]

@@ -86,7 +86,8 @@ def task_effects(state: EngineState) -> pl.DataFrame:
     terms, ctx = Terms.of(state.encoder), state.context(state.model)
     keys: list[tuple[str, str | None]] = []
     figures = []
-    for name in (name for name, memory in state.model.memories.items() if memory is not None):
+    memories = state.model.memories  # without time, a task that was forgotten has none
+    for name in (name for name in memories if state.timeline or memories[name] is not None):
         for level, known in _knowledge(state, name, ctx):
             if known.own is not None:
                 keys.append((name, level))

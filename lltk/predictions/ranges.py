@@ -75,7 +75,7 @@ def errors_of(
         np.full(len(y), np.nan) if own is None else np.asarray(own, float)
         for own in (made.variances, made.deviations)
     )
-    tasks = batch.numbers[batch.starts]
+    tasks = batch.tasks
     return Errors(
         tasks, batch.owners, predictions, y, variances, deviations, widening, batch.weight
     )

@@ -100,7 +100,7 @@ class Model:
 
     def recalled(self, names: Sequence[str]) -> list[Any]:
         """The memory of each of these tasks."""
-        return list(map(self.memories.get, names))
+        return list(map(self.memories.get, names)) if self.memories else [None] * len(names)
 
 
 def _dumped(state: EngineState) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class RecentErrors:
 
     def updated(self, batch: Batch, errors: Array) -> RecentErrors:
         """The record after a batch whose rows had these `errors`, in the target's units."""
-        tasks = batch.numbers[batch.starts]
+        tasks = batch.tasks
         present = padded(self.present, max(tasks.max() + 1, len(self.closed)), np.nan)
         present[tasks] = batch.means(errors).clip(-_LARGEST, _LARGEST)
         if not batch.closes:

@@ -61,7 +61,7 @@ class Timeline:
         """The timeline after a batch of periods."""
         assert batch.times is not None
         assert batch.local is not None
-        numbers: Indices = batch.numbers[batch.starts]
+        numbers: Indices = batch.tasks
         times, local = batch.times[batch.starts], batch.local[batch.starts]
         last, clock = padded(self.last, numbers.max() + 1, np.nan), self.latest
         bounds = np.flatnonzero(np.diff(times, prepend=-np.inf, append=np.inf)).tolist()

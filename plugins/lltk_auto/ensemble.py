@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import repeat
+from operator import is_not
 from typing import Any
 
 import attrs
 import numpy as np
 
 from lltk import Array, Batch, Context, Forecast, Hedge, Step, state_type
-from lltk.numerics import Indices, Mask, distinct, within
+from lltk.numerics import Indices, Mask, distinct, rows_at, with_rows, within
 from lltk_auto.blending import Blend, Blended
 from lltk_auto.candidates import Candidate
 from lltk_auto.scheduler import Scheduler
@@ -56,6 +58,9 @@ class Ensemble:
     forecasts use the two as they were `served` at the end of the last block. Without a `scheduler`,
     no candidate rests. One that rests has no part in the blend, and the first one answers for it in
     the hedge. Only `alone` runs even then, so that the bound is about its real scores.
+
+    In time, every task comes in every period. So `recent` has a row for each, as in `Blend.run`,
+    and a task has a memory only if some candidate keeps one.
     """
 
     candidates: tuple[Candidate, ...]
@@ -65,6 +70,7 @@ class Ensemble:
     blend: Blend
     scheduler: Scheduler | None = None
     served: tuple[Hedge, Blend] | None = None
+    recent: Array | None = None
 
     def predict(
         self, memories: Sequence[Memory | None], batch: Batch, ctx: Context
@@ -94,7 +100,8 @@ class Ensemble:
         running = counted | [candidate.rests_itself for candidate in self.candidates]
         if batch.changed:  # those that rest learn of the change from its last visit
             running[-1] = [candidate.applies(ctx) for candidate in self.candidates]
-        states, parts = list(self.states), np.full((len(self.states), len(memories)), None)
+        states = list(self.states)
+        parts: list[Sequence[Any]] = [[None] * len(memories)] * len(states)
         for k, own, kept, part, rows in self._parts(running, memories, batch, ctx):
             if part.changed and not counted[-1, k]:
                 part = attrs.evolve(part, changed=1)
@@ -104,12 +111,12 @@ class Ensemble:
                 if (running[:, k] > counted[:, k]).any():
                     np.copyto(advice[k], advice[0], where=~counted[batch.owners, k])
             states[k] = steps[k].state
-            parts[k, running[:, k]] = np.fromiter(steps[k].memory, object, len(kept))
+            parts[k] = _scattered(steps[k].memory, running[:, k])
         after = attrs.evolve(self, states=tuple(states))
         if made and ctx.clock and batch.time == ctx.clock.start:  # nothing forecasts a first period
-            recent = self._recent(memories)
+            recent = self._recent(memories, batch).copy()
             recent[:, -1] += batch.labels
-            return Step(after, _memories(parts, lists, awake, recent))
+            return Step(*after._remembering(parts, lists, awake, recent, batch))
 
         blended = self._blended(self.blend, memories, awake, advice, batch, ctx)
         ran = np.flatnonzero(counted.any(axis=0)).tolist()
@@ -126,7 +133,7 @@ class Ensemble:
             worth = blended.worth[:, : self.scheduler.sums.shape[1]]
             scheduler = self.scheduler.updated(new, batch, worth, facts["mixed_loss"])
             after = attrs.evolve(after, scheduler=scheduler)
-        kept = _memories(parts, lists, awake, blended.recent)
+        after, kept = after._remembering(parts, lists, awake, blended.recent, batch)
         offered = (
             step.forecast.pooled for k, step in steps.items() if self.candidates[k].rests_itself
         )
@@ -139,7 +146,8 @@ class Ensemble:
         awake, weights = self._awake([memory], row, ctx)[0], self.blend.usual[None]
         weights = weights * (awake | [not candidate.rests_itself for candidate in self.candidates])
         weights /= weights.sum()
-        if memory:
+        if memory or (ctx.clock and ctx.task is not None):
+            row = attrs.evolve(row, numbers=np.array([ctx.task or 0]))
             weights = self._blended(
                 self._serving[1], [memory], awake, 0 * self._blank(row), row, ctx
             ).weights
@@ -156,9 +164,11 @@ class Ensemble:
     ) -> tuple[Mask, list[tuple[int, ...]]]:
         """The candidates that are blended in each visit: as a mask, and as their positions."""
         everyone = tuple(range(len(self.candidates)))
-        for_new, few = self.scheduler.awake if self.scheduler else everyone, _FEW_ROWS * learning
-        lists = [for_new if m is None else m.awake if m.rows > few else everyone for m in memories]
-        kinds, chosen = distinct(lists)
+        lists, kinds, chosen = [everyone] * len(memories), [everyone], np.zeros(len(memories), int)
+        if self.scheduler:
+            new, few = self.scheduler.awake, _FEW_ROWS * learning
+            lists = [new if m is None else m.awake if m.rows > few else everyone for m in memories]
+            kinds, chosen = distinct(lists)
         mask = np.zeros((len(kinds), len(everyone)), bool)
         for row, kind in zip(mask, kinds, strict=True):
             row[list(kind)] = True
@@ -199,15 +209,32 @@ class Ensemble:
                 part = batch.take(visits)
                 if not running[-1, k]:
                     part = attrs.evolve(part, closes=False, changed=0)
-            yield (
-                k,
-                self.candidates[k].context(k, ctx),
-                [m and m.parts[k] for m in kept],
-                part,
-                rows,
-            )
+            own = [m and m.parts[k] for m in kept] if any(kept) else list(kept)
+            yield k, self.candidates[k].context(k, ctx), own, part, rows
 
-    def _recent(self, memories: Sequence[Memory | None]) -> Array:
+    def _remembering(
+        self,
+        parts: list[Sequence[Any]],
+        lists: list[tuple[int, ...]],
+        awake: Mask,
+        recent: Array,
+        batch: Batch,
+    ) -> tuple[Ensemble, list[Memory] | None]:
+        """The ensemble and the memories that keep each candidate's `parts`, and the losses."""
+        after, losses = self, np.full(len(awake), None)
+        if self.recent is None:
+            blended = np.flatnonzero(awake.sum(axis=1) > 1)
+            losses[blended] = np.fromiter(recent[blended, :-1], object, len(blended))
+        else:
+            after = attrs.evolve(self, recent=with_rows(self.recent, batch.tasks, recent))
+            if not any(any(map(is_not, own, repeat(None))) for own in parts):
+                return after, None
+        by_task = zip(*parts, strict=True)
+        return after, list(map(Memory, by_task, lists, recent[:, -1].tolist(), losses.tolist()))
+
+    def _recent(self, memories: Sequence[Memory | None], batch: Batch) -> Array:
+        if self.recent is not None:
+            return rows_at(self.recent, batch.tasks)
         recent = np.zeros((len(memories), len(self.names) + 1))
         recent[:, -1] = [memory.rows if memory else 0.0 for memory in memories]
         if known := [
@@ -228,7 +255,8 @@ class Ensemble:
         """Put the blend's scores in the last row of the `advice`."""
         # As the engine will, so that the bound is about what users get.
         advice[:] = within(advice, batch.y, ctx.floor, ctx.ceiling)
-        blended = blend.run(self._recent(memories), awake, advice[:-1], batch, ctx.loss.family)
+        recent = self._recent(memories, batch)
+        blended = blend.run(recent, awake, advice[:-1], batch, ctx.loss.family)
         advice[-1] = blended.scores
         return blended
 
@@ -276,9 +304,10 @@ def _shares(weights: Array, blended: Array, running: Mask) -> Array:
     return shares
 
 
-def _memories(parts: Any, lists: list[tuple[int, ...]], awake: Mask, recent: Array) -> list[Memory]:
-    blended = np.flatnonzero(awake.sum(axis=1) > 1)
-    losses = np.full(len(awake), None)
-    losses[blended] = np.fromiter(recent[blended, :-1], object, len(blended))
-    by_task = zip(*parts.tolist(), strict=True)
-    return list(map(Memory, by_task, lists, recent[:, -1].tolist(), losses.tolist()))
+def _scattered(items: Sequence[Any], places: Mask) -> Sequence[Any]:
+    """The items in these places, and None in the others."""
+    if len(items) == len(places):
+        return items
+    found = np.full(len(places), None)
+    found[places] = np.fromiter(items, object, len(items))
+    return list(found)

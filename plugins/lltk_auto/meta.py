@@ -71,6 +71,7 @@ class Auto(BatchMetaUpdater):
             scheduler=Scheduler.start(sum(not c.rests_itself for c in candidates))
             if rests
             else None,
+            recent=np.zeros((0, size + 2)) if ctx.clock else None,
         )
 
     def predict_batch(
@@ -87,8 +88,8 @@ class Auto(BatchMetaUpdater):
         ctx: Context,
     ) -> Step:
         assert forecast is None or isinstance(forecast, MixedForecast)
-        new = np.array([memory is None for memory in memories])
-        end = state.scheduler.trial_end(new, batch) if state.scheduler else None
+        new = (memory is None for memory in memories)
+        end = state.scheduler and state.scheduler.trial_end(np.fromiter(new, bool), batch)
         if end is None:
             return state.learn(memories, batch, forecast, ctx)
         if end == len(memories):
@@ -114,7 +115,7 @@ class Auto(BatchMetaUpdater):
 
         Curves and a task's level come from a candidate that is not linear, if it has much weight.
         """
-        shares, usual = state.shares(memory, ctx), state.shares(None, ctx)
+        shares, usual = state.shares(memory, ctx), state.shares(None, attrs.evolve(ctx, task=None))
 
         @cache
         def known(k: int) -> Knowledge:

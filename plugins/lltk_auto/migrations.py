@@ -69,9 +69,14 @@ def timed_ensemble(node: Node, root: Node) -> Node:
     if fence := life["fence"]:
         blend.span[:] = fence["low"], fence["high"]
         blend.span[:] -= life["encoder"]["target"].get("origin") or 0.0
-    state = Ensemble(**fields, names=(*old["names"], "blend"), hedge=_joined(hedge), blend=blend)
-    everyone, labels = tuple(range(len(weights))), life["timeline"]["tally"][:, 1].tolist()
-    memories = [Memory(kept, everyone, n, None) for kept, n in zip(parts, labels, strict=True)]
+    recent, names = np.zeros((len(parts), len(weights) + 2)), (*old["names"], "blend")
+    recent[:, -1] = life["timeline"]["tally"][:, 1]
+    state = Ensemble(**fields, names=names, hedge=_joined(hedge), blend=blend, recent=recent)
+    everyone = tuple(range(len(weights)))
+    memories = [
+        Memory(kept, everyone, 0.0, None) if any(own is not None for own in kept) else None
+        for kept in parts
+    ]
     return node.evolve(state=state, memories=memories, errors=errors)
 
 

@@ -30,7 +30,9 @@ from lltk.numerics import (
     distinct,
     filter_visits,
     read_only,
+    rows_at,
     summarise,
+    with_rows,
 )
 
 _MOST_COLUMNS = 48  # with more, the learner runs visit by visit, in a form that suits wide rows
@@ -54,18 +56,51 @@ class FirstVisit:
     summary: Summary
 
 
+@state_type("lltk_basics.Posteriors")
+@attrs.frozen(eq=False)
+class Posteriors:
+    """In time, all tasks' `means` and `roots` by their numbers, with NaN for one not yet seen."""
+
+    likelihood: Likelihood
+    means: Array
+    roots: Array
+
+    def starts(self, batch: Batch, ctx: Context) -> Starts:
+        means, roots = (rows_at(own, batch.tasks, np.nan) for own in (self.means, self.roots))
+        if (new := np.isnan(means[:, 0])).any():
+            d, means, roots = len(ctx.columns), means.copy(), roots.copy()
+            prior = _prior(ctx.standard, d, ctx.borrowed)
+            means[new], roots[new] = prior[:d], prior[d:].reshape(d, d)
+        return Starts(means, roots, np.ones(len(new)), np.arange(len(new)))
+
+    def updated(self, batch: Batch, ctx: Context) -> Posteriors:
+        starts = self.starts(batch, ctx)
+        starts = attrs.evolve(starts, means=starts.means.copy(), roots=starts.roots.copy())
+        return Posteriors(
+            filter_visits(starts, batch, self.likelihood, keep=True).likelihood,
+            with_rows(self.means, batch.tasks, starts.means, np.nan),
+            with_rows(self.roots, batch.tasks, starts.roots, np.nan),
+        )
+
+
 @attrs.frozen
 class Alone(BatchMetaUpdater):
     """Learn each task from nothing."""
 
     families = ("real", "binary", "count")
 
-    def init(self, ctx: Context) -> Likelihood:
-        return Likelihood.of(ctx.loss, moderated=True)
+    def init(self, ctx: Context) -> Likelihood | Posteriors:
+        likelihood, d = Likelihood.of(ctx.loss, moderated=True), len(ctx.columns)
+        if ctx.clock and _is_filtered(ctx):
+            return Posteriors(likelihood, np.zeros((0, d)), np.zeros((0, d, d)))
+        return likelihood
 
     def predict_batch(
-        self, state: Likelihood, memories: Sequence[Any], batch: Batch, ctx: Context
+        self, state: Likelihood | Posteriors, memories: Sequence[Any], batch: Batch, ctx: Context
     ) -> Forecast:
+        if isinstance(state, Posteriors):
+            passed = filter_visits(state.starts(batch, ctx), batch, state.likelihood)
+            return Forecast(passed.scores, _variances(passed.variances, ctx))
         if _is_filtered(ctx):
             lone = len(memories) == 1 and type(memories[0]) is FirstVisit
             starts = (
@@ -81,13 +116,15 @@ class Alone(BatchMetaUpdater):
 
     def learn_batch(
         self,
-        state: Likelihood,
+        state: Likelihood | Posteriors,
         memories: Sequence[Any],
         batch: Batch,
         forecast: Forecast | None,
         ctx: Context,
     ) -> Step:
-        work = partial(self._learn, state, memories, batch, forecast, ctx)
+        if isinstance(state, Posteriors):
+            return Step(state.updated(batch, ctx), None)
+        work = partial(self._learn, state, memories, batch, ctx)
         if not ctx.learner.conjugate:  # it may draw random numbers
             return work()
         # The baseline and auto's candidate are then the same model.
@@ -95,12 +132,7 @@ class Alone(BatchMetaUpdater):
         return batch.shared(key, [ctx.standard, *memories], work)
 
     def _learn(
-        self,
-        state: Likelihood,
-        memories: Sequence[Any],
-        batch: Batch,
-        forecast: Forecast | None,
-        ctx: Context,
+        self, state: Likelihood, memories: Sequence[Any], batch: Batch, ctx: Context
     ) -> Step:
         if not _is_filtered(ctx):
             X = _own_columns(batch, ctx)
@@ -110,7 +142,7 @@ class Alone(BatchMetaUpdater):
             ]
             return Step(state, [own for own, _ in passes], np.concatenate([s for _, s in passes]))
         brief = np.array([memory is None for memory in memories])
-        brief &= ctx.loss.family == "real" and forecast is None
+        brief &= ctx.loss.family == "real"
         kept, (scores, variances) = list(memories), np.empty((2, len(batch.y)))
         for visits, rows, part in batch.split(brief):
             starts = _starts([memories[k] for k in visits], ctx)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lltk import Array, Context, Gaussian, Hedge, Identity, Node, Predictor, Standardised, migration
 from lltk.numerics import MODERATED, NEGATIVE_BINOMIAL, Likelihood
-from lltk_basics.baselines import Alone, Pool, Pooled, _is_filtered
+from lltk_basics.baselines import Alone, Pool, Pooled, Posteriors, _is_filtered
 
 _RECALLED_COUNTS = 2000  # about as many as the evidence of one filter rests on
 
@@ -47,13 +47,19 @@ def alone(node: Node, root: Node) -> Node:
     if stack := node["state"]:
         beliefs = map(Gaussian, stack["means"], stack["roots"])
         predictors = [Predictor(Identity(), belief, 1.0) for belief in beliefs]
-    state = ctx.meta.init(ctx)
+    state = Likelihood.of(ctx.loss, moderated=True)
     if not _is_filtered(ctx):
         return node.evolve(state=state, memories=predictors)
     if state.kind == NEGATIVE_BINOMIAL:  # all tasks now share one dispersion
         evidence = sum((own.state.likelihood.evidence for own in predictors if own), state.evidence)
         state = Likelihood(state.kind, evidence / np.ceil(max(evidence[-1], 1) / _RECALLED_COUNTS))
-    return node.evolve(state=state, memories=[own and _vector(own, ctx) for own in predictors])
+    vectors = [own and _vector(own, ctx) for own in predictors]
+    if not ctx.clock:
+        return node.evolve(state=state, memories=vectors)
+    d = len(ctx.columns)
+    rows = np.array([np.full(d + d * d, np.nan) if own is None else own for own in vectors])
+    stacked = Posteriors(state, rows[:, :d].copy(), rows[:, d:].reshape(-1, d, d).copy())
+    return node.evolve(state=stacked, memories=[None] * len(vectors))
 
 
 def _vector(predictor: Any, ctx: Context) -> Array:

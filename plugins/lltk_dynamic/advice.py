@@ -6,6 +6,7 @@ import attrs
 
 from lltk import Array
 from lltk.numerics import Indices
+from lltk_dynamic.design import Leads
 from lltk_dynamic.histories import Histories
 
 
@@ -38,8 +39,8 @@ class Filters:
 
     Attributes
     ----------
-    design, coefficients
-        The rows' columns, and what gives a filter's forecast at any distance: see `design.linear`.
+    design, coefficients, leads
+        What gives a filter's forecast at any distance: see `design.linear`.
     means, variances, freedom
         The forecasts, their variances as if they were one step ahead, and the degrees of freedom.
     settled, drift
@@ -49,6 +50,7 @@ class Filters:
 
     design: Array
     coefficients: Array
+    leads: Leads
     means: Array
     variances: Array
     freedom: Array

@@ -7,14 +7,14 @@ own version of the features: where labels are logged, so are features that have 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from lltk import Array, Clock, state_type
-from lltk.numerics import Indices, Moments
-from lltk_dynamic.drifts import carried
+from lltk import Array, Clock, kernel, state_type
+from lltk.numerics import Indices, Moments, read_only
 
 CONSTANT, TIME, FIXED = 1, 2, 3
 """The columns after the label, and the count so far. The features follow, and then the seasons."""
@@ -174,19 +174,43 @@ def damped(ahead: Array, clock: Clock) -> Array:
     )
 
 
-def linear(
-    coefficients: Array, design: Array, steps: Array | None = None, lost: Array | None = None
-) -> Array:
-    """The filters' z, indexed (row, filter), so many `steps` after their coefficients were taken.
+class Leads(NamedTuple):
+    """How far some rows lie from where their coefficients were taken.
 
-    Those are indexed (row, filter, column). The constant's holds the level too, and in the label's
-    place stands the level's slope. Each filter's trend has `lost` so much time.
+    A slope adds `carried` times itself, and the trend of a filter that is `fading` loses `lost`.
     """
-    rows, links, width = design.shape
-    by_link = coefficients.reshape(rows, links, -1, width)
-    z: Array = np.einsum("rlkj,rlj->rlk", by_link, design).reshape(rows, -1)
-    if steps is not None:
-        z += coefficients[:, :, 0] * carried(steps)[:, None]
-    if lost is not None:
-        z -= coefficients[:, :, TIME] * lost
+
+    carried: Array
+    lost: Array
+    fading: Array
+
+
+def linear(coefficients: Array, owners: Indices, design: Array, leads: Leads) -> Array:
+    """The filters' z, indexed (row, filter), from the coefficients of each row's owner.
+
+    Those are indexed (owner, filter, column). The constant's holds the level too, and in the
+    label's place stands the level's slope.
+    """
+    z = np.empty((len(design), coefficients.shape[1]))
+    _linear(read_only(coefficients), owners, design, *leads, z)
     return z
+
+
+@kernel
+def _linear(
+    coefficients: Array,
+    owners: Indices,
+    design: Array,
+    carried: Array,
+    lost: Array,
+    fading: Array,
+    z: Array,
+) -> None:
+    for row in range(len(z)):
+        for c in range(z.shape[1]):
+            i, link, k = owners[row], c // len(fading), c % len(fading)
+            total = coefficients[i, c, 0] * carried[row]
+            total -= coefficients[i, c, TIME] * lost[row] * fading[k]
+            for j in range(1, design.shape[2]):
+                total += coefficients[i, c, j] * design[row, link, j]
+            z[row, c] = total

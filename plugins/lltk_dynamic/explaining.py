@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from lltk import Array, Knowledge
-from lltk.numerics import Indices
+from lltk.numerics import Indices, rows_at
 from lltk_dynamic.advice import TimedRows
 from lltk_dynamic.design import FIXED
 from lltk_dynamic.forecasting import advise
@@ -85,6 +85,8 @@ class LinearSummary:
 
     def knowledge(self, model: DynamicModel, task: int | None) -> Knowledge:
         """What all tasks share and, given a task's number, its own."""
+        if task is not None and np.isnan(rows_at(model.histories.last, np.array([task]), np.nan)):
+            task = None  # the copy for a class that came late has not seen every task
         support = model.standings.support[0]
         shares = normalised(np.exp(support - support.max()))
         if task is not None:

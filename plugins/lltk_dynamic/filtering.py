@@ -69,16 +69,17 @@ class FilterPage:
             means * factors, self.covariances, sums * factors[rows] * factors[columns]
         )
 
-    def innovations(self, tasks: Indices, design: Array, moves: Array) -> tuple[Array, Array]:
-        """What the filters do not foresee of each row's design, and its variance over σ².
+    def innovations(
+        self, tasks: Indices, design: Array, moves: Array, shift: Array, variances: Array
+    ) -> Array:
+        """The vectors to `solve` for: the `shift`, and what filters do not foresee of each row.
 
-        `design` is indexed (row, link, column), and `moves` (row, drift, entry).
+        `design` is indexed (row, link, column), and `moves` (row, drift, entry). It fills in the
+        `variances` of the labels' innovations, over σ².
         """
-        rows, candidates = len(tasks), self.means.shape[1]
-        surprises = np.empty((rows, candidates, design.shape[2]))
-        variances = np.empty((rows, candidates))
-        _innovate(self.means, self.covariances, tasks, design, moves, surprises, variances)
-        return surprises, variances
+        vectors = np.empty((*variances.shape, 2, shift.shape[1]))
+        _innovate(self.means, self.covariances, tasks, design, moves, shift, vectors, variances)
+        return vectors
 
     def learn(
         self,
@@ -94,27 +95,20 @@ class FilterPage:
         arrays = self.means, self.covariances, self.sums
         _learn(*arrays, tasks, design, moves, labels, spreads, decay, surprises)
 
-    def solved(
-        self, tasks: Indices, noise: Array, precision: Array, shift: Array, vectors: Array
-    ) -> tuple[Array, Array]:
-        """The posterior mean of w, and L⁻¹v for all `vectors`, where LLᵀ = A/σ² + precision.
+    def solve(self, tasks: Indices, noise: Array, precision: Array, vectors: Array) -> None:
+        """Turn the prior's shift into the posterior mean of w, and each later vector v into L⁻¹v.
 
-        A is the task's sum of x̃x̃ᵀ. So the variance of v·w is the square of L⁻¹v. `vectors` is
-        indexed (row, candidate, vector, column), and `noise` (row, candidate).
+        LLᵀ = A/σ² + precision, where A is the task's sum of x̃x̃ᵀ. So the variance of v·w is the
+        square of L⁻¹v. `vectors` is indexed (row, candidate, vector, column), and `noise`
+        (row, candidate).
         """
-        rows, candidates, count, width = vectors.shape
-        results = np.empty((rows, candidates, count + 1, width))
-        results[:, :, 0], results[:, :, 1:] = shift, vectors
-        scratch = np.empty((width + count + 1, width, _LANES))
-        _solve(self.sums, tasks, noise, precision, results, scratch, np.zeros((2, _LANES)))
-        return results[:, :, 0], results[:, :, 1:]
+        count, width = vectors.shape[2:]
+        scratch = np.empty((width + count, width, _LANES))
+        _solve(self.sums, tasks, noise, precision, vectors, scratch, np.zeros((2, _LANES)))
 
-    def write_coefficients(self, tasks: Indices, effects: Array, coefficients: Array) -> None:
-        """Fill in the coefficients of `design.linear`, from the posterior means of w."""
-        width, means = effects.shape[2], self.means[tasks]
-        own = means[..., 0] - np.einsum("rcvj,rcj->rcv", means[..., 1 : width + 1], effects)
-        coefficients[:, :, 0], coefficients[:, :, 1 : width + 1] = own[:, :, 1], effects
-        coefficients[:, :, CONSTANT] += own[:, :, 0]
+    def conclude(self, tasks: Indices, solved: Array, coefficients: Array, doubts: Array) -> None:
+        """Fill in the coefficients of `design.linear`, and the variances of their forecasts."""
+        _conclude(self.means, tasks, solved, coefficients, doubts)
 
 
 def by_page(tasks: Indices, most: int) -> Iterator[tuple[int, slice, Indices]]:
@@ -134,7 +128,8 @@ def _innovate(
     tasks: Indices,
     design: Array,
     moves: Array,
-    surprises: Array,
+    shift: Array,
+    vectors: Array,
     variances: Array,
 ) -> None:
     drifts = moves.shape[1]
@@ -142,14 +137,32 @@ def _innovate(
         for c in range(means.shape[1]):
             i, link, k = tasks[row], c // drifts, c % drifts
             carry = moves[row, k, CARRY]
-            for j in range(design.shape[2]):
-                foreseen = means[i, c, 0, j] + carry * means[i, c, 1, j]
-                surprises[row, c, j] = design[row, link, j] - foreseen
+            for j in range(shift.shape[1]):
+                foreseen = means[i, c, 0, j + 1] + carry * means[i, c, 1, j + 1]
+                vectors[row, c, 0, j] = shift[c, j]
+                vectors[row, c, 1, j] = design[row, link, j + 1] - foreseen
             variances[row, c] = (
                 covariances[i, c, 0]
                 + carry * (2 * covariances[i, c, 1] + carry * covariances[i, c, 2])
                 + (moves[row, k, LEVEL_NOISE] + moves[row, k, LABEL_NOISE])
             )
+
+
+@kernel
+def _conclude(
+    means: Array, tasks: Indices, solved: Array, coefficients: Array, doubts: Array
+) -> None:
+    for row in range(len(tasks)):
+        for c in range(means.shape[1]):
+            i = tasks[row]
+            level, slope, doubt = means[i, c, 0, 0], means[i, c, 1, 0], 0.0
+            for j in range(solved.shape[3]):
+                effect = coefficients[row, c, j + 1] = solved[row, c, 0, j]
+                level -= effect * means[i, c, 0, j + 1]
+                slope -= effect * means[i, c, 1, j + 1]
+                doubt += solved[row, c, 1, j] ** 2
+            coefficients[row, c, 0], doubts[row, c] = slope, doubt
+            coefficients[row, c, CONSTANT] += level
 
 
 @kernel

@@ -36,7 +36,7 @@ def advise(model: DynamicModel, rows: TimedRows, unknown: Mask | None = None) ->
     for j in np.flatnonzero(doubts.any(axis=0)):
         moved = rows.X + doubts * (np.arange(doubts.shape[1]) == j)
         design = model.design.rows(moved, rows.times, rows.local, model.clock, model.links)
-        means = filters.means + linear(filters.coefficients, design - filters.design)
+        means = linear(filters.coefficients, np.arange(len(design)), design, filters.leads)
         values = model.values(means, filters.variances, advice.channels, histories.largest)
         variances += np.square(_weighted(values - advice.values, advice.weights))
     deviation = np.where(doubts.any(axis=1), np.sqrt(variances), advice.outlook.deviation)
@@ -100,10 +100,12 @@ def _filters(
     variances = noise * drift + doubt
     if model.numbers is None:  # the noise of a class lies in its likelihood
         variances -= moves[:, :, LABEL_NOISE]
+    leads = model.leads(steps * pace, distances)
     return Filters(
         design=design,
         coefficients=coefficients,
-        means=linear(coefficients, design, steps * pace, model.lost(distances)),
+        leads=leads,
+        means=linear(coefficients, np.arange(len(design)), design, leads),
         variances=variances,
         freedom=freedom,
         settled=noise * drift / variances,

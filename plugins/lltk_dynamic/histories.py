@@ -7,14 +7,14 @@ forecasts, and its latest labels.
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import repeat
 from operator import attrgetter
-from typing import Any
 
 import attrs
 import numpy as np
 
 from lltk import Array, state_type
-from lltk.numerics import Indices, Mask, padded
+from lltk.numerics import Indices, Mask, rows_at, with_rows
 from lltk_dynamic.weighing import BANDS, Record
 
 _FIRST_NOISE = 0.1  # as a share of the labels' variance, before any error has been seen
@@ -78,27 +78,17 @@ class Histories:
     def record(self) -> Record:
         return Record(self.losses, self.expected, self.counts)
 
-    def copy(self, tasks: int) -> Histories:
-        """A copy with at least this many tasks."""
-        last, *sums, windows = self._arrays()
-        middle = (padded(array, tasks) for array in sums)
-        return Histories(padded(last, tasks, np.nan), *middle, padded(windows, tasks, np.nan))  # type: ignore[call-arg]
-
     def take(self, tasks: Indices) -> Histories:
         """The histories of some tasks. One that is beyond the last has none."""
-        whole = self if tasks.max() < len(self.last) else self.copy(int(tasks.max()) + 1)
-        if len(tasks) == len(whole.last) and (tasks == np.arange(len(tasks))).all():
-            return whole
-        return Histories(*(array.take(tasks, axis=0) for array in whole._arrays()))
+        if rows_at(self.last, tasks) is self.last:
+            return self
+        return Histories(*map(rows_at, _FIELDS(self), repeat(tasks), _BLANKS))
 
     def put(self, tasks: Indices, some: Histories) -> Histories:
         """These histories, with those of some tasks replaced."""
-        if len(tasks) == tasks[-1] + 1 >= len(self.last):  # rising numbers, so all of them
+        if with_rows(self.last, tasks, some.last) is some.last:
             return some
-        after = self.copy(int(tasks.max()) + 1)
-        for array, values in zip(after._arrays(), some._arrays(), strict=True):
-            array[tasks] = values
-        return after
+        return Histories(*map(with_rows, _FIELDS(self), repeat(tasks), _FIELDS(some), _BLANKS))
 
     def log_sizes(self, offset: float) -> Array:
         return np.log(self.sizes / (self.periods + _TINY) + offset)[:, None]
@@ -134,11 +124,9 @@ class Histories:
         """Which tasks have had nothing but zeros, and more of them than chance would give."""
         return np.asarray((self.largest == 0) & (zero_share ** self.zeros[:, 0] < _LAUNCH_CHANCE))
 
-    def _arrays(self) -> Any:
-        return _FIELDS(self)
-
 
 _FIELDS = attrgetter(*attrs.fields_dict(Histories))
+_BLANKS = [np.nan if name in ("last", "windows") else 0.0 for name in attrs.fields_dict(Histories)]
 
 
 @state_type("lltk_dynamic.NoiseLaw")

@@ -17,7 +17,7 @@ from lltk_dynamic.jumps import Jumps, jumps_of
 from lltk_dynamic.links import NumberLinks, sites
 from lltk_dynamic.model import DynamicModel, Seen
 from lltk_dynamic.refitting import redesigned, refitted
-from lltk_dynamic.weighing import DECAYS, YOUTH, Record
+from lltk_dynamic.weighing import DECAYS, YOUTH
 from lltk_dynamic.windows import advanced
 
 _MEMORY = 25.0  # the periods that a forgetful candidate remembers, or else two longest seasons
@@ -47,8 +47,10 @@ def learn(
     if clock:
         tasks = max(len(model.histories.last), int(rows.tasks[-1]) + 1)
         after = redesigned(attrs.evolve(after, numbers=seen.numbers), tasks, clock)
-    record = maturing.scored(found, truth, advice.expected, model.depth)
-    remembered = _remembered(after, firsts, y, weight, advice, jumps, record)
+    remembered = _remembered(after, firsts, y, weight, advice, jumps)
+    owners = np.searchsorted(rows.tasks[firsts], rows.tasks)
+    shares = weight / np.maximum(np.add.reduceat(weight, firsts), 1.0)[owners]
+    maturing.score(remembered.record, found, truth, advice.expected, owners, shares, model.depth)
     histories = model.histories.put(rows.tasks[firsts], remembered)
     pages = _filtered(after, rows, advice.histories, jumps.followed, spreads)
     after = attrs.evolve(after, pages=pages, histories=histories)
@@ -97,15 +99,12 @@ def _seen(
 
 
 def _remembered(
-    model: DynamicModel,
-    firsts: Indices,
-    y: Array,
-    weight: Array,
-    advice: Advice,
-    jumps: Jumps,
-    record: Record,
+    model: DynamicModel, firsts: Indices, y: Array, weight: Array, advice: Advice, jumps: Jumps
 ) -> Histories:
-    """The histories of the rows' tasks after them. `firsts` are each task's first row."""
+    """The histories of the rows' tasks after them, with records that are yet to be scored.
+
+    `firsts` are each task's first row.
+    """
     rows, single = advice.rows, len(firsts) == len(y)
     old = advice.histories if single else advice.histories.take(firsts)
     counts = np.add.reduceat(weight, firsts)
@@ -121,7 +120,8 @@ def _remembered(
         old.features[:, 0] + share * step,
         (1 - share) * (old.features[:, 1] + share * step**2),
     )
-    decays = np.minimum(DECAYS, (1 - 1 / model.depth) ** YOUTH) ** old.pace[:, None]
+    decays = np.minimum(DECAYS, (1 - 1 / model.depth) ** YOUTH)[None]
+    decays = decays if old.pace.min() == 1 else decays ** old.pace[:, None]
     # A residual is what is left of an error once the coefficients have taken their share.
     settled = advice.filters.settled * (model.law is not None)
     residuals = (settled * (jumps.calm - advice.filters.means)) ** 2 / advice.filters.drift
@@ -134,9 +134,9 @@ def _remembered(
         sizes=_SIZE_DECAY * old.sizes + mean(np.abs(y)),
         exposures=_SIZE_DECAY * old.exposures + exposure,
         periods=_SIZE_DECAY * old.periods + 1,
-        losses=decays[:, :, None] * old.losses + worth[:, None, None] * mean(record.losses),
-        expected=decays * old.expected + worth[:, None] * mean(record.expected),
-        counts=decays * old.counts + worth[:, None] * mean(record.counts),
+        losses=decays[:, :, None] * old.losses,
+        expected=decays * old.expected,
+        counts=decays * old.counts,
         residuals=decays[:, :1] * old.residuals + counts[:, None] * mean(residuals),
         freedom=decays[:, :1] * old.freedom + counts[:, None] * mean(settled),
         jumps=jumps.signs[firsts],

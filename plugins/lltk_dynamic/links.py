@@ -7,8 +7,8 @@ import math
 import attrs
 import numpy as np
 
-from lltk import Array, state_type
-from lltk.numerics import Likelihood, Moments
+from lltk import Array, kernel, state_type
+from lltk.numerics import Likelihood, Moments, read_only
 
 _OFFSET_SHARE = 0.1  # of the least label, if no label is 0
 _LARGEST_LOG_VARIANCE = 1.0  # beyond this, a lognormal's mean is all tail
@@ -73,14 +73,13 @@ class NumberLinks:
     def unlinked(self, means: Array, variances: Array, others: Array, largest: Array) -> Array:
         """The filters' means in the labels' units, and then the `others`, which are in those.
 
-        All are indexed (row, candidate). With no variances, the means are the medians.
+        All are indexed (row, candidate). With no variances, the means are the medians. Another
+        forecast that is NaN becomes 0.
         """
-        plain, logs = slice(means.shape[1] // 2), slice(means.shape[1] // 2, None)
-        logged = means[:, logs] + np.minimum(variances[:, logs], _LARGEST_LOG_VARIANCE) / 2
-        unlogged = np.exp(np.minimum(logged + self.origins[1], _LARGEST_EXPONENT)) - self.offset
-        bounded = np.minimum(np.hstack([unlogged, others]), _HEADROOM * largest[:, None])
-        values = np.hstack([means[:, plain] + self.origins[0], bounded])
-        return np.maximum(values, 0.0) if self.lowest >= 0 else values
+        values = np.empty((len(means), means.shape[1] + others.shape[1]))
+        rows = map(read_only, (means, variances, others, largest))
+        _unlink(*rows, self.origins, self.offset, 0.0 if self.lowest >= 0 else -math.inf, values)
+        return values
 
     def deviations(self, medians: Array, variances: Array, freedom: Array, largest: Array) -> Array:
         """The deviation of a normal error with each filter's 80% range about the `medians`."""
@@ -93,6 +92,31 @@ class NumberLinks:
         unlogged = sizes * np.sinh(np.minimum(widths[:, logs], _LARGEST_EXPONENT))
         widths[:, logs] = np.minimum(unlogged, _HEADROOM / 2 * largest[:, None])
         return np.asarray(widths / _Z80)
+
+
+@kernel
+def _unlink(
+    means: Array,
+    variances: Array,
+    others: Array,
+    largest: Array,
+    origins: Array,
+    offset: float,
+    floor: float,
+    values: Array,
+) -> None:
+    filters = means.shape[1]
+    for row in range(len(means)):
+        most = _HEADROOM * largest[row]
+        for c in range(filters // 2):
+            values[row, c] = max(means[row, c] + origins[0], floor)
+        for c in range(filters // 2, filters):
+            logged = means[row, c] + min(variances[row, c], _LARGEST_LOG_VARIANCE) / 2 + origins[1]
+            unlogged = math.exp(min(logged, _LARGEST_EXPONENT)) - offset
+            values[row, c] = max(min(unlogged, most), floor)
+        for c in range(others.shape[1]):
+            other = 0.0 if math.isnan(others[row, c]) else others[row, c]
+            values[row, filters + c] = max(min(other, most), floor)
 
 
 def probabilities(means: Array, variances: Array) -> Array:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lltk import Array, kernel
-from lltk.numerics import Indices, Rows, read_only, scrambled
+from lltk.numerics import Indices, Rows, read_only, rows_at, scrambled
 from lltk_dynamic.advice import Advice, TimedRows
 from lltk_dynamic.corrections import Corrections, columns_of
 from lltk_dynamic.design import linear
 from lltk_dynamic.model import DynamicModel
 from lltk_dynamic.origins import Slot, levels_of
-from lltk_dynamic.weighing import BANDS, YOUTH, Record, band_of
+from lltk_dynamic.weighing import YOUTH, Record, band_of
 from lltk_dynamic.windows import SCALE
 
 _SAMPLED_TASKS = 32  # about so many in each period teach the trees
@@ -33,38 +33,41 @@ class Matured(NamedTuple):
 def matured(model: DynamicModel, rows: TimedRows, advice: Advice) -> Matured:
     """The forecasts that were just made of known tasks, and those that each slot holds."""
     known = np.flatnonzero(~np.isnan(advice.histories.last))
-    parts = [(known, advice.distances[known], advice.filters.means[known], advice.channels[known])]
+    latest = advice.distances, advice.filters.means, advice.channels
+    parts = [(known, *(rows_at(part, known) for part in latest))]
     tasks, times, pace = rows.tasks[known], rows.times[known], advice.histories.pace
     if len(known) and model.slots and model.clock.step:
-        origins = np.array([slot.origins(tasks) for slot in model.slots])
+        origins = np.array([rows_at(slot.times, tasks, np.nan) for slot in model.slots])
         for slot, back in zip(model.slots, model.clock.steps(times - origins), strict=True):
-            due = np.flatnonzero((back >= 1.5) & (back < slot.reach + 0.5))
-            if len(due):
+            if len(due := np.flatnonzero((back >= 1.5) & (back < slot.reach + 0.5))):
                 own, theirs, back = known[due], tasks[due], back[due]
-                means = linear(
-                    slot.coefficients[theirs],
-                    advice.filters.design[own],
-                    back * pace[own],
-                    model.lost(back),
-                )
+                leads, design = model.leads(back * pace[own], back), advice.filters.design
+                means = linear(slot.coefficients, theirs, rows_at(design, own), leads)
                 parts.append((own, back, means, slot.paths[theirs, (back - 1.5).astype(np.intp)]))
     own, distances, means, channels = map(np.concatenate, zip(*parts, strict=True))
     values = model.values(
-        means, advice.filters.variances[own], channels, advice.histories.largest[own]
+        means, advice.filters.variances.take(own, axis=0), channels, advice.histories.largest[own]
     )
     return Matured(own, distances, values, channels)
 
 
-def scored(found: Matured, truth: Array, deviations: Array, depth: float) -> Record:
-    """What these forecasts add to the record, row by row. Those of a younger model count less."""
-    worth = np.maximum(1 - (found.distances - 1) / depth, 0.0) ** YOUTH
-    shape = len(truth), BANDS
-    record = Record(np.zeros((*shape, found.values.shape[1])), np.zeros(shape), np.zeros(shape))
-    _score(
-        found.rows, band_of(found.distances), worth, found.values, read_only(truth), *record[::2]
-    )
-    np.multiply(record.counts, np.square(deviations)[:, None], record.expected)
-    return record
+def score(
+    record: Record,
+    found: Matured,
+    truth: Array,
+    deviations: Array,
+    owners: Indices,
+    shares: Array,
+    depth: float,
+) -> None:
+    """Add these forecasts to the `record` in place. Those of a younger model count less.
+
+    Each row has its `truth`, the `deviations` that were expected, its task's place in the record,
+    and its share of that task's period.
+    """
+    worth = np.maximum(1 - (found.distances - 1) / depth, 0.0) ** YOUTH * shares[found.rows]
+    rows = read_only(truth), read_only(deviations), owners
+    _score(found.rows, band_of(found.distances), worth, found.values, *rows, *record)
 
 
 @kernel
@@ -74,13 +77,18 @@ def _score(
     worth: Array,
     values: Array,
     truth: Array,
+    deviations: Array,
+    owners: Indices,
     losses: Array,
+    expected: Array,
     counts: Array,
 ) -> None:
     for k in range(len(rows)):
-        counts[rows[k], bands[k]] += worth[k]
+        row, task, band = rows[k], owners[rows[k]], bands[k]
+        counts[task, band] += worth[k]
+        expected[task, band] += worth[k] * deviations[row] ** 2
         for c in range(values.shape[1]):
-            losses[rows[k], bands[k], c] += worth[k] * (values[k, c] - truth[rows[k]]) ** 2
+            losses[task, band, c] += worth[k] * (values[k, c] - truth[row]) ** 2
 
 
 def renewed(
@@ -93,8 +101,8 @@ def renewed(
     for level in np.unique(levels[levels < len(slots)]).tolist():
         own, slot = firsts[levels == level], slots[level]
         distances = np.tile(np.arange(2, slot.reach + 1), (len(own), 1))
-        paths = model.from_windows(advice.histories.windows[own], distances)
-        times, coefficients = advice.histories.last[own], advice.filters.coefficients[own]
+        paths = model.from_windows(rows_at(advice.histories.windows, own), distances)
+        times, coefficients = advice.histories.last[own], rows_at(advice.filters.coefficients, own)
         slots[level] = slot.put(rows.tasks[own], times, coefficients, paths)
     return tuple(slots)
 

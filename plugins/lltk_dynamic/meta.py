@@ -128,15 +128,14 @@ class DynamicPrior(Forecaster):
         advice = attrs.evolve(advice, rows=rows)
         y, weight = ((batch.y + batch.origin) * np.exp(-batch.offsets))[order], batch.weights[order]
         model = learn(forecast.model, y, weight, advice, ctx.clock if batch.closes else None)
-        numbers = batch.numbers[batch.starts].tolist()
         assert batch.centre is not None
         assert batch.spread is not None
         units = columns, batch.centre, batch.spread, batch.origin
-        return Step(DynamicState(model, *units, ctx.loss.family == "count"), numbers)
+        return Step(DynamicState(model, *units, ctx.loss.family == "count"), None)
 
-    def explain(self, state: DynamicState | None, memory: int | None, ctx: Context) -> Knowledge:
+    def explain(self, state: DynamicState | None, memory: None, ctx: Context) -> Knowledge:
         """The levels and effects under the best candidate on the scores' scale, and all weights."""
-        return state.summary.knowledge(state.model, memory) if state else Knowledge()
+        return state.summary.knowledge(state.model, ctx.task) if state else Knowledge()
 
 
 def _columns(ctx: Context) -> Indices:

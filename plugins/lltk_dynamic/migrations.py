@@ -34,7 +34,7 @@ def model(node: Node, root: Node) -> Node:
     design, old, numbers = node["design"], node["histories"], node["numbers"]
     (tasks, filters), features = old["losses"].shape, len(design["low"])
     candidates, lags = filters + len(NAMES) * bool(numbers), Lags()
-    blank = Histories.blank(filters, candidates, features, lags.window).copy(tasks)
+    blank = Histories.blank(filters, candidates, features, lags.window).take(np.arange(tasks))
     kept = {
         key: old[key] for key in ("last", "largest", "sizes", "periods", "residuals", "freedom")
     }
@@ -62,7 +62,7 @@ def own_errors(node: Node, root: Node) -> Node:
     old = node["state"]
     if not (isinstance(old, Node) and old.type == "lltk_dynamic.State"):
         return node
-    return node.evolve(errors=_errors(old["model"]))
+    return node.evolve(errors=_errors(old["model"]), memories=[None] * len(node["memories"]))
 
 
 def _errors(model: Node) -> dict[str, Any] | None:

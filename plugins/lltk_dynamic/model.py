@@ -19,8 +19,8 @@ from lltk_dynamic import windows
 from lltk_dynamic.advice import TimedRows
 from lltk_dynamic.autoregression import Autoregression
 from lltk_dynamic.corrections import Corrections
-from lltk_dynamic.design import FIXED, Design, damped
-from lltk_dynamic.drifts import Drift, drifts_for
+from lltk_dynamic.design import FIXED, Design, Leads, damped
+from lltk_dynamic.drifts import Drift, carried, drifts_for
 from lltk_dynamic.filtering import FilterPage, by_page
 from lltk_dynamic.histories import Histories, NoiseLaw
 from lltk_dynamic.links import NumberLinks, probabilities
@@ -127,17 +127,15 @@ class DynamicModel:
         coefficients = np.zeros((*noise.shape, self.design.width))
         drift, doubt = np.empty((2, *noise.shape))
         for page, run, places in self._runs(tasks):
-            surprises, drift[run] = page.innovations(places, design[run], moves[run])
-            features = surprises[:, :, None, 1 : prior.width + 1]
-            effects, root = page.solved(places, noise[run], prior.precision, shift, features)
-            doubt[run] = np.einsum("rcvj,rcvj->rc", root, root)
-            page.write_coefficients(places, effects, coefficients[run])
+            vectors = page.innovations(places, design[run], moves[run], shift, drift[run])
+            page.solve(places, noise[run], prior.precision, vectors)
+            page.conclude(places, vectors, coefficients[run], doubt[run])
         return coefficients, drift, doubt
 
-    def lost(self, ahead: Array) -> Array:
-        """The time that each filter's trend loses over so many steps: (rows, filters)."""
-        fading = [not drift.lasts for drift in self.drifts] * self.links
-        return np.outer(damped(ahead, self.clock), fading)
+    def leads(self, steps: Array, ahead: Array) -> Leads:
+        """Those of rows that lie `ahead`, and so many `steps` after their tasks' latest labels."""
+        fading = np.array([not drift.lasts for drift in self.drifts], float)
+        return Leads(carried(steps), damped(ahead, self.clock), fading)
 
     def from_windows(self, labels: Array, distances: Indices) -> Array:
         """The forecasts from some windows: see `Lags.forecasts`."""
@@ -149,19 +147,18 @@ class DynamicModel:
         """All candidates' means in the labels' units, from the filters' z and the `channels`."""
         if self.numbers is None:
             return probabilities(means, variances)
-        others = np.nan_to_num(channels[:, : len(windows.NAMES)])
+        others = channels[:, : len(windows.NAMES)]
         values = self.numbers.unlinked(means, variances, others, self.largest_of(largest))
         return values if self.has_unit else 0 * values + self.numbers.origins[0]
 
     def posteriors(self, tasks: Indices) -> tuple[Array, Array]:
         """Tasks' posterior means (task, filter, column), and roots of their covariances."""
         noise, width = self.noise(self.histories.take(tasks))[0], self.population.width
-        prior, shift, parts = self.population, self.population.shift, []
+        prior, vectors = self.population, np.empty((*noise.shape, 1 + width, width))
+        vectors[:, :, 0], vectors[:, :, 1:] = prior.shift, np.eye(width)
         for page, run, places in self._runs(tasks, width):
-            unit = np.broadcast_to(np.eye(width), (*noise[run].shape, width, width))
-            parts.append(page.solved(places, noise[run], prior.precision, shift, unit))
-        means, roots = map(np.concatenate, zip(*parts, strict=True))
-        return means, roots
+            page.solve(places, noise[run], prior.precision, vectors[run])
+        return vectors[:, :, 0], vectors[:, :, 1:]
 
     def largest_of(self, own: Array) -> Array:
         """Some tasks' `own` largest |y| or, where they have none, that of all tasks."""

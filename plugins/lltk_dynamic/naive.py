@@ -72,7 +72,7 @@ class Naive(Forecaster):
         ctx: Context,
     ) -> Step:
         assert batch.times is not None
-        tasks, repeats = batch.numbers[batch.starts], state.repeats
+        tasks, repeats = batch.tasks, state.repeats
         values, times = (padded(part, tasks.max() + 1) for part in (state.values, state.times))
         values[tasks], times[tasks] = _labels(batch), batch.times[batch.starts]
         if ctx.loss.family == "binary":
@@ -121,7 +121,7 @@ class SeasonalNaive(Naive):
     def _seasonal(self, state: Latest, batch: Batch, ctx: Context) -> Array:
         assert batch.times is not None
         assert batch.local is not None
-        tasks, (places, count) = batch.numbers[batch.starts], _places(batch.local, ctx)
+        tasks, (places, count) = batch.tasks, _places(batch.local, ctx)
         table = state.seasonal
         if count != table.shape[1]:  # the clock has found a season: begin with the latest labels
             table = np.full((len(state.values), count), np.nan)

@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 
 from lltk import Array, state_type
-from lltk.numerics import Indices, padded
+from lltk.numerics import Indices, with_rows
 from lltk_dynamic.windows import SCALE
 
 
@@ -47,22 +47,13 @@ class Slot:
         """The furthest distance of its paths."""
         return int(self.paths.shape[1]) + 1
 
-    def origins(self, tasks: Indices) -> Array:
-        """Those of some tasks, whose numbers rise."""
-        known = tasks[-1] < len(self.times)
-        return (self.times if known else padded(self.times, tasks[-1] + 1, np.nan))[tasks]
-
     def put(self, tasks: Indices, times: Array, coefficients: Array, paths: Array) -> Slot:
-        """The slot with new origins for some tasks, whose numbers rise."""
-        if len(tasks) == tasks[-1] + 1 >= len(self.times):
-            return Slot(times, coefficients, paths)
-        size = tasks[-1] + 1
-        after = (
-            padded(self.times, size, np.nan),
-            *(padded(part, size) for part in (self.coefficients, self.paths)),
+        """The slot with new origins for some tasks."""
+        return Slot(
+            with_rows(self.times, tasks, times, np.nan),
+            with_rows(self.coefficients, tasks, coefficients),
+            with_rows(self.paths, tasks, paths),
         )
-        after[0][tasks], after[1][tasks], after[2][tasks] = times, coefficients, paths
-        return Slot(*after)
 
     def without(self, tasks: Indices) -> Slot:
         gone = np.isin(np.arange(len(self.times)), tasks)

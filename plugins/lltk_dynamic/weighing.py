@@ -51,24 +51,30 @@ class Record(NamedTuple):
     expected: Array
     counts: Array
 
-    def nearest(self, bands: int) -> Record:
-        return Record(*(part[:, :bands] for part in self))
+    def ratios(self, bands: int) -> Array:
+        """R², in the nearest bands: (tasks, bands, candidates)."""
+        losses = self.losses[:, :bands] + _TINY
+        usual = np.sort(losses)[..., losses.shape[2] // 2, None]
+        return np.asarray(np.maximum(np.minimum(losses, _MOST_RATIO * usual) / usual, _LEAST_RATIO))
 
-    def log_ratios(self) -> Array:
-        """log R, in the shape of the losses."""
-        usual = np.sort(self.losses)[..., self.losses.shape[2] // 2, None] + _TINY
-        ratios = np.minimum(self.losses + _TINY, _MOST_RATIO * usual) / usual
-        return np.log(np.maximum(ratios, _LEAST_RATIO)) / 2
+    def weighed(self, ratios: Array, support: Array) -> tuple[Array, Array]:
+        """The weights in the bands of these `ratios`, and the log excess: (tasks, bands).
 
-    def log_excess(self, weights: Array) -> Array:
-        """The logarithm of the weighted candidates' error over the expected one: (tasks, bands)."""
-        losses = np.einsum("tbc,tbc->tb", weights, self.losses)
-        ratios = np.divide(losses, self.expected, np.ones_like(losses), where=self.expected > 0)
-        return np.asarray(np.log(ratios.clip(_LEAST_RATIO, 1 / _LEAST_RATIO)) / 2)
+        That is the logarithm of the weighted candidates' error over the expected one.
+        """
+        bands = ratios.shape[1]
+        evidence, support = self.evidence[:, :bands], support[:bands]
+        own = _leaning(np.log(ratios), evidence / (evidence + _HALF_OWN_TRUST))
+        own *= -_OWN_POWER / 2
+        own += support - support.max(axis=1, keepdims=True)
+        weights, expected = normalised(np.exp(own, out=own)), self.expected[:, :bands]
+        losses = np.einsum("tbc,tbc->tb", weights, self.losses[:, :bands])
+        excess = np.divide(losses, expected, np.ones_like(losses), where=expected > 0)
+        return weights, np.log(np.minimum(np.maximum(excess, _LEAST_RATIO), 1 / _LEAST_RATIO)) / 2
 
     @property
     def evidence(self) -> Array:
-        return np.asarray(self.counts / OVERLAP[: self.counts.shape[1]])
+        return np.asarray(self.counts / OVERLAP)
 
 
 class Weighed(NamedTuple):
@@ -102,15 +108,17 @@ class Standings:
     @classmethod
     def of(cls, record: Record, log_prior: Array, sharpness: float) -> Standings:
         """The standings of some tasks. `sharpness` multiplies p, for losses that differ little."""
-        counts, totals = record.counts, record.counts.sum(axis=0) + _TINY
-        evidence = np.einsum("tb,tb->b", counts, record.evidence) / totals
-        shares = np.sqrt(normalised(np.exp(2 * record.log_ratios())))  # so no task has much say
-        ratios = np.einsum("tb,tbc->bc", counts, shares) / totals[:, None]
+        totals = record.counts.sum(axis=0) + _TINY
+        evidence = np.einsum("tb,tb->b", record.counts, record.evidence) / totals
+        bands = int(np.flatnonzero(evidence)[-1]) + 1
+        counts, own = record.counts[:, :bands] / totals[:bands], record.ratios(bands)
+        ratios, excess = np.ones((BANDS, len(log_prior))), np.zeros(BANDS)
+        shares = np.sqrt(normalised(own))  # so no task has much say
+        ratios[:bands] = np.einsum("tb,tbc->bc", counts, shares)
         trust = evidence / (evidence + _HALF_TRUST * (_BAND > 0) + _TINY)
         logs = _leaning(np.log(ratios + _TINY)[None], trust[None])[0]
-        bands = len(logs)
-        first = cls(log_prior - sharpness * _POWERS[:bands, None] * logs)
-        excess = np.einsum("tb,tb->b", counts, record.log_excess(first._weights(record))) / totals
+        first = cls(log_prior - sharpness * _POWERS[:, None] * logs)
+        excess[:bands] = np.einsum("tb,tb->b", counts, record.weighed(own, first.support)[1])
         lengths, trust = np.diff(first.growth) / _GROWTH, evidence / (evidence + _HALF_GROWTH_TRUST)
         growth, power = np.zeros(BANDS), _GROWTH
         for b in range(1, BANDS):  # without evidence, errors go on growing as they did nearer by
@@ -124,11 +132,13 @@ class Standings:
         places = np.log2(np.maximum(distances / _MIDDLE, 1.0))
         below = np.minimum(places.astype(np.intp), BANDS - 1)
         above, share = np.minimum(below + (places > 0), BANDS - 1), places - below
-        record, rows = record.nearest(int(above.max()) + 1), np.arange(len(distances))
-        weights, bands = self._weights(record), record.counts.shape[1]
-        own = record.log_excess(weights) - self.excess[:bands]
-        trust = record.evidence / (record.evidence + _HALF_EXCESS_TRUST)
-        growth = self.growth[:bands] + _leaning(own[..., None], trust)[..., 0]
+        bands, rows = int(above.max()) + 1, np.arange(len(distances))
+        weights, excess = record.weighed(record.ratios(bands), self.support)
+        evidence, own = record.evidence[:, :bands], (excess - self.excess[:bands])[..., None]
+        trust = evidence / (evidence + _HALF_EXCESS_TRUST)
+        growth = self.growth[:bands] + _leaning(own, trust)[..., 0]
+        if bands == 1:
+            return Weighed(weights[:, 0].copy(), weights[:, 0], np.exp(growth[:, 0]))
 
         def between(values: Array, share: Array) -> Array:
             return np.asarray(
@@ -138,12 +148,6 @@ class Standings:
         beyond = (self.growth[-1] - self.growth[-2]) * np.maximum(places - (BANDS - 1), 0.0)
         factors = np.exp(between(growth, share) + beyond)
         return Weighed(between(weights, share[:, None]), weights[:, 0], factors)
-
-    def _weights(self, record: Record) -> Array:
-        trust = record.evidence / (record.evidence + _HALF_OWN_TRUST)
-        support = self.support[: record.counts.shape[1]]
-        own = _OWN_POWER * _leaning(record.log_ratios(), trust)
-        return normalised(np.exp(support - support.max(axis=1, keepdims=True) - own))
 
 
 def band_of(distances: Array) -> Indices:

@@ -25,7 +25,7 @@ _LONGEST = 200  # steps in a season, and about the most lags
 _LEAST_LAGS, _LEAST_REACH, _YEARS_OF_LAGS = 6, 16, 64
 _LEAST_AGE = 12  # steps: a younger task does better to lean on the others, as the filters do
 _THETA_STEPS = 96  # Theta reads so many steps, or four seasons
-_RATES = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)  # of its exponential smoothing
+_RATES = np.array([0.05, 0.15, 0.3, 0.5, 0.75, 1.0])  # of its exponential smoothing
 _TINY, _MAX_LOG = 1e-200, 300.0
 
 
@@ -91,7 +91,10 @@ class Lags:
 def advanced(windows: Array, steps: Indices, labels: Array) -> Array:
     """The windows so many `steps` later, with these labels at their ends."""
     length = windows.shape[1]
-    after = np.take_along_axis(windows, (np.arange(length) + steps[:, None]).clip(0, length - 1), 1)
+    after = np.roll(windows, -1, axis=1)
+    if len(late := np.flatnonzero(steps > 1)):
+        places = np.minimum(np.arange(length) + steps[late, None], length - 1)
+        after[late] = np.take_along_axis(windows[late], places, 1)
     after[:, -1] = labels
     return after
 
@@ -137,11 +140,11 @@ def standardise(labels: Array, season: int, logged: bool, x: Array) -> tuple[flo
 
 
 @kernel
-def _seasonal_factors(y: Array, factors: Array) -> None:
+def _seasonal_factors(y: Array, factors: Array, counts: Array) -> None:
     """Each place's mean ratio to a moving average, shrunk as far as noise could explain it."""
-    season, half, counts = len(factors), len(factors) // 2, np.zeros(len(factors))
+    season, half = len(factors), len(factors) // 2
     for place in range(season):
-        factors[place] = 0.0
+        factors[place] = counts[place] = 0.0
     squares = explained = total = 0.0
     if season > 1 and len(y) > 2 * season and is_positive(y):
         for t in range(2 * half):
@@ -161,45 +164,47 @@ def _seasonal_factors(y: Array, factors: Array) -> None:
 
 
 @kernel
-def _theta(y: Array, factors: Array) -> tuple[float, float]:
-    """The Theta method's next level and its drift, on labels without their season.
+def _theta(y: Array, factors: Array, scratch: Array) -> tuple[float, float]:
+    """The Theta method's next level and its drift, on labels without their seasonal `factors`.
 
     That is exponential smoothing, with half the slope of a straight line (Hyndman and Billah 2003).
     Its rates are averaged by their likelihoods.
     """
-    _seasonal_factors(y, factors)
-    n, slope, place = len(y), 0.0, 0
-    levels, errors = np.zeros(len(_RATES)), np.zeros(len(_RATES))
+    n, levels, errors, lags = len(y), scratch[0], scratch[1], scratch[2]
+    first, slope, place = 0.0, 0.0, 0
     for t in range(min(n, 3)):
-        for k in range(len(_RATES)):
-            levels[k] += y[t] / factors[t % len(factors)] / min(n, 3)
+        first += y[t] / factors[t % len(factors)] / min(n, 3)
+    for k in range(len(_RATES)):
+        levels[k], errors[k], lags[k] = first, 0.0, 0.0
     for t in range(n):
         z, place = y[t] / factors[place], place + 1 if place + 1 < len(factors) else 0
-        slope += (t - (n - 1) / 2) * z * 12 / max(n * (n * n - 1), 1)
+        slope += (t - (n - 1) / 2) * z
         for k in range(len(_RATES)):
-            errors[k] += (z - levels[k]) ** 2
-            levels[k] += _RATES[k] * (z - levels[k])
-    least, level, total = np.inf, 0.0, 0.0
+            miss = z - levels[k]
+            levels[k], errors[k] = levels[k] + _RATES[k] * miss, errors[k] + miss * miss
+            lags[k] = (1 - _RATES[k]) * lags[k] + 1  # the steps by which the level trails a line
+    drift, least, level, total = 6 * slope / max(n * (n * n - 1), 1), np.inf, 0.0, 0.0
     for k in range(len(_RATES)):
         least = min(least, errors[k])
     for k in range(len(_RATES)):
-        weight = ((least + _TINY) / (errors[k] + _TINY)) ** (n / 2)
-        level += weight * (levels[k] + slope / 2 * (1 - (1 - _RATES[k]) ** float(n)) / _RATES[k])
-        total += weight
-    return level / total, slope / 2
+        weight = math.sqrt((least + _TINY) / (errors[k] + _TINY)) ** n
+        level, total = level + weight * (levels[k] + drift * lags[k]), total + weight
+    return level / total, drift
 
 
 @kernel
 def _forecast(
     windows: Array, distances: Indices, season: int, coefficients: Array, found: Array
 ) -> None:
-    x, factors = np.empty(coefficients.shape[1]), np.empty(season)
+    x, factors, counts = np.empty(coefficients.shape[1]), np.empty(season), np.empty(season)
+    scratch = np.empty((3, len(_RATES)))
     for i in range(len(windows)):
         y = begun(windows[i])
         if not len(y):
             continue
         recent, logged = y[-min(len(y), max(_THETA_STEPS, 4 * season)) :], is_positive(y)
-        level, drift = _theta(recent, factors)
+        _seasonal_factors(recent, factors, counts)
+        level, drift = _theta(recent, factors, scratch)
         usual, change = standardise(y, season, False, x)
         centre, scale = standardise(y, season, logged, x)
         for k in range(distances.shape[1]):

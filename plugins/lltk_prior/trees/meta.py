@@ -232,7 +232,7 @@ def _generations(
     """The place of each visit's generation among those that are `served`, or −1 if it has none."""
     if not served:
         return np.full(len(memories), -1)
-    numbers, places = batch.numbers[batch.starts], {own.rows: k for k, own in enumerate(served)}
+    numbers, places = batch.tasks, {own.rows: k for k, own in enumerate(served)}
     chosen = np.array([places.get(memory.generation, -1) if memory else -1 for memory in memories])
     chosen[(chosen < 0) & (numbers < served[0].tasks)] = 0
     return np.where(numbers >= state.tasks, len(served) - 1, chosen)
