@@ -80,6 +80,7 @@ class Context:
     borrowed: range = range(0)
     key: tuple[int, ...] = (0, 0)
     executor: Executor | None = None
+    watched: bool = True  # whether a bound will see the step of each visit
     _build: Callable[[str, str], Any] | None = attrs.field(default=None, repr=False)
     _rng: np.random.Generator | None = attrs.field(default=None, init=False, repr=False)
 

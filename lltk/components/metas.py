@@ -145,8 +145,9 @@ class MetaUpdater(Component, ABC):
             X, y = batch.X[rows], batch.y[rows]
             if self.retains_rows or ctx.learner.online().retains_rows:  # and not the whole batch
                 X, y = read_only(X.copy()), read_only(y.copy())
-            steps.append(self.learn(state, memory, Task._of_checked(name, X, y), own))
-            state = steps[-1].state
+            step = self.learn(state, memory, Task._of_checked(name, X, y), own)
+            state = step.state  # only a bound reads a visit's state, which may be large
+            steps.append(step if ctx.watched else attrs.evolve(step, state=None))
         scores = None if forecast else joined([step.forecast for step in steps])
         return Step(state, [step.memory for step in steps], scores, visits=steps)
 

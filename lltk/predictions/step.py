@@ -130,6 +130,7 @@ def _learned(
         ctx.floor, ctx.key = encoder.target.floor(encoded.before), (state.seed, int(serials[-1]))
         ctx.ceiling = encoder.target.ceiling(encoded.before)
         ctx.clock = found.timeline.clock if found.timeline else None
+        ctx.watched = not m and bool(setting.monitor.watching)
         made = served.forecasts[m] if served else None
         found.steps.append(ctx.learn_batch(model.state, model.recalled(raw.names), batch, made))
     cusum = state.schedule.cusum
