@@ -11,6 +11,9 @@ from lltk.numerics.trees.forests import Forest
 from lltk.numerics.trees.growing import Binned
 
 _FOLDS, _RATE, _PATIENCE, _MOST_ROUNDS = 5, 0.12, 12, 400
+_COLUMN_SHARE = (
+    0.8  # that a tree may split. With half, it seldom has both columns of an interaction
+)
 _MAX_SCORE, _MIN_CURVATURE = 30.0, 1e-6
 
 
@@ -58,7 +61,7 @@ def boost(
 ) -> Boosted:
     """Boost from the scores `start`, until the loss out of the folds stalls, or `enough` is saved.
 
-    Rows whose `groups` are equal stay in one fold. A tree splits a random half of the columns.
+    Rows whose `groups` are equal stay in one fold.
     """
     rng, rows = np.random.default_rng(0), np.arange(len(start))
     folds = groups % _FOLDS
@@ -72,7 +75,7 @@ def boost(
     ):
         for own, kept in zip(scores, fitted, strict=True):
             slopes[:, 0], slopes[:, 1] = objective.slopes(own)
-            allowed = rng.permutation(columns) < max((columns + 1) // 2, 3)
+            allowed = rng.permutation(columns) < max(round(_COLUMN_SHARE * columns), 3)
             trees.append(binned.tree(slopes, kept, allowed, _RATE, own))
         if (loss := objective.loss(held_out := scores[folds, rows])) < least:
             least, best, rounds = loss, held_out, len(trees) // _FOLDS

@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import attrs
 import numpy as np
 
@@ -35,7 +37,19 @@ class Heads:
     roots: Array
 
     def design(self, f: Array) -> Array:
-        return np.column_stack([np.ones(len(f)), f - self.centre])
+        z = np.ones((len(f), 2))
+        z[:, 1] = f - self.centre
+        return z
+
+    def beliefs(self, numbers: Indices) -> Array:
+        """Some tasks' means above their roots as fitted, or else the prior's: (tasks, 3, 2)."""
+        places = np.minimum(self.tasks.searchsorted(numbers), len(self.tasks) - 1)
+        return self._beliefs[np.where(self.tasks[places] == numbers, places, -1)]
+
+    @cached_property
+    def _beliefs(self) -> Array:
+        prior = np.vstack([np.zeros(2), np.diag(np.sqrt(self.variances))])
+        return np.concatenate([np.hstack([self.means[:, None], self.roots]), prior[None]])
 
 
 def fit_heads(f: Array, offset: Array, tasks: Indices, objective: Objective) -> tuple[Heads, Array]:

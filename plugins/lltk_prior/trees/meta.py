@@ -24,13 +24,12 @@ from lltk import (
 from lltk.numerics import Likelihood, Mask, Rows, Sample, Starts, filter_visits, read_only
 from lltk_prior.learned import LearnedPrior
 from lltk_prior.trees.fitting import TreeFit, fit
-from lltk_prior.trees.heads import Heads
 
 _FIRST_ROWS, _GROWTH, _IDLE_GROWTH = 512, 2, 4  # fits come as the rows grow by these factors
 _LEAST_SHARE = 0.25  # of the rows, that the sample must hold for known tasks to be fitted again
 _MOST_COLUMNS = 512
 _PRIOR = LearnedPrior()
-_NEUTRAL_SAVING, _FAVOURS = 0.02, (0.1, 20.0)  # where `favour` is 1, and its limits
+_NEUTRAL_SAVING, _FAVOURS = 0.008, (0.3, 50.0)  # where `favour` is 1, and its limits
 
 
 @state_type("lltk_prior.Generation")
@@ -208,7 +207,7 @@ class SharedTrees(BatchMetaUpdater):
             )
         if ctx.task is None:
             return Knowledge(curves=latest.fit.curves)
-        belief, unit = _beliefs(latest.fit.heads, np.array([ctx.task]))[0], latest.fit.unit
+        belief, unit = latest.fit.heads.beliefs(np.array([ctx.task]))[0], latest.fit.unit
         if memory and memory.generation == latest.rows and memory.belief is not None:
             belief = memory.belief
         elif ctx.task >= latest.tasks:  # its head is under older trees
@@ -223,7 +222,7 @@ def _generation(state: Grove, ctx: Context) -> Generation | None:
 
 
 def _served(state: Grove, batch: Batch) -> tuple[Generation, ...]:
-    return (state.view,) if state.view and not batch.labelled.any() else state.generations
+    return (state.view,) if state.view and not batch.has_labels else state.generations
 
 
 def _generations(
@@ -232,10 +231,14 @@ def _generations(
     """The place of each visit's generation among those that are `served`, or −1 if it has none."""
     if not served:
         return np.full(len(memories), -1)
-    numbers, places = batch.tasks, {own.rows: k for k, own in enumerate(served)}
-    chosen = np.array([places.get(memory.generation, -1) if memory else -1 for memory in memories])
-    chosen[(chosen < 0) & (numbers < served[0].tasks)] = 0
-    return np.where(numbers >= state.tasks, len(served) - 1, chosen)
+    places, headed = {own.rows: k for k, own in enumerate(served)}, served[0].tasks
+
+    def place(memory: Head | None, number: int) -> int:
+        if number >= state.tasks:
+            return len(served) - 1
+        return places.get(memory.generation if memory else -1, 0 if number < headed else -1)
+
+    return np.array(list(map(place, memories, batch.tasks.tolist())))
 
 
 def _passed(state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context) -> Step:
@@ -250,7 +253,7 @@ def _passed(state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context) -
         if chosen[visits[0]] < 0:
             continue
         found, name = served[chosen[visits[0]]].fit, served[chosen[visits[0]]].rows
-        beliefs = _beliefs(found.heads, part.numbers[part.starts])
+        beliefs = found.heads.beliefs(part.tasks)
         for k, memory in enumerate(memories[v] for v in visits):
             if memory and memory.generation == name:
                 beliefs[k] = memory.belief
@@ -263,17 +266,8 @@ def _passed(state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context) -
         passed = filter_visits(starts, own, likelihood, keep=True)
         scores[rows], likelihood = found.origin + found.unit * passed.scores, passed.likelihood
         pooled[rows] = found.origin + found.unit * offset
-        for v, belief in zip(visits, np.hstack([starts.means[:, None], starts.roots]), strict=True):
+        beliefs[:, 0], beliefs[:, 1:] = starts.means, starts.roots
+        for v, belief in zip(visits, beliefs, strict=True):
             kept[v] = Head(name, belief)  # type: ignore[call-overload]
-    return Step(attrs.evolve(state, likelihood=likelihood), kept, Forecast(scores, pooled=pooled))
-
-
-def _beliefs(heads: Heads, numbers: Any) -> Array:
-    """Some tasks' beliefs as they were fitted, or else the prior: (tasks, 3, 2)."""
-    beliefs = np.tile(
-        np.vstack([np.zeros(2), np.diag(np.sqrt(heads.variances))]), (len(numbers), 1, 1)
-    )
-    places = np.minimum(np.searchsorted(heads.tasks, numbers), len(heads.tasks) - 1)
-    known = heads.tasks[places] == numbers
-    beliefs[known, 0], beliefs[known, 1:] = heads.means[places[known]], heads.roots[places[known]]
-    return beliefs
+    after = state if likelihood is state.likelihood else attrs.evolve(state, likelihood=likelihood)
+    return Step(after, kept, Forecast(scores, pooled=pooled))
