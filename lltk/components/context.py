@@ -169,7 +169,7 @@ class Context:
     def _checked(self, made: Forecast, batch: Batch) -> Forecast:
         rows = len(batch.y)
         shape = (rows, self.outputs) if self.loss.family == "categorical" else (rows,)
-        if np.shape(made.scores) != shape:
+        if getattr(made.scores, "shape", None) != shape:
             fault = "no score for each row"
         elif not math.isfinite(np.vdot(made.scores, made.scores)):
             fault = "scores that are not finite"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -70,6 +70,17 @@ def _are_all(tasks: Indices, array: Array) -> bool:
     return len(tasks) == len(array) and tasks.tobytes() == np.arange(len(tasks)).tobytes()
 
 
+def run_bounds(values: NDArray[Any]) -> Indices:
+    """Where each run of equal values begins, and then where the last one ends.
+
+    >>> run_bounds(np.array([5, 5, 2]))
+    array([0, 2, 3])
+    """
+    changes = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=changes[1:-1])
+    return changes.nonzero()[0]
+
+
 def split(data: Array, ends: Indices) -> list[Array]:
     """The pieces of a vector that end at these places, as copies that do not keep it alive."""
     return [data[start:end].copy() for start, end in pairwise([0, *ends.tolist()])]
@@ -78,6 +89,8 @@ def split(data: Array, ends: Indices) -> list[Array]:
 def distinct(items: Sequence[T]) -> tuple[list[T], Indices]:
     """The different objects among the `items`, by identity, and each item's index among them."""
     found = dict(zip(map(id, items), items, strict=True))
+    if len(found) == 1:
+        return [items[0]], np.zeros(len(items), np.intp)
     places = dict(zip(found, range(len(found)), strict=True))
     indices = np.fromiter(map(places.__getitem__, map(id, items)), np.intp, len(items))
     return list(found.values()), indices
@@ -91,9 +104,8 @@ def within(scores: Array, y: Array | None, floor: float | None, ceiling: float |
     """
     for limit, hold, passes in ((floor, np.maximum, np.less), (ceiling, np.minimum, np.greater)):
         if limit is not None:
-            passed = False if y is None else passes(y, limit)
-            free = np.cumsum(passed) > passed if np.any(passed) else None
-            scores = (
-                hold(scores, limit) if free is None else np.where(free, scores, hold(scores, limit))
-            )
+            held = hold(scores, limit)
+            if y is not None and np.count_nonzero(passed := passes(y, limit)):
+                held = np.where(np.cumsum(passed) > passed, scores, held)
+            scores = held
     return scores

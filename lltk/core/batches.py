@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import attrs
 import numpy as np
 
-from lltk.core.arrays import Array, Indices, Mask, read_only
+from lltk.core.arrays import Array, Indices, Mask, read_only, run_bounds
 from lltk.core.schemas import Schema
 from lltk.core.state_types import state_type
 from lltk.core.tasks import Task
@@ -77,7 +77,7 @@ class Visits:
     @cached_property
     def owners(self) -> Indices:
         """The position of each row's visit."""
-        return np.repeat(np.arange(len(self.starts)), self.sizes)
+        return np.arange(len(self.starts)).repeat(self.sizes)
 
     @cached_property
     def weights(self) -> Array:
@@ -95,6 +95,10 @@ class Visits:
         return ~np.isnan(self.y)
 
     @cached_property
+    def has_labels(self) -> bool:
+        return bool(np.count_nonzero(self.labelled))
+
+    @cached_property
     def labels(self) -> Array:
         """The total weight of each visit's labelled rows."""
         if self.weight is None and self.labelled.all():
@@ -105,7 +109,7 @@ class Visits:
     def periods(self) -> Indices:
         """Where the rows of each time begin, and where the last ones end."""
         assert self.times is not None
-        return np.flatnonzero(np.diff(self.times, prepend=-np.inf, append=np.inf))
+        return run_bounds(self.times)
 
     @cached_property
     def by_period(self) -> Self:

@@ -68,7 +68,7 @@ class Gaps:
                 return gap
         return None
 
-    @property
+    @cached_property
     def regular(self) -> bool:
         """Whether a good share of the gaps are equal, and not scattered."""
         counts = [count for count, _ in self.bins.values()]
@@ -148,7 +148,7 @@ class Clock:
         """Whether any period has fallen on a Saturday or Sunday."""
         return bool(self.weekdays & _WEEKEND)
 
-    @property
+    @cached_property
     def step(self) -> float | None:
         """The usual time from one of a task's periods to its next."""
         return self.within_tasks.typical or self.between_periods.typical

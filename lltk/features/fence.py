@@ -83,7 +83,8 @@ class Fence:
 
     def holds(self, values: Array) -> bool:
         """Whether all the `values` (n, m) lie within the usual ranges."""
-        return not ((values < self.records[:, LOW]) | (values > self.records[:, HIGH])).any()
+        outside = (values < self.records[:, LOW]) | (values > self.records[:, HIGH])
+        return not np.count_nonzero(outside)
 
     def judge(self, values: Array) -> Ruling:
         """Judge each of the `values` (n, m) apart from the others, and learn nothing."""

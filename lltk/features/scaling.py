@@ -9,6 +9,7 @@ its distances keep their proportions.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import attrs
 import numpy as np
@@ -56,6 +57,12 @@ class Anchor:
             if np.ptp(own) > 0:
                 own[:] = (np.sum(own[own > 0] ** -2.0) / len(own)) ** -0.5
         return after
+
+    @cached_property
+    def way_back(self) -> tuple[Array, Array]:
+        """The centre and the spread that turn `rows` into the table's units again."""
+        spread = np.divide(1, self.factor, out=0 * self.factor, where=self.factor > 0)
+        return read_only(np.append(0.0, np.nan_to_num(self.centre))), read_only([1.0, *spread])
 
     def rows(self, X: Array) -> Array:
         """A constant 1, then the anchored columns. A missing value sits at the centre."""

@@ -61,6 +61,8 @@ class Screening:
 
 def screen_rows(fence: Fence, numbers: Array, raw: RawVisits, names: list[str]) -> Screening:
     """Judge the cells of rows that are only predicted."""
+    if fence.holds(numbers):
+        return Screening.none(numbers)
     return _of_cells(fence.judge(numbers), numbers, raw, names)
 
 
@@ -93,7 +95,7 @@ def screen(
 
 
 def _of_cells(ruling: Ruling, numbers: Array, raw: RawVisits, names: list[str]) -> Screening:
-    widening = np.clip(ruling.excess, 1.0, _MOST_WIDENING)
+    widening = np.minimum(np.maximum(ruling.excess, 1.0), _MOST_WIDENING)
     plain = attrs.evolve(Screening.none(numbers), widening=widening, cells=ruling.fence)
     if not ruling.verdicts.any():
         return plain

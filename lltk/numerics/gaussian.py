@@ -97,6 +97,13 @@ class Gaussian:
         means: Array = np.einsum("ij,j->i", Z, self.mean) + offset  # BLAS would round by the batch
         return self.likelihood.scores(means, self.variances(Z)) if classes else means
 
+    def serve(self, batch: Batch) -> tuple[Array, Array]:
+        """The scores and variances that `run` would give for a batch without labels."""
+        out, evidence = np.zeros((len(batch.y), 4)), self.likelihood.evidence.copy()
+        rows = batch.X, batch.y, batch.weights, batch.offsets
+        _filter(self.mean, self.root, *rows, self.likelihood.kind, 1.0, evidence, True, out)
+        return out[:, _SCORE], out[:, _VARIANCE]
+
     def run(
         self, Z: Array, y: Array, offset: Array, classes: bool, weight: Array | None = None
     ) -> FilterPass:

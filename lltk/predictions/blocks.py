@@ -120,7 +120,7 @@ def _learn_batch(
     state: EngineState, raw: RawVisits, setting: Setting, *, closes: bool, changed: int
 ) -> Outcome:
     require_counts(state, raw)
-    if not raw.labelled.any():
+    if not raw.has_labels:
         return predicted(state, raw, setting.interval)
     if state.timeline and raw.times is not None:
         clock, first = state.timeline.latest, float(raw.times[raw.labelled][0])

@@ -34,21 +34,19 @@ _NEVER = -1000.0  # the score of a class that had not come when the forecast was
 def numbered(state: EngineState, names: Sequence[str]) -> Indices:
     """The tasks' numbers. New ones get the next numbers, in order."""
     numbers = state.numbers(names)
-    new = numbers < 0
-    numbers[new] = len(state.model.memories) + np.arange(np.count_nonzero(new))
+    if count := np.count_nonzero(new := numbers < 0):
+        numbers[new] = len(state.model.memories) + np.arange(count)
     return numbers
 
 
 def batch_of(raw: RawVisits, numbers: Indices, encoder: Encoder, **fields: Any) -> Batch:
     """The batch of these visits, given their tasks' `numbers` and their encoded `X` and `y`."""
     if (anchor := encoder.anchor) and raw.times is not None:
-        spread = np.divide(1, anchor.factor, out=0 * anchor.factor, where=anchor.factor > 0)
-        fields["centre"] = np.append(0.0, np.nan_to_num(anchor.centre))
-        fields["spread"] = np.append(1.0, spread)
+        fields["centre"], fields["spread"] = anchor.way_back
     if isinstance(encoder.target, RealTarget):
         fields["origin"] = encoder.target.origin or 0.0
-    given = {name: getattr(raw, name) for name in ("weight", "offset", "times", "local")}
-    return Batch(names=raw.names, starts=raw.starts, numbers=numbers[raw.owners], **given, **fields)
+    fields |= {"weight": raw.weight, "offset": raw.offset, "times": raw.times, "local": raw.local}
+    return Batch(names=raw.names, starts=raw.starts, numbers=numbers[raw.owners], **fields)
 
 
 class Served:

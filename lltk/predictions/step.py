@@ -91,7 +91,7 @@ def _predict_the_rest(
     y = outcome.raw.y.copy()
     y[unscored] = np.nan
     rest = attrs.evolve(outcome.raw.where(rows), y=read_only(y[rows]))
-    made = predicted(state, rest, interval, scored=bool(rest.labelled.any()))
+    made = predicted(state, rest, interval, scored=rest.has_labels)
     outcome.put(np.flatnonzero(rows), made)
 
 

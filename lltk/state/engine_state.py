@@ -242,7 +242,8 @@ class EngineState:
     def numbers(self, names: Sequence[str]) -> Indices:
         """Each task's place in the order in which they were first learned, or −1 if it is new."""
         numbers = self._numbers
-        numbers.update(zip(self._names_after(len(numbers)), count(len(numbers)), strict=False))
+        if len(numbers) < len(self.model.memories):
+            numbers.update(zip(self._names_after(len(numbers)), count(len(numbers)), strict=False))
         return np.fromiter(map(numbers.get, names, repeat(-1)), np.intp, len(names))
 
     def tasks_by_part(self) -> tuple[list[str], list[dict[str, list[int]]]]:

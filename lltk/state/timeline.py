@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from lltk.core.arrays import Array, Indices, padded
+from lltk.core.arrays import Array, Indices, padded, run_bounds
 from lltk.core.batches import Batch, RawVisits
 from lltk.core.state_types import state_type
 from lltk.core.times import Clock
@@ -64,7 +64,7 @@ class Timeline:
         numbers: Indices = batch.tasks
         times, local = batch.times[batch.starts], batch.local[batch.starts]
         last, clock = padded(self.last, numbers.max() + 1, np.nan), self.latest
-        bounds = np.flatnonzero(np.diff(times, prepend=-np.inf, append=np.inf)).tolist()
+        bounds = run_bounds(times)
         previous, last[numbers] = last[numbers], times
         clock = clock.updated(times[bounds[:-1]], local[bounds[:-1]], times - previous, local)
         periods = self.periods + len(bounds) - 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import repeat
+from itertools import compress, repeat
 from operator import is_not
 from typing import Any
 
@@ -133,12 +133,14 @@ class Ensemble:
             worth = blended.worth[:, : self.scheduler.sums.shape[1]]
             scheduler = self.scheduler.updated(new, batch, worth, facts["mixed_loss"])
             after = attrs.evolve(after, scheduler=scheduler)
-        after, kept = after._remembering(parts, lists, awake, blended.recent, batch)
+        after, remembered = after._remembering(parts, lists, awake, blended.recent, batch)
         offered = (
             step.forecast.pooled for k, step in steps.items() if self.candidates[k].rests_itself
         )
         pooled = next((own for own in offered if own is not None), None)
-        return Step(after, kept, Forecast(mixed, steps[0].forecast.variances, pooled=pooled), facts)
+        return Step(
+            after, remembered, Forecast(mixed, steps[0].forecast.variances, pooled=pooled), facts
+        )
 
     def shares(self, memory: Memory | None, ctx: Context) -> Array:
         """Each candidate's part in recent predictions, or in a given task's next one."""
@@ -169,11 +171,8 @@ class Ensemble:
             new, few = self.scheduler.awake, _FEW_ROWS * learning
             lists = [new if m is None else m.awake if m.rows > few else everyone for m in memories]
             kinds, chosen = distinct(lists)
-        mask = np.zeros((len(kinds), len(everyone)), bool)
-        for row, kind in zip(mask, kinds, strict=True):
-            row[list(kind)] = True
-        mask &= [candidate.applies(ctx) for candidate in self.candidates]
-        mask = mask[chosen]
+        applies = [candidate.applies(ctx) for candidate in self.candidates]
+        mask = np.array([[k in kind and applies[k] for k in everyone] for kind in kinds])[chosen]
         for k, candidate in enumerate(self.candidates):
             if k and candidate.rests_itself:
                 kept = [memory.parts[k] if memory else None for memory in memories]
@@ -189,7 +188,9 @@ class Ensemble:
         return hedge, attrs.evolve(blend, log_prior=blend.log_prior + np.log(favours))
 
     def _running(self, awake: Mask) -> Mask:
-        running: Mask = awake | [name == "alone" for name in self.names[:-1]]
+        running = awake.copy()
+        if "alone" in self.names:
+            running[:, self.names.index("alone")] = True
         return running
 
     def _blank(self, batch: Batch) -> Array:
@@ -236,11 +237,11 @@ class Ensemble:
         if self.recent is not None:
             return rows_at(self.recent, batch.tasks)
         recent = np.zeros((len(memories), len(self.names) + 1))
-        recent[:, -1] = [memory.rows if memory else 0.0 for memory in memories]
-        if known := [
-            v for v, memory in enumerate(memories) if memory and memory.recent is not None
-        ]:
-            recent[known, :-1] = [memories[v].recent for v in known]  # type: ignore[union-attr]
+        for v, memory in compress(enumerate(memories), memories):
+            assert memory
+            recent[v, -1] = memory.rows
+            if memory.recent is not None:
+                recent[v, :-1] = memory.recent
         return recent
 
     def _blended(
@@ -292,7 +293,7 @@ def _mixed(advice: Array, weights: Array, ran: list[int], rounds: Indices | None
     mixed: Array = advice[0].copy()
     gaps = advice[others := [*ran[1:], -1]] - mixed
     gaps *= weights[others, None] if rounds is None else weights[others][:, rounds]
-    for gap in gaps:
+    for gap in gaps:  # in order, so that the rounding does not depend on the batch
         mixed += gap
     return mixed
 

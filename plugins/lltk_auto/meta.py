@@ -89,7 +89,7 @@ class Auto(BatchMetaUpdater):
     ) -> Step:
         assert forecast is None or isinstance(forecast, MixedForecast)
         new = (memory is None for memory in memories)
-        end = state.scheduler and state.scheduler.trial_end(np.fromiter(new, bool), batch)
+        end = state.scheduler.trial_end(np.fromiter(new, bool), batch) if state.scheduler else None
         if end is None:
             return state.learn(memories, batch, forecast, ctx)
         if end == len(memories):

@@ -15,6 +15,7 @@ from lltk import (
     BatchMetaUpdater,
     Context,
     Forecast,
+    Gaussian,
     Identity,
     Predictor,
     Representation,
@@ -101,18 +102,15 @@ class Alone(BatchMetaUpdater):
         if isinstance(state, Posteriors):
             passed = filter_visits(state.starts(batch, ctx), batch, state.likelihood)
             return Forecast(passed.scores, _variances(passed.variances, ctx))
+        if len(memories) == 1 and type(memories[0]) is FirstVisit:
+            scores, variances = _served(memories[0], len(ctx.columns), ctx.borrowed).serve(batch)
+            return Forecast(scores, _variances(variances, ctx))
         if _is_filtered(ctx):
-            lone = len(memories) == 1 and type(memories[0]) is FirstVisit
-            starts = (
-                _served(memories[0], len(ctx.columns), ctx.borrowed)
-                if lone
-                else _starts(memories, ctx)
-            )
-            passed = filter_visits(starts, batch, state)
+            passed = filter_visits(_starts(memories, ctx), batch, state)
             return Forecast(passed.scores, _variances(passed.variances, ctx))
         X, parts = _own_columns(batch, ctx), zip(memories, batch.slices(), strict=True)
-        scores = [ctx.predict(memory or ctx.standard, X[rows]) for memory, rows in parts]
-        return Forecast(np.concatenate(scores) + batch.offsets)
+        each = [ctx.predict(memory or ctx.standard, X[rows]) for memory, rows in parts]
+        return Forecast(np.concatenate(each) + batch.offsets)
 
     def learn_batch(
         self,
@@ -182,13 +180,13 @@ def _starts(memories: Sequence[Any], ctx: Context) -> Starts:
 
 
 @lru_cache(maxsize=4096)
-def _served(memory: FirstVisit, d: int, borrowed: range) -> Starts:
+def _served(memory: FirstVisit, d: int, borrowed: range) -> Gaussian:
     """One task's posterior. A server is asked about the same tasks again and again."""
     both, first = _prior(memory.standard, d, borrowed), np.zeros(1, np.intp)
     starts = Starts(both[None, :d], both[d:].reshape(1, d, d), np.ones(1), first, [memory.summary])
     none = Batch.of_visit("", np.zeros((0, d)), np.zeros(0))
     filter_visits(starts, none, Likelihood(NORMAL), keep=True)
-    return attrs.evolve(starts, summaries=None)
+    return Gaussian(starts.means[0], starts.roots[0], likelihood=Likelihood(NORMAL))
 
 
 def _prior(standard: Representation, d: int, borrowed: range) -> Array:

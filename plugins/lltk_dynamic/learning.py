@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 
 from lltk import Array, Clock
-from lltk.numerics import Indices, running_total
+from lltk.numerics import Indices, run_bounds, running_total
 from lltk_dynamic import maturing
-from lltk_dynamic.advice import Advice, TimedRows
+from lltk_dynamic.advice import Advice
 from lltk_dynamic.drifts import transitions
 from lltk_dynamic.filtering import PAGE, FilterPage, by_page
 from lltk_dynamic.forecasting import advise
@@ -35,7 +35,7 @@ def learn(
         model = _forgetting(model, np.unique(advice.rows.tasks[launches]))
         advice = advise(model, advice.rows)
     rows, truth = advice.rows, y if model.numbers else (y + 1) / 2
-    firsts = np.flatnonzero(np.diff(rows.tasks, prepend=-1))
+    firsts = run_bounds(rows.tasks)[:-1]
     numbers = model.seen.numbers and model.seen.numbers.updated(y, closes=clock is not None)
     labels, spreads = _labels(model, numbers if clock else model.numbers, advice, y, weight)
     seen = _seen(model, numbers, advice, truth, labels, len(firsts))
@@ -52,7 +52,7 @@ def learn(
     shares = weight / np.maximum(np.add.reduceat(weight, firsts), 1.0)[owners]
     maturing.score(remembered.record, found, truth, advice.expected, owners, shares, model.depth)
     histories = model.histories.put(rows.tasks[firsts], remembered)
-    pages = _filtered(after, rows, advice.histories, jumps.followed, spreads)
+    pages = _filtered(after, advice, firsts, jumps.followed, spreads)
     after = attrs.evolve(after, pages=pages, histories=histories)
     if clock is None:
         return after
@@ -147,9 +147,10 @@ def _remembered(
 
 
 def _filtered(
-    model: DynamicModel, rows: TimedRows, old: Histories, labels: Array, spreads: Array
+    model: DynamicModel, advice: Advice, firsts: Indices, labels: Array, spreads: Array
 ) -> tuple[FilterPage, ...]:
-    pace = old.pace * (np.diff(rows.tasks, prepend=-1) > 0)  # no time passes between a task's rows
+    rows, old, pace = advice.rows, advice.histories, np.zeros(len(labels))
+    pace[firsts] = old.pace[firsts]  # no time passes between a task's rows
     design = model.design.rows(rows.X, rows.times, rows.local, model.clock, model.links)
     moves = transitions(model.drifts, model.elapsed(rows, old.last) * pace)
     step = model.clock.step or 1.0

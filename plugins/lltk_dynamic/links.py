@@ -77,7 +77,7 @@ class NumberLinks:
         forecast that is NaN becomes 0.
         """
         values = np.empty((len(means), means.shape[1] + others.shape[1]))
-        rows = map(read_only, (means, variances, others, largest))
+        rows = read_only(means), read_only(variances), read_only(others), read_only(largest)
         _unlink(*rows, self.origins, self.offset, 0.0 if self.lowest >= 0 else -math.inf, values)
         return values
 

@@ -83,7 +83,7 @@ class Dense(Form):
         self, state: Population, memories: Sequence[TaskMemory | None], batch: Batch, ctx: Context
     ) -> Passed:
         summaries = [memory.summary if memory else None for memory in memories]
-        learns = bool(batch.labelled.any())
+        learns = batch.has_labels
         if not learns and len(memories) == 1 and memories[0] and batch.X.shape[1] <= _MOST_CACHED:
             served = _served(
                 memories[0], state.prior or self._priors(state, [None], ctx)[0], state.likelihood

@@ -269,6 +269,8 @@ def _expanded(batch: Batch, columns: list[Representation], state: Population) ->
     """The batch with each visit's added columns."""
     if not state.expansion.added:
         return batch
+    if len(columns) == 1:
+        return attrs.evolve(batch, X=read_only(columns[0](batch.X)[0]))
     maps, chosen = distinct(columns)
     X = np.empty((len(batch.y), batch.X.shape[1] + state.expansion.added))
     for visits, rows, part in batch.split(chosen):

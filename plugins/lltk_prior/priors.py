@@ -135,18 +135,16 @@ class TaskBeliefs:
             starts = Starts(mean, root, noise, np.zeros(1, np.intp), [summary])
             evidence.append(filter_visits(starts, none, likelihood, keep=True).evidence)
             beliefs.append(Gaussian(mean[0], root[0], likelihood=likelihood))
-        return cls(prior, beliefs, np.array(evidence))
+        return cls(prior, beliefs, np.array(evidence) + _LOG_WEIGHTS[: len(evidence), None])
 
     def forecast(self, batch: Batch) -> Forecast:
         """The forecast of one visit without labels."""
-        rows = batch.X, batch.y, batch.offsets, True, batch.weights
-        passes = [belief.run(*rows) for belief in self.beliefs]
-        scores = passes[0].scores
-        if len(passes) > 1:
-            each, scores = np.array([own.scores for own in passes]), np.empty(len(scores))
-            evidence = self.evidence + _LOG_WEIGHTS[:, None]
+        (scores, variances), *others = (belief.serve(batch) for belief in self.beliefs)
+        if others:
+            each, scores = np.array([scores, others[0][0], others[1][0]]), np.empty(len(scores))
+            evidence = self.evidence.copy()
             _mix(evidence, each, each, each, batch.y, batch.weights, batch.bounds, scores)
-        return Forecast(scores, self.prior.noise + passes[0].variances)
+        return Forecast(scores, self.prior.noise + variances)
 
 
 @kernel
