@@ -88,12 +88,17 @@ class FilterPage:
         moves: Array,
         labels: Array,
         spreads: Array,
+        shocks: Array,
         decay: Array,
     ) -> None:
-        """Learn rows in place. Each has, for each candidate, a label, noise factor and decay."""
+        """Learn rows in place.
+
+        Each has, for each filter, a label, a factor on its noise, a variance that is added to its
+        level's, and a decay.
+        """
         surprises = np.empty(design.shape[2])
         arrays = self.means, self.covariances, self.sums
-        _learn(*arrays, tasks, design, moves, labels, spreads, decay, surprises)
+        _learn(*arrays, tasks, design, moves, labels, spreads, shocks, decay, surprises)
 
     def solve(self, tasks: Indices, noise: Array, precision: Array, vectors: Array) -> None:
         """Turn the prior's shift into the posterior mean of w, and each later vector v into L⁻¹v.
@@ -175,6 +180,7 @@ def _learn(
     moves: Array,
     labels: Array,
     spreads: Array,
+    shocks: Array,
     decay: Array,
     surprises: Array,
 ) -> None:
@@ -185,6 +191,7 @@ def _learn(
             carry, damp = moves[row, k, CARRY], moves[row, k, DAMP]
             level, cross, slope = covariances[i, c, 0], covariances[i, c, 1], covariances[i, c, 2]
             level += carry * (2 * cross + carry * slope) + moves[row, k, LEVEL_NOISE]
+            level += shocks[row, c]
             cross = damp * (cross + carry * slope) + moves[row, k, CROSS_NOISE]
             slope = damp * damp * slope + moves[row, k, SLOPE_NOISE]
             weight = 1 / (level + moves[row, k, LABEL_NOISE] * spreads[row, c])

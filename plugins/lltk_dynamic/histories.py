@@ -44,7 +44,7 @@ class Histories:
     losses, expected, counts
         Its `Record`.
     jumps
-        For each filter, the sign of its latest error if that was a jump, or else 0.
+        For each filter, the `Jumps.sizes` of its latest label.
     zeros
         The count of its periods, how many of those were all zero, and how many of the latest.
     features

@@ -2,8 +2,9 @@
 
 A jump is explained if most tasks share it, or its row has an unusual feature. All filters then
 learn it, and none takes it for noise. Any other jump is set aside by the filters that doubt. The
-rest learn it, as noise too, and so find a season that explains it. A second jump to the same side
-is followed by all.
+rest learn much of it, as noise too, and so find a season that explains it. If the next label stays where the
+jump went, that is a *step*: every filter moves its level there, as in an intervention of West and
+Harrison (1997).
 """
 
 from __future__ import annotations
@@ -18,14 +19,18 @@ from lltk_dynamic.advice import Advice
 from lltk_dynamic.model import DynamicModel
 
 _JUMP, _SETTLED = 4.0, 2.0  # the deviations of a jump, once a task has had so many errors
+_BORNE_OUT = 0.5  # the share of a jump that the next label must keep
+_WILD = 3.0  # no filter learns more than so many jumps' worth of one that stands alone
 _UNUSUAL, _ROUNDING = 3.0, 1e-9  # the deviations of a feature from its task's recent mean
 
 
 class Jumps(NamedTuple):
     """Each is indexed (row, filter)."""
 
-    signs: Array
-    """That of each jump, or else 0."""
+    sizes: Array
+    """The error that would make the next label a step: a jump's, or the way back from a step."""
+    shocks: Array
+    """What a step adds to the variance of the level, over σ²."""
     followed: Array
     """The z that the filter learns."""
     calm: Array
@@ -39,16 +44,21 @@ def jumps_of(model: DynamicModel, advice: Advice, labels: Array) -> Jumps:
     judged = (histories.counts[:, 0] > _SETTLED) & (histories.pace == 1)  # a rare sale is no shock
     judged &= bool(model.numbers and model.has_unit)
     signs = np.copysign(np.abs(errors) > limits, errors) * judged[:, None]
-    alone = (signs != 0) & (signs != histories.jumps)
-    if not alone.any():
-        return Jumps(signs, labels, labels)
-    calm = np.where(alone, means + signs * limits, labels)
+    if not (signs.any() or histories.jumps.any()):
+        return Jumps(signs, signs, labels, labels)
+    steps = errors * histories.jumps > _BORNE_OUT * histories.jumps**2
     doubts = np.array([drift.doubts for drift in model.drifts] * model.links)
     explained = _explained(advice, signs)[:, None]
+    calm, bounded = (
+        np.where(np.abs(errors * signs) > most, means + signs * most, labels)
+        for most in (limits, _WILD * limits)
+    )
+    own = np.where(doubts, calm, bounded)
     return Jumps(
-        signs,
-        np.where(doubts & ~explained, calm, labels),
-        np.where(doubts | explained, calm, labels),
+        sizes=np.where(steps, -errors, errors * np.abs(signs)) * ~explained,
+        shocks=(steps & ~explained) * errors**2 / model.noise(histories)[0],
+        followed=np.where(steps | explained, labels, own),
+        calm=np.where(steps, means, np.where(explained, calm, own)),
     )
 
 

@@ -52,7 +52,7 @@ def learn(
     shares = weight / np.maximum(np.add.reduceat(weight, firsts), 1.0)[owners]
     maturing.score(remembered.record, found, truth, advice.expected, owners, shares, model.depth)
     histories = model.histories.put(rows.tasks[firsts], remembered)
-    pages = _filtered(after, advice, firsts, jumps.followed, spreads)
+    pages = _filtered(after, advice, firsts, jumps, spreads)
     after = attrs.evolve(after, pages=pages, histories=histories)
     if clock is None:
         return after
@@ -139,7 +139,7 @@ def _remembered(
         counts=decays * old.counts,
         residuals=decays[:, :1] * old.residuals + counts[:, None] * mean(residuals),
         freedom=decays[:, :1] * old.freedom + counts[:, None] * mean(settled),
-        jumps=jumps.signs[firsts],
+        jumps=jumps.sizes[firsts],
         zeros=np.column_stack([periods + 1, zeros + zero, (run + 1) * zero]),
         features=np.stack(features, axis=1),
         windows=advanced(old.windows, np.maximum(steps, 1), label),
@@ -147,19 +147,20 @@ def _remembered(
 
 
 def _filtered(
-    model: DynamicModel, advice: Advice, firsts: Indices, labels: Array, spreads: Array
+    model: DynamicModel, advice: Advice, firsts: Indices, jumps: Jumps, spreads: Array
 ) -> tuple[FilterPage, ...]:
-    rows, old, pace = advice.rows, advice.histories, np.zeros(len(labels))
+    rows, old, pace = advice.rows, advice.histories, np.zeros(len(spreads))
     pace[firsts] = old.pace[firsts]  # no time passes between a task's rows
     design = model.design.rows(rows.X, rows.times, rows.local, model.clock, model.links)
     moves = transitions(model.drifts, model.elapsed(rows, old.last) * pace)
     step = model.clock.step or 1.0
     memory = max([_MEMORY, *(2 * season.length / step for season in model.clock.seasons)])
     decay = 1 - np.outer(pace, [drift.forgets / memory for drift in model.drifts])
+    by_row = design, moves, jumps.followed, spreads, jumps.shocks, decay
     pages = [model.page(n) for n in range(max(len(model.pages), rows.tasks[-1] // PAGE + 1))]
-    for number, run, places in by_page(rows.tasks, len(labels)):
+    for number, run, places in by_page(rows.tasks, len(spreads)):
         page = pages[number] = pages[number].copy(places[-1] + 1)
-        page.learn(places, design[run], moves[run], labels[run], spreads[run], decay[run])
+        page.learn(places, *(part[run] for part in by_row))
     return tuple(pages)
 
 
