@@ -11,12 +11,10 @@ from lltk_dynamic.advice import Advice, BlendedForecast, Filters, TimedRows
 from lltk_dynamic.corrections import columns_of
 from lltk_dynamic.design import linear
 from lltk_dynamic.drifts import LABEL_NOISE, transitions
-from lltk_dynamic.histories import Histories
+from lltk_dynamic.histories import SPARSE_PACE, Histories
 from lltk_dynamic.model import DynamicModel
 from lltk_dynamic.weighing import normalised
 from lltk_dynamic.windows import SCALE
-
-_SPARSE_PACE = 0.3  # below this, the autoregression would give the usual zero, and not the mean
 
 
 def advise(model: DynamicModel, rows: TimedRows, unknown: Mask | None = None) -> Advice:
@@ -57,7 +55,9 @@ def _advice(model: DynamicModel, rows: TimedRows, histories: Histories) -> Advic
         expected, outlook = 0 * chance, BlendedForecast(chance, chance, 0 * chance)
     else:
         weights[:, model.filters :] *= model.autoregression.lags.usable(histories.windows)
-        weights[:, -1] *= histories.pace > _SPARSE_PACE
+        weights[:, model.filters :] *= (
+            histories.pace[:, None] > SPARSE_PACE
+        )  # they give the usual 0
         weights, largest = normalised(weights), model.largest_of(histories.largest)
         medians = model.values(filters.means, 0 * filters.variances, channels, largest)
         mean, median = _weighted(values, weights), _weighted(medians, weights)

@@ -25,6 +25,8 @@ _SLOPE_WEIGHT = 0.5  # the weight of the guess at how noise grows with size
 _GUESS_TASKS, _GUESS_SPREAD = 2.0, 0.5  # and of the guess at the variance of log σ² about that
 _END_CHANCE = 1e-4  # that a task ends in a given period, and is zero from then on
 _LAUNCH_CHANCE = 0.01  # first zeros that are less likely than this came before a launch
+SPARSE_PACE = 0.3
+"""A task that sells in a smaller share of its periods is sparse."""
 _TINY = 1e-300
 
 
@@ -135,12 +137,14 @@ class NoiseLaw:
     """For each candidate, the line log σ² = `height` + `slope` · (log size − `centre`).
 
     It is worth `strength` periods of a task's own errors: the more, the closer tasks keep to it.
+    `sale` is a usual task's largest label.
     """
 
     centre: Array
     height: Array
     slope: Array
     strength: Array
+    sale: float = 0.0
 
     @classmethod
     def fit(cls, tasks: Histories, offset: float, units: Array, slopes: Array) -> NoiseLaw:
@@ -161,11 +165,23 @@ class NoiseLaw:
         slope = (summed(x * y) + _SLOPE_WEIGHT * slopes) / (summed(x * x) + _SLOPE_WEIGHT)
         excess = summed((y - slope * x) ** 2 - 2 / freedom) + _GUESS_TASKS * _GUESS_SPREAD
         strength = 2 * (total + _GUESS_TASKS) / np.maximum(excess, _LEAST_NOISE)
-        return cls(centre, height, slope, np.clip(strength, *_PRIOR_PERIODS))
+        sale = float(np.median(tasks.largest[tasks.largest > 0])) if tasks.largest.any() else 0.0
+        return cls(centre, height, slope, np.clip(strength, *_PRIOR_PERIODS), sale)
 
     def noise(self, tasks: Histories, offset: float) -> tuple[Array, Array]:
-        """σ² of each task and candidate, and its degrees of freedom."""
+        """σ² of each task and candidate, and its degrees of freedom.
+
+        A sparse task that happens not to have sold looks free of noise, and would pull all others
+        toward zero. So each is credited with the noise of one more sale.
+        """
         away = (tasks.log_sizes(offset) - self.centre) * (tasks.periods[:, None] > 0)
         expected = np.exp(self.height + self.slope * away)
         freedom = self.strength + tasks.freedom
-        return (self.strength * expected + tasks.residuals) / freedom, freedom
+        noise = (self.strength * expected + tasks.residuals) / freedom
+        if len(sparse := np.flatnonzero(tasks.pace < SPARSE_PACE)):
+            sales = np.where(tasks.largest[sparse] > 0, tasks.largest[sparse], self.sale)
+            z = np.column_stack([sales, np.log1p(sales / offset)])
+            noise[sparse] += z.repeat(noise.shape[1] // 2, axis=1) ** 2 / (
+                tasks.zeros[sparse, :1] + 1
+            )
+        return noise, freedom

@@ -36,6 +36,23 @@ def test_sparse_demand_is_forecast_at_its_mean():
     assert made["prediction"].mean() == pytest.approx(0.5, rel=0.25)
 
 
+def test_products_that_have_not_sold_yet_do_not_pull_the_others_toward_zero():
+    rng, frame = np.random.default_rng(1), sales(200, 25)
+    frame = frame.with_columns(y=(rng.random(len(frame)) < 0.1) * rng.uniform(2, 8, len(frame)))
+    made = taught(frame).predict_table(pl.DataFrame({"task": range(200), "time": 25}))
+    assert made["prediction"].mean() == pytest.approx(0.5, rel=0.2)
+
+
+@pytest.mark.parametrize(("latest", "then"), [([3], 1), ([3, 3], 3), ([3, 3, 1], 1)])
+def test_a_step_is_followed_from_its_second_label_and_a_spike_is_not(latest, then):
+    frame = sales(10, 30 + len(latest))
+    factors, level = np.ones(len(frame)), frame["y"][::10].mean()
+    factors[300::10] = latest
+    engine = taught(frame.with_columns(y=pl.col("y") * factors))
+    made = engine.predict(0, {"time": 30 + len(latest)})
+    assert made == pytest.approx(then * level, rel=0.15)
+
+
 def test_a_product_that_has_ended_is_forecast_at_zero_until_it_sells_again():
     ended = (pl.col("task") == 2) & pl.col("time").is_between(25, 39)
     frame = sales(6, 43).with_columns(y=pl.col("y") * ~ended)
