@@ -155,3 +155,14 @@ def test_the_command_lists_the_highest_and_lowest_effects(cli, tmp_path):
     shown = cli("explain", tmp_path / "state").out.split()
     assert shown.index(max(effects, key=effects.get)) < shown.index(min(effects, key=effects.get))
     assert len(set(shown) & set(effects)) == 10
+
+
+@pytest.mark.parametrize("blank", ["film", "user"])
+def test_a_task_whose_ids_are_all_blank_is_learned_from_its_other_columns(blank):
+    frame, score = ratings()
+    users = pl.Series([f"u{k}" for k in np.random.default_rng(1).integers(IDS, size=len(frame))])
+    frame = frame.with_columns(user=users)
+    frame = frame.with_columns(pl.when(pl.col("task") != 10).then(blank))
+    made = predictions(run(frame)[1])
+    assert np.isfinite(made).all()
+    assert np.mean(np.square(made - score)[-300:]) < 0.2 * score.var()

@@ -184,11 +184,11 @@ class _VisitTerms:
 
         precision = np.maximum(1 / np.maximum(spreads, MIN_VARIANCE**2) - 1 / prior, 0.0)
         sites = np.column_stack([precision, means * (precision + 1 / prior), prior])
-        changes = np.add.reduceat(_site_sums(sites) - _site_sums(self.sites), self.starts, axis=1)
+        moves = np.split(_site_sums(sites) - _site_sums(self.sites), self.starts[1:], axis=1)
         terms = model.terms.copy()
         for k, (name, keys) in enumerate(self.keys.items()):
             old, own = self.terms[k], sites[self.starts[k] :][: len(keys)].copy()
-            sums = old.sums + changes[:, k]
+            sums = old.sums + moves[k].sum(axis=1)
             variance = float(_variance(sums, likelihood))
             terms[name] = RandomEffects(old.sites.updated(keys, own), sums, variance)
         own_slopes = _sums(mean[d:-1], covariance.diagonal()[d:-1], slopes)
