@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+from numba.cpython import hashing  # noqa: F401
 
 _HAS_KERNEL = re.compile(rb"@[\w.]*kernel\b|\bkernel\(")
 
@@ -27,8 +29,11 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         index._source_stamp = index._source_stamp, _digest("lltk"), _digest(package)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import all that it needs to compile, which takes a third of a second.
+        # Machine code needs only the runtime, and the symbols that `hashing` adds.
+        rtsys.initialize(context)
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except Exception:  # numba unpickles its files unchecked
             self._discard()
             return None

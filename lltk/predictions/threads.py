@@ -1,5 +1,6 @@
 """Keep linear algebra on one thread, since sums that are shared out end in other bits."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -22,6 +23,7 @@ def one_thread() -> Iterator[None]:
 
 @cache
 def _libraries() -> Any:
-    import_module("scipy.linalg")  # it brings a BLAS of its own, which must be loaded to be found
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":  # as the command sets it
+        import_module("scipy.linalg")  # it has a BLAS of its own, which must be loaded to be found
     controller = import_module("threadpoolctl").ThreadpoolController()
     return controller.select(user_api="blas").lib_controllers
