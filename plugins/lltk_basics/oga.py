@@ -7,6 +7,7 @@ import numpy as np
 from attrs.validators import gt, optional
 
 from lltk import Array, Context, Gaussian, OnlineLearner, UnmetNeed, state_type
+from lltk.numerics import read_only
 from lltk_basics import oga_kernels as kernels
 from lltk_basics.regrets import oga_regret, oga_step_size
 
@@ -83,10 +84,8 @@ class Oga(OnlineLearner):
         self, state: OgaState, Z: Array, y: Array, offset: Array, ctx: Context
     ) -> tuple[OgaState, Array]:
         loss, radius = kernels.LOSS_CODES[ctx.loss.name], float(ctx.ground.norm_limit() or 0)
-        scores = kernels.run(
-            state.theta, state.tallies, Z, y, offset, loss, state.step_size, radius
-        )
-        return state, scores
+        rows = read_only(Z), read_only(y), read_only(offset)
+        return state, kernels.run(state.theta, state.tallies, *rows, loss, state.step_size, radius)
 
     def follow(self, state: OgaState | None, posterior: Gaussian, ctx: Context) -> OgaState | None:
         """Descend on from the posterior mean, with steps as small as they had become."""

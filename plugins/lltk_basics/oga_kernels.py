@@ -19,7 +19,7 @@ _TINY = 1e-150  # keeps rows of zeros from dividing by zero
 _REACH = 100.0**2  # the default ball lets a typical score be 100 times a typical label
 _MAX_EXPONENT = 700.0  # exp of more would overflow
 _NARROW = 12  # a replay leaves more columns than this to a matrix product
-_SMALL = 2048  # a replay of fewer cells than this does not repay compiling a kernel for its shape
+_SMALL = 8192  # a replay of fewer cells than this does not repay compiling a kernel for its shape
 _COUNT, _LENGTHS, _SIZES, _TOTAL, _NORM, _STEP, _THETA = range(7)  # a replay's state
 
 

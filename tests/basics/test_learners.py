@@ -64,9 +64,9 @@ def test_the_compiled_replay_equals_one_pass_per_task(learner, ground, loss):
 @pytest.mark.parametrize(
     ("shape", "learner", "loss"),
     [
-        ((3, 3, 300), "oga", "square"),
-        ((30, 20, 4), "oga", "square"),
-        ((3, 3, 300), "oga:step_size=5", "logistic"),
+        ((12, 3, 300), "oga", "square"),
+        ((120, 20, 4), "oga", "square"),
+        ((12, 3, 300), "oga:step_size=5", "logistic"),
     ],
 )
 def test_the_replay_takes_many_tasks_and_many_columns(shape, learner, loss):
