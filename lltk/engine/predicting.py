@@ -114,7 +114,8 @@ class PredictingEngine(EngineBase):
         encoding, skip_missing_task
             As for `lltk.read_tasks`.
         predictions
-            A Parquet or CSV file to write. Then nothing is returned, and no large table is held.
+            A Parquet or CSV file, or an empty folder, to write. Then nothing is returned, and no
+            large table is held.
         jobs, scheduler
             As for `run`.
 
@@ -129,7 +130,7 @@ class PredictingEngine(EngineBase):
         options: dict[str, Any] = {"encoding": encoding, "skip_missing_task": skip_missing_task}
         with workers.using(jobs, scheduler):
             lines = predict_table(self, source, interval=interval, keep=keep, **options)
-        return write_table(predictions, lines) if predictions else lines.collect()
+            return write_table(predictions, lines) if predictions else lines.collect()
 
     def encode(self, X: Any) -> Array:
         """The rows of a matrix or a dataframe as components see them: (rows, encoded columns)."""

@@ -14,6 +14,7 @@ from lltk import workers
 from lltk.core.arrays import Indices
 from lltk.core.batches import RawVisits
 from lltk.core.errors import LltkError
+from lltk.core.parallel import on_threads
 from lltk.core.periods import Panel, Period
 from lltk.core.records import Result
 from lltk.core.results import USUAL_LEVEL, Report
@@ -85,13 +86,14 @@ class Run:
 
     @contextmanager
     def with_workers(self, jobs: int, scheduler: object) -> Iterator[None]:
-        """Use these workers for the tables, and say that learning is not among their work."""
-        with workers.using(jobs, scheduler) as pool:
+        """Use these workers for the tables, and threads for learning, which stays here."""
+        with workers.using(jobs, scheduler) as pool, on_threads(jobs):
             if pool.count > 1:
                 _log.warning(
-                    "Note: %s learns in this process alone. The workers read, sort and record the "
-                    "rows of a large table.",
+                    "Note: %s learns in this process alone%s. The workers read, sort and record "
+                    "the rows of a large table.",
                     self.engine.choices["meta"],
+                    f", on up to {jobs} threads" if jobs > 1 else "",
                 )
             yield
 

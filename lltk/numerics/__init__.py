@@ -15,6 +15,7 @@ from lltk.core.arrays import (
 from lltk.core.batches import Factor
 from lltk.core.forecasts import joined
 from lltk.core.hashing import scrambled
+from lltk.core.parallel import spans, spread
 from lltk.numerics.gaussian import FilterPass, Gaussian, Starts, filter_visits
 from lltk.numerics.hedge import Hedge
 from lltk.numerics.likelihoods import (
@@ -71,7 +72,9 @@ __all__ = [
     "run_bounds",
     "running_total",
     "scrambled",
+    "spans",
     "split",
+    "spread",
     "summarise",
     "weigh_count",
     "with_rows",

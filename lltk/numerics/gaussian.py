@@ -17,6 +17,7 @@ from lltk.core.arrays import Array, Indices, read_only
 from lltk.core.batches import Batch
 from lltk.core.errors import LltkError
 from lltk.core.kernels import kernel
+from lltk.core.parallel import spans, spread
 from lltk.core.state_types import state_type
 from lltk.numerics.likelihoods import (
     MIN_PRECISION,
@@ -175,28 +176,19 @@ def filter_visits(
     earlier = SummaryRows.of(starts.summaries or [None] * visits, width)
     out, densities = np.zeros((len(batch.y), 4)), np.zeros(visits)
     evidence = likelihood.evidence.copy()
-    _filter_visits(
-        starts.means,
-        starts.roots,
-        starts.noises,
-        starts.chosen,
-        earlier.X,
-        earlier.y,
-        earlier.bounds,
-        read_only(np.ones(len(earlier.y))),
-        read_only(np.zeros(len(earlier.y))),
-        batch.X,
-        batch.y,
-        batch.bounds,
-        batch.weights,
-        batch.offsets,
-        likelihood.kind,
-        evidence,
-        keep,
-        sweep and likelihood.kind != NORMAL,
-        out,
-        densities,
-    )
+    kind = likelihood.kind
+    ones, zeros = read_only(np.ones(len(earlier.y))), read_only(np.zeros(len(earlier.y)))
+
+    def run(own: slice) -> None:
+        ends = slice(own.start, own.stop + 1)
+        beliefs = starts.means, starts.roots, starts.noises, starts.chosen[own]
+        summed = earlier.X, earlier.y, earlier.bounds[ends], ones, zeros
+        rows = batch.X, batch.y, batch.bounds[ends], batch.weights, batch.offsets
+        options = kind, evidence, keep, sweep and kind != NORMAL
+        _filter_visits(*beliefs, *summed, *rows, *options, out, densities[own])
+
+    steps = (len(batch.y) + len(earlier.y)) * width**2
+    spread(run, spans(visits, steps * (kind != NEGATIVE_BINOMIAL)))  # counts teach α in turn
     if len(earlier.y):
         noises = starts.noises[starts.chosen]
         densities -= (earlier.counts * np.log(noises) + earlier.residuals / noises) / 2

@@ -2,9 +2,9 @@
 
 A jump is explained if most tasks share it, or its row has an unusual feature. All filters then
 learn it, and none takes it for noise. Any other jump is set aside by the filters that doubt. The
-rest learn much of it, as noise too, and so find a season that explains it. If the next label stays where the
-jump went, that is a *step*: every filter moves its level there, as in an intervention of West and
-Harrison (1997).
+rest learn much of it, as noise too, and so find a season that explains it. If the next label stays
+where the jump went, that is a *step*: every filter moves its level there, as in an intervention of
+West and Harrison (1997).
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _UNUSUAL, _ROUNDING = 3.0, 1e-9  # the deviations of a feature from its task's r
 
 
 class Jumps(NamedTuple):
-    """Each is indexed (row, filter)."""
+    """Each but the `excess` is indexed (row, filter)."""
 
     sizes: Array
     """The error that would make the next label a step: a jump's, or the way back from a step."""
@@ -35,6 +35,8 @@ class Jumps(NamedTuple):
     """The z that the filter learns."""
     calm: Array
     """The z that its noise learns."""
+    excess: Array
+    """The part of each label that no candidate learns."""
 
 
 def jumps_of(model: DynamicModel, advice: Advice, labels: Array) -> Jumps:
@@ -45,7 +47,7 @@ def jumps_of(model: DynamicModel, advice: Advice, labels: Array) -> Jumps:
     judged &= bool(model.numbers and model.has_unit)
     signs = np.copysign(np.abs(errors) > limits, errors) * judged[:, None]
     if not (signs.any() or histories.jumps.any()):
-        return Jumps(signs, signs, labels, labels)
+        return Jumps(signs, signs, labels, labels, signs[:, 0])
     steps = errors * histories.jumps > _BORNE_OUT * histories.jumps**2
     doubts = np.array([drift.doubts for drift in model.drifts] * model.links)
     explained = _explained(advice, signs)[:, None]
@@ -54,11 +56,13 @@ def jumps_of(model: DynamicModel, advice: Advice, labels: Array) -> Jumps:
         for most in (limits, _WILD * limits)
     )
     own = np.where(doubts, calm, bounded)
+    followed = np.where(steps | explained, labels, own)
     return Jumps(
         sizes=np.where(steps, -errors, errors * np.abs(signs)) * ~explained,
         shocks=(steps & ~explained) * errors**2 / model.noise(histories)[0],
-        followed=np.where(steps | explained, labels, own),
+        followed=followed,
         calm=np.where(steps, means, np.where(explained, calm, own)),
+        excess=(labels - followed)[:, 0],
     )
 
 

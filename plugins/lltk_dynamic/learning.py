@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from lltk import Array, Clock
-from lltk.numerics import Indices, run_bounds, running_total
+from lltk.numerics import Indices, run_bounds, running_total, spread
 from lltk_dynamic import maturing
 from lltk_dynamic.advice import Advice
 from lltk_dynamic.drifts import transitions
@@ -126,7 +126,8 @@ def _remembered(
     settled = advice.filters.settled * (model.law is not None)
     residuals = (settled * (jumps.calm - advice.filters.means)) ** 2 / advice.filters.drift
     steps = np.rint(model.elapsed(rows, advice.histories.last)[firsts]).astype(np.intp)
-    label, exposure = mean(y), 1.0 if rows.exposure is None else mean(rows.exposure)
+    bounded = y - jumps.excess
+    label, exposure = mean(bounded), 1.0 if rows.exposure is None else mean(rows.exposure)
     label = label + (1 - worth) * (old.periods > 0) * (mean(advice.outlook.mean) - label)
     return Histories(
         last=rows.times[firsts],
@@ -158,9 +159,12 @@ def _filtered(
     decay = 1 - np.outer(pace, [drift.forgets / memory for drift in model.drifts])
     by_row = design, moves, jumps.followed, spreads, jumps.shocks, decay
     pages = [model.page(n) for n in range(max(len(model.pages), rows.tasks[-1] // PAGE + 1))]
-    for number, run, places in by_page(rows.tasks, len(spreads)):
+
+    def teach(number: int, run: slice, places: Indices) -> None:
         page = pages[number] = pages[number].copy(places[-1] + 1)
         page.learn(places, *(part[run] for part in by_row))
+
+    spread(teach, *zip(*by_page(rows.tasks, len(spreads)), strict=True))
     return tuple(pages)
 
 

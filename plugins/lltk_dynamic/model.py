@@ -14,7 +14,7 @@ import attrs
 import numpy as np
 
 from lltk import Array, Clock, state_type
-from lltk.numerics import Indices, Moments
+from lltk.numerics import Indices, Moments, spread
 from lltk_dynamic import windows
 from lltk_dynamic.advice import TimedRows
 from lltk_dynamic.autoregression import Autoregression
@@ -126,10 +126,13 @@ class DynamicModel:
         prior, shift = self.population, self.population.shift
         coefficients = np.zeros((*noise.shape, self.design.width))
         drift, doubt = np.empty((2, *noise.shape))
-        for page, run, places in self._runs(tasks):
+
+        def forecast(page: FilterPage, run: slice, places: Indices) -> None:
             vectors = page.innovations(places, design[run], moves[run], shift, drift[run])
             page.solve(places, noise[run], prior.precision, vectors)
             page.conclude(places, vectors, coefficients[run], doubt[run])
+
+        spread(forecast, *zip(*self._runs(tasks), strict=True))
         return coefficients, drift, doubt
 
     def leads(self, steps: Array, ahead: Array) -> Leads:
@@ -156,8 +159,11 @@ class DynamicModel:
         noise, width = self.noise(self.histories.take(tasks))[0], self.population.width
         prior, vectors = self.population, np.empty((*noise.shape, 1 + width, width))
         vectors[:, :, 0], vectors[:, :, 1:] = prior.shift, np.eye(width)
-        for page, run, places in self._runs(tasks, width):
+
+        def solve(page: FilterPage, run: slice, places: Indices) -> None:
             page.solve(places, noise[run], prior.precision, vectors[run])
+
+        spread(solve, *zip(*self._runs(tasks, width), strict=True))
         return vectors[:, :, 0], vectors[:, :, 1:]
 
     def largest_of(self, own: Array) -> Array:

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from lltk import Array, Clock, kernel, state_type
-from lltk.numerics import Indices, Mask, read_only
+from lltk.numerics import Indices, Mask, read_only, spans, spread
 from lltk_dynamic.weighing import BANDS
 
 NAMES = ("seasonal naive", "theta", "shared autoregression")
@@ -84,7 +84,11 @@ class Lags:
             its last season.
         """
         found = np.full((*distances.shape, SCALE + 1), np.nan)
-        _forecast(read_only(windows), distances.copy(), self.season, read_only(coefficients), found)
+        windows, distances, shared = read_only(windows), distances.copy(), read_only(coefficients)
+        spread(
+            lambda own: _forecast(windows[own], distances[own], self.season, shared, found[own]),
+            spans(len(windows), len(_RATES) * windows.size),
+        )
         return found
 
 

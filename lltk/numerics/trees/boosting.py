@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lltk.core.arrays import Array, Indices
+from lltk.core.arrays import Array, Indices, Mask
+from lltk.core.parallel import spread
 from lltk.numerics.trees.forests import Forest
 from lltk.numerics.trees.growing import Binned
 
@@ -65,18 +66,21 @@ def boost(
     """
     rng, rows = np.random.default_rng(0), np.arange(len(start))
     folds = groups % _FOLDS
-    scores, slopes = np.tile(start, (_FOLDS, 1)), np.empty((len(start), 2))
+    scores = np.tile(start, (_FOLDS, 1))
     fitted, trees = [folds != fold for fold in range(_FOLDS)], list[Forest]()
     first = least = objective.loss(start)
     best, rounds, columns = start, 0, len(binned.columns)
+    most = max(round(_COLUMN_SHARE * columns), 3)
+
+    def grown(own: Array, kept: Mask, allowed: Mask) -> Forest:
+        return binned.tree(np.column_stack(objective.slopes(own)), kept, allowed, _RATE, own)
+
     while (
         len(trees) < _FOLDS * min(rounds + _PATIENCE, _MOST_ROUNDS)
         and least >= (1 - enough) * first
     ):
-        for own, kept in zip(scores, fitted, strict=True):
-            slopes[:, 0], slopes[:, 1] = objective.slopes(own)
-            allowed = rng.permutation(columns) < max(round(_COLUMN_SHARE * columns), 3)
-            trees.append(binned.tree(slopes, kept, allowed, _RATE, own))
+        allowed = [rng.permutation(columns) < most for _ in fitted]
+        trees += spread(grown, scores, fitted, allowed)
         if (loss := objective.loss(held_out := scores[folds, rows])) < least:
             least, best, rounds = loss, held_out, len(trees) // _FOLDS
     forest = Forest.sum_of(trees[: _FOLDS * rounds], 1 / _FOLDS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import attrs
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from lltk.core.arrays import Array, read_only
 from lltk.core.kernels import kernel
+from lltk.core.parallel import spans, spread
 from lltk.core.representations import Representation
 from lltk.core.state_types import state_type
 
@@ -41,7 +43,9 @@ class Forest(Representation):
 
     def scores(self, X: Array) -> Array:
         """The sum of the trees' scores for each row."""
-        return _descend(self.roots, self.links, self.values, read_only(X))
+        X, descend = read_only(X), partial(_descend, self.roots, self.links, self.values)
+        parts = spans(len(X), len(X) * len(self.values))
+        return np.concatenate(spread(descend, [X[rows] for rows in parts]))
 
     def __call__(self, X: Array) -> tuple[Array, None]:
         return np.column_stack([X, self.scores(X)]), None
