@@ -181,11 +181,28 @@ def filter_visits(
 
     def run(own: slice) -> None:
         ends = slice(own.start, own.stop + 1)
-        beliefs = starts.means, starts.roots, starts.noises, starts.chosen[own]
-        summed = earlier.X, earlier.y, earlier.bounds[ends], ones, zeros
-        rows = batch.X, batch.y, batch.bounds[ends], batch.weights, batch.offsets
-        options = kind, evidence, keep, sweep and kind != NORMAL
-        _filter_visits(*beliefs, *summed, *rows, *options, out, densities[own])
+        _filter_visits(
+            starts.means,
+            starts.roots,
+            starts.noises,
+            starts.chosen[own],
+            earlier.X,
+            earlier.y,
+            earlier.bounds[ends],
+            ones,
+            zeros,
+            batch.X,
+            batch.y,
+            batch.bounds[ends],
+            batch.weights,
+            batch.offsets,
+            kind,
+            evidence,
+            keep,
+            sweep and kind != NORMAL,
+            out,
+            densities[own],
+        )
 
     steps = (len(batch.y) + len(earlier.y)) * width**2
     spread(run, spans(visits, steps * (kind != NEGATIVE_BINOMIAL)))  # counts teach α in turn

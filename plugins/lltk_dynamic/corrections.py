@@ -21,6 +21,7 @@ _OWN_COLUMNS = 10  # those that `columns_of` puts after the features
 _GROWTH, _IDLE_GROWTH = 1.2, 2.0  # fits come as the rows grow by these factors
 _LEAST_SAVED, _LARGEST = 0.04, 20.0  # a share of the loss, and an error over the usual change
 _MEMORY, _CAUTION = 3_000, 1.5  # rows, and the standard errors that the trees' record must clear
+_COLUMN_SHARE = 0.5  # for each tree: the forecasts from the lags are nearly copies of each other
 _TINY = 1e-300
 _DAYS = 1.5  # a step of at most so many days has a place in its month
 
@@ -116,5 +117,5 @@ def _fitted(rows: Rows, periods: float) -> Forest | None:
     if groups.max() < _LEAST_GROUPS or not np.ptp(X, axis=0).any():
         return None
     objective = Objective("real", y, (groups + 1) / (groups + 1).mean())
-    found = boost(Binned.of(X), objective, np.zeros(len(y)), groups)
+    found = boost(Binned.of(X), objective, np.zeros(len(y)), groups, share=_COLUMN_SHARE)
     return found.forest if found.saved >= _LEAST_SAVED else None

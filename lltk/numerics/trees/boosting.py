@@ -12,9 +12,6 @@ from lltk.numerics.trees.forests import Forest
 from lltk.numerics.trees.growing import Binned
 
 _FOLDS, _RATE, _PATIENCE, _MOST_ROUNDS = 5, 0.12, 12, 400
-_COLUMN_SHARE = (
-    0.8  # that a tree may split. With half, it seldom has both columns of an interaction
-)
 _MAX_SCORE, _MIN_CURVATURE = 30.0, 1e-6
 
 
@@ -58,11 +55,17 @@ class Boosted(NamedTuple):
 
 
 def boost(
-    binned: Binned, objective: Objective, start: Array, groups: Indices, enough: float = 1.0
+    binned: Binned,
+    objective: Objective,
+    start: Array,
+    groups: Indices,
+    enough: float = 1.0,
+    share: float = 0.8,
 ) -> Boosted:
     """Boost from the scores `start`, until the loss out of the folds stalls, or `enough` is saved.
 
-    Rows whose `groups` are equal stay in one fold.
+    Rows whose `groups` are equal stay in one fold. A tree may split a random `share` of the
+    columns. With a small one, it seldom has both columns of an interaction.
     """
     rng, rows = np.random.default_rng(0), np.arange(len(start))
     folds = groups % _FOLDS
@@ -70,7 +73,7 @@ def boost(
     fitted, trees = [folds != fold for fold in range(_FOLDS)], list[Forest]()
     first = least = objective.loss(start)
     best, rounds, columns = start, 0, len(binned.columns)
-    most = max(round(_COLUMN_SHARE * columns), 3)
+    most = max(round(share * columns), 3)
 
     def grown(own: Array, kept: Mask, allowed: Mask) -> Forest:
         return binned.tree(np.column_stack(objective.slopes(own)), kept, allowed, _RATE, own)

@@ -20,9 +20,8 @@ _RIDGE, _NEWTON_STEPS, _STEP_SHARES = 30.0, 6, (1.0, 0.4, 0.1, 0.0)
 _KNOTS, _MOST_CURVED, _GLANCE = (0.1, 0.35, 0.65, 0.9), 20, 256  # quantiles, columns and rows
 _QUANTILES, _DRAWS, _POINTS = 33, 3, 11  # of each column; rows for each; values on a curve
 _LEAST_LEFT = 0.1  # of a row's variance, once its own leverage is taken out
-# Trees must save this share of the loss, and so many rows'. Most of the loss of a class or a count
-# is chance, which no model can save.
-_LEAST_SAVED, _CHANCE_ROWS = {"real": 0.005, "binary": 0.002, "count": 0.002}, 10
+_LEAST_SAVED, _CHANCE_ROWS = 0.005, 20  # trees must save this share of the loss, and so many rows'
+_LINK_SHARE = 0.4  # of that, for classes and counts: most of their loss is chance
 
 
 @state_type("lltk_prior.TreeFit")
@@ -83,7 +82,9 @@ def fit(rows: Rows, family: str) -> TreeFit | None:
     objective, binned = Objective(family, (rows.y - origin) / unit, rows.weight), Binned.of(rows.X)
     level, folds = _level(objective, rows.offset), rows.groups()
     linear = _ridge(_with_splines(rows.X), objective, rows.offset)[1]
-    enough = max(_LEAST_SAVED[family], _CHANCE_ROWS / len(rows.y))
+    enough = max(_LEAST_SAVED, _CHANCE_ROWS / len(rows.y)) * (
+        1 if family == "real" else _LINK_SHARE
+    )
     additive = linear + rows.offset + fit_heads(linear, rows.offset, rows.tasks, objective)[1]
     if boost(binned, objective, additive, folds, enough).saved < enough:
         return None
