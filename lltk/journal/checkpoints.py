@@ -4,30 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from io import BytesIO
-
-import numpy as np
-import polars as pl
 
 from lltk.core.errors import LltkError
 from lltk.journal.index import Checkpoint
 from lltk.state.engine_state import EngineState
 from lltk.state.files import read_stream, write_stream
-from lltk.state.folder import RowFolder, Samples
+from lltk.state.folder import RowFolder, Samples, name_of
+from lltk.tables.parts import Scratch
 
 
 def take(state: object, last: float, folder: RowFolder) -> list[Checkpoint]:
-    """A checkpoint of a state that has learned up to `last`, or none if it cannot be saved."""
-    file, samples = BytesIO(), Samples(folder)
+    """A checkpoint of a state that has learned up to `last`, or none if it cannot be saved.
+
+    It waits on the disk, as it is as large as the state.
+    """
+    samples = Samples(folder)
     try:
-        write_stream(file, state, samples)
-    except LltkError:
+        scratch = Scratch()
+        with (path := scratch.path / "state").open("wb") as file:
+            name = name_of(write_stream(file, state, samples), "checkpoint")
+    except (LltkError, OSError):
         return []
-    # An Arrow file of one column is the LZ4 that is at hand. zlib takes four times as long.
-    packed = pl.DataFrame(np.frombuffer(file.getbuffer(), np.uint8)).write_ipc(
-        None, compression="lz4"
-    )
-    name = folder.add(packed.getvalue(), "checkpoint")
+    folder.hold(name, path, scratch)
     return [Checkpoint(name, last, tuple(samples.names))]
 
 
@@ -36,9 +34,8 @@ def restore(
 ) -> tuple[EngineState, float] | None:
     """The latest whole state among these, and the stamp that it has learned up to."""
     for own in reversed(checkpoints):
-        if all(map(folder.read, own.samples)) and (packed := folder.read(own.name)):
-            with suppress(LltkError, OSError, pl.exceptions.PolarsError):
-                file = BytesIO(pl.read_ipc(packed).to_series().to_numpy().data)
+        if all(map(folder.read, own.samples)) and folder.has(own.name):
+            with suppress(LltkError, OSError), folder.open(own.name) as file:
                 return read_stream(file, own.name, Samples(folder), trust=trust), own.last
     return None
 

@@ -70,18 +70,19 @@ def write_state(
         )
 
 
-def write_stream(file: BinaryIO, content: Any, samples: Samples) -> None:
-    """Write the bytes of a state file."""
-    _write(file, *serialise(content, samples))
+def write_stream(file: BinaryIO, content: Any, samples: Samples) -> bytes:
+    """Write the bytes of a state file, and return their checksum."""
+    return _write(file, *serialise(content, samples))
 
 
-def _write(file: BinaryIO, document: dict[str, Any], buffers: Iterator[memoryview]) -> None:
+def _write(file: BinaryIO, document: dict[str, Any], buffers: Iterator[memoryview]) -> bytes:
     text = json.dumps(document, separators=(",", ":"), allow_nan=False, check_circular=False)
     digest = hashlib.sha256()
     for part in chain([memoryview(f"lltk state, format {FORMAT}\n{text}\n".encode())], buffers):
         digest.update(part)
         file.write(part)
     file.write(digest.digest())
+    return digest.digest()
 
 
 def read_state(path: Path, folder: RowFolder | None = None, *, trust: bool = False) -> Any:

@@ -1,6 +1,6 @@
 """The folder `STATE.rows`, which holds what must not travel with a state file.
 
-Each file is named by the hash of its content, and never changes. The state file names those that it
+Each file is named by a hash of its content, and never changes. The state file names those that it
 needs, so replacing that one file commits them all.
 """
 
@@ -10,10 +10,12 @@ import hashlib
 import logging
 import os
 import re
+import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -52,19 +54,26 @@ class RowFolder:
             return False
         return os.path.isfile(self._path / name) and os.access(self._path / name, os.R_OK)  # noqa: PTH113 (never raises)
 
+    def open(self, name: str) -> BinaryIO:
+        """Open a file that it `has`, without a check of its content."""
+        if name not in self._unsaved:
+            assert self._path
+            return (self._path / name).open("rb")
+        held = self._unsaved[name][0]
+        try:
+            return held.open("rb") if isinstance(held, Path) else BytesIO(held)
+        except OSError as error:
+            raise LltkError(f"Cannot read this run's rows: {error.strerror}.") from None
+
     def read(self, name: str) -> bytes | None:
         """A file's content, or None if it is missing or damaged."""
-        if name in self._unsaved:
-            held = self._unsaved[name][0]
-            try:
-                return held.read_bytes() if isinstance(held, Path) else held
-            except OSError as error:
-                raise LltkError(f"Cannot read this run's rows: {error.strerror}.") from None
-        if self._path and self.has(name):
-            with suppress(OSError):
-                if name.startswith(_digest(content := (self._path / name).read_bytes())):
-                    return content
-            self._damaged.add(name)
+        if not self.has(name):
+            return None
+        with suppress(OSError), self.open(name) as file:
+            content = file.read()
+            if name in self._unsaved or name.startswith(_digest(content)):
+                return content
+        self._damaged.add(name)
         return None
 
     def retain(self, names: Collection[str]) -> None:
@@ -84,10 +93,9 @@ class RowFolder:
         if not os.access(folder, os.W_OK):
             log.warning("Note: %s is closed to this user, so this run's rows are not kept.", folder)
             return
-        for name in due:
-            if (content := self.read(name)) is not None:
-                with replacing(folder / name, private=True) as file:
-                    file.write(content)
+        for name in filter(self.has, due):
+            with self.open(name) as source, replacing(folder / name, private=True) as file:
+                shutil.copyfileobj(source, file)
         with suppress(OSError):  # the new names must reach the disk before the state does
             descriptor = os.open(folder, os.O_RDONLY)
             try:

@@ -1,7 +1,7 @@
 """The time and memory of `lltk run --state` on many Parquet files, and who does the work.
 
     python -m tests.benchmarks.many_files FOLDER --rows 50000000 --tasks 1000000
-    python -m tests.benchmarks.many_files FOLDER --rows 50000000 --tasks 50000 --panel
+    python -m tests.benchmarks.many_files FOLDER --rows 50000000 --tasks 30000 --panel
     python -m tests.benchmarks.many_files FOLDER --rows 10000000 --tasks 100000 --jobs 1 2
 
 The table is made in FOLDER, unless it is there. It has ten features, and every file has rows of all

@@ -255,8 +255,6 @@ def test_the_commands_count_rows_keep_them_private_and_forget(cli, tmp_path, mon
     for path in [Path("s"), *Path("s.rows").iterdir()]:
         is_rows = path.suffix == ".parquet"
         content = pl.read_parquet(path).write_csv().encode() if is_rows else path.read_bytes()
-        if path.suffix == ".checkpoint":
-            content = pl.read_ipc(content).to_numpy().tobytes()
         assert b"store 0" not in content
         assert b"secret" not in content
     assert_as_one_run(lltk.Engine.load("s"), frame.filter(c("store") != "store 0"))
