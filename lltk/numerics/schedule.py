@@ -91,7 +91,8 @@ def _test(
         own = moments[kinds[v]]
         count, step, squares = own[0], math.log(losses[v]) - own[1], own[2]
         if count >= _BURN_IN and squares > 0:
-            excess = max(excess + min(step / math.sqrt(squares / count), _MAX_STEP) - _SLACK, 0.0)
+            deviation = math.sqrt(squares / (count - 1) * (1 + 1 / count))  # of a new visit's
+            excess = max(excess + min(step / deviation, _MAX_STEP) - _SLACK, 0.0)
         run = run + 1 if excess else 0
         own[0] += 1
         own[1] += step / own[0]

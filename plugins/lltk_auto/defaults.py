@@ -35,7 +35,7 @@ WIDE_DEFAULTS = {WIDE_PRIOR: 1.0, "alone": 0.04, "pooled": 0.1}
 _WIDE_NUMBERS, _WIDE_COLUMNS = 96, 256  # it has more numeric columns, or more in all
 _MANY_NUMBERS = 32  # beyond this, it finds the tasks' few directions sooner than a full covariance
 
-TREES, TREES_WEIGHT = "shared-trees", 2.0
+TREES, TREES_WEIGHT = "shared-trees", 0.5
 BOOSTED, BOOSTED_WEIGHT = "boosted-prior:noise=per-task", 0.4
 # In time, the dynamic prior is a blend already, so another takes over only if it clearly leads.
 _LEADER, _INSURANCE_WEIGHT = "dynamic-prior", 0.001

@@ -19,7 +19,8 @@ def page(losses):
     """Page's sum of standardised logarithms, each against all the earlier ones."""
     logs, excess = np.log(losses), 0.0
     for t in range(8, len(logs)):
-        excess = max(excess + min((logs[t] - logs[:t].mean()) / logs[:t].std(), 4) - 0.5, 0)
+        deviation = logs[:t].std(ddof=1) * np.sqrt(1 + 1 / t)
+        excess = max(excess + min((logs[t] - logs[:t].mean()) / deviation, 4) - 0.5, 0)
         yield excess
 
 

@@ -29,7 +29,7 @@ _FIRST_ROWS, _GROWTH, _IDLE_GROWTH = 512, 2, 4  # fits come as the rows grow by 
 _LEAST_SHARE = 0.25  # of the rows, that the sample must hold for known tasks to be fitted again
 _MOST_COLUMNS = 512
 _PRIOR = LearnedPrior()
-_NEUTRAL_SAVING, _FAVOURS = 0.008, (0.3, 50.0)  # where `favour` is 1, and its limits
+_NEUTRAL_SAVING, _FAVOURS = 0.003, (1.0, 200.0)  # where `favour` is 1, and its limits
 
 
 @state_type("lltk_prior.Generation")
