@@ -59,6 +59,8 @@ class Context:
     calendar, borrowed
         The columns that hold the trend and the seasons, and those that hold the effects of ids,
         which other tasks have taught.
+    watched
+        Whether a bound will see the step of each visit.
     """
 
     loss: Loss
@@ -80,7 +82,7 @@ class Context:
     borrowed: range = range(0)
     key: tuple[int, ...] = (0, 0)
     executor: Executor | None = None
-    watched: bool = True  # whether a bound will see the step of each visit
+    watched: bool = True
     _build: Callable[[str, str], Any] | None = attrs.field(default=None, repr=False)
     _rng: np.random.Generator | None = attrs.field(default=None, init=False, repr=False)
 

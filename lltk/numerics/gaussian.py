@@ -288,7 +288,7 @@ def _filter(
     If the rows are not `fresh`, each one's site in `out` is taken out before the new one goes in.
     """
     d = len(mean)
-    projected = np.empty(d)
+    projected, gains = np.empty(d), np.empty(d)
     size = 1 / dispersion(evidence) if kind == NEGATIVE_BINOMIAL else 1.0
     for i in range(len(y)):
         score, variance = offset[i], 0.0
@@ -328,8 +328,10 @@ def _filter(
             gain = 0.0
             for k in range(d):
                 gain += root[j, k] * projected[k]
-            if gain:
-                mean[j] += slope * gain
-                gain *= shrink
+            gains[j] = gain
+        for j in range(d):  # a loop of its own, in which no row of the root waits for a sum
+            if gains[j]:
+                mean[j] += slope * gains[j]
+                gain = shrink * gains[j]
                 for k in range(d):
                     root[j, k] -= gain * projected[k]

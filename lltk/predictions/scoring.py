@@ -112,14 +112,15 @@ def on_record(
     if not (monitor.watching or step.facts or any(own.facts for own in step.visits)):
         return extras
     early = len(batch.names) if step.visits else _FACTS_KEPT - int(batch.serials[0])
-    for k, (rows, own) in enumerate(ctx.visits(batch)):
+    contexts = ctx.visits(batch)
+    for k, rows in enumerate(batch.slices()):
         watched = bool(monitor.watching - found.excused.keys())
         if k >= early and not watched:
             break
         part, observed = step_of(step, k, rows), dict[str, Any]()
         if watched:
             task = Task._of_checked(batch.names[k], batch.X[rows], batch.y[rows])
-            observed, excused = monitor.observe(task, part, own, found.excused)
+            observed, excused = monitor.observe(task, part, next(contexts)[1], found.excused)
             found.excused |= excused
         if part.facts or observed:
             extras[k] = {"facts": part.facts, "observed": observed}

@@ -122,7 +122,7 @@ class Dense(Form):
 
     def progress(self, summaries: Sequence[Summary], batch: Batch) -> Array:
         """A long task depends little on the prior."""
-        counts, ranks = np.array([summary[: RANK + 1] for summary in summaries])[:, [COUNT, RANK]].T
+        counts, ranks = (np.array([own[k] for own in summaries]) for k in (COUNT, RANK))
         progress: Array = np.clip(np.maximum(2 * ranks, _SHORT_TASK) / counts, _LEAST_PROGRESS, 1.0)
         return progress
 
