@@ -194,9 +194,10 @@ def _learn(
             level += shocks[row, c]
             cross = damp * (cross + carry * slope) + moves[row, k, CROSS_NOISE]
             slope = damp * damp * slope + moves[row, k, SLOPE_NOISE]
-            weight = 1 / (level + moves[row, k, LABEL_NOISE] * spreads[row, c])
-            covariances[i, c, 0] = level - level * level * weight
-            covariances[i, c, 1] = cross - level * cross * weight
+            noise = moves[row, k, LABEL_NOISE] * spreads[row, c]
+            weight = 1 / (level + noise)
+            covariances[i, c, 0] = level * noise * weight  # a difference would round a shock away
+            covariances[i, c, 1] = cross * noise * weight
             covariances[i, c, 2] = slope - cross * cross * weight
 
             place, kept = np.uint64(0), decay[row, k]

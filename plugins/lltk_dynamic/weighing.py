@@ -31,7 +31,7 @@ OVERLAP = 2.0 ** (_BAND / 2)
 """So many forecasts of a band are worth one that stands alone."""
 
 _POWERS, _OWN_POWER = 5 + 15 / (1 + _BAND) ** 2, 5.0
-_HALF_TRUST, _HALF_OWN_TRUST = 3.0, 5.0  # the forecasts a task that earn half the trust
+_HALF_TRUST, _HALF_OWN_TRUST = 3.0, 15.0  # the forecasts a task that earn half the trust
 _HALF_EXCESS_TRUST = 25.0
 _LEAST_RATIO, _MOST_RATIO = 1e-3, 1e2  # of squared errors
 _MIDDLE = 1.4  # of a band, as a multiple of its nearest distance

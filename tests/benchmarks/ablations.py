@@ -52,9 +52,8 @@ def stream_error(kind, seed):
 
 def panel_error(kind, seed, tasks=20, periods=48, ahead=12):
     daily = kind == "a peak on a day of the month"
-    periods *= (
-        5 if daily else 2 if kind.startswith("sales") else 1
-    )  # rare events take long to learn
+    periods *= 5 if daily else 2 if kind in (SPARSE, RARE) else 1  # rare events take long to learn
+    tasks *= 10 if kind in (SPARSE, RARE) else 1
     rng, shape = np.random.default_rng(seed), (periods + ahead, tasks)
     y = 100 + rng.normal(0, 1, shape).cumsum(axis=0) + rng.normal(0, 2, shape)
     if kind == "noisy waves":
@@ -68,6 +67,10 @@ def panel_error(kind, seed, tasks=20, periods=48, ahead=12):
     if kind == "lone shocks":
         y = 100 + rng.normal(0.5, 0.1, shape).cumsum(axis=0)
         y[:periods] -= 10 * (rng.random((periods, tasks)) < 0.02)
+    if kind == "steps three periods ago":
+        y[periods - 3 :, ::5] += 30
+    if kind == "huge spikes three periods ago":
+        y[periods - 3, ::5] += 200
     if kind == "late launches":
         y[:42, ::3] = 0.0
     if kind == "products that end":
@@ -102,7 +105,7 @@ STREAM_PARTS = {
     ),
     "resting": ("curves", patch.object(Scheduler, "_worth_running", lambda own: own.awake)),
 }
-SPARSE = "sales in 10% of periods"
+SPARSE, RARE = "sales in 10% of periods", "sales in 4% of periods, in total"
 PANEL_PARTS = {
     "the record by distance": ("noisy waves", patch.object(Slot, "put", lambda own, *_: own)),
     "the forecasts from lags": (
@@ -114,12 +117,18 @@ PANEL_PARTS = {
         patch("lltk_dynamic.corrections._fitted", lambda *_: None),
     ),
     "doubting a jump": ("lone shocks", patch("lltk_dynamic.jumps._JUMP", np.inf)),
+    "following a step": ("steps three periods ago", patch("lltk_dynamic.jumps._BORNE_OUT", 1e12)),
+    "the limit on a jump": (
+        "huge spikes three periods ago",
+        patch("lltk_dynamic.jumps._WILD", 1e12),
+    ),
+    "the noise of one more sale": (RARE, patch("lltk_dynamic.histories.SPARSE_PACE", 0.0)),
     "the slower pace of sparse series": (
         SPARSE,
         patch.object(Histories, "pace", property(lambda own: np.ones(len(own.last)))),
     ),
     "no logarithms for sparse labels": (
-        "sales in 4% of periods, in total",
+        RARE,
         patch.object(refitting, "_SPARSE_SHARE", 1.0),
     ),
     "the chance that a task has ended": (

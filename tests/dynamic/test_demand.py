@@ -81,3 +81,10 @@ def test_a_blank_category_is_taken_for_the_task_s_own(blanks):
     )
     made = taught(frame).forecast(1)["prediction"].to_numpy()
     assert made == pytest.approx([110] * 3 + [10] * 3, abs=4)
+
+
+def test_a_step_in_a_series_without_noise_keeps_its_ranges_finite():
+    step = (pl.col("task") == 0) & (pl.col("time") >= 20)
+    engine = taught(sales(4, 30).with_columns(y=1.0 + pl.col("task") + 1e6 * step))
+    assert engine.predict(0, {"time": 30}) == pytest.approx(1e6, rel=0.01)
+    assert np.isfinite(engine.quantiles(0, {"time": 30}, [0.1, 0.9])).all()
