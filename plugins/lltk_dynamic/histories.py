@@ -25,6 +25,7 @@ _SLOPE_WEIGHT = 0.5  # the weight of the guess at how noise grows with size
 _GUESS_TASKS, _GUESS_SPREAD = 2.0, 0.5  # and of the guess at the variance of log σ² about that
 _END_CHANCE = 1e-4  # that a task ends in a given period, and is zero from then on
 _LAUNCH_CHANCE = 0.01  # first zeros that are less likely than this came before a launch
+_LEAST_WAIT = 16  # the periods that one more sale is spread over, in a younger task
 SPARSE_PACE = 0.3
 """A task that sells in a smaller share of its periods is sparse."""
 _TINY = 1e-300
@@ -181,7 +182,6 @@ class NoiseLaw:
         if len(sparse := np.flatnonzero(tasks.pace < SPARSE_PACE)):
             sales = np.where(tasks.largest[sparse] > 0, tasks.largest[sparse], self.sale)
             z = np.column_stack([sales, np.log1p(sales / offset)])
-            noise[sparse] += z.repeat(noise.shape[1] // 2, axis=1) ** 2 / (
-                tasks.zeros[sparse, :1] + 1
-            )
+            periods = np.maximum(tasks.zeros[sparse, :1], _LEAST_WAIT)
+            noise[sparse] += z.repeat(noise.shape[1] // 2, axis=1) ** 2 / periods
         return noise, freedom
