@@ -117,10 +117,10 @@ class Design:
 
     def seasonal(self, local: Array, clock: Clock) -> Array:
         """The seasonal columns at some local times."""
+        names, harmonics, sines = zip(*self.waves, strict=True)
         phases = {season.name: clock.phases(season, local) for season in clock.seasons}
-        turns = np.array([phases[name] * harmonic for name, harmonic, _ in self.waves]).T
-        sines = np.array([sine for _, _, sine in self.waves])
-        return np.asarray(np.cos(2 * np.pi * (turns - sines / 4)))
+        turns = np.array(list(map(phases.get, names))).T * harmonics
+        return np.asarray(np.cos(2 * np.pi * (turns - np.array(sines) / 4)))
 
     def spreads(self, clock: Clock) -> Array:
         """The usual size of each column but the label."""

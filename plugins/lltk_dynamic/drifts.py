@@ -40,18 +40,9 @@ class Drift:
     doubts: bool = False
     lasts: bool = False
 
-    def transition(self, steps: Array) -> Array:
-        """The transition over each number of steps, indexed (distance, entry)."""
-        rate, damp = -np.log(_DAMPING), _DAMPING**steps
-        carry, spread = carried(steps), (1 - damp**2) / (2 * rate)
-        bend = np.maximum(steps - 2 * carry + spread, 0.0) / rate**2
-        level = self.level * steps + self.slope * bend
-        noises = level, self.slope * carry**2 / 2, self.slope * spread, 0 * steps + self.noise
-        return np.column_stack([carry, damp, *noises])
-
     def normalised(self) -> Drift:
         """The same drift, scaled so that the variance of a one-step error settles at σ²."""
-        carry, damp, level, cross, slope, noise = self.transition(np.ones(1))[0]
+        carry, damp, level, cross, slope, noise = transitions((self,), np.ones(1))[0, 0]
         move, added = np.array([[1, carry], [0, damp]]), np.array([[level, cross], [cross, slope]])
         covariance = np.zeros((2, 2))
         for _ in range(_SETTLING_STEPS):
@@ -93,13 +84,24 @@ def transitions(drifts: tuple[Drift, ...], steps: Array) -> Array:
     """Each drift's transition over each row's `steps`, indexed (row, drift, entry)."""
     if (steps == steps[0]).all():
         return _over(drifts, float(steps[0])).repeat(len(steps), axis=0)
-    distinct, places = np.unique(steps, return_inverse=True)
-    return np.stack([drift.transition(distinct) for drift in drifts], axis=1)[places]
+    return _over_each(drifts, steps)
+
+
+def _over_each(drifts: tuple[Drift, ...], steps: Array) -> Array:
+    level, slope, noise = np.array([(own.level, own.slope, own.noise) for own in drifts]).T
+    moves, steps = np.empty((len(steps), len(drifts), LABEL_NOISE + 1)), steps[:, None]
+    rate, damp = -np.log(_DAMPING), _DAMPING**steps
+    carry, spread = (1 - damp) / rate, (1 - damp**2) / (2 * rate)
+    bend = np.maximum(steps - 2 * carry + spread, 0.0) / rate**2
+    moves[..., CARRY], moves[..., DAMP], moves[..., LABEL_NOISE] = carry, damp, noise
+    moves[..., LEVEL_NOISE] = level * steps + slope * bend
+    moves[..., CROSS_NOISE], moves[..., SLOPE_NOISE] = slope * carry**2 / 2, slope * spread
+    return moves
 
 
 @lru_cache(maxsize=64)
 def _over(drifts: tuple[Drift, ...], steps: float) -> Array:
-    return np.stack([drift.transition(np.array([steps])) for drift in drifts], axis=1)
+    return _over_each(drifts, np.array([steps]))
 
 
 _normalised = lru_cache(Drift.normalised)

@@ -9,6 +9,7 @@ weights for its distance, and what the shared trees add to that.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import attrs
 import numpy as np
@@ -209,7 +210,7 @@ class DynamicModel:
         """The history's length: its steps or, where tasks skip many, a usual task's periods."""
         return min(self.age, _SPARSE * (1 + self.visits / max(self.tasks, 1)))
 
-    @property
+    @cached_property
     def has_unit(self) -> bool:
         return self.numbers is None or bool(self.numbers.variances.any())
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import attrs
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +49,7 @@ class CoefficientPrior:
     def width(self) -> int:
         return int(self.mean.shape[1])
 
-    @property
+    @cached_property
     def shift(self) -> Array:
         """Σ⁻¹μ."""
         return _times(self.precision, self.mean)
