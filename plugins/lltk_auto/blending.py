@@ -78,6 +78,13 @@ class Blend:
         """The blend after a change, which voids its records, and the prior's trust in old tasks."""
         return Blend(0 * self.log_prior, self.usual, 0 * self.records, self.span)
 
+    def typical(self, awake: Mask) -> Array:
+        """The weights of a row to come, as a mean over the stages by their rows: shape (K,)."""
+        weights, blank = np.zeros((_STAGES, len(awake))), np.zeros(len(awake) + 2)
+        for record, own in zip(self.records, weights, strict=True):
+            _weigh(read_only(self.log_prior), awake, record.copy(), blank, own)
+        return np.asarray(np.average(weights, axis=0, weights=self.records[:, _GAIN, -1] + _TINY))
+
     def run(self, recent: Array, awake: Mask, scores: Array, batch: Batch, family: str) -> Blended:
         """Blend the scores of a batch, and learn from its labels.
 

@@ -143,7 +143,10 @@ class Ensemble:
         )
 
     def shares(self, memory: Memory | None, ctx: Context) -> Array:
-        """Each candidate's part in recent predictions, or in a given task's next one."""
+        """Each candidate's part in recent predictions, or in a given task's next one.
+
+        Where a last fit has changed the weights, they are those of the predictions to come.
+        """
         row = Batch.of_visit("", np.zeros((1, 0)), np.full(1, np.nan))
         awake, weights = self._awake([memory], row, ctx)[0], self.blend.usual[None]
         weights = weights * (awake | [not candidate.rests_itself for candidate in self.candidates])
@@ -153,6 +156,8 @@ class Ensemble:
             weights = self._blended(
                 self._serving[1], [memory], awake, 0 * self._blank(row), row, ctx
             ).weights
+        elif (self._favours != 1).any():
+            weights = self._serving[1].typical(awake[0])[None]
         shares: Array = _shares(self.hedge.weights[None], weights, self._running(awake))[0]
         return shares
 
@@ -183,9 +188,13 @@ class Ensemble:
     def _serving(self) -> tuple[Hedge, Blend]:
         """The weights for rows that are only predicted."""
         hedge, blend = self.served or (self.hedge, self.blend)
+        return hedge, attrs.evolve(blend, log_prior=blend.log_prior + np.log(self._favours))
+
+    @property
+    def _favours(self) -> Array:
+        """The factor on each candidate's weight when it serves."""
         pairs = zip(self.candidates, self.states, strict=True)
-        favours = [c.meta.favour(own) if c.rests_itself else 1.0 for c, own in pairs]  # type: ignore[attr-defined]
-        return hedge, attrs.evolve(blend, log_prior=blend.log_prior + np.log(favours))
+        return np.array([c.meta.favour(own) if c.rests_itself else 1.0 for c, own in pairs])  # type: ignore[attr-defined]
 
     def _running(self, awake: Mask) -> Mask:
         running = awake.copy()

@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 from river import linear_model, preprocessing
 
-FEATURES = 5
+FEATURES = 10
 TIMES = {
     "numbers": lambda periods: periods,
     "weekly dates": lambda periods: np.datetime64("2020-01-06") + 7 * periods,

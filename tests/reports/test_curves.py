@@ -30,6 +30,7 @@ def learned(meta="auto", classes=False):
 def test_curves_come_before_the_effects_that_summarise_them(tmp_path):
     engine, report = learned()
     found = engine.explain()
+    assert found.weights["shared-trees"] > 0.9  # as they serve, though they came late in the stream
     lines = [line.split() for line in str(found).splitlines()]
     place = next(k for k, line in enumerate(lines) if line[:1] == ["$price$"])
     values = list(map(int, lines[place][3:]))
