@@ -78,14 +78,18 @@ class Blend:
         """The blend after a change, which voids its records, and the prior's trust in old tasks."""
         return Blend(0 * self.log_prior, self.usual, 0 * self.records, self.span)
 
-    def typical(self, awake: Mask) -> Array:
+    def typical(self, awake: Mask, tilts: Array) -> Array:
         """The weights of a row to come, as a mean over the stages by their rows: shape (K,)."""
         weights, blank = np.zeros((_STAGES, len(awake))), np.zeros(len(awake) + 2)
-        for record, own in zip(self.records, weights, strict=True):
-            _weigh(read_only(self.log_prior), awake, record.copy(), blank, own)
+        for stage, own in enumerate(weights):
+            _weigh(
+                self.log_prior + tilts[min(stage, 1)], awake, self.records[stage].copy(), blank, own
+            )
         return np.asarray(np.average(weights, axis=0, weights=self.records[:, _GAIN, -1] + _TINY))
 
-    def run(self, recent: Array, awake: Mask, scores: Array, batch: Batch, family: str) -> Blended:
+    def run(
+        self, recent: Array, awake: Mask, scores: Array, batch: Batch, family: str, tilts: Array
+    ) -> Blended:
         """Blend the scores of a batch, and learn from its labels.
 
         Parameters
@@ -97,10 +101,12 @@ class Blend:
             Shape (k, K). The other candidates get no weight, and keep their standing.
         scores
             Shape (K, n). Counts are blended as means, not as their logarithms.
+        tilts
+            Shape (2, K): what is added to `log_prior` on a task's first row, and on later ones.
         """
         after = Blend(self.log_prior, self.usual.copy(), self.records.copy(), self.span.copy())
         recent, rows = recent.copy(), (batch.bounds, read_only(batch.y), batch.weights)
-        state = read_only(self.log_prior), after.usual, after.records, after.span
+        state = self.log_prior + tilts, after.usual, after.records, after.span
         return Blended(
             after, recent, *_run(*state, recent, awake, scores, *rows, _FAMILIES[family])
         )
@@ -158,7 +164,7 @@ def _parabola(score: float, y: float, family: int) -> tuple[float, float, float]
 
 @kernel
 def _run(
-    log_prior: Array,
+    log_priors: Array,
     usual: Array,
     records: Array,
     span: Array,
@@ -185,7 +191,7 @@ def _run(
             stage = judged = min(int(math.log2(recent[size + 1] + 1.5)), _STAGES - 1)
             while judged and not records[judged, _GAIN, size]:  # a new stage goes by the one before
                 judged -= 1
-            _weigh(log_prior, awake, records[judged], recent, weights)
+            _weigh(log_priors[min(stage, 1)], awake, records[judged], recent, weights)
             _advise(scores, i, span, family, advice)
             score, record, times = 0.0, records[stage], weight[i]
             for k in range(size):

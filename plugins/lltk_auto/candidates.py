@@ -25,8 +25,8 @@ class Intermittent(Protocol):
     def as_follower(self) -> MetaUpdater:
         """Itself, for an ensemble in which another candidate answers while it is not ready."""
 
-    def favour(self, state: Any) -> float:
-        """A factor on its weight in the blend, for rows that are only predicted."""
+    def favour(self, state: Any) -> tuple[float, float]:
+        """Factors on its weight for rows that are only predicted: in new tasks, and known ones."""
 
 
 @state_type("lltk_auto.Candidate")

@@ -59,7 +59,7 @@ def _usual(ctx: Context) -> list[tuple[Choice, float]]:
         (Additive(build("meta", WIDE_PRIOR if wide else ADDITIVE)), ADDITIVE_WEIGHT),
         *((build("meta", spec), weight) for spec, weight in specs.items()),
         (Proportional(build("meta", WIDE_PRIOR if wide else PROPORTIONAL)), PROPORTIONAL_WEIGHT),
-        *[(build("meta", TREES), TREES_WEIGHT)] * (not wide and not ctx.clock),
+        *[(build("meta", TREES), TREES_WEIGHT)] * (not ctx.clock),
     ]
     for meta, weight in metas:
         with suppress(UnmetNeed):

@@ -76,13 +76,13 @@ class Ensemble:
         self, memories: Sequence[Memory | None], batch: Batch, ctx: Context
     ) -> MixedForecast:
         """The forecast of a batch without labels, with the variances of the first candidate."""
-        hedge, blend = self._serving
+        (weights, blend), tilts = self._serving, self._tilts
         awake, advice, parts = self._awake(memories, batch, ctx)[0], self._blank(batch), {}
         for k, own, kept, part, rows in self._parts(self._running(awake), memories, batch, ctx):
             parts[k] = own.predict_batch(self.states[k], kept, part)
             advice[k if k else slice(None), rows] = parts[k].scores
-        self._blended(blend, memories, awake, advice, batch, ctx)
-        mixed = _mixed(advice, hedge.weights, list(parts))
+        self._blended(blend, tilts, memories, awake, advice, batch, ctx)
+        mixed = _mixed(advice, weights, list(parts))
         return MixedForecast(
             mixed, parts[0].variances, deviations=parts[0].deviations, parts=parts, advice=advice
         )
@@ -118,7 +118,8 @@ class Ensemble:
             recent[:, -1] += batch.labels
             return Step(*after._remembering(parts, lists, awake, recent, batch))
 
-        blended = self._blended(self.blend, memories, awake, advice, batch, ctx)
+        tilts = np.zeros((2, len(states)))
+        blended = self._blended(self.blend, tilts, memories, awake, advice, batch, ctx)
         ran = np.flatnonzero(counted.any(axis=0)).tolist()
         hedge, mixed, facts = self._weighed(made.advice if made else advice, ran, batch, ctx)
         blend = blended.blend.forgetting() if batch.changed else blended.blend
@@ -154,11 +155,12 @@ class Ensemble:
         if memory or (ctx.clock and ctx.task is not None):
             row = attrs.evolve(row, numbers=np.array([ctx.task or 0]))
             weights = self._blended(
-                self._serving[1], [memory], awake, 0 * self._blank(row), row, ctx
+                self._serving[1], self._tilts, [memory], awake, 0 * self._blank(row), row, ctx
             ).weights
-        elif (self._favours != 1).any():
-            weights = self._serving[1].typical(awake[0])[None]
-        shares: Array = _shares(self.hedge.weights[None], weights, self._running(awake))[0]
+        elif self._tilts.any():
+            weights = self._serving[1].typical(awake[0], self._tilts)[None]
+        hedged = self.hedge.weights if self.served else self._serving[0]
+        shares: Array = _shares(hedged[None], weights, self._running(awake))[0]
         return shares
 
     def _awake(
@@ -185,16 +187,19 @@ class Ensemble:
         return mask, lists
 
     @cached_property
-    def _serving(self) -> tuple[Hedge, Blend]:
-        """The weights for rows that are only predicted."""
+    def _serving(self) -> tuple[Array, Blend]:
+        """The hedge's weights and the blend, for rows that are only predicted."""
         hedge, blend = self.served or (self.hedge, self.blend)
-        return hedge, attrs.evolve(blend, log_prior=blend.log_prior + np.log(self._favours))
+        if self._tilts.any():  # the hedge's record is of a blend without the last fit
+            return np.eye(len(self.names))[-1], blend
+        return hedge.weights, blend
 
-    @property
-    def _favours(self) -> Array:
-        """The factor on each candidate's weight when it serves."""
+    @cached_property
+    def _tilts(self) -> Array:
+        """The logarithm of each candidate's favour when it serves: see `Blend.run`."""
         pairs = zip(self.candidates, self.states, strict=True)
-        return np.array([c.meta.favour(own) if c.rests_itself else 1.0 for c, own in pairs])  # type: ignore[attr-defined]
+        favours = [c.meta.favour(own) if c.rests_itself else (1, 1) for c, own in pairs]  # type: ignore[attr-defined]
+        return np.asarray(np.log(np.column_stack(favours)))
 
     def _running(self, awake: Mask) -> Mask:
         running = awake.copy()
@@ -256,6 +261,7 @@ class Ensemble:
     def _blended(
         self,
         blend: Blend,
+        tilts: Array,
         memories: Sequence[Memory | None],
         awake: Mask,
         advice: Array,
@@ -266,7 +272,7 @@ class Ensemble:
         # As the engine will, so that the bound is about what users get.
         advice[:] = within(advice, batch.y, ctx.floor, ctx.ceiling)
         recent = self._recent(memories, batch)
-        blended = blend.run(recent, awake, advice[:-1], batch, ctx.loss.family)
+        blended = blend.run(recent, awake, advice[:-1], batch, ctx.loss.family, tilts)
         advice[-1] = blended.scores
         return blended
 

@@ -149,7 +149,8 @@ def blended(scores, y, family="real"):
     blend, each = Blend.start(np.full(size, 1 / size)), []
     for advice, labels in zip(scores, y, strict=True):
         batch = lltk.Batch.of_visit("", np.zeros((len(labels), 0)), labels)
-        found = blend.run(np.zeros((1, size + 2)), np.ones((1, size), bool), advice, batch, family)
+        recent, awake = np.zeros((1, size + 2)), np.ones((1, size), bool)
+        found = blend.run(recent, awake, advice, batch, family, np.zeros((2, size)))
         blend = found.blend
         each.append(found.scores)
     return np.array(each)

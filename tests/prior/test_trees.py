@@ -32,7 +32,7 @@ def test_a_tree_scores_raw_rows_as_it_scored_their_bins():
     X = np.column_stack([np.ones(900), rng.normal(size=900), rng.random(900) < 0.1])
     y, scores = np.sin(3 * X[:, 1]) + 2 * X[:, 2], np.zeros(900)
     slopes, fitted = np.column_stack([y, np.ones(900)]), np.arange(900) % 5 > 0
-    tree = Binned.of(X).tree(slopes, fitted, np.ones(2, bool), 1.0, scores)
+    tree = Binned.of(X).tree(slopes, fitted, np.ones(2, bool), 1.0, scores, 15)
     assert (tree.scores(X) == scores).all()
     assert np.mean((y - scores)[~fitted] ** 2) < 0.15 * y.var()
 
@@ -116,6 +116,63 @@ def test_the_fit_at_the_end_of_a_run_changes_no_later_learning():
     parted.run(tasks[:35])
     assert [visit.loss for visit in parted.run(tasks[35:]).visits] == expected
     assert (whole.predict("0 3", tasks[0].X) == parted.predict("0 3", tasks[0].X)).all()
+
+
+def test_a_visit_without_labels_takes_nothing_from_the_last_fit():
+    tasks, whole, parted = stream(), lltk.Engine(), lltk.Engine()
+    blank, back = (lltk.Task("0 33", tasks[0].X, y) for y in (np.full(25, np.nan), tasks[0].y))
+    expected = whole.run([*tasks[:35], blank, back]).visits[-1].loss
+    parted.run(tasks[:35])
+    parted.learn(blank)
+    assert parted.learn(back).loss == expected
+
+
+def last_fit(tasks):
+    engine = lltk.Engine("shared-trees", baselines=False)
+    engine.run(tasks)
+    return engine
+
+
+def test_new_tasks_do_not_inherit_the_level_of_a_task_with_like_columns():
+    rng, tasks = np.random.default_rng(0), []
+    for name in range(60):  # the last column is a task's own, and says nothing of its level
+        X = np.column_stack([rng.uniform(-1, 1, (40, 2)), np.full(40, rng.normal())])
+        y = np.sign(X[:, 0] * X[:, 1]) + rng.normal(0, 1.5) + rng.normal(0, 0.2, 40)
+        tasks.append(lltk.Task(str(name), X, y))
+    engine = last_fit(tasks[:40])
+    levels = [engine.predict("new", task.X).mean() for task in tasks[40:]]
+    assert np.std(levels) < 0.6
+
+
+def test_large_tasks_get_effects_that_a_level_and_a_slope_cannot_express():
+    rng, tasks, unseen = np.random.default_rng(0), [], []
+    for name, level in enumerate(np.linspace(-3, 3, 30)):  # the level decides which column acts
+        X = rng.uniform(-1, 1, (120, 3))
+        y = level + np.sign(X[:, 0] * X[:, 1]) + np.sign(level) * X[:, 2] + rng.normal(0, 0.1, 120)
+        tasks.append(lltk.Task(str(name), X[:80], y[:80]))
+        unseen.append(lltk.Task(str(name), X[80:], y[80:]))
+    engine = last_fit(tasks)
+    errors = [engine.predict(task.name, task.X) - task.y for task in unseen]
+    assert np.mean(np.square(errors)) < 0.5 * np.var(X[:, 2])
+
+
+def test_boosting_survives_counts_that_are_thousands_of_times_their_mean():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(2000, 2))
+    y = rng.poisson(np.where(X[:, 0] > 0.985, 20_000, 0.5)).astype(float)
+    objective, start = Objective("count", y, np.ones(2000)), np.zeros(2000)
+    assert boost(Binned.of(X), objective, start, np.arange(2000)).saved > 0.8
+
+
+def test_the_default_finds_an_interaction_in_a_wide_table():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(70, 25, 100))
+    y = 4.0 * (X[..., 0] > 0) * (X[..., 1] > 0) + rng.normal(0, 0.2, (70, 25))
+    tasks = [lltk.Task(str(name), X[name], y[name]) for name in range(70)]
+    engine = lltk.Engine(baselines=False)
+    engine.run(tasks[:60])
+    errors = [engine.predict("new", task.X) - task.y for task in tasks[60:]]
+    assert np.mean(np.square(errors)) < 0.4  # additive curves leave 1
 
 
 def test_a_pickle_serves_and_learns_without_the_sample(tmp_path):

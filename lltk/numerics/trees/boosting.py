@@ -11,7 +11,9 @@ from lltk.core.parallel import spread
 from lltk.numerics.trees.forests import Forest
 from lltk.numerics.trees.growing import Binned
 
-_FOLDS, _RATE, _PATIENCE, _MOST_ROUNDS = 5, 0.12, 12, 400
+_FOLDS, _PATIENCE, _MOST_ROUNDS = 5, 12, 400
+# Noisy labels need a few small steps, and precise ones a long way, so the rate rises each round.
+_FIRST_RATE, _RATE_STEP = 0.09, 0.001
 _MAX_SCORE, _MIN_CURVATURE = 30.0, 1e-6
 
 
@@ -61,6 +63,7 @@ def boost(
     groups: Indices,
     enough: float = 1.0,
     share: float = 0.8,
+    leaves: int = 15,
 ) -> Boosted:
     """Boost from the scores `start`, until the loss out of the folds stalls, or `enough` is saved.
 
@@ -76,7 +79,8 @@ def boost(
     most = max(round(share * columns), 3)
 
     def grown(own: Array, kept: Mask, allowed: Mask) -> Forest:
-        return binned.tree(np.column_stack(objective.slopes(own)), kept, allowed, _RATE, own)
+        rate = _FIRST_RATE + _RATE_STEP * len(trees) / _FOLDS
+        return binned.tree(np.column_stack(objective.slopes(own)), kept, allowed, rate, own, leaves)
 
     while (
         len(trees) < _FOLDS * min(rounds + _PATIENCE, _MOST_ROUNDS)

@@ -10,7 +10,8 @@ from lltk.core.arrays import Array, Indices, Mask
 from lltk.core.kernels import kernel
 from lltk.numerics.trees.forests import Forest
 
-_BINS, _LEAVES, _LEAF_ROWS, _PENALTY = 127, 15, 15, 5.0
+_BINS, _LEAF_ROWS, _PENALTY = 127, 12, 5.0
+_MAX_STEP = 4.0  # Newton's step overshoots where a count is many times its mean
 _GRADIENT, _CURVATURE = range(2)
 _START, _STOP, _COLUMN, _BIN, _SLOT = range(5)  # a node's rows, its best split, and its histogram
 
@@ -55,7 +56,7 @@ class Binned:
         )
 
     def tree(
-        self, slopes: Array, fitted: Mask, allowed: Mask, rate: float, scores: Array
+        self, slopes: Array, fitted: Mask, allowed: Mask, rate: float, scores: Array, leaves: int
     ) -> Forest:
         """A Newton step's tree, whose values are added to the `scores` of all rows in place.
 
@@ -65,9 +66,11 @@ class Binned:
             Each row's negative gradient and curvature, of shape (rows, 2).
         fitted, allowed
             The rows that it may learn from, and the columns that it may split.
+        leaves
+            The most that it may have.
         """
         rows = self.bins, self.starts, self.unusual, slopes, fitted
-        links, values, cuts = _grow(*rows, self.firsts, self.usual, allowed, rate, scores)
+        links, values, cuts = _grow(*rows, self.firsts, self.usual, allowed, rate, scores, leaves)
         splits = links[:, 0] >= 0
         links[splits, 0], values[splits] = self.columns[links[splits, 0]], self.edges[cuts[splits]]
         return Forest(np.zeros(1, np.int32), links, values)
@@ -130,9 +133,10 @@ def _grow(
     allowed: Mask,
     rate: float,
     scores: Array,
+    leaves: int,
 ) -> tuple[NDArray[np.int32], Array, Indices]:
-    nodes, gains = np.zeros((2 * _LEAVES - 1, 5), np.intp), np.zeros(2 * _LEAVES - 1)
-    links, histograms = np.zeros((len(gains), 3), np.int32), np.zeros((_LEAVES, firsts[-1] + 1, 2))
+    nodes, gains = np.zeros((2 * leaves - 1, 5), np.intp), np.zeros(2 * leaves - 1)
+    links, histograms = np.zeros((len(gains), 3), np.int32), np.zeros((leaves, firsts[-1] + 1, 2))
     rows, spare, count = np.empty(len(fitted), np.intp), np.empty(len(fitted), np.intp), 0
     for i in range(len(fitted)):
         rows[count] = i
@@ -141,7 +145,7 @@ def _grow(
     least, size = _LEAF_ROWS * histograms[0, -1, _CURVATURE] / max(count, 1), 1
     nodes[0, _STOP], links[0, 0] = count, -1
     gains[0] = _best_split(histograms[0], firsts, usual, allowed, least, nodes[0])
-    for slot in range(1, _LEAVES):
+    for slot in range(1, leaves):
         parent = 0
         for node in range(size):
             parent = node if gains[node] > gains[parent] else parent
@@ -181,7 +185,8 @@ def _grow(
     for node in range(size):
         if links[node, 0] < 0:
             total = histograms[nodes[node, _SLOT], -1]
-            values[node] = rate * total[_GRADIENT] / (total[_CURVATURE] + _PENALTY)
+            step = total[_GRADIENT] / (total[_CURVATURE] + _PENALTY)
+            values[node] = rate * min(max(step, -_MAX_STEP), _MAX_STEP)
             for place in range(nodes[node, _START], nodes[node, _STOP]):
                 scores[rows[place]] += values[node]
     for i in range(len(fitted)):

@@ -41,10 +41,14 @@ class Heads:
         z[:, 1] = f - self.centre
         return z
 
+    def places(self, numbers: Indices) -> Indices:
+        """Where some tasks are among those that had rows, or −1."""
+        places = np.minimum(self.tasks.searchsorted(numbers), len(self.tasks) - 1)
+        return np.where(self.tasks[places] == numbers, places, -1)
+
     def beliefs(self, numbers: Indices) -> Array:
         """Some tasks' means above their roots as fitted, or else the prior's: (tasks, 3, 2)."""
-        places = np.minimum(self.tasks.searchsorted(numbers), len(self.tasks) - 1)
-        return self._beliefs[np.where(self.tasks[places] == numbers, places, -1)]
+        return self._beliefs[self.places(numbers)]
 
     @cached_property
     def _beliefs(self) -> Array:

@@ -23,7 +23,8 @@ from lltk import (
 )
 from lltk.numerics import Likelihood, Mask, Rows, Sample, Starts, filter_visits, read_only
 from lltk_prior.learned import LearnedPrior
-from lltk_prior.trees.fitting import TreeFit, fit
+from lltk_prior.trees.fitting import TreeFit, fit, least_saved
+from lltk_prior.trees.refining import LargeTaskTrees, NewTaskTrees
 
 _FIRST_ROWS, _GROWTH, _IDLE_GROWTH = 512, 2, 4  # fits come as the rows grow by these factors
 _LEAST_SHARE = 0.25  # of the rows, that the sample must hold for known tasks to be fitted again
@@ -35,11 +36,30 @@ _NEUTRAL_SAVING, _FAVOURS = 0.003, (1.0, 200.0)  # where `favour` is 1, and its 
 @state_type("lltk_prior.Generation")
 @attrs.frozen(eq=False)
 class Generation:
-    """A `fit`, made after so many `rows`, which is its name, with heads for so many `tasks`."""
+    """A `fit`, made after so many `rows`, which is its name, with heads for so many `tasks`.
+
+    Only the last fit of a run has trees of their own for `new` tasks, and perhaps for `large` ones.
+    """
 
     fit: TreeFit
     rows: int
     tasks: int
+    new: NewTaskTrees | None = None
+    large: LargeTaskTrees | None = None
+
+    @property
+    def saved(self) -> float:
+        """The share of a simpler model's loss that it saves, on known tasks or on new ones."""
+        return max(self.fit.saved, self.new.saved if self.new else 0.0)
+
+    def refined(self, scores: Array, f: Array, batch: Batch) -> Array:
+        """The `scores` that the heads made of the shared scores `f`, after those further trees."""
+        tasks = batch.tasks[batch.owners]
+        if self.large:
+            scores = scores + self.large.scores(batch.X, tasks)
+        if self.new and (rows := self.fit.heads.places(tasks) < 0).any():
+            scores[rows] = batch.offsets[rows] + self.new.scores(batch.X[rows], f[rows])
+        return scores
 
 
 @state_type("lltk_prior.Head")
@@ -90,7 +110,7 @@ class Grove:
 class SharedTrees(BatchMetaUpdater):
     """Boosted trees that all tasks share, under a level and a slope for each task.
 
-    It finds curves and interactions. Until trees beat additive curves on its sample of rows, it is
+    It finds curves and interactions. Until trees beat a simpler model on its sample of rows, it is
     not `ready`, and `learned-prior` answers for it.
 
     Parameters
@@ -125,14 +145,14 @@ class SharedTrees(BatchMetaUpdater):
         """The visits for which it has trees, and a head."""
         return np.asarray(_generations(_served(state, batch), state, memories, batch) >= 0)
 
-    def favour(self, state: Grove) -> float:
-        """A factor on its weight when it serves, from what it saves in cross-validation.
+    def favour(self, state: Grove) -> tuple[float, float]:
+        """Factors on its weight when it serves new and known tasks, from cross-validation.
 
         Its record as a stream passes is that of older trees, which had seen fewer tasks.
         """
-        if state.view is None:
-            return 1.0
-        return float(np.clip((max(state.view.fit.saved, 0.0) / _NEUTRAL_SAVING) ** 1.5, *_FAVOURS))
+        saved = (state.view.saved, state.view.fit.saved) if state.view else (0.0, 0.0)
+        new, known = np.clip((np.maximum(saved, 0.0) / _NEUTRAL_SAVING) ** 1.5, *_FAVOURS)
+        return new, known
 
     def predict_batch(
         self, state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context
@@ -189,11 +209,7 @@ class SharedTrees(BatchMetaUpdater):
         sample = state.sample
         if state.view or not state.covers_all or sample.size < max(state.fitted, _FIRST_ROWS):
             return state
-        if not state.generations and sample.seen < state.due / _GROWTH:
-            return state
-        if state.generations and sample.seen == state.generations[-1].rows:
-            return attrs.evolve(state, view=state.generations[-1])
-        return attrs.evolve(state, view=_generation(state, ctx))
+        return attrs.evolve(state, view=_last_generation(state, ctx))
 
     def explain(self, state: Grove, memory: Head | None, ctx: Context) -> Knowledge:
         """The latest trees' curves and a task's level or, until then, what the prior knows."""
@@ -217,8 +233,19 @@ class SharedTrees(BatchMetaUpdater):
 
 
 def _generation(state: Grove, ctx: Context) -> Generation | None:
-    found = fit(state.sample.taken(), ctx.loss.family)
-    return Generation(found, state.sample.seen, state.tasks * state.covers_all) if found else None
+    crossed = fit(state.sample.taken(), ctx.loss.family)
+    return crossed and Generation(crossed.fit, state.sample.seen, state.tasks * state.covers_all)
+
+
+def _last_generation(state: Grove, ctx: Context) -> Generation | None:
+    """A fit for serving, unless it saves too little and no earlier trees have run."""
+    rows = state.sample.taken()
+    if not (crossed := fit(rows, ctx.loss.family, eager=True)):
+        return None
+    last = Generation(crossed.fit, state.sample.seen, state.tasks, NewTaskTrees.of(rows, crossed))
+    if last.saved < least_saved(crossed.objective) and not state.generations:
+        return None
+    return attrs.evolve(last, large=LargeTaskTrees.of(rows, crossed))
 
 
 def _served(state: Grove, batch: Batch) -> tuple[Generation, ...]:
@@ -252,7 +279,8 @@ def _passed(state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context) -
     for visits, rows, part in batch.split(chosen):
         if chosen[visits[0]] < 0:
             continue
-        found, name = served[chosen[visits[0]]].fit, served[chosen[visits[0]]].rows
+        generation = served[chosen[visits[0]]]
+        found, name = generation.fit, generation.rows
         beliefs = found.heads.beliefs(part.tasks)
         for k, memory in enumerate(memories[v] for v in visits):
             if memory and memory.generation == name:
@@ -264,7 +292,8 @@ def _passed(state: Grove, memories: Sequence[Any], batch: Batch, ctx: Context) -
         starts = Starts(beliefs[:, 0].copy(), beliefs[:, 1:].copy(), noises, np.arange(len(visits)))
         own = attrs.evolve(part, X=read_only(z), y=read_only(y), offset=read_only(offset))
         passed = filter_visits(starts, own, likelihood, keep=True)
-        scores[rows], likelihood = found.origin + found.unit * passed.scores, passed.likelihood
+        scores[rows] = found.origin + found.unit * generation.refined(passed.scores, f, part)
+        likelihood = passed.likelihood
         pooled[rows] = found.origin + found.unit * offset
         beliefs[:, 0], beliefs[:, 1:] = starts.means, starts.roots
         for v, belief in zip(visits, beliefs, strict=True):
