@@ -19,6 +19,7 @@ from lltk_auto.scheduler import Scheduler
 from lltk_dynamic import refitting
 from lltk_dynamic.histories import Histories
 from lltk_dynamic.origins import Slot
+from lltk_prior.trees import refining
 
 SEEDS = (11, 12, 13)
 
@@ -48,6 +49,19 @@ def stream_error(kind, seed):
     return np.mean(
         (np.concatenate(made) - np.where(frame["y"] > -999, frame["y"], mean))[late] ** 2
     )
+
+
+def served_error(kind, seed, tasks=80, rows=60):
+    """The error after a run, on half the tasks, which are new, and on more rows of the others."""
+    rng = np.random.default_rng(seed)
+    X, levels = rng.normal(size=(tasks, 2 * rows, 4)), rng.normal(size=(tasks, 1))
+    if kind == TELLING:
+        X[..., 3] = rng.normal(size=(tasks, 1))
+    y = levels + X[..., 0] * X[..., 1] + rng.normal(0, 0.5, X.shape[:2])
+    y += (kind == FOLLOWING) * np.sign(levels) * np.abs(X[..., 2])
+    engine = lltk.Engine(baselines=False)
+    engine.run(lltk.Task(t, X[t, :rows], y[t, :rows]) for t in range(tasks // 2))
+    return np.mean([(engine.predict(t, X[t, rows:]) - y[t, rows:]) ** 2 for t in range(tasks)])
 
 
 def panel_error(kind, seed, tasks=20, periods=48, ahead=12):
@@ -105,6 +119,11 @@ STREAM_PARTS = {
     ),
     "resting": ("curves", patch.object(Scheduler, "_worth_running", lambda own: own.awake)),
 }
+TELLING, FOLLOWING = "a column that tells tasks apart", "curves that follow a task's level"
+SERVED_PARTS = {
+    "the trees for new tasks": (TELLING, patch.object(refining, "_APART_SHARE", 0.0)),
+    "the trees for large tasks": (FOLLOWING, patch.object(refining, "_LEAST_ROWS", np.inf)),
+}
 SPARSE, RARE = "sales in 10% of periods", "sales in 4% of periods, in total"
 PANEL_PARTS = {
     "the record by distance": ("noisy waves", patch.object(Slot, "put", lambda own, *_: own)),
@@ -145,7 +164,8 @@ PANEL_PARTS = {
 def main():
     logging.disable(logging.WARNING)
     print("| Without | Data that it is for | Error there | On plain data |\n|---|---|--:|--:|")
-    for error, parts in ((stream_error, STREAM_PARTS), (panel_error, PANEL_PARTS)):
+    groups = {stream_error: STREAM_PARTS, served_error: SERVED_PARTS, panel_error: PANEL_PARTS}
+    for error, parts in groups.items():
         usual = cache(error)
         for name, (kind, switch) in parts.items():
             cells = []

@@ -104,7 +104,7 @@ def test_columns_whose_scale_jumps_between_tasks(loss):
 @pytest.mark.parametrize("meta", PRIORS)
 def test_state_resumes_exactly_and_does_not_grow_with_rows(meta, tmp_path):
     sizes = []
-    for rows in (100, 1000):
+    for rows in (300, 3000):  # both have enough rows for trees
         *tasks, last = linear_tasks(tasks=3, rows=rows)
         engine = trained(meta, tasks)
         engine.save(tmp_path / "state")
