@@ -161,6 +161,18 @@ def test_large_tasks_get_effects_that_a_level_and_a_slope_cannot_express():
     assert np.mean(np.square(errors)) < 0.5 * np.var(X[:, 2])
 
 
+def test_trees_learn_the_effects_of_ids_that_first_came_in_one_large_task():
+    rng = np.random.default_rng(0)
+    x, ids = rng.uniform(-1, 1, (2, 3000)), rng.integers(60, size=3000)
+    y = 3 * rng.normal(size=60)[ids] + np.sign(x[0] * x[1]) + rng.normal(0, 0.3, 3000)
+    shop = np.maximum(np.arange(3000) - 2000, 0) // 50
+    frame = pl.DataFrame({"shop": shop, "a": x[0], "b": x[1], "item": [f"i{k}" for k in ids]})
+    frame, unseen, engine = frame.with_columns(y=y), np.arange(3000) % 5 == 0, lltk.Engine()
+    engine.run(lltk.read_tasks(frame.filter(~unseen), task="shop", target="y"))
+    made = engine.predict_table(frame.filter(unseen).drop("y"))["prediction"]
+    assert np.mean(np.square(made.to_numpy() - y[unseen])) < 0.5  # straight lines leave 1.1
+
+
 def test_boosting_survives_counts_that_are_thousands_of_times_their_mean():
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(2000, 2))

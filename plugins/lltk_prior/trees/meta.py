@@ -172,14 +172,12 @@ class SharedTrees(BatchMetaUpdater):
         forecast: Forecast | None,
         ctx: Context,
     ) -> Step:
-        step = _passed(state, memories, batch, ctx)
+        step = _passed(state, memories, batch.online, ctx)
         if self.backed:
             step = self._backed(step, memories, batch, forecast, ctx)
         tasks = max(state.tasks, int(batch.numbers.max()) + 1)
-        after = attrs.evolve(
-            step.state, sample=state.sample.updated(Rows.of(batch)), tasks=tasks, view=None
-        )
-        sample = after.sample
+        sample = state.sample.updated(Rows.of(batch.online))
+        after = attrs.evolve(step.state, sample=sample, tasks=tasks, view=None)
         if batch.closes and sample.seen >= after.due and sample.size >= after.fitted:
             latest = _generation(after, ctx)
             kept = () if after.covers_all else after.generations
