@@ -109,13 +109,15 @@ def measure_peers(tables, about, path):
 
 
 def compare(tables, about):
-    for protocol in PROTOCOLS:
+    """Under each protocol, and beside each peer, for which the reference has scores."""
+    first = about[next(iter(tables))]
+    for protocol in (protocol for protocol in PROTOCOLS if protocol in first):
         own = {
             name: measure(lltk_run, protocol, table, about[name]["steps"])
             for name, table in tables.items()
         }
         scores = {"lltk": pd.DataFrame(own).T}
-        for peer in (*panel_peers.PEERS, "best_peer"):
+        for peer in (peer for peer in (*panel_peers.PEERS, "best_peer") if peer in first[protocol]):
             scores[peer] = pd.DataFrame({name: about[name][protocol][peer] for name in tables}).T
         best = scores.pop("best_peer").assign(coverage=1.0)
         print(f"\n{protocol}: ratios to the best peer of each table")
