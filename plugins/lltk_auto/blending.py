@@ -75,8 +75,9 @@ class Blend:
         return cls(np.log(prior), prior, records, np.array([np.inf, -np.inf]))
 
     def forgetting(self) -> Blend:
-        """The blend after a change, which voids its records, and the prior's trust in old tasks."""
-        return Blend(0 * self.log_prior, self.usual, 0 * self.records, self.span)
+        """The blend after a change, which voids its records. None then starts behind the first."""
+        lifted = np.maximum(self.log_prior, self.log_prior[0])
+        return Blend(lifted, self.usual, 0 * self.records, self.span)
 
     def typical(self, awake: Mask, tilts: Array) -> Array:
         """The weights of a row to come, as a mean over the stages by their rows: shape (K,)."""

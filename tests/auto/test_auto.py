@@ -156,6 +156,12 @@ def blended(scores, y, family="real"):
     return np.array(each)
 
 
+def test_a_change_lifts_the_weak_candidates_and_keeps_a_favourite_ahead():
+    blend = Blend.start(np.array([0.2, 0.75, 0.05])).forgetting()
+    weights = blend.typical(np.ones(3, bool), np.zeros((2, 3)))
+    assert weights / weights[0] == pytest.approx([1, 3.75, 1])
+
+
 def test_a_candidate_that_is_good_only_on_first_rows_is_backed_only_there():
     rng = np.random.default_rng(0)
     y = rng.standard_normal((100, 8))
