@@ -214,6 +214,28 @@ def test_tasks_keep_their_heads_once_the_sample_holds_little_of_them():
     assert np.mean(known) < 0.3 * np.mean(unknown)
 
 
+def test_short_tasks_keep_their_levels_when_the_sample_holds_a_third_of_their_rows():
+    rng = np.random.default_rng(0)
+    X, levels = rng.uniform(-1, 1, (500, 4, 2)), rng.normal(0, 3, (500, 1))
+    y = levels + 2 * np.sign(X[..., 0] * X[..., 1])
+    engine = lltk.Engine("shared-trees:rows=512", baselines=False)
+    engine.run(lltk.Task(t, X[t, :3], y[t, :3]) for t in range(500))
+    known = np.array([engine.predict(t, X[t]).mean() for t in range(500)])
+    assert np.corrcoef(known, y.mean(axis=1))[0, 1] > 0.9
+
+
+def test_the_last_fit_learns_from_more_rows_than_those_along_the_way(monkeypatch):
+    monkeypatch.setattr("lltk_prior.trees.meta._STREAM_ROWS", 512)
+    tasks, unseen = stream(tasks=20, rows=100), stream(tasks=1, rows=2000, seed=1)[0]
+
+    def error(meta):
+        engine = lltk.Engine(meta, baselines=False)
+        engine.run(tasks)
+        return np.var(engine.predict("new", unseen.X) - unseen.y)
+
+    assert error("shared-trees") < 0.8 * error("shared-trees:rows=512")
+
+
 def test_the_trees_of_format_2_open_without_their_sample():
     folder = Path(__file__).with_name("fixtures")  # written once, from stream(tasks=22)
     engine, X = lltk.Engine.load(folder / "format-2-trees.lltk"), stream(tasks=1)[0].X

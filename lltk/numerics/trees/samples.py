@@ -32,6 +32,10 @@ class Rows(NamedTuple):
         X, y, weight, offset = batch.X, batch.y, batch.weights, batch.offsets
         return cls(X[rows], y[rows], weight[rows], offset[rows], batch.numbers[rows])
 
+    def head(self, rows: int) -> Rows:
+        """The first so many."""
+        return Rows._make(part[:rows] for part in self)
+
     def groups(self) -> Indices:
         """For each row, the place of its first copy. A copy is no test of a fit to the other."""
         table = np.column_stack([self.X, self.y, self.tasks])

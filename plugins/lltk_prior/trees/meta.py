@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 import numpy as np
-from attrs.validators import ge
+from attrs.validators import ge, optional
 
 from lltk import (
     Array,
@@ -27,8 +27,10 @@ from lltk_prior.trees.fitting import TreeFit, fit, least_saved
 from lltk_prior.trees.refining import LargeTaskTrees, NewTaskTrees
 
 _FIRST_ROWS, _GROWTH, _IDLE_GROWTH = 512, 2, 4  # fits come as the rows grow by these factors
-_LEAST_SHARE = 0.25  # of the rows, that the sample must hold for known tasks to be fitted again
+_MOST_LOST = 0.05  # the error that heads from a sample may add, in variances of the noise
 _MOST_COLUMNS = 512
+_STREAM_ROWS = 16_384  # of the sample, for the fits along the way; the last fit takes it all
+_MOST_ROWS, _MOST_CELLS = 65_536, 2**21  # in a default sample that is larger than that
 _PRIOR = LearnedPrior()
 _NEUTRAL_SAVING, _FAVOURS = 0.003, (1.0, 200.0)  # where `favour` is 1, and its limits
 
@@ -89,7 +91,7 @@ class Grove:
         A fit from the end of a run, which only serves. Learning goes on without it, so that a run
         that was resumed gives the same model as one that was not.
     due, fitted
-        The rows at which to fit again, and the size of the sample at the last fit.
+        The rows at which to fit again, and how many the latest fit had.
     """
 
     sample: Sample
@@ -101,9 +103,13 @@ class Grove:
     due: int = _FIRST_ROWS
     fitted: int = 0
 
-    @property
-    def covers_all(self) -> bool:
-        return self.sample.size >= _LEAST_SHARE * self.sample.seen and not self.sample.missed
+    def covers_all(self, rows: int) -> bool:
+        """Whether so many rows of the sample hold enough of each task to fit its head again.
+
+        A level from m rows errs by 1/m variances of the noise. Its mean over rows is tasks/rows.
+        """
+        lost = self.tasks * (1 / rows - 1 / self.sample.seen)
+        return lost <= _MOST_LOST and not self.sample.missed
 
 
 @attrs.frozen
@@ -116,7 +122,8 @@ class SharedTrees(BatchMetaUpdater):
     Parameters
     ----------
     rows
-        The size of the sample. It is kept beside the state file, and never in it or in a pickle.
+        The most rows in the sample, which is kept beside the state file, and never in it or in a
+        pickle. By default there are 65,536, and down to 16,384 on a table of many columns.
     backed
         Whether to run that prior. `auto` has its own, and so does not.
     """
@@ -124,7 +131,7 @@ class SharedTrees(BatchMetaUpdater):
     name = "shared-trees"
     families = ("real", "binary", "count")
     scales_arrays = borrows = True
-    rows: int = attrs.field(default=16_384, validator=ge(_FIRST_ROWS))
+    rows: int | None = attrs.field(default=None, validator=optional(ge(_FIRST_ROWS)))
     backed: bool = True
 
     def check(self, ctx: Context) -> None:
@@ -136,7 +143,8 @@ class SharedTrees(BatchMetaUpdater):
 
     def init(self, ctx: Context) -> Grove:
         prior = _PRIOR.init(ctx.child(0, meta=_PRIOR)) if self.backed else None
-        return Grove(sample=Sample(self.rows), likelihood=Likelihood.of(ctx.loss), prior=prior)
+        rows = self.rows or min(max(_MOST_CELLS // len(ctx.columns), _STREAM_ROWS), _MOST_ROWS)
+        return Grove(sample=Sample(rows), likelihood=Likelihood.of(ctx.loss), prior=prior)
 
     def as_follower(self) -> SharedTrees:
         return attrs.evolve(self, backed=False)
@@ -178,12 +186,8 @@ class SharedTrees(BatchMetaUpdater):
         tasks = max(state.tasks, int(batch.numbers.max()) + 1)
         sample = state.sample.updated(Rows.of(batch.online))
         after = attrs.evolve(step.state, sample=sample, tasks=tasks, view=None)
-        if batch.closes and sample.seen >= after.due and sample.size >= after.fitted:
-            latest = _generation(after, ctx)
-            kept = () if after.covers_all else after.generations
-            due = sample.seen * (_GROWTH if latest and after.covers_all else _IDLE_GROWTH)
-            generations = (*kept, latest) if latest else kept
-            after = attrs.evolve(after, generations=generations, due=due, fitted=sample.size)
+        if batch.closes and sample.seen >= after.due and sample.size >= max(after.fitted, 1):
+            after = _refitted(after, ctx.loss.family)
         return attrs.evolve(step, state=after)
 
     def _backed(
@@ -204,10 +208,14 @@ class SharedTrees(BatchMetaUpdater):
         )
 
     def settled(self, state: Grove, ctx: Context) -> Grove:
-        sample = state.sample
-        if state.view or not state.covers_all or sample.size < max(state.fitted, _FIRST_ROWS):
+        size, family = state.sample.size, ctx.loss.family
+        if state.view or size < max(state.fitted, _FIRST_ROWS) or not state.covers_all(size):
             return state
-        return attrs.evolve(state, view=_last_generation(state, ctx))
+        rows = state.sample.taken()
+        doubtful = size > _STREAM_ROWS and not state.generations  # so it tries fewer rows first
+        if doubtful and not _last_generation(state, rows.head(_STREAM_ROWS), family):
+            return state
+        return attrs.evolve(state, view=_last_generation(state, rows, family))
 
     def explain(self, state: Grove, memory: Head | None, ctx: Context) -> Knowledge:
         """The latest trees' curves and a task's level or, until then, what the prior knows."""
@@ -230,15 +238,19 @@ class SharedTrees(BatchMetaUpdater):
         return Knowledge(curves=latest.fit.curves, level=level)
 
 
-def _generation(state: Grove, ctx: Context) -> Generation | None:
-    crossed = fit(state.sample.taken(), ctx.loss.family)
-    return crossed and Generation(crossed.fit, state.sample.seen, state.tasks * state.covers_all)
+def _refitted(state: Grove, family: str) -> Grove:
+    rows, seen = state.sample.taken().head(_STREAM_ROWS), state.sample.seen
+    covers, crossed = state.covers_all(len(rows.y)), fit(rows, family)
+    generations = () if covers else state.generations
+    if crossed:
+        generations = (*generations, Generation(crossed.fit, seen, state.tasks * covers))
+    due = seen * (_GROWTH if crossed and covers else _IDLE_GROWTH)
+    return attrs.evolve(state, generations=generations, due=due, fitted=len(rows.y))
 
 
-def _last_generation(state: Grove, ctx: Context) -> Generation | None:
+def _last_generation(state: Grove, rows: Rows, family: str) -> Generation | None:
     """A fit for serving, unless it saves too little and no earlier trees have run."""
-    rows = state.sample.taken()
-    if not (crossed := fit(rows, ctx.loss.family, eager=True)):
+    if not (crossed := fit(rows, family, eager=True)):
         return None
     last = Generation(crossed.fit, state.sample.seen, state.tasks, NewTaskTrees.of(rows, crossed))
     if last.saved < least_saved(crossed.objective) and not state.generations:
