@@ -204,7 +204,10 @@ class HierarchicalPrior(BatchMetaUpdater):
             )
             for s, p, own in zip(passed.summaries, passed.priors, predictors, strict=True)
         ]
-        return Step(after, memory, scores, variances=passed.forecast.variances)
+        variances = passed.forecast.variances
+        if variances is not None and not state.prior and ctx.loss.family == "real":
+            variances = _rescaled(variances, passed.forecast.scores, batch)
+        return Step(after, memory, scores, variances=variances)
 
     def explain(self, state: Population, memory: TaskMemory | None, ctx: Context) -> Knowledge:
         if not state.expansion.added:  # beside curves or trees, coefficients are not the effects
@@ -263,6 +266,18 @@ class HierarchicalPrior(BatchMetaUpdater):
 def _columns(state: Population, memories: Sequence[TaskMemory | None]) -> list[Representation]:
     latest = state.expansion.columns
     return [memory.columns if memory else latest for memory in memories]
+
+
+def _rescaled(variances: Array, scores: Array, batch: Batch) -> Array:
+    """Each variance times the mean of error² / variance over the earlier rows of its visit.
+
+    The first prior guesses the noise from two labels. That cancels in its scores, but not in these.
+    """
+    weights = batch.weights * batch.labelled
+    terms = np.column_stack([weights * np.nan_to_num(batch.y - scores) ** 2 / variances, weights])
+    sums = [np.vstack([[1.0, 1.0], terms[rows]])[:-1].cumsum(axis=0) for rows in batch.slices()]
+    squares, counts = np.concatenate(sums).T
+    return np.asarray(variances * squares / counts)
 
 
 def _expanded(batch: Batch, columns: list[Representation], state: Population) -> Batch:

@@ -348,3 +348,15 @@ def test_long_visits_calibrate_on_a_sample_whether_or_not_ranges_are_asked_for()
     for result in results[15:]:
         assert result.coverage.rows == 1000
         assert result.coverage.share == pytest.approx(0.5, abs=0.12)
+
+
+@pytest.mark.parametrize("meta", ["learned-prior", "low-rank-prior"])
+@pytest.mark.parametrize("gap", [0.02, 5.0])
+def test_the_first_tasks_ranges_do_not_depend_on_the_gap_between_its_first_labels(meta, gap):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 2))
+    y = 0.3 * X[:, 0] + rng.normal(0, 0.5, 1200)
+    y[1] = y[0] + gap
+    engine = lltk.Engine(meta, baselines=False)
+    engine.learn(lltk.Task("first", X[:200], y[:200]))
+    assert 0.7 < inside(engine.quantiles("first", X[200:], ENDS), y[200:]).mean() < 0.9
