@@ -262,7 +262,9 @@ class _Fit:
                 False,
             )
         typical = self.guess.variances
-        self.variances = np.clip(old * factors, _LEAST_VARIANCE * typical, _MAX_VARIANCE * typical)
+        rough = max(old[NOISE] / typical[NOISE], 1.0)  # the first unit may be far too small
+        most = _MAX_VARIANCE * typical * rough
+        self.variances = np.clip(old * factors, _LEAST_VARIANCE * typical, most)
 
     def _residuals(self) -> Array:
         fitted = self.scores @ self.codes[self.stack.owners, :, None]
