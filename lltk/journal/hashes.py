@@ -44,7 +44,8 @@ def moments_of(rows: Parts, schema: Schema, tasks: Sequence[str] | None = None) 
     """The moments of the labelled rows of some `tasks`, by default of the first by name."""
     lazy, target = rows.lazy.filter(LABELLED), schema.target
     if tasks is None:
-        tasks = lazy.select(pl.col(TASK).unique().bottom_k(TASKS)).collect()[TASK].to_list()
+        names = lazy.select(TASK).unique().collect(engine="streaming")[TASK]
+        tasks = names.bottom_k(TASKS).to_list()
     words = {LABEL: target.word_levels or target.words}
     words |= {column.name: column.categories for column in schema.columns[: COLUMNS - 1]}
     kinds = lazy.collect_schema()
@@ -58,7 +59,7 @@ def moments_of(rows: Parts, schema: Schema, tasks: Sequence[str] | None = None) 
     lazy = lazy.select(TASK, *(own.cast(float).alias(str(k)) for k, own in enumerate(cells)))
     count, mean, variance = pl.all().count(), pl.all().mean(), pl.all().var(ddof=0)
     figures = count, mean.name.suffix(" mean"), (count * variance).name.suffix(" squares")
-    found = lazy.group_by(TASK).agg(figures).sort(TASK).collect()
+    found = lazy.group_by(TASK).agg(figures).sort(TASK).collect(engine="streaming")
     # Single precision hides the order in which the parts were summed.
     arrays = np.hsplit(found.drop(TASK).cast(pl.Float32).fill_null(0).to_numpy(), 3)
     return TaskMoments(tuple(found[TASK]), tuple(words), *arrays)
