@@ -91,7 +91,7 @@ def _over_each(drifts: tuple[Drift, ...], steps: Array) -> Array:
     level, slope, noise = np.array([(own.level, own.slope, own.noise) for own in drifts]).T
     moves, steps = np.empty((len(steps), len(drifts), LABEL_NOISE + 1)), steps[:, None]
     rate, damp = -np.log(_DAMPING), _DAMPING**steps
-    carry, spread = (1 - damp) / rate, (1 - damp**2) / (2 * rate)
+    carry, spread = carried(steps), (1 - damp**2) / (2 * rate)
     bend = np.maximum(steps - 2 * carry + spread, 0.0) / rate**2
     moves[..., CARRY], moves[..., DAMP], moves[..., LABEL_NOISE] = carry, damp, noise
     moves[..., LEVEL_NOISE] = level * steps + slope * bend

@@ -41,19 +41,20 @@ class Heads:
         z[:, 1] = f - self.centre
         return z
 
-    def places(self, numbers: Indices) -> Indices:
-        """Where some tasks are among those that had rows, or −1."""
-        places = np.minimum(self.tasks.searchsorted(numbers), len(self.tasks) - 1)
-        return np.where(self.tasks[places] == numbers, places, -1)
-
     def beliefs(self, numbers: Indices) -> Array:
         """Some tasks' means above their roots as fitted, or else the prior's: (tasks, 3, 2)."""
-        return self._beliefs[self.places(numbers)]
+        return self._beliefs[places_among(self.tasks, numbers)]
 
     @cached_property
     def _beliefs(self) -> Array:
         prior = np.vstack([np.zeros(2), np.diag(np.sqrt(self.variances))])
         return np.concatenate([np.hstack([self.means[:, None], self.roots]), prior[None]])
+
+
+def places_among(tasks: Indices, numbers: Indices) -> Indices:
+    """Where some task `numbers` are among the rising `tasks`, or −1."""
+    places = np.minimum(tasks.searchsorted(numbers), len(tasks) - 1)
+    return np.where(tasks[places] == numbers, places, -1)
 
 
 def fit_heads(f: Array, offset: Array, tasks: Indices, objective: Objective) -> tuple[Heads, Array]:

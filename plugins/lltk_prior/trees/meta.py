@@ -24,6 +24,7 @@ from lltk import (
 from lltk.numerics import Likelihood, Mask, Rows, Sample, Starts, filter_visits, read_only
 from lltk_prior.learned import LearnedPrior
 from lltk_prior.trees.fitting import TreeFit, fit, least_saved
+from lltk_prior.trees.heads import places_among
 from lltk_prior.trees.refining import LargeTaskTrees, NewTaskTrees
 
 _FIRST_ROWS, _GROWTH, _IDLE_GROWTH = 512, 2, 4  # fits come as the rows grow by these factors
@@ -56,10 +57,9 @@ class Generation:
 
     def refined(self, scores: Array, f: Array, batch: Batch) -> Array:
         """The `scores` that the heads made of the shared scores `f`, after those further trees."""
-        tasks = batch.tasks[batch.owners]
         if self.large:
-            scores = scores + self.large.scores(batch.X, tasks)
-        if self.new and (rows := self.fit.heads.places(tasks) < 0).any():
+            scores = scores + self.large.scores(batch.X, batch.numbers)
+        if self.new and (rows := places_among(self.fit.heads.tasks, batch.numbers) < 0).any():
             scores[rows] = batch.offsets[rows] + self.new.scores(batch.X[rows], f[rows])
         return scores
 

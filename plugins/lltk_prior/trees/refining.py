@@ -14,6 +14,7 @@ import numpy as np
 from lltk import Array, state_type
 from lltk.numerics import Binned, Forest, Indices, Rows, boost
 from lltk_prior.trees.fitting import CrossFit
+from lltk_prior.trees.heads import places_among
 from lltk_prior.trees.ridges import best_level, ridge
 
 _APART_SHARE, _LEAST_TASKS = 0.4, 5  # of a new task's score, given so many tasks to judge it by
@@ -82,6 +83,6 @@ class LargeTaskTrees:
 
     def scores(self, X: Array, tasks: Indices) -> Array:
         """What it adds to each row, given the number of the row's task."""
-        places = np.minimum(self.tasks.searchsorted(tasks), len(self.tasks) - 1)
+        places = places_among(self.tasks, tasks)
         scores = self.forest.scores(np.hstack([X, self.traits[places]]))
-        return np.where(self.tasks[places] == tasks, scores, 0.0)
+        return np.where(places >= 0, scores, 0.0)
