@@ -208,7 +208,7 @@ def forget(engine: EngineBase, names: Collection[str]) -> int | None:
     except Damaged:
         return None
     rows = before.filter(~pl.col(TASK).is_in(list(names)))
-    count, left = before.value(pl.len()), rows.value(pl.len())
+    count, left = before.count(), rows.count()
     if not left:
         emptied = attrs.evolve(journal, segments=(), checkpoints=(), visits=0)
         engine._state = engine._monitor = None

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable
 
 import attrs
-import polars as pl
 
 from lltk.core.errors import LltkError
 from lltk.core.schemas import Schema
@@ -36,7 +35,7 @@ def settle(
 
     Where rows may be learned twice, an earlier word holds only if it answered the same doubt.
     """
-    if not (labels := found.rows.value(LABELLED.sum())):
+    if not (labels := found.rows.count(LABELLED)):
         return match, None
     is_resumed = found.checksum == found.taught.appending
     mode, answered = _mode(found, match, given, is_resumed=is_resumed), found.journal.answered
@@ -75,7 +74,7 @@ def _mode(found: Revision, match: Match, given: Mode | None, *, is_resumed: bool
     )
     if mode == "append" and is_repeat and not (is_resumed or given):
         return None
-    is_repeat = is_repeat or repeats == found.rows.value(pl.len())
+    is_repeat = is_repeat or repeats == found.rows.count()
     if given == "append" and is_repeat and repeats and not is_resumed:
         log.warning(
             "Warning: an earlier run already taught %s rows of this table, and `append=True` "

@@ -42,32 +42,41 @@ def id_hashes(ids: pl.Series) -> Hashes:
 
 def moments_of(rows: Parts, schema: Schema, tasks: Sequence[str] | None = None) -> TaskMoments:
     """The moments of the labelled rows of some `tasks`, by default of the first by name."""
-    lazy, target = rows.lazy.filter(LABELLED), schema.target
-    if tasks is None:
-        names = lazy.select(TASK).unique().collect(engine="streaming")[TASK]
-        tasks = names.bottom_k(TASKS).to_list()
-    words = {LABEL: target.word_levels or target.words}
+    words = {LABEL: schema.target.word_levels or schema.target.words}
     words |= {column.name: column.categories for column in schema.columns[: COLUMNS - 1]}
-    kinds = lazy.collect_schema()
-    cells = (
+    kinds = rows.frames[0].collect_schema()
+    cells = [
         named(name).cast(pl.Enum(own or ()), strict=False).to_physical()
         if kinds[name] == pl.String
         else named(name)
         for name, own in words.items()
+    ]
+    cells = [own.cast(float).alias(str(k)) for k, own in enumerate(cells)]
+    wanted = pl.col(TASK).unique().bottom_k(TASKS).implode() if tasks is None else list(tasks)
+    rows = rows.then(
+        lambda own: own.filter(LABELLED).filter(pl.col(TASK).is_in(wanted)).select(TASK, *cells)
     )
-    lazy = lazy.filter(pl.col(TASK).is_in(list(tasks)))
-    lazy = lazy.select(TASK, *(own.cast(float).alias(str(k)) for k, own in enumerate(cells)))
-    count, mean, variance = pl.all().count(), pl.all().mean(), pl.all().var(ddof=0)
-    figures = count, mean.name.suffix(" mean"), (count * variance).name.suffix(" squares")
-    found = lazy.group_by(TASK).agg(figures).sort(TASK).collect(engine="streaming")
+    found, *others = rows.each(partial(_moments_of_part, tuple(words)))
+    for own in others:
+        found = found.plus(own, sorted({*found.tasks, *own.tasks}))
     # Single precision hides the order in which the parts were summed.
-    arrays = np.hsplit(found.drop(TASK).cast(pl.Float32).fill_null(0).to_numpy(), 3)
-    return TaskMoments(tuple(found[TASK]), tuple(words), *arrays)
+    arrays = np.array([found.counts, found.means, found.squares], np.float32)
+    return TaskMoments(found.tasks, found.columns, *arrays)
+
+
+def _moments_of_part(columns: tuple[str, ...], frame: pl.DataFrame) -> TaskMoments:
+    first, count = pl.all().drop_nulls().first(), pl.all().count()
+    mean = first + (pl.all() - first).mean()  # exact for a constant
+    squares = count * pl.all().var(ddof=0)
+    figures = count, mean.name.suffix(" mean"), squares.name.suffix(" squares")
+    found = frame.group_by(TASK).agg(figures).sort(TASK)
+    arrays = np.hsplit(found.drop(TASK).cast(pl.Float64).fill_null(0).to_numpy(), 3)
+    return TaskMoments(tuple(found[TASK]), columns, *arrays)
 
 
 def extended(earlier: Hashes, rows: Parts, schema: Schema, id: str | None = None) -> Hashes:
     """Some fingerprints, and then those of these rows in their order, or of their ids."""
-    found, end = np.empty(len(earlier) + rows.value(pl.len()), np.uint64), len(earlier)
+    found, end = np.empty(len(earlier) + rows.count(), np.uint64), len(earlier)
     found[:end] = earlier
     rows = rows.select(STAMP, PLACE, named(id)) if id else rows
     for own in rows.each(partial(_in_order, schema, id), "Hashing"):

@@ -39,7 +39,7 @@ def find_ids(new: Parts, schema: Schema) -> list[str]:
 def first_repeat(rows: Parts, *names: str) -> int | None:
     """The first row in which these columns are blank, or are as in an earlier row. None if none."""
     key = named(names[0])
-    if (blank := rows.value(pl.when(key.is_null()).then(ROW).min())) is not None:
+    if (blank := rows.min(pl.when(key.is_null()).then(ROW))) is not None:
         return int(blank)
     parts = rows.select(ROW, *map(named, names)).grouped(key).each(_first_repeat)
     return min((row for row in parts if row is not None), default=None)
@@ -58,7 +58,7 @@ def match(rows: Parts, schema: Schema, id: str | None, ids: Sequence[str]) -> Ma
     content = list(dict.fromkeys([*values, *(column.name for column in columns)]))
     slot, old, new = [STAMP, TASK], rows.filter(~IS_NEW), rows.filter(IS_NEW)
     if id:
-        rows = with_ids(rows, id, values) if old.value(named(id).null_count()) else rows
+        rows = with_ids(rows, id, values) if old.count(named(id).is_null()) else rows
         return _judged(by_key(rows, [id], content), schema, id)
     is_single = schema.time and all(first_repeat(own, *slot) is None for own in (old, new))
     lasting = (name for name in ids if first_repeat(old, name) is None)
@@ -68,7 +68,7 @@ def match(rows: Parts, schema: Schema, id: str | None, ids: Sequence[str]) -> Ma
         doubt = None
         if found.alike < found.known / 2:  # as when each export counts its rows from 1
             doubt = f"Most rows whose {id!r} was learned before have other values now."
-        elif found.known or not 1 < found.old <= new.value(pl.len()):
+        elif found.known or not 1 < found.old <= new.count():
             return _judged(found, schema, id)
         by_value = by_key(rows, slot if schema.time else values, content)
         if not doubt and (by_value.same if schema.time else by_value.known) < found.old:
@@ -99,7 +99,7 @@ def _judged(found: Match, schema: Schema, id: str | None) -> Match:
     figures = {"<oldest>": stays.then(age), "<gone>": ~IS_NEW}
     tasks, is_gap = found.rows.least([TASK], **figures).drop("len"), age >= pl.col("<oldest>")
     if not schema.time:  # a task that has only new rows left may have lost recent ones
-        is_gap |= ~pl.col("<gone>") & (pl.col(STAMP) > found.rows.value(stays.then(STAMP).min()))
+        is_gap |= ~pl.col("<gone>") & (pl.col(STAMP) > found.rows.min(stays.then(STAMP)))
     gaps = rows.filter(ABSENT).select(TASK, STAMP, PLACE).join(tasks.lazy(), TASK).filter(is_gap)
     count, task = gaps.select(pl.len(), pl.col(TASK).min_by(PLACE)).collect().row(0)
     if not count:

@@ -83,10 +83,10 @@ class Reviser:
         elif not found.schema.time:
             self._merge_by_hashes(found)
         self._note_order(found, remainder_of(table).is_sorted)
-        found.skipped = new.value(pl.len()) - found.rows.value((pl.col(ROW) > 0).sum())
+        found.skipped = new.count() - found.rows.count(pl.col(ROW) > 0)
         self._judge_columns(found, table, new, removed)
         found.rows = found.rows.with_columns(pl.col(ROW).clip(lower_bound=0))
-        if found.schema.sum_by and found.rows.value(pl.len()):
+        if found.schema.sum_by and found.rows.count():
             found.schema = records.widened(found.schema, found.rows)
             theirs = hashes.period_hashes(found.sums, found.schema)
             times = found.taught.periods.differences(theirs)
@@ -151,18 +151,18 @@ class Reviser:
         new, schema, id = found.rows, found.schema, found.journal.id
         is_local = schema.time and not (id or schema.sum_by or found.journal.mode == "replace")
         is_local = is_local and not (found.id and matching.first_repeat(new, STAMP, TASK))
-        since = new.value(pl.col(STAMP).min().fill_null(math.inf)) if is_local else -math.inf
-        earlier, has_labels = found.history.earlier(since), new.value(LABELLED.any())
+        since = _earliest(new) if is_local else -math.inf
+        earlier, has_labels = found.history.earlier(since), new.count(LABELLED)
         if schema.time and not has_labels:  # it is only to be forecast, and erases nothing
             new = new.filter(pl.col(STAMP) > found.journal.last)
         match = Match.none(new, 0)
         if earlier:
             old = Parts.stacked(earlier)
             if set(new.columns) - set(old.columns) or (
-                id and old.value(records.named(id).null_count())
+                id and old.count(records.named(id).is_null())
             ):
                 found.rewrite = -math.inf
-            match = Match.none(both := Parts.stacked([old, new]), old.value(pl.len()))
+            match = Match.none(both := Parts.stacked([old, new]), old.count())
             found.schema = schema = records.widened(schema, both)
             match = matching.match(both, schema, id, found.ids) if has_labels else match
         match, mode = settle(found, match, self.mode, resemblance.may_repeat)
@@ -173,7 +173,7 @@ class Reviser:
         if unplaced and found.new and found.deleted:  # some are edits, of which rows is not known
             rows, found.since, found.rewrite = rows.filter(IS_NEW), -math.inf, -math.inf
         else:
-            first = rows.value(pl.when(is_edited | fresh).then(STAMP).min().fill_null(math.inf))
+            first = _earliest(rows, is_edited | fresh)
             found.since, found.rewrite = min(found.since, first), min(found.rewrite, first)
             rows = rows.filter(IS_NEW | (ABSENT & ~goes)).with_columns(
                 pl.coalesce(PARTNER, PLACE).alias(PLACE),
@@ -218,7 +218,7 @@ class Reviser:
     def _counted(self, found: Revision, match: Match, mode: Mode | None) -> pl.Expr:
         """Count the rows, and return which are new or changed."""
         added = IS_NEW & ~KNOWN & (LABELLED | bool(found.schema.sum_by))
-        found.new, found.changed = match.rows.value(added.sum()), match.known - match.same
+        found.new, found.changed = match.rows.count(added), match.known - match.same
         superseded = match.superseded if match.id or found.schema.time else 0
         found.deleted = match.absent if mode == "replace" else superseded
         return added | (IS_NEW & KNOWN & ~SAME)
@@ -227,7 +227,7 @@ class Reviser:
         """Infer the schema again if it may have changed, and whenever the rows have doubled."""
         journal, before = found.journal, self.state.encoder.schema if self.state else None
         unused = tuple(records.unused_columns(new, found.schema))
-        size = found.rows.value(pl.len()) + sum(segment.rows for segment in found.history.unread)
+        size = found.rows.count() + sum(segment.rows for segment in found.history.unread)
         is_due = any(column.name == journal.id for column in found.schema.columns)
         if before is None:
             found.journal = attrs.evolve(journal, unused=unused, judged=size)
@@ -236,7 +236,7 @@ class Reviser:
         elif found.new or found.changed or found.deleted:
             is_due |= size <= _FEW_ROWS or size >= 2 * journal.judged
             is_due = is_due or columns.is_stale(before, found.schema, new, removed)
-        if is_due and found.history.is_whole and found.rows.value(LABELLED.any()):
+        if is_due and found.history.is_whole and found.rows.count(LABELLED):
             names = [reading.name for reading in table.readings]
             found.infer(names, many_classes=self.many_classes, before=before)
             found.since = found.since if before else -math.inf
@@ -244,6 +244,12 @@ class Reviser:
             is_logistic = self.state and self.state.loss.classes
             if is_logistic and not found.schema.target.classes:
                 raise without_rows.refusal(f"{before.target.name!r} has a third value")
+
+
+def _earliest(rows: Parts, condition: pl.Expr | bool = True) -> float:
+    """The least stamp of the rows that meet a `condition`, or infinity."""
+    stamp = rows.min(pl.when(condition).then(STAMP))
+    return math.inf if stamp is None else float(stamp)
 
 
 def _checksum(rows: Parts, schema: Schema) -> str:

@@ -7,6 +7,8 @@ tasks' figures lie on a line, closer than chance allows.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import attrs
 import numpy as np
 
@@ -41,9 +43,9 @@ class TaskMoments:
         places = [self.columns.index(name) if name in self.columns else -1 for name in columns]
         return np.where(np.isfinite(figures).all(axis=0), figures, 0)[:, rows][:, :, places]
 
-    def plus(self, other: TaskMoments) -> TaskMoments:
-        """Those of the rows of both."""
-        tasks = tuple(dict.fromkeys(self.tasks + other.tasks))[:TASKS]
+    def plus(self, other: TaskMoments, order: Sequence[str] = ()) -> TaskMoments:
+        """Those of the rows of both, for the first tasks in some `order`, or else for its own."""
+        tasks = tuple(order or dict.fromkeys(self.tasks + other.tasks))[:TASKS]
         (n, a, A), (m, b, B) = (own.of(tasks, self.columns) for own in (self, other))
         share = m / np.maximum(n + m, 1)
         squares = A + B + n * share * (b - a) ** 2

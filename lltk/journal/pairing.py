@@ -75,7 +75,7 @@ def by_key(rows: Parts, key: list[str], content: list[str], kept: Sequence[str] 
     """
     rows = rows.grouped(_part_key(key)).map(partial(_marked, key, content, kept), "Matching")
     counts = (mark.sum() for mark in (KNOWN, SAME, ALIKE, SUPERSEDED, TWIN))
-    return Match(rows, *rows.lazy.filter(~IS_NEW).select(pl.len(), *counts).collect().row(0))
+    return Match(rows, *rows.filter(~IS_NEW).totals(pl.len(), *counts))
 
 
 def with_ids(rows: Parts, id: str, values: list[str]) -> Parts:

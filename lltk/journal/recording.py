@@ -20,7 +20,7 @@ from lltk.tables.records import LABELLED, PLACE, STAMP, named
 def record(revision: Revision, rows: Parts, start: float) -> tuple[TaughtRows, tuple[Segment, ...]]:
     """The fingerprints and the segments, once these `rows` are learned after the stamp `start`."""
     schema, taught, stamp = revision.schema, attrs.evolve(revision.taught), pl.col(STAMP)
-    latest = schema.sum_by and rows.value(pl.when(LABELLED).then(stamp).max())
+    latest = schema.sum_by and rows.max(pl.when(LABELLED).then(stamp))
     rows = rows.filter(stamp <= latest if schema.sum_by else LABELLED)
     if schema.time:
         rows = rows.grouped(stamp)
@@ -40,7 +40,7 @@ def record(revision: Revision, rows: Parts, start: float) -> tuple[TaughtRows, t
 def _moments(revision: Revision, rows: Parts) -> tuple[TaskMoments, ...]:
     """Those of all the rows that are learned, and of the latest of them if those are not all."""
     stamp, earlier, is_whole = pl.col(STAMP), revision.taught.moments, revision.history.is_whole
-    first, last = rows.value(stamp.min()), rows.value(stamp.max())
+    first, last = rows.min(stamp), rows.max(stamp)
     if last is None or (last <= revision.now and not is_whole):
         return () if is_whole else earlier
     latest = hashes.moments_of(rows.filter(stamp == last), revision.schema)
@@ -52,7 +52,7 @@ def _moments(revision: Revision, rows: Parts) -> tuple[TaskMoments, ...]:
 def _hash_rows(revision: Revision, rows: Parts, taught: TaughtRows) -> Parts:
     """Hash the rows that have no hashes yet. Returns at least those to write, in order."""
     history, schema, id, count = revision.history, revision.schema, revision.id, 0
-    is_filled = id and id in rows.columns and not rows.value(named(id).null_count())
+    is_filled = id and id in rows.columns and not rows.count(named(id).is_null())
     id, total = id if is_filled else None, sum(own.rows for own in revision.journal.segments)
     if history.is_whole and history.read and (id, total) == (taught.id, len(taught.hashes)):
         start = history.kept(revision.rewrite)[1]
@@ -62,7 +62,7 @@ def _hash_rows(revision: Revision, rows: Parts, taught: TaughtRows) -> Parts:
         fresh, count = rows.filter(pl.col(STAMP) > revision.now), len(taught.hashes)
     if id and (history.is_whole or id == taught.id):
         taught.id, taught.ids = id, hashes.extended(taught.ids[:count], fresh, schema, id)
-    elif fresh.value(pl.len()):
+    elif fresh.count():
         taught.id, taught.ids = None, taught.ids[:0]
     taught.hashes = hashes.extended(taught.hashes[:count], fresh, schema)
     return rows

@@ -81,4 +81,4 @@ class Revision:
             self.reshaped = tuple(name for name in old | new if old.get(name) != new.get(name))
             (self.rows, self.schema), self.rewrite = read(), -math.inf
         unused = tuple(unused_columns(self.rows, self.schema))
-        self.journal = attrs.evolve(self.journal, unused=unused, judged=self.rows.value(pl.len()))
+        self.journal = attrs.evolve(self.journal, unused=unused, judged=self.rows.count())

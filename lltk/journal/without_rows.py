@@ -94,7 +94,7 @@ def may_repeat(state: EngineState, taught: TaughtRows, match: Match, schema: Sch
     usual for new rows too, and then the moments may show that they are new.
     """
     rows = match.rows.filter(LABELLED)
-    if 2 * match.same >= rows.value(pl.len()):
+    if 2 * match.same >= rows.count():
         return False
     pairs = [(old, moments_of(rows, schema, old.tasks)) for old in taught.moments]
     dates = tuple(column.name for column in schema.columns if column.kind == "date")

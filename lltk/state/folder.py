@@ -12,7 +12,9 @@ import os
 import re
 import shutil
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _NAME = re.compile(r"[0-9a-f]{32}\.(parquet|checkpoint|sample)")
 _DRAFT = re.compile(rf"\.{_NAME.pattern}\.\w+\.tmp")
+_COPIES = 4  # at a time, as each waits for the disk
 
 
 class RowFolder:
@@ -93,15 +96,18 @@ class RowFolder:
         if not os.access(folder, os.W_OK):
             log.warning("Note: %s is closed to this user, so this run's rows are not kept.", folder)
             return
-        for name in filter(self.has, due):
-            with self.open(name) as source, replacing(folder / name, private=True) as file:
-                shutil.copyfileobj(source, file)
+        with ThreadPoolExecutor(_COPIES) as threads:
+            list(threads.map(partial(self._copy, folder), filter(self.has, due)))
         with suppress(OSError):  # the new names must reach the disk before the state does
             descriptor = os.open(folder, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+    def _copy(self, folder: Path, name: str) -> None:
+        with self.open(name) as source, replacing(folder / name, private=True) as file:
+            shutil.copyfileobj(source, file)
 
     def sweep(self, state: Path, names: Collection[str]) -> None:
         """Once a `state` is saved, delete the files beside it other than these."""

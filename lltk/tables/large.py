@@ -132,7 +132,7 @@ def records_of(table: AnyTable, stamp: float) -> Parts:
     # A journal has no rows without labels, so the others must give the tasks' order by themselves.
     if not (table._remainder.is_sorted or table._firsts["labelled"].drop_nulls().is_sorted()):
         turns = pl.DataFrame({TASK: table.names}).with_row_index(TURN)
-        place = pl.col(TURN).cast(pl.Int64) * (rows.value(pl.col(ROW).max()) + 1) + pl.col(ROW)
+        place = pl.col(TURN).cast(pl.Int64) * (rows.max(pl.col(ROW)) + 1) + pl.col(ROW)
         rows = with_turns(rows, turns).with_columns(place.alias(PLACE)).select(pl.exclude(TURN))
     return rows.with_columns(pl.lit(stamp).alias(STAMP))
 
@@ -174,7 +174,7 @@ def read_large(files: ParquetFiles, read: Reader, like: Schema | None) -> LargeT
         notices=said,
         readings=_described(first.readings, schema, records, len(tasks), periods),
         names=tuple(tasks[TASK]),
-        rows=records.value(pl.len()),
+        rows=int(tasks["len"].cast(pl.Int64).sum()),
         sample=first,
         length=len(periods) if schema.time else len(tasks),
         records=records,
@@ -271,7 +271,8 @@ def _described(
     """A sample's readings, with the counts of the whole table."""
     columns = {column.vector or column.name: column for column in schema.columns}
     cells = {name: own.name for name, own in columns.items()} | {schema.target.name: LABEL}
-    gaps = rows.lazy.select(named(own).null_count() for own in cells.values()).collect()
+    counts = rows.totals(*(named(own).null_count() for own in cells.values()))
+    gaps = dict(zip(cells, counts, strict=True))
     found = []
     for reading in readings:
         text: Any = reading.description
@@ -284,7 +285,7 @@ def _described(
             text = re.sub(r", [\d,]+ (missing|empty).*", "", text)
             if (column := columns.get(reading.name)) and column.kind == "category":
                 text = re.sub(r"^[\d,]+", f"{len(column.categories):,}", text)
-            if count := gaps[cells[reading.name]].item():
+            if count := gaps[reading.name]:
                 text += f", {count:,} {'missing' if column else 'empty'}"
         found.append(attrs.evolve(reading, description=text))
     return tuple(found)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
+import pickle
 import secrets
 import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
-from itertools import groupby, pairwise, takewhile
+from itertools import compress, groupby, pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -88,7 +91,7 @@ class Parts:
 
     @property
     def lazy(self) -> pl.LazyFrame:
-        """All the rows, for queries whose answers are small."""
+        """All the rows, for a query that this process runs itself."""
         return pl.concat(self.frames) if len(self.frames) > 1 else self.frames[0]
 
     @property
@@ -108,11 +111,25 @@ class Parts:
 
     def filled(self) -> list[pl.LazyFrame]:
         """The frames that have rows."""
-        return [frame for frame in self.frames if frame.select(pl.len()).collect().item()]
+        sizes = self.select(pl.len()).each(pl.DataFrame.item)
+        return list(compress(self.frames, list(sizes)))
 
-    def value(self, expression: pl.Expr) -> Any:
-        """One figure of all the rows."""
-        return self.lazy.select(expression).collect().item()
+    def count(self, condition: pl.Expr | None = None) -> int:
+        """The number of rows, or of those that meet a `condition`."""
+        return int(self.totals(pl.len() if condition is None else condition.sum())[0])
+
+    def totals(self, *counts: pl.Expr) -> tuple[Any, ...]:
+        """The sum of each of these `counts` over the parts."""
+        rows = self.select(*(own.cast(pl.Int64).alias(str(k)) for k, own in enumerate(counts)))
+        return rows.reduced(pl.DataFrame.sum).row(0)
+
+    def min(self, cells: pl.Expr) -> Any:
+        """The least of these cells, or None if all are null."""
+        return self.select(cells.min()).reduced(pl.DataFrame.min).item()
+
+    def max(self, cells: pl.Expr) -> Any:
+        """The greatest of these cells, or None if all are null."""
+        return self.select(cells.max()).reduced(pl.DataFrame.max).item()
 
     def least(self, keys: list[str], **figures: pl.Expr) -> pl.DataFrame:
         """For each value of the `keys`, its number of rows as `len`, and each figure's minimum."""
@@ -123,13 +140,15 @@ class Parts:
     def reduced(
         self, reduce: Step, first: Step = lambda part: part, doing: str = ""
     ) -> pl.DataFrame:
-        """What `reduce`, which must also merge its results, makes of the rows after `first`."""
-        found: list[pl.DataFrame] = []
-        for own in self.each(lambda part: reduce(first(part)), doing):
-            found.append(own)
-            if sum(map(len, found)) > 2 * len(found[0]):
-                found = [reduce(pl.concat(found))]
-        return reduce(pl.concat(found)) if len(found) > 1 else found[0]
+        """What `reduce`, which must also merge its results, makes of the rows after `first`.
+
+        Workers merge runs of parts, so that of n parts the driver merges only √n results.
+        """
+        if not self.folders:
+            return reduce(first(self.collect()))
+        size = math.isqrt(len(self.frames))
+        runs = [self.frames[start : start + size] for start in range(0, len(self.frames), size)]
+        return _merged(reduce, mapped(partial(_reduced, reduce, first), runs, doing))
 
     def then(self, step: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Parts:
         """The parts after a `step`, which is taken whenever one is read from disk."""
@@ -151,6 +170,18 @@ class Parts:
             yield from mapped(partial(_apply, function), self.frames, doing)
         else:
             yield function(self.collect())
+
+    def fetched(self, function: Callable[[pl.DataFrame], T]) -> Iterator[T]:
+        """`each` for results as large as the parts, which a file passes on faster than a pipe."""
+        if not self.folders or workers.current().count == 1:
+            yield from self.each(function)
+            return
+        folder = Scratch()
+        for path in self.each(partial(_pickled, function, folder.path)):
+            with path.open("rb") as file:
+                result = pickle.load(file)
+            path.unlink()
+            yield result
 
     def map(self, function: Step, doing: str) -> Parts:
         """The parts that a function makes of these."""
@@ -242,15 +273,27 @@ def mapped(function: Callable[[Any], T], items: Collection[Any], doing: str) -> 
 
 def spill(frame: pl.DataFrame, folder: Path, **options: Any) -> Path:
     """Write a frame to a new Parquet file in a folder, with these options or else quickly."""
-    path = folder / secrets.token_hex(8)
-    try:
+    with _new_file(folder) as path:
         frame.write_parquet(path, **options or {"compression": "lz4", "row_group_size": _GROUP})
+    return path
+
+
+def _pickled(function: Callable[[pl.DataFrame], Any], folder: Path, frame: pl.DataFrame) -> Path:
+    result = function(frame)
+    with _new_file(folder) as path, path.open("wb") as file:
+        pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
+    return path
+
+
+@contextmanager
+def _new_file(folder: Path) -> Iterator[Path]:
+    try:
+        yield folder / secrets.token_hex(8)
     except (OSError, pl.exceptions.PolarsError) as error:
         raise LltkError(
             f"Cannot write in {folder.parent}: {error}. Set TMPDIR to a folder that has room for "
             "the table, and that all workers share."
         ) from None
-    return path
 
 
 def _scan(path: Path) -> pl.LazyFrame:
@@ -289,6 +332,20 @@ def _apply(function: Callable[[pl.DataFrame], T], frame: pl.LazyFrame) -> T:
 
 def _apply_only(function: Callable[[pl.DataFrame], T], frame: pl.LazyFrame) -> tuple[T, None]:
     return function(frame.collect()), None
+
+
+def _reduced(reduce: Step, first: Step, frames: Iterable[pl.LazyFrame]) -> pl.DataFrame:
+    return _merged(reduce, (reduce(first(frame.collect())) for frame in frames))
+
+
+def _merged(reduce: Step, results: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """They are merged whenever they have doubled, which bounds both the memory and the work."""
+    found: list[pl.DataFrame] = []
+    for own in results:
+        found.append(own)
+        if sum(map(len, found)) > 2 * len(found[0]):
+            found = [reduce(pl.concat(found))]
+    return reduce(pl.concat(found)) if len(found) > 1 else found[0]
 
 
 class _Span(NamedTuple):

@@ -137,24 +137,27 @@ def values_of(frame: pl.DataFrame, schema: Schema) -> Rows:
 
 def are_sorted(rows: Parts, schema: Schema) -> bool:
     """Whether rows without a time are sorted by their labels. Of many, only some are looked at."""
-    rows, step = rows.filter(LABELLED), rows.value(pl.len()) // rows_per_part(len(rows.columns))
+    rows, step = rows.filter(LABELLED), rows.count() // rows_per_part(len(rows.columns))
     if rows.folders and step > 1:
         some = rows.filter(pl.col(TASK).hash() % step == 0)
-        is_enough = 0.5 < some.value(pl.len()) * step / max(rows.value(pl.len()), 1) < 2
+        is_enough = 0.5 < some.count() * step / max(rows.count(), 1) < 2
         rows = some if is_enough else rows.filter(pl.col(PLACE).hash() % step == 0)
-    frame = in_order(rows.collect(), PLACE)
+    frame = in_order(pl.concat(rows.each(lambda part: part)), PLACE)
     return len(frame) > 1 and order.is_sorted(values_of(frame, schema), schema)
 
 
-def table_of(schema: Schema, frame: pl.DataFrame, mixed: Collection[float] = ()) -> Table | Panel:
+def table_of(
+    schema: Schema, frame: pl.DataFrame, mixed: Collection[float] = (), visits_by: str = STAMP
+) -> Table | Panel:
     """A frame's periods or, without a time column, a visit for each task and stamp.
 
-    The rows of the stamps that are `mixed` were sorted by their labels.
+    The rows of the stamps that are `mixed` were sorted by their labels. If a column numbers the
+    visits, naming it as `visits_by` lays the rows out in the order in which they are learned.
     """
     if not len(frame):
         none, places = np.zeros(0), np.zeros((0, 2), np.intp)
         return Table(schema, (), (), (), none, none, places[:, 0], places)
-    frame = in_order(frame, PLACE) if schema.time else in_order(frame, STAMP, PLACE)
+    frame = in_order(frame, PLACE) if schema.time else in_order(frame, visits_by, PLACE)
     if mixed:
         frame = pl.concat(
             own[order.mixed(values_of(own, schema), schema)[1]] if own[STAMP][0] in mixed else own

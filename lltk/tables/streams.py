@@ -53,9 +53,10 @@ class Stream:
                 visits = visits.sort(STAMP, pl.when(pl.col(STAMP).is_in(mixed)).then(drawn), TURN)
             turns = visits.select(keys).with_row_index(TURN)
             self._rows = with_turns(rows, turns).grouped(pl.col(TURN))
+            self._table_of = partial(self._table_of, visits_by=TURN)
 
     def __iter__(self) -> Iterator[Table | Panel]:
-        return self._rows.each(self._table_of)
+        return self._rows.fetched(self._table_of)
 
 
 def with_turns(rows: Parts, turns: pl.DataFrame) -> Parts:
@@ -64,4 +65,5 @@ def with_turns(rows: Parts, turns: pl.DataFrame) -> Parts:
 
 
 def _with_turns(turns: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.join(turns, [name for name in turns.columns if name != TURN]).sort(TURN, PLACE)
+    keys = [name for name in turns.columns if name != TURN]
+    return frame.join(turns, keys, maintain_order="left").sort(TURN, maintain_order=True)

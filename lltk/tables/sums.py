@@ -68,7 +68,7 @@ def summed(table: AnyTable, like: Schema | None) -> Panel:
 
 def sums_of(rows: Parts, schema: Schema) -> Parts:
     """The rows that are learned: these, or their sums by period if the schema says so."""
-    if not (schema.sum_by and rows.value(pl.len())):
+    if not (schema.sum_by and rows.count()):
         return rows
     sums = _sums(rows, schema, lambda _: None)
     frame = frame_of_rows(sums, np.zeros(len(sums.y), np.intp), schema)

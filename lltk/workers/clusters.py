@@ -3,11 +3,13 @@
 # mypy: allow-untyped-calls
 
 import logging
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from operator import itemgetter
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from dask import bag
@@ -42,6 +44,9 @@ class Cluster(ThreadPool):
     def __init__(self, client: Client) -> None:
         super().__init__(client.get_executor(pure=False, retries=1).submit)
         self._client, self.count = client, max(sum(client.nthreads().values()), 1)
+
+    def sees(self, path: Path) -> bool:
+        return next(self.map(os.path.exists, [path]))
 
     def shuffle(
         self,

@@ -62,7 +62,7 @@ class Pool:
 
     def sees(self, path: Path) -> bool:
         """Whether a worker finds this file or folder."""
-        return next(self.map(os.path.exists, [path]))
+        return path.exists()
 
 
 class ThreadPool(Pool):
@@ -110,6 +110,9 @@ class ProcessPool(ThreadPool):
     not do: an executor takes one only when it is made, and this one may be the user's.
     """
 
+    def sees(self, path: Path) -> bool:
+        return bool(self._submit(os.path.exists, path).result())
+
     @contextmanager
     def _holding(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
         key, content = pack(function)
@@ -119,10 +122,16 @@ class ProcessPool(ThreadPool):
             with suppress(Exception):
                 path = Path(cleanup.enter_context(TemporaryDirectory())) / key
                 path.write_bytes(content)
-                source = path if self._submit(os.path.isfile, path).result() else content
+                source = path if self.sees(path) else content
             yield lambda item, again=False: self._submit(
                 _call_packed, key, content if again else source, item
             )
+
+
+class _LocalPool(ProcessPool):
+    """Processes on this machine, which see what this one does."""
+
+    sees = Pool.sees
 
 
 def _attempt(submit: Submit, item: Any) -> Future[Any]:
@@ -174,7 +183,7 @@ def local_processes(count: int) -> Iterator[Pool]:
     for _ in range(count):
         idle.put(start())
     try:
-        yield ProcessPool(partial(threads.submit, call), count)
+        yield _LocalPool(partial(threads.submit, call), count)
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         for executor in started:

@@ -274,5 +274,7 @@ def _visits(table: AnyTable) -> Iterator[RawVisits]:
 
 
 def _lacks_ranges(lines: Parts) -> bool:
-    counts = lines.lazy.select("prediction", "lower").count().collect()
-    return bool(counts["prediction"][0] and not counts["lower"][0])
+    import polars as pl
+
+    predictions, ranges = lines.totals(pl.count("prediction"), pl.count("lower"))
+    return bool(predictions and not ranges)

@@ -6,15 +6,18 @@
 
 The table is made in FOLDER, unless it is there. It has ten features, and every file has rows of all
 the tasks. Further arguments go to `lltk run`. Memory is the peak of all the processes together.
-The exit status is 1 if that passes 4 GB.
+N jobs are held to N cores where the system allows it, since polars would give one job all of them.
+`--all-cores` lifts that. The exit status is 1 if the memory passes 4 GB.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
 
@@ -41,11 +44,12 @@ def write(folder, rows, tasks, panel):
         frame.write_parquet(folder / f"part-{start // FILE}.parquet")
 
 
-def measure(title, *arguments):
-    """Run a command, and print what it took. Returns its peak memory."""
+def measure(title, cores, *arguments):
+    """Run a command on any `cores`, and print what it took. Returns its peak bytes and seconds."""
     with tempfile.TemporaryFile("w+") as output:
         command, start = [sys.executable, "-m", "lltk", *map(str, arguments)], time.monotonic()
-        driver = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=output)
+        hold = partial(os.sched_setaffinity, 0, cores) if cores else None
+        driver = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=output, preexec_fn=hold)
         peak, seconds, processes = 0, {}, [driver]
         for tick in takewhile(lambda _: driver.poll() is None, count()):
             with suppress(psutil.Error):
@@ -57,13 +61,13 @@ def measure(title, *arguments):
         if driver.returncode:
             output.seek(0)
             sys.exit(output.read())
-    total = sum(seconds.values())
+    total, took = sum(seconds.values()), time.monotonic() - start
     print(
-        f"{title:28}{peak / 1e6:6,.0f} MB {time.monotonic() - start:6.0f} s {total:6.0f} s of CPU, "
+        f"{title:28}{peak / 1e6:6,.0f} MB {took:6.0f} s {total:6.0f} s of CPU, "
         f"{seconds[driver.pid] / total:.0%} on the driver",
         flush=True,
     )
-    return peak
+    return peak, took
 
 
 def main():
@@ -74,6 +78,7 @@ def main():
     parser.add_argument("--panel", action="store_true", help="give the rows dates")
     parser.add_argument("--jobs", type=int, nargs="+", default=[1])
     parser.add_argument("--serve", action="store_true", help="also predict, and any forecast")
+    parser.add_argument("--all-cores", action="store_true", help="let any jobs use every core")
     options, further = parser.parse_known_args()
     table = (
         options.folder / f"{'panel' if options.panel else 'tasks'}-{options.rows}-{options.tasks}"
@@ -81,6 +86,8 @@ def main():
     if not table.exists():
         write(table, options.rows, options.tasks, options.panel)
     columns, worst = ["--task", "task", "--target", "y", *["--time", "date"] * options.panel], 0
+    is_held = hasattr(os, "sched_setaffinity") and not options.all_cores
+    cores, first = sorted(os.sched_getaffinity(0)) if is_held else [], {}
     for jobs in options.jobs:
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:
             state, out = Path(folder, "state"), ["--predictions", Path(folder, "out.parquet")]
@@ -90,8 +97,11 @@ def main():
             if options.serve and options.panel:
                 commands["forecast"] = [state, "--horizon", 28, *out]
             for name, arguments in commands.items():
-                peak = measure(f"{name} --jobs {jobs}", name, *arguments, "--jobs", jobs)
-                worst = max(worst, peak)
+                title, own = f"{name} --jobs {jobs}", cores[:jobs]
+                peak, took = measure(title, own, name, *arguments, "--jobs", jobs)
+                worst, (before, then) = max(worst, peak), first.setdefault(name, (jobs, took))
+                if jobs != before:
+                    print(f"{'':28}{then / took:.2f} times as fast as --jobs {before}")
     sys.exit(worst > TARGET)
 
 
