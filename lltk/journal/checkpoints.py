@@ -10,7 +10,7 @@ from lltk.journal.index import Checkpoint
 from lltk.state.engine_state import EngineState
 from lltk.state.files import read_stream, write_stream
 from lltk.state.folder import RowFolder, Samples, name_of
-from lltk.tables.parts import Scratch
+from lltk.tables.scratch import Scratch
 
 
 def take(state: object, last: float, folder: RowFolder) -> list[Checkpoint]:

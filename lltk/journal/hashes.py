@@ -56,7 +56,7 @@ def moments_of(rows: Parts, schema: Schema, tasks: Sequence[str] | None = None) 
     rows = rows.then(
         lambda own: own.filter(LABELLED).filter(pl.col(TASK).is_in(wanted)).select(TASK, *cells)
     )
-    found, *others = rows.each(partial(_moments_of_part, tuple(words)))
+    found, *others = rows.each(partial(_moments_of_part, tuple(words)), "Measuring")
     for own in others:
         found = found.plus(own, sorted({*found.tasks, *own.tasks}))
     # Single precision hides the order in which the parts were summed.

@@ -13,8 +13,9 @@ import polars as pl
 
 from lltk.journal.index import Segment
 from lltk.state.folder import RowFolder, name_of
-from lltk.tables.parts import Parts, Scratch, Spool, spill
+from lltk.tables.parts import Parts, Spool
 from lltk.tables.records import PLACE, ROW, STAMP, in_order
+from lltk.tables.scratch import Scratch, spill
 
 _ROWS = 2**16  # about the most in one segment: a night reads and writes its last few
 _PARQUET: dict[str, Any] = {"statistics": False, "compression_level": 2}  # 3 is only slower

@@ -3,17 +3,11 @@
 from __future__ import annotations
 
 import math
-import pickle
-import secrets
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
-from itertools import compress, groupby, pairwise, takewhile
+from itertools import groupby, pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,7 +15,7 @@ import attrs
 import polars as pl
 
 from lltk import workers
-from lltk.core.errors import LltkError
+from lltk.tables.scratch import Scratch, leave, scan, spill, take
 from lltk.tables.words import as_text
 
 T = TypeVar("T")
@@ -38,7 +32,6 @@ progress: ContextVar[Callable[[Collection[Any], str], Iterable[Any]]] = ContextV
 HELD = 4
 """Rows that come one frame after another stay in memory until they fill so many parts."""
 
-_GROUP = 2**13  # rows in a file that can be read apart from the others
 _SAMPLES = 256  # of a part's keys, from which the bounds of new parts are chosen
 _OVERLAP = 3  # parts are cut anew as they are, if that reads each at most so often
 _KEY = "<key>"
@@ -46,14 +39,6 @@ _KEY = "<key>"
 
 def rows_per_part(columns: int) -> int:
     return max(MOST_CELLS // max(columns, 1), 1)
-
-
-class Scratch:
-    """A private temporary folder, which goes when nothing refers to it any more."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="lltk-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 @attrs.frozen(eq=False)
@@ -87,7 +72,7 @@ class Parts:
         folder = Scratch()
         made = mapped(partial(_make, function, folder.path), items, doing)
         paths, remarks = zip(*made, strict=True)
-        return cls(tuple(_aligned(list(map(_scan, paths)))), (folder,)), list(remarks)
+        return cls(tuple(_aligned(list(map(scan, paths)))), (folder,)), list(remarks)
 
     @property
     def lazy(self) -> pl.LazyFrame:
@@ -107,12 +92,11 @@ class Parts:
         rows, folder = self.collect(), Scratch()
         count = max(len(rows) // rows_per_part(rows.width), 1)
         slices = rows.iter_slices(-(-len(rows) // count)) if len(rows) else [rows]
-        return Parts(tuple(_scan(spill(own, folder.path)) for own in slices), (folder,))
+        return Parts(tuple(scan(spill(own, folder.path)) for own in slices), (folder,))
 
     def filled(self) -> list[pl.LazyFrame]:
         """The frames that have rows."""
-        sizes = self.select(pl.len()).each(pl.DataFrame.item)
-        return list(compress(self.frames, list(sizes)))
+        return [frame for frame in self.frames if frame.select(pl.len()).collect().item()]
 
     def count(self, condition: pl.Expr | None = None) -> int:
         """The number of rows, or of those that meet a `condition`."""
@@ -135,7 +119,7 @@ class Parts:
         """For each value of the `keys`, its number of rows as `len`, and each figure's minimum."""
         rows = self.then(lambda own: own.select(*keys, len=pl.lit(1, pl.UInt32), **figures))
         merged = pl.col("len").sum(), pl.col(list(figures)).min()
-        return rows.reduced(lambda own: own.group_by(keys).agg(merged))
+        return rows.reduced(lambda own: own.group_by(keys).agg(merged), doing="Counting")
 
     def reduced(
         self, reduce: Step, first: Step = lambda part: part, doing: str = ""
@@ -177,11 +161,8 @@ class Parts:
             yield from self.each(function)
             return
         folder = Scratch()
-        for path in self.each(partial(_pickled, function, folder.path)):
-            with path.open("rb") as file:
-                result = pickle.load(file)
-            path.unlink()
-            yield result
+        path = folder.path  # the folder itself stays with this process
+        yield from map(take, self.each(lambda part: leave(function(part), path)))
 
     def map(self, function: Step, doing: str) -> Parts:
         """The parts that a function makes of these."""
@@ -211,7 +192,7 @@ class Parts:
             folder, items = Scratch(), list(enumerate(keyed.frames))
             steps = partial(_pieces, cuts), items, partial(_joined, folder.path)
             paths = pool.shuffle(*steps, lambda own: progress.get()(own, "Sorting"))
-            return Parts(tuple(map(_scan, paths)), (folder,))
+            return Parts(tuple(map(scan, paths)), (folder,))
         if is_scattered and not all(span.is_sorted for span in spans):
             keyed = keyed.map(_by_key, "Sorting")
         frames = (
@@ -269,35 +250,6 @@ def mapped(function: Callable[[Any], T], items: Collection[Any], doing: str) -> 
     shown = progress.get()(items, doing) if doing and len(items) > 1 else items
     for _, result in zip(shown, workers.current().map(function, items), strict=True):
         yield result
-
-
-def spill(frame: pl.DataFrame, folder: Path, **options: Any) -> Path:
-    """Write a frame to a new Parquet file in a folder, with these options or else quickly."""
-    with _new_file(folder) as path:
-        frame.write_parquet(path, **options or {"compression": "lz4", "row_group_size": _GROUP})
-    return path
-
-
-def _pickled(function: Callable[[pl.DataFrame], Any], folder: Path, frame: pl.DataFrame) -> Path:
-    result = function(frame)
-    with _new_file(folder) as path, path.open("wb") as file:
-        pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
-    return path
-
-
-@contextmanager
-def _new_file(folder: Path) -> Iterator[Path]:
-    try:
-        yield folder / secrets.token_hex(8)
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise LltkError(
-            f"Cannot write in {folder.parent}: {error}. Set TMPDIR to a folder that has room for "
-            "the table, and that all workers share."
-        ) from None
-
-
-def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
 def _aligned(frames: list[pl.LazyFrame]) -> list[pl.LazyFrame]:
