@@ -35,6 +35,8 @@ HELD = 4
 _SAMPLES = 256  # of a part's keys, from which the bounds of new parts are chosen
 _OVERLAP = 3  # parts are cut anew as they are, if that reads each at most so often
 _KEY = "<key>"
+# For `pl.len()`, polars would open all the files of a part at once, at some megabytes each.
+_LENGTH = pl.nth(-1).count() + pl.nth(-1).null_count()
 
 
 def rows_per_part(columns: int) -> int:
@@ -100,7 +102,7 @@ class Parts:
 
     def count(self, condition: pl.Expr | None = None) -> int:
         """The number of rows, or of those that meet a `condition`."""
-        return int(self.totals(pl.len() if condition is None else condition.sum())[0])
+        return int(self.totals(_LENGTH if condition is None else condition.sum())[0])
 
     def totals(self, *counts: pl.Expr) -> tuple[Any, ...]:
         """The sum of each of these `counts` over the parts."""
