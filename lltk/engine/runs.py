@@ -87,13 +87,13 @@ class Run:
     @contextmanager
     def with_workers(self, jobs: int, scheduler: object) -> Iterator[None]:
         """Use these workers for the tables, and threads for learning, which stays here."""
-        with workers.using(jobs, scheduler) as pool, on_threads(jobs):
+        with workers.using(jobs, scheduler) as pool, on_threads(pool.cores):
             if pool.count > 1:
                 _log.warning(
                     "Note: %s learns in this process alone%s. The workers read, sort and record "
                     "the rows of a large table.",
                     self.engine.choices["meta"],
-                    f", on up to {jobs} threads" if jobs > 1 else "",
+                    f", on up to {pool.cores} threads" if pool.cores > 1 else "",
                 )
             yield
 

@@ -1,5 +1,6 @@
 """Map a function over items, in order. Each worker gets the function once, with all it holds."""
 
+import math
 import os
 import signal
 from collections import deque
@@ -42,9 +43,15 @@ def reraise(error: Exception) -> NoReturn:
 
 
 class Pool:
-    """This process, as the only worker."""
+    """This process, as the only worker.
 
-    count = 1
+    Attributes
+    ----------
+    count, cores
+        The number of workers, and how many of this machine's cores were given to them.
+    """
+
+    count = cores = 1
 
     def map(
         self,
@@ -133,6 +140,10 @@ class _LocalPool(ProcessPool):
 
     sees = Pool.sees
 
+    def __init__(self, submit: Callable[..., Future[Any]], count: int) -> None:
+        super().__init__(submit, count)
+        self.cores = count
+
 
 def _attempt(submit: Submit, item: Any) -> Future[Any]:
     """The item's future, which also holds any error in submitting it."""
@@ -162,12 +173,17 @@ def local_processes(count: int) -> Iterator[Pool]:
     from joblib.externals import loky
 
     started: list[Any] = []
-    unmoved = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
     share = {_THREADS: os.environ.get(_THREADS, str(max(loky.cpu_count() // count, 1)))}
 
+    def prepare() -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # loky would take the model that a worker loads for a leak, and replace the worker.
+        loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
+
     def start() -> Any:
-        started.append(loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=share, **unmoved))
-        return started[-1]
+        own = loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=share, initializer=prepare)
+        started.append(own)
+        return own
 
     def call(*work: object) -> Any:
         executor = idle.get()

@@ -36,6 +36,12 @@ def saved_predictions(path):
     return lltk.Engine.load(path).predict("s8", SHOPS).tolist()
 
 
+def test_jobs_give_the_learner_threads_and_change_no_result(run):
+    shared = run(SHOPS, "--json", "--jobs", 2)
+    assert "on up to 2 threads" in " ".join(shared.err.split())
+    assert summary(shared) == summary(run(SHOPS, "--json"))
+
+
 def test_the_terminal_shows_columns_progress_losses_and_bounds(run):
     outcome = run(SHOPS, "--meta", "ewa-ll-dictionary")
     assert "10/10 tasks" in outcome.err

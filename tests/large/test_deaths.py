@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import psutil
@@ -76,6 +77,16 @@ def test_a_local_process_that_dies_is_replaced(tmp_path):
     assert [(tmp_path / str(k)).read_text() for k in range(4)] == [".", "..", ".", "."]
     left = set(psutil.Process().children()) - before
     assert all("resource_tracker" in " ".join(own.cmdline()) for own in left)
+
+
+def test_a_local_process_that_loads_a_large_model_is_kept():
+    def work(size):
+        vars(sys).setdefault("held", []).append(b"." * size)
+        time.sleep(1.1 * bool(size))  # its memory is looked at once a second
+        return os.getpid()
+
+    with workers.using(jobs=2) as pool:
+        assert len(set(pool.map(work, [0, 400_000_000, 0], ahead=1))) == 1
 
 
 def test_a_driver_that_is_killed_leaves_the_old_state_whole(scratch):
