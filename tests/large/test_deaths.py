@@ -17,17 +17,18 @@ from lltk.tables import parts
 from tests.comparing.test_clusters import cluster, plugin  # noqa: F401 (fixtures)
 from tests.large.shops import PANEL, SCATTERED, folder, run, summary
 
-# It waits to be killed once the first new segment lies beside the state.
+# It is killed once the first new segment lies beside the state, whichever thread put it there.
 DRIVER = """
-import pathlib, time, lltk.cli, lltk.tables.parts
+import os, pathlib, signal, lltk.cli, lltk.tables.parts
 lltk.tables.parts.MOST_CELLS, replace = 1000, pathlib.Path.replace
 
-def replace_and_wait(*paths):
-    replace(*paths)
-    print("written", flush=True)
-    time.sleep(300)
+def replace_and_die(draft, target):
+    is_new_segment = target.suffix == ".parquet" and not target.exists()
+    replace(draft, target)
+    if is_new_segment:
+        os.kill(os.getpid(), signal.SIGKILL)
 
-pathlib.Path.replace = replace_and_wait
+pathlib.Path.replace = replace_and_die
 lltk.cli.main()
 """
 
@@ -91,12 +92,11 @@ def test_a_local_process_that_loads_a_large_model_is_kept():
 
 def test_a_driver_that_is_killed_leaves_the_old_state_whole(scratch):
     run(PANEL[:120])[0].save("state")
-    old = Path("state").read_bytes()
+    old, segments = Path("state").read_bytes(), set(Path("state.rows").glob("*.parquet"))
     command = [sys.executable, "-c", DRIVER, "run", folder(PANEL[:240]), "--state", "state"]
-    environment = os.environ | {"TMPDIR": str(scratch)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as driver:
-        assert "written\n" in driver.stdout
-        driver.kill()
+    driver = subprocess.run(command, env=os.environ | {"TMPDIR": str(scratch)})
+    assert driver.returncode == -signal.SIGKILL
+    assert set(Path("state.rows").glob("*.parquet")) > segments
     assert Path("state").read_bytes() == old
     corrected = PANEL[:240].with_columns(y=PANEL["y"][:240].scatter(5, 0.0))
     engine, update = run(corrected, lltk.Engine.load("state"))
