@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
@@ -128,12 +127,14 @@ class Parts:
     ) -> pl.DataFrame:
         """What `reduce`, which must also merge its results, makes of the rows after `first`.
 
-        Workers merge runs of parts, so that of n parts the driver merges only √n results.
+        Workers merge runs of parts, so that of n parts the driver merges only about √n results.
+        Their number is a power of two, which the usual numbers of workers share evenly.
         """
         if not self.folders:
             return reduce(first(self.collect()))
-        size = math.isqrt(len(self.frames))
-        runs = [self.frames[start : start + size] for start in range(0, len(self.frames), size)]
+        count = 2 ** (len(self.frames).bit_length() // 2)
+        ends = (k * len(self.frames) // count for k in range(count + 1))
+        runs = [self.frames[start:stop] for start, stop in pairwise(ends)]
         return _merged(reduce, mapped(partial(_reduced, reduce, first), runs, doing))
 
     def then(self, step: Callable[[pl.LazyFrame], pl.LazyFrame]) -> Parts:
