@@ -77,6 +77,7 @@ def main():
     parser.add_argument("--tasks", type=int, default=100_000)
     parser.add_argument("--panel", action="store_true", help="give the rows dates")
     parser.add_argument("--jobs", type=int, nargs="+", default=[1])
+    parser.add_argument("--again", action="store_true", help="also run the table on its own state")
     parser.add_argument("--serve", action="store_true", help="also predict, and any forecast")
     parser.add_argument("--all-cores", action="store_true", help="let any jobs use every core")
     options, further = parser.parse_known_args()
@@ -91,14 +92,16 @@ def main():
     for jobs in options.jobs:
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:
             state, out = Path(folder, "state"), ["--predictions", Path(folder, "out.parquet")]
-            commands = {"run": [table, *columns, "--state", state, *further]}
+            commands = {"run": ["run", table, *columns, "--state", state, *further]}
+            if options.again:
+                commands["run again"] = commands["run"]
             if options.serve:
-                commands["predict"] = [state, table, *out]
+                commands["predict"] = ["predict", state, table, *out]
             if options.serve and options.panel:
-                commands["forecast"] = [state, "--horizon", 28, *out]
+                commands["forecast"] = ["forecast", state, "--horizon", 28, *out]
             for name, arguments in commands.items():
                 title, own = f"{name} --jobs {jobs}", cores[:jobs]
-                peak, took = measure(title, own, name, *arguments, "--jobs", jobs)
+                peak, took = measure(title, own, *arguments, "--jobs", jobs)
                 worst, (before, then) = max(worst, peak), first.setdefault(name, (jobs, took))
                 if jobs != before:
                     print(f"{'':28}{then / took:.2f} times as fast as --jobs {before}")
